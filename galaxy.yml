@@ -1,0 +1,25 @@
+---
+namespace: edgeops
+name: maintenance
+version: 0.1.0
+readme: README.md
+description: Patch, reboot and upgrade machines at edge sites where nobody can press a button
+authors:
+  - The edgeops.maintenance maintainers
+license:
+  - GPL-3.0-or-later
+tags: [infrastructure, kubernetes, kubevirt, redfish, openshift, maintenance]
+repository: https://example.org/edgeops/maintenance
+build_ignore:
+  - ".*"
+  - "*.tar.gz"
+  - "*/__pycache__"
+  - ansible.cfg
+  - build
+  - constraints.txt
+  - extensions
+  - maintenance-reports
+  - Makefile
+  - pyproject.toml
+  - requirements-dev.txt
+  - tests

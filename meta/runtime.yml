@@ -1,0 +1,22 @@
+---
+requires_ansible: ">=2.18.0"
+action_groups:
+  k8s:
+    - ibu
+    - ibu_info
+    - impact_info
+    - node_maintenance
+    - node_maintenance_info
+    - node_progress
+    - node_removal
+    - node_role
+    - quorum_info
+    - reboot
+    - vm_strategy
+    - window
+    - window_info
+    - witness_policy
+  bmc:
+    - bmc_info
+    - bmc_power
+    - bmc_steps
