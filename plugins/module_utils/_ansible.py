@@ -1,0 +1,63 @@
+"""The one adapter between operations and Ansible's module API."""
+
+from __future__ import annotations
+
+import select
+import sys
+from typing import Any, NoReturn
+
+from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ._core.data import Json
+from ._core.errors import MaintenanceError
+from ._core.operation import Operation, execute
+
+
+class _QuietModule(AnsibleModule):
+    """Never repeats its options: a kubeconfig holds secrets, and no_log on it would mask every name in it too."""
+
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        return
+
+    def fail_json(self, msg: str, **kwargs: Any) -> NoReturn:
+        super().fail_json(msg, **{**kwargs, "invocation": {}})
+
+
+def run_module(operation: Operation) -> None:
+    """A module's `main`."""
+    module = _QuietModule(operation.argument_spec, supports_check_mode=True, **operation.rules)
+    result = execute(
+        operation, module.params, check_mode=module.check_mode, diff=module._diff, cancelled=_nobody_listens
+    )
+    if result.pop("failed", False):
+        module.fail_json(**result)
+    module.exit_json(**result, invocation={})
+
+
+def validated(spec: Json, arguments: Json, **rules: Any) -> Json:
+    """Options checked and converted as a real module's are."""
+    outcome = ArgumentSpecValidator(spec, **rules).validate(arguments)
+    if outcome.error_messages:
+        unknown = "Unsupported parameters: " if outcome.unsupported_parameters else ""
+        raise MaintenanceError(unknown + str(outcome.errors.msg))
+    return dict(outcome.validated_parameters)
+
+
+def without_blanks(spec: Json, arguments: Json) -> Json:
+    """Drop what was left empty, as a blank survey answer or an unset role variable is, so that defaults apply."""
+    given = {}
+    for name, value in arguments.items():
+        option = spec.get(name, {})
+        if isinstance(value, dict) and "options" in option:
+            value = without_blanks(option["options"], value)
+        if not option or not (value is None or (isinstance(value, str) and not value.strip())):
+            given[name] = value
+    return given
+
+
+def _nobody_listens() -> bool:
+    """Whether our output has lost its reader, as when a cancelled job's connection closes."""
+    output = select.poll()
+    output.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return bool(output.poll(0))

@@ -1,0 +1,74 @@
+"""A short lock on a Lease, which a killed holder cannot keep."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import socket
+import time
+from datetime import UTC, datetime
+
+from ..._core.data import Json, dig
+from ..._core.errors import MaintenanceError
+from .cluster import Cluster
+from .kinds import LEASE
+from .transport import ApiError
+
+NAMESPACE = "kube-system"
+SECONDS = 10
+
+
+class Lock:
+    """`with Lock(...) as lock:` waits its turn. Check `lock.held()` after a write that needed it."""
+
+    def __init__(self, cluster: Cluster, name: str, namespace: str = NAMESPACE) -> None:
+        self._cluster = cluster
+        self._name = name
+        self._namespace = namespace
+        self._holder = f"{os.environ.get('JOB_ID') or socket.gethostname()}-{secrets.token_hex(4)}"
+        self._seen = ("", 0.0)
+
+    def __enter__(self) -> Lock:
+        self._cluster.run.wait(self._acquire, poll=0.1)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # Failing to release only makes the next holder wait for the expiry.
+        with contextlib.suppress(MaintenanceError), self._cluster.run.overtime(3):
+            if (lease := self._read()) and self._is_ours(lease):
+                version = lease["metadata"]["resourceVersion"]
+                self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=version)
+
+    def held(self) -> bool:
+        """False if we were so slow that another run took the lock over."""
+        return self._is_ours(self._read() or {})
+
+    def _read(self) -> Json | None:
+        return self._cluster.get(LEASE, self._name, self._namespace)
+
+    def _is_ours(self, lease: Json) -> bool:
+        return bool(dig(lease, "spec", "holderIdentity") == self._holder)
+
+    def _acquire(self) -> list[str]:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": now}
+        if (lease := self._read()) is None:
+            metadata = {"name": self._name, "namespace": self._namespace}
+            lease = self._cluster.create(LEASE, {"metadata": metadata, "spec": spec}) or self._read() or {}
+        elif not self._is_ours(lease) and self._abandoned(lease):
+            takeover = {"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec}
+            try:
+                lease = self._cluster.patch(LEASE, self._name, self._namespace, takeover)
+            except ApiError as error:
+                if error.code not in (404, 409):
+                    raise
+        holder = dig(lease, "spec", "holderIdentity", default="another run")
+        return [] if self._is_ours(lease) else [f"{LEASE.label(self._name, self._namespace)}, held by {holder}"]
+
+    def _abandoned(self, lease: Json) -> bool:
+        """By how long it has stood unchanged on our own clock, as the holder's clock may be wrong."""
+        version = lease["metadata"]["resourceVersion"]
+        if version != self._seen[0]:
+            self._seen = (version, time.monotonic())
+        return time.monotonic() - self._seen[1] > SECONDS

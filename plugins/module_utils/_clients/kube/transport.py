@@ -1,0 +1,174 @@
+"""Requests to an API server: retries, throttling, renewed credentials, and errors in our own words."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+import warnings
+from typing import Any
+from urllib.parse import urlencode
+
+from ..._core.data import Json, dig
+from ..._core.errors import MaintenanceError
+from ..._core.run import Run
+from . import config
+
+try:
+    import urllib3
+except ImportError:
+    config.INSTALLED = False
+
+_CONNECT_TIMEOUT = 5.0
+_READ_TIMEOUT = 30.0
+_FIRST_CONTACT_TRIES = 3
+# A restarted server refuses valid credentials until its caches are filled.
+_WARM_UP = 10.0
+
+
+class ApiError(MaintenanceError):
+    """The server said no. `status` is its Status object, empty where it sent none."""
+
+    def __init__(self, method: str, path: str, code: int, body: bytes, retry_after: float | None = None) -> None:
+        try:
+            status = json.loads(body)
+        except ValueError:
+            status = None
+        self.code = code
+        self.status: Json = status if isinstance(status, dict) else {}
+        self.said: str = self.status.get("message") or body[:200].decode(errors="replace").strip()
+        self.retry_after = retry_after
+        remedy = {
+            401: "Check the token or client certificate; it may have expired.",
+            403: "Grant the permission; the manifests in the collection's rbac folder hold all that is needed.",
+        }.get(code, "")
+        super().__init__(f"The cluster answered {code} to {method} {path}: {self.said.rstrip('.')}. {remedy}".strip())
+
+    @property
+    def throttled(self) -> bool:
+        """A 429 about the server's load, and not a refusal by a budget or a webhook."""
+        return self.code == 429 and not dig(self.status, "details", "causes") and "admission webhook" not in self.said
+
+    @property
+    def passing(self) -> bool:
+        storage = self.code == 500 and any(sign in self.said for sign in ("etcdserver", "rpc error", "deadline"))
+        return self.throttled or storage or self.code in (502, 503, 504)
+
+
+class Unreachable(MaintenanceError):
+    """No answer came, so a write may or may not have happened."""
+
+    def __init__(self, host: str, error: BaseException) -> None:
+        cause = str(error).rpartition(">: ")[2]
+        self.untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
+        remedy = "Give its CA as ca_cert." if self.untrusted else "Check the address, the network and any proxy."
+        super().__init__(f"Cannot reach the cluster at {host}: {cause}. {remedy}")
+
+
+class Transport:
+    def __init__(self, options: Json, run: Run, patient: bool = False) -> None:
+        """A cluster that has never answered fails at once, unless `patient`; later outages are waited out."""
+        self.run = run
+        self._options = options
+        self._scratch = run.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="edgeops-"))
+        self._connection = config.connect(options, run, self._scratch)
+        self._reached = patient
+        self._outage_at = -_WARM_UP
+        self.host = self._connection.host
+        if not self._connection.configuration.verify_ssl:
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        run.cleanup.callback(lambda: self._connection.pool.clear())
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Json | None = None,
+        headers: dict[str, str] | None = None,
+        retry: bool = True,
+    ) -> Json:
+        """Retried through outages until the deadline, so a write must be safe to repeat, or set `retry` false."""
+        attempt = 0
+        while True:
+            try:
+                data = self.send(method, path, body, query=query, headers=headers).data
+                break
+            except (ApiError, Unreachable) as error:
+                attempt += 1
+                pause = self._pause_after(error, attempt) if retry else None
+                if pause is None or self.run.remaining() <= pause:
+                    raise
+                if attempt % 40 == 4:
+                    self.run.say(f"waiting for the API server: {error}")
+                self.run.sleep(pause)
+        try:
+            answer = json.loads(data or b"{}")
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise MaintenanceError(f"{self.host} does not answer like a Kubernetes API server. Check the address.")
+        return answer
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Json | None = None,
+        headers: dict[str, str] | None = None,
+        stream_for: float | None = None,
+    ) -> Any:
+        """One attempt. With `stream_for`, the caller reads the response, which may be silent for that long."""
+        query = {key: value for key, value in (query or {}).items() if value}
+        if method != "GET":
+            self.run.guard()
+            if self.run.check_mode and "dryRun" not in query:
+                raise AssertionError(f"{method} {path} in check mode")
+        sent = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
+        if authorization := self._connection.authorization():
+            sent["Authorization"] = authorization
+        patience = max(self.run.remaining(), 2.0)
+        try:
+            response = self._connection.pool.urlopen(
+                method,
+                self.host + path + (f"?{urlencode(query)}" if query else ""),
+                body=None if body is None else json.dumps(body).encode(),
+                headers=sent | (headers or {}),
+                timeout=urllib3.Timeout(
+                    connect=min(_CONNECT_TIMEOUT, patience), read=stream_for or min(_READ_TIMEOUT, patience)
+                ),
+                retries=False,
+                redirect=False,
+                preload_content=stream_for is None,
+            )
+            if response.status < 300:
+                self._reached = True
+                return response
+            refusal = response.data
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            self._outage_at = time.monotonic()
+            raise Unreachable(self.host, error) from None
+        wait = response.headers.get("Retry-After", "")
+        raise ApiError(method, path, response.status, refusal, float(wait) if wait.isdigit() else None)
+
+    def renew_credentials(self) -> None:
+        """Read the kubeconfig or token file again, or run its login plugin again."""
+        self._connection = config.connect(self._options, self.run, self._scratch)
+
+    def warming_up(self) -> bool:
+        return time.monotonic() - self._outage_at < _WARM_UP
+
+    def _pause_after(self, error: ApiError | Unreachable, attempt: int) -> float | None:
+        backoff = min(0.05 * 2.0 ** min(attempt, 5), 1.0)
+        if isinstance(error, Unreachable):
+            return backoff if self._reached or (attempt < _FIRST_CONTACT_TRIES and not error.untrusted) else None
+        if error.passing:
+            worth_it = self._reached or error.throttled or attempt < _FIRST_CONTACT_TRIES
+            return (error.retry_after or backoff) if worth_it else None
+        if error.code == 401 and self._reached and attempt <= 3:
+            self.renew_credentials()
+            return backoff
+        return backoff if error.code in (401, 403) and self._reached and self.warming_up() else None

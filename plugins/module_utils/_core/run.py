@@ -1,0 +1,154 @@
+"""One task's context: its deadline, its only wait loop, its progress lines and its action log."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from .data import Json, listing, timestamp
+from .errors import Cancelled, Finding, MaintenanceError, TimedOut
+
+T = TypeVar("T")
+
+MASK = "********"
+_CANCEL_CHECK = 0.25
+_QUIETEST = 1.0
+# ansible-runner's idle_timeout ends a job that prints nothing.
+_HEARTBEAT = 45.0
+
+
+class Run:
+    def __init__(
+        self,
+        timeout: float = 600,
+        *,
+        check_mode: bool = False,
+        say: Callable[[str], None] = lambda line: None,
+        cancelled: Callable[[], bool] = lambda: False,
+        on_action: Callable[[Json], None] = lambda action: None,
+    ) -> None:
+        self.check_mode = check_mode
+        self.timeout = timeout
+        self.changed = False
+        self.actions: list[Json] = []
+        self.cautions: list[Finding] = []
+        # What is known so far. It is returned on failure too.
+        self.result: Json = {}
+        # Unwound when the task ends.
+        self.cleanup = ExitStack()
+        self._deadline = time.monotonic() + timeout
+        self._say = say
+        self._cancelled = cancelled
+        self._on_action = on_action
+        self._secrets: set[str] = set()
+        self._news = threading.Event()
+
+    def hide(self, *secrets: object) -> None:
+        """Keep these values out of everything that the task prints or returns."""
+        self._secrets.update(str(secret) for secret in secrets if secret)
+
+    def masked(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for secret in sorted(self._secrets, key=len, reverse=True):
+                value = value.replace(secret, MASK)
+            return value
+        if isinstance(value, dict):
+            return {key: self.masked(item) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [self.masked(item) for item in value]
+        return value
+
+    def say(self, line: str) -> None:
+        self._say(self.masked(line))
+
+    def caution(self, *findings: Finding) -> None:
+        self.cautions += [finding for finding in dict.fromkeys(findings) if finding not in self.cautions]
+
+    def note(self, target: str, what: str, why: str, outcome: str = "done") -> None:
+        """Log something that changed nothing, such as a proof or a skipped step."""
+        action = self.masked({"time": timestamp(), "object": target, "what": what, "why": why, "outcome": outcome})
+        self.actions.append(action)
+        self._on_action(action)
+
+    def did(self, target: str, what: str, why: str, outcome: str = "done") -> None:
+        """Log a change that was made, or that check mode would make."""
+        self.changed = True
+        self.note(target, what, why, "planned" if self.check_mode else outcome)
+
+    def do(self, target: str, what: str, why: str, write: Callable[[], T]) -> T | None:
+        """Make a change and log it. Check mode only logs it."""
+        if self.check_mode:
+            self.did(target, what, why)
+            return None
+        self.guard()
+        try:
+            answer = write()
+        except MaintenanceError as error:
+            self.note(target, what, why, f"failed: {error}")
+            raise
+        self.did(target, what, why)
+        return answer
+
+    def remaining(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def guard(self) -> None:
+        """Called before every write and in every pause, as a worker outlives a cancelled job."""
+        if self._cancelled():
+            raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
+
+    @contextmanager
+    def overtime(self, seconds: float) -> Iterator[None]:
+        """Allow at least this long for making things safe, even past the deadline."""
+        deadline = self._deadline
+        self._deadline = max(deadline, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self._deadline = deadline
+
+    def wake(self) -> None:
+        """Make `wait` look again now. Watches call this from their threads."""
+        self._news.set()
+
+    def sleep(self, seconds: float) -> None:
+        """Pause, but never past the deadline or a cancellation."""
+        until = time.monotonic() + min(seconds, self.remaining())
+        while (left := until - time.monotonic()) > 0:
+            self.guard()
+            time.sleep(min(left, _CANCEL_CHECK))
+
+    def wait(
+        self,
+        pending: Callable[[], Sequence[str]],
+        *,
+        timeout: float | None = None,
+        poll: float = 1.0,
+        remedy: str = "Run it again, with a longer timeout if it only needs more time.",
+    ) -> None:
+        """Return once `pending` names nothing more to wait for.
+
+        It is called again whenever a watch has news, and every `poll` seconds for what has no watch.
+        """
+        began = time.monotonic()
+        deadline = self._deadline if timeout is None else min(self._deadline, began + timeout)
+        shown: list[str] = []
+        shown_at = began - _QUIETEST / 2
+        while True:
+            self.guard()
+            self._news.clear()
+            if not (left := list(pending())):
+                return
+            now = time.monotonic()
+            if now >= deadline:
+                lines = "".join(f"\n- {item}" for item in left)
+                raise TimedOut(f"Timed out after {now - began:.0f} s, waiting for:{lines}\n{remedy}", waiting_for=left)
+            if now - shown_at >= (_QUIETEST if left != shown else _HEARTBEAT):
+                self.say(f"waiting for {listing(left, most=4)}")
+                shown, shown_at = left, now
+            until = min(deadline, now + poll)
+            while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _CANCEL_CHECK)):
+                self.guard()

@@ -1,0 +1,113 @@
+"""What we keep on a Node: the maintenance under way, and the changes that it has finished."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields
+
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import NODE, annotations_of, condition, name_of
+from .._core import records
+from .._core.data import Json, listing, nearest
+from .._core.errors import MaintenanceError
+
+STATE = records.PREFIX + "state"
+FINISHED = records.PREFIX + "finished"
+REMEMBERED_CHANGES = 50
+
+HARVESTER_STATUS = "harvesterhci.io/maintain-status"
+HARVESTER_REQUEST = "harvesterhci.io/drain-requested"
+HARVESTER_FORCED = "harvesterhci.io/drain-forced"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Written when a node is admitted, and removed when it is back in service. Until then it holds its place."""
+
+    id: str = ""
+    reason: str = ""
+    since: str = ""
+    # draining, drained, or leaving.
+    phase: str = "draining"
+    driver: str = "direct"
+    force: bool = False
+    # A one-node cluster: nothing is evicted, as nothing could go anywhere.
+    in_place: bool = False
+    # What was there before us, and so stays after us.
+    was_cordoned: bool = False
+    had_status: bool = False
+    # Harvester has been asked, and must not be asked again.
+    requested: bool = False
+    # Budgets and volumes that were unwell before we came. Recovery does not wait for more than they had.
+    baseline: Json = field(default_factory=dict)
+    # The role's steps that are done.
+    done: list[str] = field(default_factory=list)
+    # The reboot's intent and proof.
+    reboot: Json = field(default_factory=dict)
+    failure: str = ""
+
+
+def record_of(node: Json) -> Record | None:
+    if (text := annotations_of(node).get(STATE)) is None:
+        return None
+    where = f"the annotation {STATE} of Node {name_of(node)}"
+    stored = records.decode(text, where)
+    known = {item.name: stored[item.name] for item in fields(Record) if item.name in stored}
+    blank = Record()
+    if wrong := [key for key, value in known.items() if type(value) is not type(getattr(blank, key))]:
+        raise records.unreadable(where, f"{listing(wrong)} has the wrong type")
+    return Record(**known)
+
+
+def stored(record: Record | None) -> dict[str, str | None]:
+    """The annotation, for a merge patch."""
+    return {STATE: records.encode(asdict(record)) if record else None}
+
+
+def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Record:
+    """Rewrite the record of a node in maintenance. `change` is called again if someone wrote in between."""
+
+    def patch(node: Json) -> Json | None:
+        if (record := record_of(node)) is None:
+            raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Enter it with node_maintenance.")
+        return None if (changed := change(record)) == record else {"metadata": {"annotations": stored(changed)}}
+
+    node = cluster.update(NODE, name, None, patch)
+    if node is None or (record := record_of(node)) is None:
+        raise deleted(name)
+    return record
+
+
+def finished_changes(node: Json) -> list[str]:
+    if (text := annotations_of(node).get(FINISHED)) is None:
+        return []
+    where = f"the annotation {FINISHED} of Node {name_of(node)}"
+    if not isinstance(ids := records.decode(text, where).get("ids"), list):
+        raise records.unreadable(where, "it has no list of ids")
+    return ids
+
+
+def stored_finished(node: Json, change: str) -> dict[str, str | None]:
+    ids = [known for known in finished_changes(node) if known != change] + [change]
+    return {FINISHED: records.encode({"ids": ids[-REMEMBERED_CHANGES:]})}
+
+
+def in_maintenance(node: Json) -> bool:
+    """In it or asked into it, by us or by Harvester."""
+    marked = not annotations_of(node).keys().isdisjoint((STATE, HARVESTER_STATUS, HARVESTER_REQUEST))
+    return marked or condition(node, "MaintenanceMode").get("status") == "True"
+
+
+def existing_node(cluster: Cluster, name: str) -> Json:
+    if (node := cluster.get(NODE, name)) is None:
+        raise unknown_node(name, [name_of(item) for item in cluster.list(NODE, metadata_only=True)])
+    return node
+
+
+def unknown_node(name: str, known: list[str]) -> MaintenanceError:
+    hint = f"The nearest names are: {listing(nearest(name, known))}." if known else "It has no nodes at all."
+    return MaintenanceError(f"The cluster has no node {name!r}. {hint} Check the name and the kubeconfig.")
+
+
+def deleted(name: str) -> MaintenanceError:
+    return MaintenanceError(f"Node {name} was deleted during its maintenance. Run restore to start its VMs again.")

@@ -1,0 +1,149 @@
+"""The action plugin behind every module: in process on a local connection, the real module anywhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from datetime import date
+from typing import Any, ClassVar
+
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._ansible import validated, without_blanks
+from ..module_utils._core.data import Json
+from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._core.operation import Operation, execute
+from . import _journal
+
+display = Display()
+
+
+class InProcessAction(ActionBase):
+    """Subclasses name their `operation`. Importing it at the top of their file pays for its libraries once."""
+
+    operation: ClassVar[Operation]
+    # True for work that belongs on the controller whatever the connection, such as the report.
+    controller_only: ClassVar[bool] = False
+    _supports_check_mode = True
+    _supports_async = True
+
+    def run(self, tmp: Any = None, task_vars: Json | None = None) -> Json:
+        super().run(tmp, task_vars)
+        self.variables: Json = task_vars or {}
+        self.host = str(self.variables.get("inventory_hostname", "localhost"))
+        settings = self.variable(_journal.VARIABLE)
+        self.journal = _journal.Journal(settings, self.host) if settings and not self._task.check_mode else None
+        operation = self.chosen_operation()
+        arguments = without_blanks(operation.argument_spec, plain(self._task.args))
+        try:
+            with self._task_environment():
+                options = validated(operation.argument_spec, arguments, **operation.rules)
+                result = self._here(operation, options) if self._runs_here() else self._on_host(arguments)
+        except MaintenanceError as error:
+            result = {"failed": True, "changed": False, "msg": str(error)}
+        self._record({key: result[key] for key in _journal.SECTIONS if result.get(key)})
+        return result
+
+    def chosen_operation(self) -> Operation:
+        """Override to give `perform` something that only an action plugin has, such as the host's connection."""
+        return self.operation
+
+    def variable(self, name: str, default: Any = None) -> Any:
+        return plain(self._templar.template(self.variables[name])) if name in self.variables else default
+
+    def _runs_here(self) -> bool:
+        if self.controller_only:
+            return True
+        local = self._connection.transport == "local" and not self._task.become and not self._task.async_val
+        return local and boolean(self.variable("edgeops_in_process", True), strict=False)
+
+    def _here(self, operation: Operation, options: Json) -> Json:
+        return execute(
+            operation,
+            options,
+            check_mode=bool(self._task.check_mode),
+            diff=bool(self._task.diff),
+            say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
+            cancelled=job_is_gone,
+            on_action=lambda action: self._record({"actions": [action]}),
+        )
+
+    def _on_host(self, arguments: Json) -> Json:
+        in_background = bool(self._task.async_val and not self._connection.has_native_async)
+        with ending_with_the_job():
+            result: Json = self._execute_module(
+                module_args=arguments, task_vars=self.variables, wrap_async=in_background
+            )
+        if not in_background:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        result.pop("invocation", None)
+        if result.get("actions"):
+            self._record({"actions": plain(result["actions"])})
+        return result
+
+    def _record(self, entry: Json) -> None:
+        """A full disk must not stop work on a node that is half drained."""
+        if self.journal and entry:
+            try:
+                self.journal.add(plain(entry))
+            except MaintenanceError as error:
+                display.warning(f"The report will be incomplete. {error}")
+
+    @contextlib.contextmanager
+    def _task_environment(self) -> Iterator[None]:
+        """The `environment` keyword, which a real module would find in its process."""
+        wanted: Json = {}
+        self._compute_environment_string(wanted)
+        before = {name: os.environ.get(name) for name in wanted}
+        os.environ.update({str(name): str(value) for name, value in wanted.items()})
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                if value is None:
+                    del os.environ[name]
+                else:
+                    os.environ[name] = value
+
+
+def plain(value: Any) -> Any:
+    """Ansible's tagged, lazy and vaulted values as the JSON that a real module receives."""
+
+    def simplified(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return {str(key): simplified(inner) for key, inner in item.items()}
+        if isinstance(item, (list, tuple)):
+            return [simplified(inner) for inner in item]
+        return item.isoformat() if isinstance(item, date) else item
+
+    return json.loads(json.dumps(simplified(value), default=str))
+
+
+def job_is_gone() -> bool:
+    """ansible-runner cancels by killing the playbook's process group, which the workers have left."""
+    playbook = multiprocessing.parent_process()
+    return playbook is not None and os.getppid() != playbook.pid
+
+
+@contextlib.contextmanager
+def ending_with_the_job() -> Iterator[None]:
+    """While a real module runs, end this worker and its connection if the job is cancelled."""
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(0.25):
+            if job_is_gone() and os.getpgrp() == os.getpid():
+                os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

@@ -1,0 +1,61 @@
+"""What each host did, appended as it happens, so that a report survives a failed or killed run."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..module_utils._core import records
+from ..module_utils._core.data import Json, timestamp
+from ..module_utils._core.files import unwritable
+
+# The roles set this variable to {dir, id, site}; every module of ours that runs under it is journalled.
+VARIABLE = "edgeops_journal"
+# The parts of a task's result that a report shows, besides its actions.
+SECTIONS = (
+    "blockers",
+    "cautions",
+    "workloads",
+    "waves",
+    "services",
+    "owners",
+    "topology",
+    "firing",
+    "window",
+    "upgrade",
+)
+
+
+def folder(report_dir: str, change: str) -> Path:
+    return Path(report_dir).expanduser() / ".journal" / _digest(change)
+
+
+class Journal:
+    def __init__(self, settings: Json, host: str) -> None:
+        self._path = folder(str(settings["dir"]), str(settings["id"])) / f"{_digest(host)}.jsonl"
+        self._origin = {"host": host, "site": str(settings.get("site") or "")}
+
+    def add(self, entry: Json) -> None:
+        line = records.encode({"time": timestamp(), **self._origin, **entry})
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8") as file:
+                # The leading break ends a line that a full disk cut short.
+                file.write(f"\n{line}")
+        except OSError as error:
+            raise unwritable(self._path.parent, error) from None
+
+
+def entries(path: Path) -> Iterator[Json]:
+    for line in path.read_bytes().splitlines():
+        try:
+            json.loads(line)
+        except ValueError:
+            continue
+        yield records.decode(line, f"the journal {path}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
