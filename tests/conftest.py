@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from ansible.plugins.loader import init_plugin_loader
+from hypothesis import HealthCheck, settings
+
+init_plugin_loader([str(Path(__file__).resolve().parents[1] / ".dev")])
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_cluster_of_the_users(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "KUBECONFIG", "KUBERNETES_"))]:
+            patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skip: {report.longrepr}"
+    return report

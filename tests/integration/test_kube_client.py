@@ -1,0 +1,67 @@
+import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.cluster import Cluster
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.kinds import CONFIG_MAP, Kind, name_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.lease import Lock
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.transport import ApiError
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.watch import Watch
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
+
+from lab.control_plane import ControlPlane
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane"), workloads=False) as plane:
+        yield plane
+
+
+@pytest.fixture
+def connect(plane):
+    run = Run(120)
+    with run.cleanup:
+        yield lambda user: Cluster({"kubeconfig": plane.kubeconfig_for(user)}, run)
+
+
+def config_map(name):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}}
+
+
+def test_a_watch_lives_through_a_restart_of_the_server(plane, connect):
+    cluster = connect("peer")
+    watch = Watch(cluster, CONFIG_MAP, "default")
+    plane.api.create(config_map("before"))
+    cluster.run.wait(lambda: [] if watch.get("before", "default") else ["before"], poll=120)
+    plane.api_server.stop()
+    plane.start_api_server()
+    plane.api.delete("/api/v1/namespaces/default/configmaps/before")
+    plane.api.create(config_map("after"))
+    cluster.run.wait(lambda: [] if watch.get("after", "default") else ["after"], poll=120)
+    assert [name_of(item) for item in watch.items()] == ["after"]
+
+
+def test_an_absent_kind_is_empty_and_a_forbidden_one_is_an_error(connect):
+    cluster = connect("nobody")
+    assert list(cluster.list(Kind("absent.example/v1", "Thing", "things"))) == []
+    with pytest.raises(ApiError, match=r"forbidden.*rbac folder"):
+        list(cluster.list(CONFIG_MAP))
+
+
+def test_an_update_judges_again_after_a_write_in_between(plane, connect):
+    plane.api.create(config_map("counter") | {"data": {"n": "0"}})
+    seen = []
+
+    def increment(obj):
+        seen.append(obj["data"]["n"])
+        if len(seen) == 1:
+            plane.api.patch("/api/v1/namespaces/default/configmaps/counter", {"data": {"n": "10"}})
+        return {"data": {"n": str(int(obj["data"]["n"]) + 1)}}
+
+    assert connect("peer").update(CONFIG_MAP, "counter", "default", increment)["data"] == {"n": "11"}
+
+
+def test_the_lock_of_a_killed_holder_is_taken_over_and_then_removed(plane, connect):
+    killed = Lock(connect("operator"), "edgeops-maintenance").__enter__()
+    with Lock(connect("operator"), "edgeops-maintenance") as lock:
+        assert lock.held()
+        assert not killed.held()
+    assert plane.api.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance") is None

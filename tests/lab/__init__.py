@@ -1,0 +1,1 @@
+"""A site on loopback, without root or containers. Nothing here imports from plugins/."""

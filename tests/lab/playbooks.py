@@ -1,0 +1,79 @@
+"""Runs ansible-playbook as a user would, against this checkout."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .programs import CHECKOUT
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+
+    @property
+    def changed(self) -> int:
+        return sum(map(int, re.findall(r" changed=(\d+)", self.output)))
+
+    def succeeded(self) -> Outcome:
+        assert self.code == 0, self.output[-6000:]
+        return self
+
+
+class Ansible:
+    """`hosts` maps each inventory name to its variables. Everything is written under `folder`."""
+
+    def __init__(self, folder: Path, hosts: dict[str, Any] | None = None, env: dict[str, str] | None = None) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.inventory = folder / "inventory.json"
+        self.inventory.write_text(json.dumps({"all": {"hosts": hosts or {}}}, default=str))
+        # Neither the user's clusters nor their Ansible settings may leak into the lab.
+        foreign = ("K8S_AUTH_", "KUBE", "ANSIBLE_")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(folder),
+            "ANSIBLE_COLLECTIONS_PATH": str(CHECKOUT / ".dev"),
+            "ANSIBLE_NOCOLOR": "1",
+            **(env or {}),
+        }
+
+    def command(self, playbook: str | list[Any], *arguments: str, **variables: Any) -> list[str]:
+        """`playbook` is a name, a path, or a list of plays."""
+        if isinstance(playbook, list):
+            (self.folder / "playbook.yml").write_text(yaml.safe_dump(json.loads(json.dumps(playbook, default=str))))
+            playbook = str(self.folder / "playbook.yml")
+        extra = ["-e", json.dumps(variables, default=str)] if variables else []
+        return [str(BIN / "ansible-playbook"), "-i", str(self.inventory), playbook, *extra, *arguments]
+
+    def start(self, playbook: str | list[Any], *arguments: str, **variables: Any) -> subprocess.Popen[str]:
+        return subprocess.Popen(
+            self.command(playbook, *arguments, **variables),
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, playbook: str | list[Any], *arguments: str, **variables: Any) -> Outcome:
+        process = self.start(playbook, *arguments, **variables)
+        try:
+            output = process.communicate(timeout=900)[0]
+        finally:
+            process.kill()
+        return Outcome(process.returncode, output)

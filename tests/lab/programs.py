@@ -1,0 +1,45 @@
+"""Finds the Kubernetes programs, installing them from conda-forge on first use."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import functools
+import os
+from pathlib import Path
+
+PACKAGES = ["kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16"]
+CHECKOUT = Path(__file__).resolve().parents[2]
+SHARED = CHECKOUT.parent / "shared"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgeops-maintenance"
+
+
+def program(name: str) -> str:
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    if assets and (Path(assets) / name).exists():
+        return str(Path(assets) / name)
+    return str(_installed() / "bin" / name)
+
+
+@functools.cache
+def _installed() -> Path:
+    prefix = CACHE / "_".join(PACKAGES).replace("==", "-")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            print(f"Installing {', '.join(PACKAGES)} from conda-forge into {CACHE}", flush=True)
+            asyncio.run(_install(prefix))
+            (prefix / "complete").touch()
+    return prefix
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, target_prefix=prefix, cache_dir=CACHE / "packages", show_progress=False)
+
+
+if __name__ == "__main__":
+    program("kube-apiserver")
