@@ -1,0 +1,56 @@
+"""The rule that keeps etcd writable: a majority of the members stays available."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from .._core.data import listing
+from .._core.errors import Finding
+from .members import Member
+
+
+def quorum_of(count: int) -> int:
+    return count // 2 + 1 if count else 0
+
+
+def can_lose(members: Sequence[Member]) -> int:
+    """How many more of the available members may go."""
+    return max(0, sum(member.available for member in members) - quorum_of(len(members)))
+
+
+def quorum_blockers(members: Sequence[Member], taking: Collection[str]) -> list[Finding]:
+    """Why these nodes may not be down together. A broken member may go, as long as the others are a majority."""
+    taken = [member.name for member in members if member.has_node and member.name in taking]
+    others = [member for member in members if not (member.has_node and member.name in taking)]
+    left, needed = sum(member.available for member in others), quorum_of(len(members))
+    if len(members) < 2 or not taken or left >= needed:
+        return []
+    message = f"etcd would lose its quorum: it needs {needed} of its {len(members)} members, and {left} would be left."
+    if out := [member for member in others if not member.available]:
+        message += f" Already out: {listing(map(described, out))}."
+    return [Finding("quorum", f"Node {listing(taken)}", message, _remedy(len(members), len(taken), out))]
+
+
+def returned(members: Sequence[Member], names: Collection[str]) -> list[Member]:
+    """The members as they would be with these nodes healthy and out of maintenance."""
+    return [
+        replace(member, ready=True, in_maintenance=False, no_vote="")
+        if member.has_node and member.name in names
+        else member
+        for member in members
+    ]
+
+
+def described(member: Member) -> str:
+    return f"{member.name} {'' if member.has_node else 'has no Node and '}{member.reason}"
+
+
+def _remedy(count: int, taken: int, out: list[Member]) -> str:
+    if count == 2:
+        return "Two members can spare none: add a third, such as a witness."
+    if count - taken < quorum_of(count):
+        return "Take fewer members at a time."
+    if strays := [member.name for member in out if not member.has_node]:
+        return f"Repair {listing(strays)}, or take it out with etcdctl member remove."
+    return f"Bring {listing(member.name for member in out)} back first, or replace a dead member with node_removal."
