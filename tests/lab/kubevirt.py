@@ -1,0 +1,295 @@
+"""A stand-in for KubeVirt's controllers: VMs, their instances, launcher pods and migrations."""
+
+from __future__ import annotations
+
+import copy
+import time
+from typing import Any
+
+from .api import Api, Json, path_to
+from .controller import Controller
+from .crds import short_crd, upstream_crd
+from .kubelet import is_true
+
+VERSION = "kubevirt.io/v1"
+KINDS = {"VirtualMachine": True, "VirtualMachineInstance": False, "VirtualMachineInstanceMigration": True}
+FINALIZER = "kubevirt.io/lab"
+ENDED = ("Succeeded", "Failed")
+PER_CLUSTER, PER_NODE = 5, 2
+
+
+def definitions(upstream: bool) -> list[Json]:
+    if not upstream:
+        return [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()]
+    crds = [upstream_crd(f"kubevirt.io_{kind.lower()}s") for kind in KINDS]
+    for crd, status in zip(crds, KINDS.values(), strict=True):
+        for version in crd["spec"]["versions"] if status else ():
+            version["subresources"] = {"status": {}}
+    return crds
+
+
+def run_strategy(vm: Json) -> str:
+    return vm["spec"].get("runStrategy") or ("Always" if vm["spec"].get("running") else "Halted")
+
+
+def phase(obj: Json) -> str:
+    return obj.get("status", {}).get("phase", "")
+
+
+def _key(obj: Json) -> tuple[str, str]:
+    return obj["metadata"]["name"], obj["metadata"]["namespace"]
+
+
+def _owned_by(owner: Json) -> list[Json]:
+    identity = {"name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}
+    return [{"apiVersion": VERSION, "kind": owner["kind"], "controller": True, **identity}]
+
+
+class KubeVirt(Controller):
+    """A VMI's annotation lab/migration may be `stalls` or `fails`."""
+
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
+        self.migration_seconds = 0.1
+        # (time, VM, "started" / "stopped" / "migrated" / "killed", node)
+        self.history: list[tuple[float, str, str, str]] = []
+        self.most_migrations_at_once = 0
+        self.vms = self.mirror(f"/apis/{VERSION}/virtualmachines")
+        self.vmis = self.mirror(f"/apis/{VERSION}/virtualmachineinstances")
+        self.migrations = self.mirror(f"/apis/{VERSION}/virtualmachineinstancemigrations")
+        self._pods = self.mirror("/api/v1/pods?labelSelector=kubevirt.io")
+        self._claims = self.mirror("/api/v1/persistentvolumeclaims")
+        self._written: set[tuple[str, str]] = set()
+        self._launched: set[str] = set()
+        self._flying: dict[str, str] = {}
+
+    def events(self, vm: str | None = None) -> list[str]:
+        return [event for _, name, event, _ in self.history if vm in (None, name)]
+
+    def forget(self) -> None:
+        self.history.clear()
+        self.most_migrations_at_once = 0
+
+    def reconcile(self) -> None:
+        migrations = sorted(self.migrations.items(), key=lambda m: (m["metadata"]["creationTimestamp"], _key(m)))
+        active = {m["metadata"]["uid"] for m in migrations if phase(m) not in ENDED}
+        self._flying = {uid: node for uid, node in self._flying.items() if uid in active}
+        steps = [(self.vms.items(), self._vm), (self.vmis.items(), self._vmi), (migrations, self._migration)]
+        for objects, step in steps:
+            for obj in objects:
+                # What we have just written is judged again once the mirror shows it.
+                if (obj["metadata"]["uid"], obj["metadata"]["resourceVersion"]) not in self._written:
+                    with self.attempt():
+                        step(obj)
+
+    def _patch(self, obj: Json, patch: Json, subresource: str = "") -> None:
+        version = obj["metadata"]["resourceVersion"]
+        metadata = {**patch.get("metadata", {}), "resourceVersion": version}
+        if (
+            self.api.patch(path_to(obj) + subresource, patch | {"metadata": metadata})["metadata"]["resourceVersion"]
+            != version
+        ):
+            self._written.add((obj["metadata"]["uid"], version))
+
+    def _note(self, vmi: Json, event: str, node: str) -> None:
+        self.history.append((time.time(), vmi["metadata"]["name"], event, node))
+
+    def _vm(self, vm: Json) -> None:
+        strategy, status, vmi = run_strategy(vm), vm.get("status", {}), self.vmis.get(*_key(vm))
+        asked = bool(status.get("stateChangeRequests"))
+        wanted = {"runStrategy": strategy, "ready": bool(vmi and phase(vmi) == "Running"), "stateChangeRequests": None}
+        if vmi is None:
+            changed = strategy == "RerunOnFailure" and status.get("runStrategy") != strategy
+            if strategy in ("Always", "Once") or changed or (asked and strategy != "Halted"):
+                self._start(vm)
+        elif "deletionTimestamp" not in vmi["metadata"]:
+            again = (strategy == "Always" and phase(vmi) in ENDED) or (strategy, phase(vmi)) == (
+                "RerunOnFailure",
+                "Failed",
+            )
+            if strategy == "Halted" or again:
+                self.api.delete(path_to(vmi), preconditions={"uid": vmi["metadata"]["uid"]})
+            if again:
+                wanted["stateChangeRequests"] = [{"action": "Start"}]
+        elif asked and strategy != "Halted":
+            del wanted["stateChangeRequests"]
+        if any(status.get(name) != value for name, value in wanted.items()):
+            self._patch(vm, {"status": wanted}, "/status")
+
+    def _start(self, vm: Json) -> None:
+        template = copy.deepcopy(vm["spec"]["template"])
+        name, namespace = _key(vm)
+        metadata = template.get("metadata", {}) | {"name": name, "namespace": namespace}
+        metadata |= {"ownerReferences": _owned_by(vm), "finalizers": [FINALIZER]}
+        vmi = {"apiVersion": VERSION, "kind": "VirtualMachineInstance", "metadata": metadata, "spec": template["spec"]}
+        if not self.api.get(path_to(vmi)):
+            self.api.create(vmi)
+
+    def _vmi(self, vmi: Json) -> None:
+        metadata, status = vmi["metadata"], vmi.get("status", {})
+        pods = self._pods_of(vmi)
+        launchers = [pod for pod in pods if pod["metadata"]["labels"]["kubevirt.io"] == "virt-launcher"]
+        if "deletionTimestamp" in metadata:
+            for pod in pods:
+                if "deletionTimestamp" not in pod["metadata"]:
+                    self.api.delete(path_to(pod))
+            if not pods:
+                self._patch(vmi, {"metadata": {"finalizers": None}})
+                if phase(vmi) == "Running":
+                    self._note(vmi, "stopped", status["nodeName"])
+        elif not metadata.get("finalizers"):
+            self._patch(vmi, {"metadata": {"finalizers": [FINALIZER]}})
+        elif phase(vmi) == "Running":
+            self._keep_running(vmi, [pod for pod in launchers if pod["spec"].get("nodeName") == status["nodeName"]])
+        elif phase(vmi) not in ENDED:
+            self._launch(vmi, metadata["uid"])
+            if launchers and is_true(launchers[0]):
+                node = launchers[0]["spec"]["nodeName"]
+                conditions = [{"type": "Ready", "status": "True"}, self._migratable(vmi)]
+                running = {"phase": "Running", "nodeName": node, "conditions": conditions}
+                self._patch(vmi, {"metadata": {"labels": {"kubevirt.io/nodeName": node}}, "status": running})
+                self._note(vmi, "started", node)
+
+    def _keep_running(self, vmi: Json, launchers: list[Json]) -> None:
+        node = vmi["status"]["nodeName"]
+        migrating = any(
+            (m["spec"]["vmiName"], m["metadata"]["namespace"]) == _key(vmi) and phase(m) not in ENDED
+            for m in self.migrations.items()
+        )
+        if not any(phase(pod) == "Running" and "deletionTimestamp" not in pod["metadata"] for pod in launchers):
+            self._patch(vmi, {"status": {"phase": "Failed"}})
+            self._note(vmi, "killed", node)
+        elif vmi["status"].get("evacuationNodeName") == node and not migrating:
+            due = self.elapsed((vmi["metadata"]["uid"], len(self.migrations.items())), 0.2)
+            if due and vmi["spec"].get("evictionStrategy") != "External":
+                metadata = {
+                    "name": f"kubevirt-evacuation-{time.monotonic_ns()}",
+                    "namespace": vmi["metadata"]["namespace"],
+                    "annotations": {"kubevirt.io/evacuationMigration": node},
+                }
+                kind = {"apiVersion": VERSION, "kind": "VirtualMachineInstanceMigration"}
+                self.api.create(kind | {"metadata": metadata, "spec": {"vmiName": vmi["metadata"]["name"]}})
+
+    def _migratable(self, vmi: Json) -> Json:
+        devices = vmi["spec"]["domain"].get("devices", {})
+        modes = [
+            (self._claims.get(claim, vmi["metadata"]["namespace"]) or {}).get("spec", {}).get("accessModes", ())
+            for claim in _claims(vmi)
+        ]
+        reasons = {
+            "DisksNotLiveMigratable": any("ReadWriteMany" not in mode for mode in modes),
+            "HostDeviceNotLiveMigratable": devices.get("gpus") or devices.get("hostDevices"),
+            "InterfaceNotLiveMigratable": any("sriov" in nic for nic in devices.get("interfaces", ())),
+        }
+        reason = next((reason for reason, holds in reasons.items() if holds), None)
+        return {"type": "LiveMigratable"} | ({"status": "False", "reason": reason} if reason else {"status": "True"})
+
+    def _pods_of(self, vmi: Json) -> list[Json]:
+        uid = vmi["metadata"]["uid"]
+        return [pod for pod in self._pods.items() if pod["metadata"]["labels"].get("kubevirt.io/created-by") == uid]
+
+    def _launch(self, vmi: Json, purpose: str, away_from: str | None = None) -> Json | None:
+        """The launcher pod for a VMI's start or for one migration, made on the first call."""
+        name, namespace = _key(vmi)
+        pod_name = f"virt-launcher-{name}-{purpose[:5]}"
+        if purpose not in self._launched:
+            labels = {"kubevirt.io": "virt-launcher", "kubevirt.io/created-by": vmi["metadata"]["uid"]}
+            metadata = {
+                "name": pod_name,
+                "namespace": namespace,
+                "labels": vmi["metadata"].get("labels", {}) | labels,
+                "annotations": vmi["metadata"].get("annotations", {}) | {"kubevirt.io/domain": name},
+                "ownerReferences": _owned_by(vmi),
+            }
+            self.api.create(
+                {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _pod_spec(vmi, away_from)}
+            )
+            self._launched.add(purpose)
+        return self._pods.get(pod_name, namespace)
+
+    def _migration(self, migration: Json) -> None:
+        metadata = migration["metadata"]
+        uid, vmi = metadata["uid"], self.vmis.get(migration["spec"]["vmiName"], metadata["namespace"])
+        if phase(migration) in ENDED:
+            if metadata.get("finalizers"):
+                self._patch(migration, {"metadata": {"finalizers": None}})
+        elif not vmi or phase(vmi) != "Running" or "deletionTimestamp" in (metadata | vmi["metadata"]):
+            self._end(migration, vmi, "Failed")
+        elif uid not in self._flying:
+            source = vmi["status"]["nodeName"]
+            if len(self._flying) < PER_CLUSTER and list(self._flying.values()).count(source) < PER_NODE:
+                self._patch(migration, {"metadata": {"finalizers": [FINALIZER]}})
+                self._flying[uid] = source
+                self.most_migrations_at_once = max(self.most_migrations_at_once, len(self._flying))
+                self._launch(vmi, uid, source)
+            elif not phase(migration):
+                self._patch(migration, {"status": {"phase": "Pending"}}, "/status")
+        else:
+            self._fly(migration, vmi, self._flying[uid])
+
+    def _fly(self, migration: Json, vmi: Json, source: str) -> None:
+        uid, behaviour = migration["metadata"]["uid"], vmi["metadata"].get("annotations", {}).get("lab/migration")
+        target = self._launch(vmi, uid, source)
+        stage = "Running" if target and is_true(target) else "Scheduling"
+        done = stage == "Running" and self.elapsed(uid, self.migration_seconds) and behaviour != "stalls"
+        if not done:
+            if phase(migration) != stage:
+                self._patch(migration, {"status": {"phase": stage}}, "/status")
+            return
+        node = target["spec"]["nodeName"]
+        state = {"migrationUid": uid, "sourceNode": source, "targetNode": node, "completed": True, "failed": False}
+        if behaviour == "fails":
+            state |= {"failed": True, "failureReason": "Live migration failed: the connection was reset"}
+            self.api.patch(path_to(vmi), {"status": {"migrationState": state}})
+            self._end(migration, vmi, "Failed")
+            return
+        if vmi["status"]["nodeName"] == source:
+            moved = {"nodeName": node, "migrationState": state, "evacuationNodeName": None}
+            self._patch(vmi, {"metadata": {"labels": {"kubevirt.io/nodeName": node}}, "status": moved})
+            self._note(vmi, "migrated", node)
+            return
+        for pod in self._pods_of(vmi):
+            if pod["spec"].get("nodeName") == source and pod["metadata"]["labels"]["kubevirt.io"] == "hotplug-disk":
+                self.api.delete(path_to(pod))
+            elif pod["spec"].get("nodeName") == source:
+                self.api.patch(path_to(pod) + "/status", {"status": {"phase": "Succeeded", "conditions": []}})
+        self._end(migration, vmi, "Succeeded")
+
+    def _end(self, migration: Json, vmi: Json | None, outcome: str) -> None:
+        metadata = migration["metadata"]
+        name = f"virt-launcher-{migration['spec']['vmiName']}-{metadata['uid'][:5]}"
+        target = self._pods.get(name, metadata["namespace"])
+        if target and (not vmi or vmi.get("status", {}).get("nodeName") != target["spec"].get("nodeName")):
+            self.api.delete(path_to(target))
+        self._patch(migration, {"status": {"phase": outcome}}, "/status")
+        self._flying.pop(metadata["uid"], None)
+        self.wake()
+
+
+def _claims(vmi: Json) -> list[str]:
+    volumes = vmi["spec"].get("volumes", ())
+    names = [
+        v.get("persistentVolumeClaim", {}).get("claimName") or v.get("dataVolume", {}).get("name") for v in volumes
+    ]
+    return list(filter(None, names))
+
+
+def _pod_spec(vmi: Json, away_from: str | None) -> Json:
+    requests = vmi["spec"]["domain"].get("resources", {}).get("requests", {})
+    disks = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in _claims(vmi)]
+    spec: dict[str, Any] = {
+        "restartPolicy": "Never",
+        "containers": [{"name": "compute", "image": "virt-launcher", "resources": {"requests": requests}}],
+        "volumes": [{"name": "private", "emptyDir": {}}, *disks],
+        **{
+            key: copy.deepcopy(vmi["spec"][key])
+            for key in ("nodeSelector", "affinity", "tolerations")
+            if key in vmi["spec"]
+        },
+    }
+    if away_from:
+        itself = {"matchLabels": {"kubevirt.io/created-by": vmi["metadata"]["uid"]}}
+        apart = spec.setdefault("affinity", {}).setdefault("podAntiAffinity", {})
+        terms = apart.setdefault("requiredDuringSchedulingIgnoredDuringExecution", [])
+        terms.append({"topologyKey": "kubernetes.io/hostname", "labelSelector": itself})
+    return spec

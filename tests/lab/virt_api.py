@@ -1,0 +1,121 @@
+"""A stand-in for virt-api, behind the real API server: KubeVirt's admission webhooks and its subresources."""
+
+from __future__ import annotations
+
+from .api import Json, path_of, path_to
+from .control_plane import ControlPlane
+from .kubelet import is_true
+from .kubevirt import ENDED, VERSION, phase, run_strategy
+from .processes import until
+from .web import Reply, Request, WebServer
+from .webhooks import Denial, Webhook
+
+SUBRESOURCES = "/apis/subresources.kubevirt.io/v1"
+
+
+class VirtApi:
+    def __init__(self, plane: ControlPlane) -> None:
+        self._api = plane.api
+        self._server = WebServer(self._subresource, plane.serving)
+        self._webhooks = [
+            Webhook(plane, "virt-launcher-eviction-interceptor.kubevirt.io", "", "pods/eviction", self._eviction),
+            Webhook(plane, "virtualmachine-validator.kubevirt.io", "kubevirt.io", "virtualmachines", self._vm),
+            Webhook(
+                plane,
+                "migration-create-validator.kubevirt.io",
+                "kubevirt.io",
+                "virtualmachineinstancemigrations",
+                self._migration,
+            ),
+        ]
+        service = {"name": "virt-api", "namespace": "default"}
+        local = {"type": "ExternalName", "externalName": "localhost"}
+        self._api.apply({"apiVersion": "v1", "kind": "Service", "metadata": service, "spec": local})
+        spec = {
+            "group": "subresources.kubevirt.io",
+            "version": "v1",
+            "service": service | {"port": self._server.server_port},
+            "insecureSkipTLSVerify": True,
+            "groupPriorityMinimum": 1000,
+            "versionPriority": 15,
+        }
+        kind = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
+        self._api.apply(kind | {"metadata": {"name": "v1.subresources.kubevirt.io"}, "spec": spec})
+        until(lambda: self._api.answers(SUBRESOURCES), "KubeVirt's subresources")
+
+    def stop(self) -> None:
+        for server in (self._server, *self._webhooks):
+            server.stop()
+
+    def _vmi(self, name: str, namespace: str) -> Json | None:
+        return self._api.get(path_of(VERSION, "VirtualMachineInstance", name, namespace))
+
+    def _eviction(self, request: Json) -> Denial | None:
+        if not request["name"].startswith(("virt-launcher-", "hp-volume-")):
+            return None
+        pod = self._api.get(path_of("v1", "Pod", request["name"], request["namespace"]))
+        if not pod or phase(pod) in ENDED:
+            return None
+        if pod["metadata"]["labels"].get("kubevirt.io") == "hotplug-disk":
+            return Denial(429, "cannot evict a hotplug pod")
+        vmi = self._vmi(pod["metadata"]["annotations"]["kubevirt.io/domain"], request["namespace"])
+        strategy = vmi["spec"].get("evictionStrategy", "None") if vmi else "None"
+        if strategy == "None" or (strategy == "LiveMigrateIfPossible" and not is_true(vmi, "LiveMigratable")):
+            return None
+        name = f"{request['namespace']}/{vmi['metadata']['name']}"
+        if strategy == "LiveMigrate" and not is_true(vmi, "LiveMigratable"):
+            return Denial(429, f"VMI {name} is configured with an eviction strategy but is not live-migratable")
+        if pod["spec"]["nodeName"] != vmi["status"].get("nodeName"):
+            return Denial(429, "Eviction request for target Pod")
+        if not request.get("dryRun"):
+            self._api.patch(path_to(vmi), {"status": {"evacuationNodeName": pod["spec"]["nodeName"]}})
+        repeat = "Evacuation in progress: " if vmi["status"].get("evacuationNodeName") else ""
+        return Denial(429, f'{repeat}Eviction triggered evacuation of VMI "{name}"')
+
+    def _vm(self, request: Json) -> Denial | None:
+        if len(request["object"]["spec"].keys() & {"running", "runStrategy"}) != 1:
+            return Denial(422, "exactly one of running and runStrategy must be given")
+        return None
+
+    def _migration(self, request: Json) -> Denial | None:
+        if request["operation"] != "CREATE":
+            return None
+        name, namespace = request["object"]["spec"]["vmiName"], request["namespace"]
+        vmi = self._vmi(name, namespace)
+        if not vmi or phase(vmi) in ENDED:
+            return Denial(400, f"the VMI {namespace}/{name} does not exist or has finished")
+        if not is_true(vmi, "LiveMigratable"):
+            return Denial(400, "cannot migrate the VMI")
+        others = self._api.list(path_of(VERSION, "VirtualMachineInstanceMigration", None, namespace))
+        if any(other["spec"]["vmiName"] == name and phase(other) not in ENDED for other in others):
+            return Denial(400, "in-flight migration detected")
+        return None
+
+    def _subresource(self, request: Request) -> Reply:
+        if request.path == SUBRESOURCES:
+            listed = {"groupVersion": SUBRESOURCES.removeprefix("/apis/"), "resources": []}
+            return Reply(200, {"kind": "APIResourceList", "apiVersion": "v1", **listed})
+        match request.method, request.path.removeprefix(SUBRESOURCES).split("/"):
+            case "PUT", ["", "namespaces", namespace, "virtualmachines", name, "start"]:
+                return self._start(name, namespace)
+            case "PUT", ["", "namespaces", namespace, "virtualmachineinstances", name, "evacuate", "cancel"]:
+                vmi = self._vmi(name, namespace)
+                if vmi and vmi["status"].get("evacuationNodeName") == request.json()["evacuationNodeName"]:
+                    self._api.patch(path_to(vmi), {"status": {"evacuationNodeName": None}})
+                    return Reply(200)
+        return Reply(404)
+
+    def _start(self, name: str, namespace: str) -> Reply:
+        vm, vmi = self._api.get(path_of(VERSION, "VirtualMachine", name, namespace)), self._vmi(name, namespace)
+        if not vm:
+            return Reply(404)
+        asked = vm.get("status", {}).get("stateChangeRequests")
+        if (vmi and phase(vmi) not in ENDED) or asked or run_strategy(vm) in ("Always", "Once"):
+            return Reply(409, {"kind": "Status", "code": 409, "message": "the VM is already running or starting"})
+        if run_strategy(vm) == "Halted":
+            self._api.patch(
+                path_to(vm), {"spec": {"running": True} if "running" in vm["spec"] else {"runStrategy": "Always"}}
+            )
+        else:
+            self._api.patch(path_to(vm) + "/status", {"status": {"stateChangeRequests": [{"action": "Start"}]}})
+        return Reply(202)
