@@ -42,6 +42,22 @@ def returned(members: Sequence[Member], names: Collection[str]) -> list[Member]:
     ]
 
 
+def quorum_cautions(members: Sequence[Member]) -> list[Finding]:
+    cautions = []
+    for member in members:
+        if not member.has_node:
+            message = "It has no Node, and still counts towards the quorum."
+            remedy = "If its host is gone, take it out with etcdctl member remove."
+            cautions.append(Finding("member_without_node", f"etcd member {member.name}", message, remedy))
+        elif not member.available:
+            remedy = "Bring it back, or replace it if it is dead."
+            cautions.append(Finding("member_out", f"Node {member.name}", f"It {member.reason}.", remedy))
+    if members and len(members) % 2 == 0:
+        message = f"{len(members)} members survive no more failures than {len(members) - 1}."
+        cautions.append(Finding("even_members", "etcd", message, "Add a member, such as a witness."))
+    return cautions
+
+
 def described(member: Member) -> str:
     return f"{member.name} {'' if member.has_node else 'has no Node and '}{member.reason}"
 

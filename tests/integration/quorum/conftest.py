@@ -1,0 +1,25 @@
+import pytest
+
+from lab.etcd_site import THREE, EtcdSite
+from support import succeed
+
+
+@pytest.fixture(scope="session")
+def _etcd_site(tmp_path_factory):
+    with EtcdSite(tmp_path_factory.mktemp("etcd-site")) as site:
+        yield site
+
+
+@pytest.fixture
+def etcd_site(_etcd_site):
+    """Call `arrange` first."""
+    yield _etcd_site
+    _etcd_site.api.delete("/apis/storage.k8s.io/v1/storageclasses")
+    succeed("witness_policy", kubeconfig=_etcd_site.kubeconfig, state="absent")
+
+
+@pytest.fixture
+def trio(etcd_site):
+    """Two nodes and a witness, on a real etcd of three members."""
+    etcd_site.arrange(THREE)
+    return etcd_site
