@@ -1,0 +1,38 @@
+"""Silences and alerts, through Alertmanager's v2 API."""
+
+from __future__ import annotations
+
+from urllib.parse import quote
+
+from .._core.data import Json
+from .._core.run import Run
+from .http import Endpoint, access, checked_url, prefixed_options
+
+ALERTMANAGER_OPTIONS = prefixed_options("alertmanager")
+
+
+class Alertmanager:
+    def __init__(self, options: Json, run: Run) -> None:
+        root = checked_url(options["alertmanager_url"], "alertmanager_url").rstrip("/").removesuffix("/api/v2")
+        self._api = f"{root}/api/v2"
+        self._endpoint = Endpoint("Alertmanager", "alertmanager_", access(options, "alertmanager"), run)
+
+    def silences(self) -> list[Json]:
+        """Those that have not expired."""
+        return [silence for silence in self._list("silences") if silence["status"]["state"] != "expired"]
+
+    def put_silence(self, silence: Json) -> None:
+        """Creates one, or updates the one whose `id` it has."""
+        self._endpoint.request("POST", f"{self._api}/silences", silence)
+
+    def expire_silence(self, silence_id: str) -> None:
+        self._endpoint.request("DELETE", f"{self._api}/silence/{quote(silence_id, safe='')}")
+
+    def unsilenced_alerts(self) -> list[Json]:
+        return self._list("alerts?silenced=false")
+
+    def _list(self, path: str) -> list[Json]:
+        items = self._endpoint.request("GET", f"{self._api}/{path}")
+        if not isinstance(items, list) or not all(isinstance(item, dict) and "status" in item for item in items):
+            raise self._endpoint.unexpected(self._api)
+        return items

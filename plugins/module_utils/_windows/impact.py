@@ -1,0 +1,64 @@
+"""The network half of a preview, and the notices for both halves."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+from .._circuits.topology import KINDS
+from .._clients.kytos import Kytos
+from .._core.data import Json, listing, nearest
+from .._core.errors import Finding, MaintenanceError
+from .._core.run import Run
+from .notices import owners
+from .options import SCOPE_OPTIONS
+from .schedule import SCHEDULE_OPTIONS, Span
+from .store import Store, has_store, open_store
+from .survey import connection, provider_rows, providers_of, survey
+from .window import Window, checked_name, window_from
+
+NETWORK_OPTIONS: Json = {"window": {"type": "str"}, **SCOPE_OPTIONS}
+
+
+def network_impact(options: Json, run: Run, workloads: list[Json]) -> Json:
+    """`services`, `blockers`, `topology` and `owners`; `window` too where one is named."""
+    now = datetime.now(UTC)
+    reads_store = options.get("window") or (any(options.get(kind) for kind in KINDS) and has_store(options))
+    store = open_store(options, run) if reads_store else None
+    stored = store.window(checked_name(options["window"])) if store and options.get("window") else None
+    ends = bool(stored) or any(options.get(name) is not None for name in ("end", "duration"))
+    if store and options.get("window") and not ends:
+        raise unknown_window(options["window"], store)
+    # With no end, the question is about one moment.
+    asked = {**options, "nodes": None, "name": options.get("window") or "(preview)"} | ({} if ends else {"duration": 1})
+    window = window_from(asked, stored)
+    span = window.span if window.active else window.schedule.upcoming(now)
+    if span is None:
+        if any(options.get(name) is not None for name in SCHEDULE_OPTIONS) or stored:
+            remedy = "Check its times and freeze dates. The preview is of the network as it is now."
+            run.caution(Finding("no_occurrence", window.label, "It has no occurrence ahead.", remedy))
+        ends = False
+    result = who_is_hit(window, span or Span(now, now + timedelta(seconds=1)), options, store, run)
+    result["owners"] = owners(result["services"], workloads, span if ends else None, window.schedule.zone)
+    return result | ({"window": window.view(now)} if options.get("window") else {})
+
+
+def who_is_hit(window: Window, span: Span, options: Json, store: Store | None, run: Run) -> Json:
+    result: Json = {"services": [], "blockers": [], "topology": {}}
+    providers, ids = providers_of(window, options, run), window.items
+    if not window.in_network:
+        return result
+    if window.settings.get("kytos_url"):
+        seen = survey(window, span, Kytos(connection(window, options), run), store, foresee=True)
+        rows, ids = [step.as_row() for step in seen.steps], seen.ids
+        result = {"services": rows, "blockers": seen.blockers, "topology": seen.topology.picture(seen.outage)}
+    elif not providers:
+        raise MaintenanceError("Switches, links or interfaces are named, but no controller. Set kytos_url.")
+    for provider in providers:
+        result["services"] += provider_rows(provider, provider.preview(ids))
+    return result
+
+
+def unknown_window(name: str, store: Store) -> MaintenanceError:
+    known = nearest(name, (window.name for window in store.windows(unreadable=lambda error: None)))
+    hint = f"The nearest are: {listing(known)}." if known else "The store is empty."
+    return MaintenanceError(f"No window is called {name!r}. {hint} To create it, give its start, and end or duration.")

@@ -1,0 +1,93 @@
+"""One look at the network: who a window's items hit, given the other windows of that time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from .._circuits import hold, plan
+from .._circuits.circuit import Circuit, read_all
+from .._circuits.saved import Saved
+from .._circuits.topology import Outage, Topology
+from .._clients.kytos import Kytos
+from .._clients.providers import Provider
+from .._core.data import Json
+from .._core.errors import Finding
+from .._core.run import Run
+from .schedule import Span
+from .store import Store
+from .window import Window
+
+
+@dataclass(frozen=True)
+class Survey:
+    topology: Topology
+    circuits: dict[str, Circuit]
+    saved: dict[str, Saved]
+    ids: dict[str, list[str]]
+    outage: Outage
+    # What other windows take out at the same time.
+    others: Outage
+    steps: list[plan.Step]
+    blockers: list[Finding]
+
+
+def survey(window: Window, span: Span, kytos: Kytos, store: Store | None, *, foresee: bool) -> Survey:
+    now = datetime.now(UTC)
+    topology = Topology(kytos.topology())
+    ids = topology.resolve(window.items)
+    stored = neighbours(window, store) if store else []
+    overlapping = [other for other in stored if other.is_out_during(span, now)]
+    known_marks = [other.mark for other in (window, *stored) if other.mark]
+    foreign = [
+        held
+        for held in kytos.windows()
+        if held["status"] != "finished"
+        and span.overlaps(Span(held["start"] - hold.skew(kytos), held["end"]))
+        and not any(hold.is_marked(held, mark) for mark in known_marks)
+    ]
+    outage, others = topology.outage(ids), topology.outage(*(other.items for other in overlapping), *foreign)
+    circuits, saved = read_all(kytos.circuits()), store.setups() if store else {}
+    judged: Iterable[Circuit] = circuits.values()
+    if foresee and not any(other.active for other in (window, *overlapping)):
+        # By then, whatever is displaced now has been put back.
+        judged, saved = [saved[c.id].adopting(c).original(c) if c.id in saved else c for c in judged], {}
+    steps = plan.plan(topology, judged, outage, others, saved, foresee=foresee)
+    protected = list(window.settings.get("protected_services", []))
+    theirs = [name for other in overlapping for name in other.settings.get("protected_services", ())]
+    protected += [circuit.id for circuit in circuits.values() if circuit.is_among(theirs)] if theirs else []
+    blockers = plan.blockers(steps, circuits.values(), window.settings.get("confirm_outage", False), protected)
+    return Survey(topology, circuits, saved, ids, outage, others, steps, blockers)
+
+
+def neighbours(window: Window, store: Store) -> list[Window]:
+    """Whatever controller they name, since one controller can have many addresses."""
+    return [other for other in store.windows() if other.name != window.name and other.in_network]
+
+
+def connection(window: Window, options: Json) -> Json:
+    """The task's credentials, with the addresses that the window remembers."""
+    return {**options, **window.settings}
+
+
+def providers_of(window: Window, options: Json, run: Run) -> list[Provider]:
+    credentials = {given["name"]: given for given in options.get("providers") or ()}
+    return [Provider({**credentials.get(one["name"], {}), **one}, run) for one in window.settings.get("providers", ())]
+
+
+def provider_rows(provider: Provider, services: Iterable[str]) -> list[Json]:
+    return [
+        {
+            "id": f"{provider.name}/{name}",
+            "name": name,
+            "owner": provider.name,
+            "provider": provider.name,
+            "action": plan.WARN,
+            "end_action": plan.LEAVE,
+            "path": [],
+            "path_before": [],
+            "reason": f"its provider, {provider.name}, reports it as affected",
+        }
+        for name in sorted(set(services))
+    ]
