@@ -1,0 +1,166 @@
+"""One task from end to end: reach the cluster, walk, leave no reboot armed, release the hub, and report."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._clients.kube.cluster import Cluster
+from .._core.data import Json
+from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
+from .._core.run import Run
+from . import summary
+from .agent import Agent, NoAgent
+from .checks import preflight
+from .hub import HUB_OPTIONS, Hub
+from .plan import ABORTABLE, RETRYABLE, Goal, failure
+from .request import Request
+from .status import FAILURES, LABEL, Phase, Reading
+from .walk import AgentFailed, Walk
+
+TASK_OPTIONS: Json = {
+    **HUB_OPTIONS,
+    "timeout": {"type": "int", "default": 7200},
+    "connect_timeout": {"type": "int"},
+}
+_HUB_OVERTIME = 20
+_LONGEST_REBOOT = 1200
+# The goals of a run that may have been killed while the node rebooted.
+_SPAN_A_REBOOT = (Goal.UPGRADED, Goal.ROLLED_BACK, Goal.RESTORED)
+
+
+class Task:
+    def __init__(self, goal: Goal, request: Request, run: Run) -> None:
+        self._goal = goal
+        self._request = request
+        self._options = request.options
+        self._run = run
+        self._outcome = "failed"
+        self._cause = ""
+        for name in ("connect_timeout", "abort_timeout"):
+            if (self._options.get(name) or 0) < 0:
+                raise MaintenanceError(f"{name} is {self._options[name]}. Give it in seconds, 0 or more.")
+        self._hub = Hub.given(self._options, run)
+        self._agent = self._connect()
+        self._walk = Walk(self._agent, request, self._hub)
+
+    def perform(self) -> Json:
+        try:
+            self._release_hub(self._reach_goal())
+        except Cancelled:
+            raise
+        except MaintenanceError as error:
+            if isinstance(error, NoAgent) and self._goal is Goal.RESTORED:
+                return {"outcome": "no_agent"}
+            self._cause = self._cause or str(error)
+            self._outcome = "refused" if isinstance(error, Refused) else self._outcome
+            try:
+                self._release_hub(None if self._agent.trouble else self._agent.last)
+            except MaintenanceError as trouble:
+                message = f"Automatic import may still be disabled. {trouble}"
+                self._run.caution(Finding("import_disabled", "The hub", message, "Then run restore."))
+            self._report()
+            raise
+        self._report()
+        return {}
+
+    def _connect(self) -> Agent:
+        cluster = Cluster(self._options, self._run)
+        patient, pivoting = self._goal in _SPAN_A_REBOOT, False
+        # Trouble with the hub stops an upgrade before it begins, but never the way back.
+        if self._hub and self._goal in (Goal.PREPARED, Goal.UPGRADED):
+            patient = pivoting = self._hub.import_disabled()
+        if (patience := self._options["connect_timeout"]) is None:
+            patience = 0 if self._run.check_mode else _LONGEST_REBOOT
+        return Agent(cluster, patience if patient else 0, pivoting=pivoting)
+
+    def _reach_goal(self) -> Reading:
+        start = self._agent.first_look()
+        self._walk.history = start.history
+        # Further back, the checks before each stage find this among the other blockers.
+        if (
+            self._goal is Goal.UPGRADED
+            and start.armed
+            and (blockers := list(preflight.window(self._agent.cluster, self._request)))
+        ):
+            raise Refused("carry on with the upgrade", blockers)
+        if self._options.get("trigger_reconcile"):
+            self._walk.nudge(start, "it was asked")
+        try:
+            end = self._walk.to(self._goal)
+        except TimedOut as error:
+            self._outcome = "timed_out"
+            end = self._disarm(error)
+        except AgentFailed:
+            self._record_failure()
+            raise
+        if end.phase is Phase.ABORT_FAILED and (finding := failure(end).finding):
+            self._run.caution(finding)
+        self._outcome = self._outcome_of(start, end)
+        self._cause = end.message if end.phase in FAILURES else self._options.get("reason") or ""
+        return self._clean_up(end) if self._goal is Goal.ROLLED_BACK else end
+
+    def _outcome_of(self, start: Reading, end: Reading) -> str:
+        if self._run.check_mode and (self._run.changed or end is not start or not end.fresh):
+            return "planned"
+        if end.phase is not Phase.IDLE:
+            return end.phase.value
+        if self._goal in (Goal.PREPARED, Goal.UPGRADED):
+            return "current"
+        if start.phase is Phase.IDLE or self._goal is Goal.ROLLED_BACK:
+            return "idle"
+        return "finalized" if self._goal is Goal.FINALIZED else "aborted"
+
+    def _record_failure(self) -> None:
+        if now := self._agent.last:
+            self._outcome, self._cause = now.phase.value, now.message
+            try:
+                self._clean_up(now)
+            except (AgentFailed, Refused, TimedOut) as error:
+                self._run.caution(Finding("not_idle", LABEL, "It did not return to Idle.", str(error)))
+
+    def _clean_up(self, now: Reading) -> Reading:
+        if self._options.get("clean_up") and now.phase in RETRYABLE and not self._run.check_mode:
+            return self._walk.to(Goal.ABORTED if now.phase in ABORTABLE else Goal.FINALIZED)
+        return now
+
+    def _disarm(self, late: TimedOut) -> Reading:
+        """Raises, unless the upgrade turns out to have completed."""
+        now = self._agent.last
+        unanswered = bool(now and now.phase is Phase.PREPARED and "Upgrade" in self._walk.requested)
+        if self._goal is not Goal.UPGRADED or not now or not (now.armed or unanswered):
+            raise late
+        warning = "The Upgrade was left waiting, and will reboot the node unattended. Run restore to abort it."
+        if self._options["abort_on_timeout"]:
+            with contextlib.suppress(TimedOut), self._run.overtime(self._options["abort_timeout"]):
+                self._walk.to(Goal.DISARMED)
+            now = self._agent.last or now
+            warning = (
+                "No abort could be confirmed, so the node may be rebooting, or may yet. Run this again, or restore."
+            )
+        if now.fresh and not self._agent.trouble and not now.armed:
+            if now.phase is Phase.UPGRADED:
+                return now
+            if now.phase in FAILURES and (finding := failure(now).finding):
+                self._record_failure()
+                raise AgentFailed(f"{finding.message} {finding.remedy}")
+            if now.phase in (Phase.IDLE, Phase.ABORTING):
+                self._outcome = "aborted"
+                raise TimedOut(f"{late}\nThe Upgrade was aborted, so the node will not reboot.", **late.details)
+            warning = "The node has pivoted, so it was too late to abort." if now.phase is Phase.AFTER_PIVOT else ""
+        raise TimedOut(f"{late}\n{warning}".strip(), **late.details)
+
+    def _release_hub(self, now: Reading | None) -> None:
+        if hub := self._hub:
+            with self._run.overtime(_HUB_OVERTIME):
+                (hub.release if now and now.settled else hub.leave)()
+
+    def _report(self) -> None:
+        now, result = self._agent.last, self._run.result
+        if now:
+            self._run.caution(*summary.cautions(now))
+            result.update(summary.described(now), history=self._walk.history)
+        result.update(outcome=self._outcome, cause=self._cause)
+        if self._goal is not Goal.RESTORED or self._run.changed:
+            result["upgrade"] = summary.report_row(
+                now, self._request.seed.get("version", ""), self._outcome, self._cause
+            )
