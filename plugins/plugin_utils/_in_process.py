@@ -48,7 +48,7 @@ class InProcessAction(ActionBase):
                 result = self._here(operation, options) if self._runs_here() else self._on_host(arguments)
         except MaintenanceError as error:
             result = {"failed": True, "changed": False, "msg": str(error)}
-        self._record({key: result[key] for key in _journal.SECTIONS if result.get(key)})
+        self.record({key: result[key] for key in _journal.SECTIONS if result.get(key)})
         return result
 
     def chosen_operation(self) -> Operation:
@@ -72,7 +72,7 @@ class InProcessAction(ActionBase):
             diff=bool(self._task.diff),
             say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
             cancelled=job_is_gone,
-            on_action=lambda action: self._record({"actions": [action]}),
+            on_action=lambda action: self.record({"actions": [action]}),
         )
 
     def _on_host(self, arguments: Json) -> Json:
@@ -85,10 +85,10 @@ class InProcessAction(ActionBase):
             self._remove_tmp_path(self._connection._shell.tmpdir)
         result.pop("invocation", None)
         if result.get("actions"):
-            self._record({"actions": plain(result["actions"])})
+            self.record({"actions": plain(result["actions"])})
         return result
 
-    def _record(self, entry: Json) -> None:
+    def record(self, entry: Json) -> None:
         """A full disk must not stop work on a node that is half drained."""
         if self.journal and entry:
             try:

@@ -29,12 +29,16 @@ SECTIONS = (
 
 
 def folder(report_dir: str, change: str) -> Path:
-    return Path(report_dir).expanduser() / ".journal" / _digest(change)
+    return Path(report_dir).expanduser() / ".journal" / digest(change)
+
+
+def file_of(report_dir: str, change: str, host: str) -> Path:
+    return folder(report_dir, change) / f"{digest(host)}.jsonl"
 
 
 class Journal:
     def __init__(self, settings: Json, host: str) -> None:
-        self._path = folder(str(settings["dir"]), str(settings["id"])) / f"{_digest(host)}.jsonl"
+        self._path = file_of(str(settings["dir"]), str(settings["id"]), host)
         self._origin = {"host": host, "site": str(settings.get("site") or "")}
 
     def add(self, entry: Json) -> None:
@@ -57,5 +61,5 @@ def entries(path: Path) -> Iterator[Json]:
         yield records.decode(line, f"the journal {path}")
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,122 @@
+"""The folder of a report. Runs of one change add to its report; another change's is moved aside, never lost."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._core import records
+from ...module_utils._core.data import Json
+from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._core.files import unwritable, write_atomically
+from .. import _journal
+from .model import LISTS, from_entries, merged, without_findings_of
+from .page import as_html
+from .tables import as_markdown
+
+FILES = {"json": "report.json", "markdown": "report.md", "html": "report.html"}
+LARGEST_REPORT = 256 * 2**20
+_NEEDED = {
+    "hosts": ("name", "site", "outcome", "message"),
+    "actions": ("time", "host", "object", "what", "outcome"),
+    "workloads": ("namespace", "name"),
+    "owners": ("owner", "notice"),
+}
+
+
+class ReportFolder:
+    def __init__(self, path: str, change: str) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._change = change
+
+    def current(self, title: str = "", hosts: list[str] | None = None) -> Json:
+        """What is known of the change by now: its earlier report, and the journals of these hosts or of all."""
+        entries = [entry for file in self._journals(hosts) for entry in _journal.entries(file)]
+        stored = [without_findings_of(report, {entry["host"] for entry in entries}) for report in self._stored()]
+        return merged([*stored[:1], from_entries(self._change, title, entries)])
+
+    def write(self, title: str, hosts: list[str] | None, others: list[Json]) -> Json:
+        with self._locked():
+            consumed = self._journals(hosts)
+            report = merged([*others, self.current(title, hosts)])
+            for host in report["hosts"]:
+                host["outcome"] = host["outcome"] or "unfinished"
+            texts = {"html": as_html(report), "markdown": as_markdown(report), "json": records.encode(report, indent=1)}
+            self._make_way()
+            for kind, text in texts.items():
+                write_atomically(self.path / FILES[kind], text)
+            for file in consumed:
+                file.unlink()
+            with contextlib.suppress(OSError):
+                _journal.folder(str(self.path), self._change).rmdir()
+                (self.path / ".journal").rmdir()
+        return report
+
+    def _journals(self, hosts: list[str] | None) -> list[Path]:
+        if hosts is None:
+            return sorted(_journal.folder(str(self.path), self._change).glob("*.jsonl"))
+        return [file for host in hosts if (file := _journal.file_of(str(self.path), self._change, host)).exists()]
+
+    def _stored(self) -> list[Json]:
+        files = (folder / FILES["json"] for folder in (self.path, self._aside(self._change)))
+        return [report for file in files if file.exists() and (report := read_report(file))["id"] == self._change]
+
+    def _aside(self, change: str) -> Path:
+        name = re.sub(r"^\.|[^\w.-]", "_", change, flags=re.ASCII)[:100]
+        return self.path / "earlier" / (name if name == change else f"{name}-{_journal.digest(change)}")
+
+    def _make_way(self) -> None:
+        if (self.path / FILES["json"]).exists() and (
+            other := read_report(self.path / FILES["json"])["id"]
+        ) != self._change:
+            self._aside(other).mkdir(parents=True, exist_ok=True)
+            for name in reversed(FILES.values()):
+                with contextlib.suppress(FileNotFoundError):
+                    (self.path / name).replace(self._aside(other) / name)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Slices of one job may share the folder."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                # Some network file systems have no locks on folders, and a report without one beats none.
+                with contextlib.suppress(OSError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise unwritable(self.path, error) from None
+
+
+def read_report(source: Any) -> Json:
+    """From a report.json, its folder, or its content."""
+    where = "a report to merge" if isinstance(source, dict) else f"the report {source}"
+    if isinstance(source, dict):
+        report = records.decode(json.dumps(source), where)
+    else:
+        path = Path(str(source)).expanduser()
+        try:
+            path = path / FILES["json"] if path.is_dir() else path
+            if path.stat().st_size > LARGEST_REPORT:
+                raise records.unreadable(where, "it is over 256 MiB")
+            report = records.decode(path.read_bytes(), where)
+        except OSError as error:
+            raise MaintenanceError(f"Cannot read {where}: {error.strerror}. Check the path.") from None
+    if not isinstance(report.get("id"), str):
+        raise records.unreadable(where, "it has no id")
+    for name in LISTS:
+        rows = report.get(name, [])
+        if not isinstance(rows, list) or not all(
+            isinstance(r, dict) and r.keys() >= {*_NEEDED.get(name, ())} for r in rows
+        ):
+            raise records.unreadable(where, f"its {name} are not as we write them")
+    return report

@@ -1,0 +1,55 @@
+"""Where each action sits on the report's timeline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+
+from ...module_utils._core.data import Json
+
+# A longer silence, such as the days between two runs of one change, is drawn this long.
+_LONGEST_GAP = 900.0
+_TICKS = 6
+_SUBJECTS = {
+    "Node": "node",
+    "Pod": "pod",
+    "VirtualMachine": "vm",
+    "VirtualMachineInstance": "vm",
+    "BMC": "power",
+    "Host": "power",
+}
+
+
+@dataclass(slots=True)
+class Lane:
+    host: str
+    # Each mark: its place from 0 to 100, its kind, and its action.
+    marks: list[tuple[float, str, Json]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    lanes: list[Lane]
+    ticks: list[tuple[float, str]]
+
+
+def timeline(actions: list[Json]) -> Timeline:
+    """`actions` are in the order of their times."""
+    moments = [datetime.fromisoformat(action["time"]) for action in actions]
+    offsets = [0.0]
+    for before, after in pairwise(moments):
+        offsets.append(offsets[-1] + min((after - before).total_seconds(), _LONGEST_GAP))
+    lanes: dict[str, Lane] = {}
+    ticks: list[tuple[float, str]] = []
+    for action, moment, offset in zip(actions, moments, offsets, strict=False):
+        place = 100 * offset / (offsets[-1] or 1)
+        kind = (
+            "failed"
+            if action["outcome"].startswith("failed")
+            else _SUBJECTS.get(action["object"].split(" ")[0], "other")
+        )
+        lanes.setdefault(action["host"], Lane(action["host"])).marks.append((place, kind, action))
+        if not ticks or place - ticks[-1][0] >= 100 / _TICKS:
+            ticks.append((place, f"{moment:%H:%M:%S}"))
+    return Timeline(list(lanes.values()), ticks)
