@@ -90,9 +90,10 @@ class Kubelet(Controller):
             elif "deletionTimestamp" in metadata:
                 if self._took(pod, "stop", self.stop_seconds):
                     self._once((metadata["uid"], "stop"), self._remove, pod)
-            elif pod["status"]["phase"] in ("Pending", "Running") and not is_true(pod):
-                if self._took(pod, "start", self.start_seconds):
-                    self._once(version, self._run, pod)
+            elif pod["status"]["phase"] in ("Succeeded", "Failed") or is_true(pod):
+                continue
+            elif self._took(pod, "start", self.start_seconds):
+                self._once(version, self._run, pod)
 
     def _took(self, pod: Json, step: str, default: float) -> bool:
         seconds = float(pod["metadata"].get("annotations", {}).get(f"lab/{step}-seconds", default))

@@ -65,7 +65,7 @@ class Run:
         self._say(self.masked(line))
 
     def caution(self, *findings: Finding) -> None:
-        self.cautions += [finding for finding in dict.fromkeys(findings) if finding not in self.cautions]
+        self.cautions = list(dict.fromkeys([*self.cautions, *findings]))
 
     def note(self, target: str, what: str, why: str, outcome: str = "done") -> None:
         """Log something that changed nothing, such as a proof or a skipped step."""

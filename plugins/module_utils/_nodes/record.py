@@ -59,6 +59,14 @@ def record_of(node: Json) -> Record | None:
     return Record(**known)
 
 
+def failure_of(node: Json) -> str:
+    """Why another node's maintenance has stopped. One whose record we cannot read will not finish either."""
+    try:
+        return record.failure if (record := record_of(node)) else ""
+    except records.UnreadableRecord as error:
+        return str(error)
+
+
 def stored(record: Record | None) -> dict[str, str | None]:
     """The annotation, for a merge patch."""
     return {STATE: records.encode(asdict(record)) if record else None}
@@ -111,3 +119,13 @@ def unknown_node(name: str, known: list[str]) -> MaintenanceError:
 
 def deleted(name: str) -> MaintenanceError:
     return MaintenanceError(f"Node {name} was deleted during its maintenance. Run restore to start its VMs again.")
+
+
+def released(node: Json, record: Record, *, forget: bool = False) -> Json:
+    """The patch that takes back our cordon and Harvester's marks. Unless `forget`, the record keeps its place."""
+    annotations = stored(None if forget else record)
+    if not record.had_status:
+        annotations |= dict.fromkeys((HARVESTER_STATUS, HARVESTER_REQUEST, HARVESTER_FORCED))
+    ours = not (record.was_cordoned or record.had_status or record.in_place)
+    cordon = {"spec": {"unschedulable": None}} if ours and node["spec"].get("unschedulable") else {}
+    return {"metadata": {"annotations": annotations}, **cordon}

@@ -1,0 +1,69 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  reason:
+    description: Why the node is taken. It is kept on the Node, and goes into the action log.
+    type: str
+  max_unavailable:
+    description: How many of the cluster's nodes may be in maintenance at once, this one included.
+    type: int
+    default: 1
+  migration_timeout:
+    description:
+      - The seconds that one VM's migration may take, not counting its time in KubeVirt's queue.
+      - Left out, only the task's timeout and KubeVirt's own limits apply.
+    type: int
+  migration_fallback:
+    description:
+      - What becomes of a VM whose migration ran out of time or failed three times. The migration is cancelled first.
+      - V(restart) stops the VM and starts it on another node, V(shutdown) leaves it off, and V(fail) leaves it
+        running and fails the task.
+    type: str
+    choices: [fail, restart, shutdown]
+    default: fail
+"""
+
+    PLAN = r"""
+options:
+  force:
+    description:
+      - Stop the VMs that cannot move and those that have a shutdown strategy, and leave them all off.
+      - The other VMs still migrate. It overrides neither the quorum guard nor a disruption budget.
+    type: bool
+    default: false
+  driver:
+    description:
+      - V(harvester) hands the pods to Harvester's controller once the VMs have left. V(direct) evicts them itself.
+      - V(auto) chooses V(harvester) on Harvester, wherever its controller would take the request.
+    type: str
+    choices: [auto, direct, harvester]
+    default: auto
+  delete_emptydir_data:
+    description: Evict pods whose emptyDir data is lost with them. A VM's launcher does not need this.
+    type: bool
+    default: false
+  delete_unmanaged:
+    description: Evict pods that no controller makes again.
+    type: bool
+    default: false
+  allow_pending:
+    description: Evict pods that may find no other node, and so stay Pending until theirs is back.
+    type: bool
+    default: false
+  allow_control_plane_outage:
+    description: Take the only control-plane node in service of a cluster that has other nodes.
+    type: bool
+    default: false
+  recover:
+    description: Take a node that is not Ready without draining it, as it can confirm nothing.
+    type: bool
+    default: false
+  owner_key:
+    description: The label or annotation that names a workload's owner. Without it, the owner is the namespace.
+    type: str
+    default: edgeops.maintenance/owner
+"""

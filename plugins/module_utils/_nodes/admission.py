@@ -1,0 +1,205 @@
+"""Letting a node into maintenance: one decision at a time, under the Lease, recorded on the Node."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import LEASE, NODE, annotations_of, name_of
+from .._clients.kube.lease import NAMESPACE as LEASE_NAMESPACE
+from .._clients.kube.lease import Lock
+from .._clients.kube.watch import Watch
+from .._core.data import Json, dig, timestamp
+from .._core.errors import Finding, Refused
+from .._core.run import Run
+from .._quorum.members import members_of
+from .cluster_rules import turn_blockers
+from .model import Node
+from .plan import plan_for
+from .record import (
+    HARVESTER_REQUEST,
+    HARVESTER_STATUS,
+    Record,
+    deleted,
+    failure_of,
+    finished_changes,
+    in_maintenance,
+    record_of,
+    released,
+    stored,
+)
+from .recovery import baseline_of
+from .settings import UNNAMED, Settings
+from .snapshot import Snapshot, observe
+from .steps import Plan
+
+LEASE_NAME = "edgeops-maintenance"
+# How long an idle cluster waits for a node of an earlier wave to begin. It may have failed before its admission.
+_HEAD_START = 20.0
+
+
+def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Plan, Record] | str:
+    """Or why not yet: "deferred" if `not_after` passed before its turn came, "waiting" if `turn_timeout` did."""
+    queue = _Queue(cluster, name, settings) if settings.wait_turn and not run.check_mode else None
+    while True:
+        if queue:
+            run.wait(queue.ahead, remedy="Finish or restore that maintenance, or allow a longer timeout.")
+            if queue.gave_up:
+                return "waiting"
+        snapshot = observe(cluster, [name], settings)
+        node = snapshot.nodes[name]
+        begun = record_of(node.raw)
+        if not begun and _too_late(settings):
+            return "deferred"
+        working = [
+            other.name for other in snapshot.nodes.values() if other is not node and _at_work(other.raw, settings)
+        ]
+        plan = plan_for(snapshot, [name], settings, working if settings.wait_turn and run.check_mode else ())
+        plan.blockers += held_by_another_change(node, settings)
+        if plan.blockers and queue and not begun and working:
+            queue.stalled_on = _absent(node.raw for node in snapshot.nodes.values())
+            continue
+        run.result["workloads"] = plan.rows()
+        run.caution(*plan.cautions)
+        if plan.blockers:
+            raise Refused(f"take node {name} into maintenance", plan.blockers)
+        if record := _record(cluster, snapshot, node, plan, settings, run):
+            return plan, record
+
+
+def sweep_lease(cluster: Cluster) -> None:
+    """Removes the Lease that a killed run may have left."""
+    if not cluster.run.check_mode and cluster.get(LEASE, LEASE_NAME, LEASE_NAMESPACE):
+        with Lock(cluster, LEASE_NAME):
+            pass
+
+
+def held_by_another_change(node: Node, settings: Settings) -> list[Finding]:
+    record = record_of(node.raw)
+    ids = (record.id, settings.id) if record else ("", "")
+    if not all(ids) or ids[0] == ids[1] or all(change.startswith(UNNAMED) for change in ids):
+        return []
+    message = f"It is in maintenance for the change {ids[0]!r}."
+    return [Finding("other_change", f"Node {node.name}", message, "Finish that change by its id, or run restore.")]
+
+
+def _record(
+    cluster: Cluster, snapshot: Snapshot, node: Node, plan: Plan, settings: Settings, run: Run
+) -> Record | None:
+    """Writes the intent and the cordon in one patch. None if the cluster has changed since it was judged."""
+    begun = record_of(node.raw)
+    fresh = Record(
+        reason=settings.reason,
+        since=timestamp(),
+        driver=plan.driver,
+        in_place=plan.in_place,
+        was_cordoned=node.cordoned,
+        had_status=node.in_maintenance,
+        baseline=baseline_of(snapshot),
+    )
+    record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
+    if record.phase == "leaving":
+        record = replace(record, phase="draining", requested=False)
+    patch: Json = {"metadata": {"annotations": stored(record)}}
+    if not record.in_place:
+        patch["spec"] = {"unschedulable": True}
+        if record.driver == "direct" and annotations_of(node.raw).keys().isdisjoint(
+            (HARVESTER_STATUS, HARVESTER_REQUEST)
+        ):
+            patch["metadata"]["annotations"][HARVESTER_STATUS] = "running"
+    what = "entered maintenance" + ("" if node.cordoned or record.in_place else " and was cordoned")
+    why = settings.reason or "it was asked for"
+    if begun:
+        if record != begun or not (node.cordoned or record.in_place):
+            if not run.check_mode and not _write_if_unchanged(cluster, node.raw, patch):
+                return None
+            run.did(f"Node {node.name}", "resumed its maintenance", why)
+        return record
+    if not run.check_mode and not _write_under_lease(cluster, snapshot, node, patch, record):
+        return None
+    run.did(f"Node {node.name}", what, why)
+    return record
+
+
+def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: Json, record: Record) -> bool:
+    judged = _absent(other.raw for other in snapshot.nodes.values())
+    with Lock(cluster, LEASE_NAME) as lock:
+        if _absent(cluster.list(NODE)) != judged or not _write_if_unchanged(cluster, node.raw, patch):
+            return False
+        if lock.held():
+            return True
+        # Another run may have been admitted on a view without our record, so we step back and queue again.
+        cluster.update(NODE, node.name, None, lambda now: released(now, record, forget=True))
+        return False
+
+
+def _write_if_unchanged(cluster: Cluster, judged: Json, patch: Json) -> bool:
+    def same_standing(node: Json) -> bool:
+        cordons = {dig(item, "spec", "unschedulable", default=False) for item in (node, judged)}
+        return (
+            len(cordons) == 1
+            and record_of(node) == record_of(judged)
+            and in_maintenance(node) == in_maintenance(judged)
+        )
+
+    written = cluster.update(NODE, name_of(judged), None, lambda node: patch if same_standing(node) else None, judged)
+    if written is None:
+        raise deleted(name_of(judged))
+    return all(annotations_of(written).get(key) == value for key, value in patch["metadata"]["annotations"].items())
+
+
+def _absent(nodes: Iterable[Json]) -> set[tuple[str, bool, bool]]:
+    """Who is out of service, and how. A plan holds for as long as this stays the same."""
+    nodes = list(nodes)
+    voteless = {member.name for member in members_of(nodes) if not member.available}
+    return {
+        (node.name, node.in_maintenance, bool(failure_of(node.raw)))
+        for node in map(Node.of, nodes)
+        if node.in_maintenance or node.cordoned or not node.ready or node.name in voteless
+    }
+
+
+def _at_work(node: Json, settings: Settings) -> bool:
+    """In a maintenance that can be expected to end."""
+    return in_maintenance(node) and not failure_of(node) and name_of(node) not in settings.gone
+
+
+def _too_late(settings: Settings) -> bool:
+    return settings.not_after is not None and datetime.now(UTC) > settings.not_after
+
+
+class _Queue:
+    """Waits by the Nodes alone, so that the whole cluster is read only when there is a chance."""
+
+    def __init__(self, cluster: Cluster, name: str, settings: Settings) -> None:
+        self.stalled_on: set[tuple[str, bool, bool]] | None = None
+        self._nodes = Watch(cluster, NODE)
+        self._name = name
+        self._settings = settings
+        self._began = self._idle_since = time.monotonic()
+        self.gave_up = False
+
+    def ahead(self) -> list[str]:
+        ahead, patience = self._ahead(), self._settings.turn_timeout
+        self.gave_up = bool(ahead and patience and time.monotonic() - self._began > patience)
+        return [] if self.gave_up else ahead
+
+    def _ahead(self) -> list[str]:
+        raw, own = self._nodes.items(), self._nodes.get(self._name)
+        if own is None or record_of(own) or _too_late(self._settings):
+            return []
+        away = [node for node in raw if node is not own and in_maintenance(node)]
+        if working := [f"its turn, after {name_of(node)}" for node in away if _at_work(node, self._settings)]:
+            self._idle_since = time.monotonic()
+            blocked = turn_blockers([Node.of(node) for node in raw], members_of(raw), [self._name], self._settings)
+            if blocked or self.stalled_on == _absent(raw):
+                return working
+        elif away:
+            return []
+        earlier = filter(None, map(self._nodes.get, set(self._settings.after) - set(self._settings.gone)))
+        unbegun = [n for n in earlier if not in_maintenance(n) and self._settings.id not in finished_changes(n)]
+        patient = time.monotonic() - self._idle_since < _HEAD_START
+        return [f"its turn, after {name_of(node)}" for node in unbegun if patient]

@@ -1,0 +1,74 @@
+"""Carrying out a plan: VMs and pods leave side by side, until the node is empty."""
+
+from __future__ import annotations
+
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import POD, field_is
+from .._clients.kube.watch import Watch
+from .._core.data import Json, dig
+from .._core.run import Run
+from .evictions import Evictions
+from .guests import VMI, Vmi
+from .migrations import Migrations
+from .model import ENDED, Pod
+from .settings import Settings
+from .steps import STOPS, Action, Plan, Step
+from .stopping import stop
+
+STILL_THERE = "The node stays in maintenance. Clear what holds them and run it again, or leave with state: absent."
+
+
+def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:
+    """False if a workload has arrived that the plan does not know. Without `evict`, only the VMs leave."""
+    steps = [step for step in plan.steps if step.action is not Action.STAY]
+    steps = [step for step in steps if evict or isinstance(step.subject, Vmi)]
+    for step in steps:
+        if step.action in STOPS:
+            stop(cluster, step, name)
+        elif run.check_mode and step.action is not Action.AWAIT:
+            run.did(str(step.subject), "evicted" if step.action is Action.EVICT else "asked to migrate", step.reason)
+    if run.check_mode or plan.hung:
+        return True
+    pods = Watch(cluster, POD, fields=field_is("spec.nodeName", name))
+    vmis = Watch(cluster, VMI)
+    migrations = Migrations(cluster, name, _doing(steps, Action.MIGRATE), vmis, settings)
+    evictions = Evictions(cluster, _doing(steps, Action.EVICT), pods)
+    awaited = _doing(steps, Action.AWAIT, *STOPS)
+
+    def pending() -> list[str]:
+        left = migrations.advance() + evictions.advance()
+        left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
+        # A launcher outlives its guest's departure, and holds the guest's disks until it ends.
+        guests = {step.subject.uid for step in steps}
+        launchers = (pod for pod in map(Pod.of, () if left else pods.items()) if pod.vmi_uid in guests)
+        return left or [f"{pod} to stop" for pod in launchers if not pod.ended]
+
+    try:
+        run.wait(pending, poll=0.25, remedy=STILL_THERE)
+    finally:
+        plan.steps = [migrations.changed.get(step.subject.uid, step) for step in plan.steps]
+    known = {step.subject.uid for step in plan.steps}
+    return plan.in_place or not any(_is_newcomer(Pod.of(obj), known, evict) for obj in pods.items())
+
+
+def _doing(steps: list[Step], *actions: Action) -> list[Step]:
+    return [step for step in steps if step.action in actions]
+
+
+def _is_there(step: Step, pods: Watch, vmis: Watch) -> bool:
+    subject = step.subject
+    obj: Json | None = (pods if isinstance(subject, Pod) else vmis).get(subject.name, subject.namespace)
+    over = isinstance(subject, Pod) and dig(obj, "status", "phase") in ENDED
+    return dig(obj, "metadata", "uid") == subject.uid and not over
+
+
+def _is_newcomer(pod: Pod, known: set[str], evict: bool) -> bool:
+    """One that was placed here between our look and the cordon."""
+    if pod.ended or pod.uid in known or pod.vmi_uid in known:
+        return False
+    return bool(pod.vmi_uid) or (evict and not may_remain(pod))
+
+
+def may_remain(pod: Pod) -> bool:
+    """Whether an empty node can hold this pod. Evicting one that a cordon does not keep away would never end."""
+    return pod.ended or pod.mirror or pod.of_daemon_set or pod.hotplug or pod.ignores_cordon

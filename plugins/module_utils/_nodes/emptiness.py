@@ -1,0 +1,32 @@
+"""The last look before a reset."""
+
+from __future__ import annotations
+
+from .._clients.kube.cluster import Cluster
+from .._core.errors import Finding, Refused
+from .drain import may_remain
+from .guests import Vmi
+from .plan import plan_for
+from .record import record_of
+from .settings import Settings
+from .snapshot import observe
+from .steps import Action
+
+
+def require_empty(cluster: Cluster, name: str) -> None:
+    """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty."""
+    settings = Settings(driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True)
+    snapshot = observe(cluster, [name], settings)
+    node = snapshot.nodes[name]
+    record = record_of(node.raw)
+    plan = plan_for(snapshot, [name], settings)
+    blockers = [blocker for blocker in plan.blockers if blocker.code in ("quorum", "last_replica")]
+    remedy = "Run the maintenance again to drain it."
+    for step in plan.steps:
+        present = isinstance(step.subject, Vmi) or not may_remain(step.subject)
+        if present and step.action is not Action.STAY and step.subject.node in (name, ""):
+            blockers.append(Finding("not_empty", str(step.subject), f"It is on node {name}.", remedy))
+    if record and not record.in_place and not node.cordoned:
+        blockers.append(Finding("not_cordoned", f"Node {name}", "Someone has uncordoned it.", remedy))
+    if blockers:
+        raise Refused(f"reset node {name}", blockers)

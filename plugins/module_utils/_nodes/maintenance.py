@@ -1,0 +1,183 @@
+"""Entering and leaving a node's maintenance."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of
+from .._core.data import Json, dig, timestamp
+from .._core.errors import Finding, Refused
+from .._core.run import Run
+from .admission import admit, held_by_another_change, sweep_lease
+from .drain import drain
+from .harvester import hand_over
+from .migrations import cancel_migrations
+from .model import HOSTNAME, Node
+from .plan import plan_for
+from .record import (
+    HARVESTER_STATUS,
+    Record,
+    deleted,
+    existing_node,
+    finished_changes,
+    in_maintenance,
+    record_of,
+    released,
+    stored,
+    stored_finished,
+)
+from .recovery import await_recovery
+from .settings import Settings
+from .snapshot import observe
+from .starting import Start, start, stopped_for
+from .steps import Action, Plan
+
+# In a record's `done`: the change's work is over, and only the leaving is left.
+WORK = "work"
+_DRAIN_TAINT = "kubevirt.io/drain"
+
+
+def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
+    run.result |= {"workloads": [], "done": []}
+    if settings.id:
+        node = existing_node(cluster, name)
+        record = record_of(node)
+        if record is None and settings.id in finished_changes(node):
+            return {"status": "finished"}
+        if record and WORK in record.done and not held_by_another_change(Node.of(node), settings):
+            return {"status": "leaving", "done": record.done}
+    if isinstance(admitted := admit(cluster, name, settings, run), str):
+        if admitted == "deferred":
+            run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
+        return {"status": admitted}
+    plan, record = admitted
+    _empty(cluster, name, plan, record, settings, run)
+    if not record.in_place:
+        waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
+        start(cluster, waiting, f"node {name} is empty")
+    if record.phase != "drained":
+        what = "is ready for the work" if record.in_place else "is empty"
+        run.do(f"Node {name}", what, "its workloads are seen to", lambda: _mark_drained(cluster, name))
+    return {"status": "drained", "done": record.done}
+
+
+def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
+    run.result["workloads"] = []
+    node = cluster.get(NODE, name)
+    record = _record_to_undo(node, settings) if node else None
+    starts = stopped_for(cluster, name, ours_only=settings.ours_only)
+    if node is None and not starts:
+        existing_node(cluster, name)
+    if node and settings.ours_only and not record and in_maintenance(node):
+        return {"status": "untouched"}
+    why = "its work is done" if settings.finished else "it was asked to leave maintenance"
+    sweep_lease(cluster)
+    if node and record:
+        cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
+        node = _release(cluster, node, record, why, run)
+    _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
+    if record:
+        if settings.wait_recovery and not run.check_mode:
+            await_recovery(cluster, name, record.baseline, run)
+        change = (settings.id or record.id) if settings.finished else ""
+        run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change))
+    return {"status": "left" if record or starts else "untouched"}
+
+
+def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, run: Run) -> None:
+    """Plans again for whatever has arrived since, and for what Harvester's own drain leaves out."""
+    rows: dict[str, Json] = {}
+    through_harvester = record.driver == "harvester" and plan.driver == "harvester" and record.phase != "drained"
+    while True:
+        try:
+            empty = drain(cluster, name, plan, settings, run, evict=run.check_mode or not through_harvester)
+        finally:
+            rows |= {step.subject.uid: rows.get(step.subject.uid) or step.as_row() for step in plan.steps}
+            run.result["workloads"] = list(rows.values())
+        if empty and through_harvester:
+            hand_over(cluster, name, settings.force, run)
+            empty, through_harvester = run.check_mode, False
+        if empty:
+            return
+        plan = plan_for(observe(cluster, [name], settings), [name], settings)
+        run.caution(*plan.cautions)
+        if plan.blockers:
+            raise Refused(f"finish draining node {name}", plan.blockers)
+
+
+def _mark_drained(cluster: Cluster, name: str) -> None:
+    def drained(node: Json) -> Json:
+        if (record := record_of(node)) is None:
+            raise Refused(f"finish draining node {name}", [_left_meanwhile(name)])
+        status = {HARVESTER_STATUS: "completed"} if record.driver == "direct" and not record.in_place else {}
+        return {"metadata": {"annotations": {**stored(replace(record, phase="drained")), **status}}}
+
+    if cluster.update(NODE, name, None, drained) is None:
+        raise deleted(name)
+
+
+def _left_meanwhile(name: str) -> Finding:
+    return Finding("left_meanwhile", f"Node {name}", "Another run took it out of maintenance.", "Run this one again.")
+
+
+def _record_to_undo(node: Json, settings: Settings) -> Record | None:
+    """Ours, or unless `ours_only`, one made up for a maintenance that Harvester began."""
+    record = record_of(node)
+    if record and (blockers := held_by_another_change(Node.of(node), settings)):
+        raise Refused(f"take node {node['metadata']['name']} out of maintenance", blockers)
+    if record and settings.finished:
+        finished_changes(node)
+        record = replace(record, done=list(dict.fromkeys([*record.done, WORK])))
+    if settings.ours_only or not in_maintenance(node) or (record and not record.had_status):
+        return record
+    return replace(record or Record(since=timestamp(), driver="harvester"), had_status=False, was_cordoned=False)
+
+
+def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -> Json | None:
+    """One patch, as Harvester cordons the node again for as long as a request is on it."""
+    name = node["metadata"]["name"]
+    leaving = replace(record, phase="leaving", failure="")
+
+    def patch(now: Json) -> Json | None:
+        change = released(now, leaving)
+        taints = dig(now, "spec", "taints", default=[])
+        if record.driver == "harvester" and not record.had_status and any(t["key"] == _DRAIN_TAINT for t in taints):
+            change.setdefault("spec", {})["taints"] = [
+                taint for taint in taints if taint["key"] != _DRAIN_TAINT
+            ] or None
+        same = all(annotations_of(now).get(key) == value for key, value in change["metadata"]["annotations"].items())
+        return None if same and "spec" not in change else change
+
+    if (change := patch(node)) is None:
+        return node
+    what = "was uncordoned" if "unschedulable" in change.get("spec", {}) else "began to leave maintenance"
+    written = run.do(f"Node {name}", what, why, lambda: cluster.update(NODE, name, None, patch, node))
+    return node | {"spec": node["spec"] | change.get("spec", {})} if run.check_mode else written
+
+
+def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[Start], run: Run) -> None:
+    usable = bool(node and is_ready(node) and not dig(node, "spec", "unschedulable"))
+    home = labels_of(node).get(HOSTNAME) if node and usable else None
+    for item in starts:
+        if item.record.action == Action.RESTART_AFTER:
+            item.home = home
+            if not home:
+                message = f"Node {name} cannot take it now, so it starts wherever there is room."
+                run.caution(
+                    Finding("started_elsewhere", str(item), message, "Move it back when the node is in service.")
+                )
+    why = f"the maintenance of {name} is over"
+    run.result["workloads"] = [
+        {"kind": "VirtualMachine", "namespace": item.namespace, "name": item.name, "action": "start", "reason": why}
+        for item in starts
+        if item.record.action != Action.SHUTDOWN
+    ]
+    start(cluster, starts, why, until_running=usable)
+
+
+def _forget(cluster: Cluster, name: str, finished: str) -> None:
+    def patch(node: Json) -> Json:
+        return {"metadata": {"annotations": stored(None) | (stored_finished(node, finished) if finished else {})}}
+
+    cluster.update(NODE, name, None, patch)

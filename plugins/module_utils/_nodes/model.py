@@ -1,0 +1,167 @@
+"""Nodes and pods, reduced to what a plan needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._clients.kube.kinds import annotations_of, is_ready, labels_of, name_of, namespace_of
+from .._core.data import Json, dig
+from .._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
+from .record import in_maintenance
+from .requests import Amounts, amounts, requests_of
+from .selectors import Labels, tolerates
+
+HOSTNAME = "kubernetes.io/hostname"
+CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+ENDED = ("Succeeded", "Failed")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+# Namespace and name.
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    labels: Labels
+    taints: list[Json]
+    allocatable: Amounts
+    ready: bool
+    cordoned: bool
+    in_maintenance: bool
+    witness: bool
+    control_plane: bool
+    raw: Json
+
+    @classmethod
+    def of(cls, obj: Json) -> Node:
+        return cls(
+            name=name_of(obj),
+            labels=labels_of(obj),
+            taints=[t for t in dig(obj, "spec", "taints", default=()) if t["effect"] != "PreferNoSchedule"],
+            allocatable=amounts(dig(obj, "status", "allocatable")),
+            ready=is_ready(obj),
+            cordoned=dig(obj, "spec", "unschedulable", default=False),
+            in_maintenance=in_maintenance(obj),
+            witness=is_witness(obj),
+            control_plane=has_label(obj, *CONTROL_PLANE_LABELS),
+            raw=obj,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """The hard scheduling rules of a pod, a VMI or a VM's template."""
+
+    node_selector: Labels = field(default_factory=dict)
+    node_terms: Sequence[Json] | None = None
+    tolerations: Sequence[Json] = ()
+    near: Sequence[Json] = ()
+    apart: Sequence[Json] = ()
+    # Rules that it has and that we do not model.
+    unmodelled: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, spec: Json) -> Rules:
+        affinity = spec.get("affinity")
+        spread = spec.get("topologySpreadConstraints") or ()
+        others = {
+            "a topology spread constraint": any(item.get("whenUnsatisfiable") == "DoNotSchedule" for item in spread),
+            "a resource claim": spec.get("resourceClaims"),
+            "another scheduler": spec.get("schedulerName") not in (None, "", "default-scheduler"),
+        }
+        return cls(
+            node_selector=spec.get("nodeSelector") or {},
+            node_terms=dig(affinity, "nodeAffinity", _REQUIRED, "nodeSelectorTerms"),
+            tolerations=spec.get("tolerations") or (),
+            near=dig(affinity, "podAffinity", _REQUIRED, default=()),
+            apart=dig(affinity, "podAntiAffinity", _REQUIRED, default=()),
+            unmodelled=[name for name, present in others.items() if present],
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    labels: Labels
+    phase: str
+    ready: bool
+    deleting: bool
+    # The owner reference of its controller, or an empty one.
+    controller: Json
+    mirror: bool
+    empty_dir: bool
+    claims: list[str]
+    requests: Amounts
+    rules: Rules
+    owner: str
+
+    @classmethod
+    def of(cls, obj: Json, owner_key: str = "") -> Pod:
+        metadata, spec = obj["metadata"], obj["spec"]
+        volumes = spec.get("volumes") or ()
+        return cls(
+            namespace=namespace_of(obj),
+            name=metadata["name"],
+            uid=metadata["uid"],
+            node=spec.get("nodeName") or "",
+            labels=labels_of(obj),
+            phase=dig(obj, "status", "phase", default="Pending"),
+            ready=is_ready(obj),
+            deleting="deletionTimestamp" in metadata,
+            controller=controller_of(obj),
+            mirror="kubernetes.io/config.mirror" in annotations_of(obj),
+            empty_dir=any("emptyDir" in volume for volume in volumes),
+            claims=[v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v],
+            requests=requests_of(spec),
+            rules=Rules.of(spec),
+            owner=owner_of(obj, owner_key),
+        )
+
+    def __str__(self) -> str:
+        return f"Pod {self.namespace}/{self.name}"
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ENDED
+
+    @property
+    def vmi_uid(self) -> str:
+        """Its VMI, if it is a launcher."""
+        return (
+            self.labels.get("kubevirt.io/created-by", "") if self.labels.get("kubevirt.io") == "virt-launcher" else ""
+        )
+
+    @property
+    def hotplug(self) -> bool:
+        return self.labels.get("kubevirt.io") == "hotplug-disk"
+
+    @property
+    def instance_manager(self) -> bool:
+        """Longhorn's, which belongs to its node and is guarded by a budget that Longhorn lifts."""
+        return self.labels.get("longhorn.io/component") == "instance-manager"
+
+    @property
+    def of_daemon_set(self) -> bool:
+        return (self.controller.get("apiVersion"), self.controller.get("kind")) == ("apps/v1", "DaemonSet")
+
+    @property
+    def ignores_cordon(self) -> bool:
+        return tolerates(self.rules.tolerations, CORDON)
+
+
+def controller_of(obj: Json) -> Json:
+    return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), {})
+
+
+def owner_of(obj: Json, key: str) -> str:
+    """Who answers for a workload; empty if it does not say."""
+    return labels_of(obj).get(key) or annotations_of(obj).get(key) or ""
+
+
+def key_of(obj: Json) -> Key:
+    return namespace_of(obj), name_of(obj)

@@ -1,0 +1,87 @@
+"""The options that steer a node's maintenance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+
+from .._core.data import Json
+from .._core.errors import MaintenanceError
+from .._quorum.members import ETCD_OPTIONS
+
+OWNER_KEY = "edgeops.maintenance/owner"
+LONGEST_ID = 200
+LONGEST_REASON = 2000
+# The roles make up an id with this start when the user gives none.
+UNNAMED = "unnamed-"
+
+PLAN_OPTIONS: Json = {
+    "force": {"type": "bool", "default": False},
+    "driver": {"type": "str", "choices": ["auto", "direct", "harvester"], "default": "auto"},
+    "delete_emptydir_data": {"type": "bool", "default": False},
+    "delete_unmanaged": {"type": "bool", "default": False},
+    "allow_pending": {"type": "bool", "default": False},
+    "allow_control_plane_outage": {"type": "bool", "default": False},
+    "recover": {"type": "bool", "default": False},
+    "owner_key": {"type": "str", "default": OWNER_KEY, "no_log": False},
+    **ETCD_OPTIONS,
+}
+DRAIN_OPTIONS: Json = {
+    **PLAN_OPTIONS,
+    "reason": {"type": "str"},
+    "max_unavailable": {"type": "int", "default": 1},
+    "migration_timeout": {"type": "int"},
+    "migration_fallback": {"type": "str", "choices": ["fail", "restart", "shutdown"], "default": "fail"},
+}
+SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    force: bool = False
+    driver: str = "auto"
+    delete_emptydir_data: bool = False
+    delete_unmanaged: bool = False
+    allow_pending: bool = False
+    allow_control_plane_outage: bool = False
+    recover: bool = False
+    owner_key: str = OWNER_KEY
+    single_node: str = "refuse"
+    reason: str = ""
+    id: str = ""
+    # None sets no limit.
+    max_unavailable: int | None = None
+    migration_timeout: int | None = None
+    migration_fallback: str = "fail"
+    wait_turn: bool = False
+    after: list[str] = field(default_factory=list)
+    gone: list[str] = field(default_factory=list)
+    turn_timeout: int | None = None
+    not_after: datetime | None = None
+    ours_only: bool = False
+    wait_recovery: bool = False
+    finished: bool = False
+    # The options of ETCD_OPTIONS.
+    etcd: Json = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, options: Json) -> Settings:
+        given = {item.name: options[item.name] for item in fields(cls) if options.get(item.name) is not None}
+        for name in ("max_unavailable", "migration_timeout", "turn_timeout"):
+            if given.get(name, 1) < 1:
+                raise MaintenanceError(f"{name} is {given[name]}. Give 1 or more.")
+        for name, longest in (("id", LONGEST_ID), ("reason", LONGEST_REASON)):
+            if len(given.get(name, "")) > longest:
+                raise MaintenanceError(f"{name} has {len(given[name])} characters. Shorten it to {longest}.")
+        if "not_after" in given:
+            given["not_after"] = _instant(given["not_after"])
+        return cls(**given, etcd={name: options.get(name) for name in ETCD_OPTIONS})
+
+
+def _instant(text: str) -> datetime:
+    try:
+        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
+            return moment
+    except ValueError:
+        pass
+    raise MaintenanceError(f"not_after is {text!r}. Give a time with its zone, such as 2030-01-31T04:00:00Z.")

@@ -1,0 +1,34 @@
+"""A node's role and its state of maintenance, as users see them."""
+
+from __future__ import annotations
+
+from .._clients.kube.kinds import annotations_of
+from .._core.data import Json, dig
+from .._core.records import UnreadableRecord
+from .model import Node
+from .record import HARVESTER_STATUS, Record, finished_changes, record_of
+
+_HARVESTER_STATES = {"running": "draining", "completed": "drained"}
+
+
+def standing(obj: Json) -> Json:
+    node = Node.of(obj)
+    try:
+        record, finished = record_of(obj), finished_changes(obj)
+        state = ("failed" if record.failure else record.phase) if record else "in_service"
+    except UnreadableRecord as error:
+        record, finished, state = Record(failure=str(error)), [], "unreadable"
+    if node.in_maintenance and not record:
+        state = _HARVESTER_STATES.get(annotations_of(obj).get(HARVESTER_STATUS, ""), "requested")
+    return {
+        "name": node.name,
+        "role": "witness" if node.witness else "management" if node.control_plane else "worker",
+        "ready": node.ready,
+        "cordoned": node.cordoned,
+        "boot_id": dig(obj, "status", "nodeInfo", "bootID", default=""),
+        "in_maintenance": node.in_maintenance,
+        "state": state,
+        "ours": record is not None,
+        **{key: getattr(record or Record(), key) for key in ("id", "reason", "since", "failure")},
+        "finished": finished,
+    }

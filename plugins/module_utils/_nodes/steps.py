@@ -1,0 +1,74 @@
+"""What a plan is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from .._core.data import Json
+from .._core.errors import Finding
+from .guests import VM, VMI, Vmi
+from .model import Pod
+from .placement import Mover
+
+
+class Action(StrEnum):
+    EVICT = "evict"
+    MIGRATE = "migrate"
+    # The three ways to stop a VM: for good, until the node is empty, until the node is back.
+    SHUTDOWN = "shutdown"
+    RESTART_ELSEWHERE = "restart_elsewhere"
+    RESTART_AFTER = "restart_after"
+    # It is on its way out already.
+    AWAIT = "await"
+    STAY = "stay"
+    BLOCKED = "blocked"
+
+
+STOPS = (Action.SHUTDOWN, Action.RESTART_ELSEWHERE, Action.RESTART_AFTER)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    subject: Pod | Vmi
+    action: Action
+    reason: str
+    outage: bool = False
+    owner: str = ""
+    mover: Mover | None = None
+    destinations: tuple[str, ...] = ()
+
+    def as_row(self) -> Json:
+        subject = self.subject
+        return {
+            "kind": "Pod" if isinstance(subject, Pod) else (VM if subject.has_vm else VMI).name,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "node": subject.node,
+            "action": self.action.value,
+            "reason": self.reason,
+            "destinations": list(self.destinations),
+            "outage": self.outage,
+            "owner": self.owner or subject.owner or subject.namespace,
+        }
+
+
+@dataclass(slots=True)
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
+    cautions: list[Finding] = field(default_factory=list)
+    # A one-node cluster is maintained with its pods in place.
+    in_place: bool = False
+    # No node of the plan is Ready, so nothing can be waited for.
+    hung: bool = False
+    driver: str = "direct"
+
+    def block(self, code: str, subject: object, message: str, remedy: str) -> None:
+        self.blockers.append(Finding(code, str(subject), message, remedy))
+
+    def caution(self, code: str, subject: object, message: str, remedy: str) -> None:
+        self.cautions.append(Finding(code, str(subject), message, remedy))
+
+    def rows(self) -> list[Json]:
+        return [step.as_row() for step in self.steps]

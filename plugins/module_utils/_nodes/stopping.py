@@ -1,0 +1,40 @@
+"""Stopping a VM. The patch that halts it also records how to start it again."""
+
+from __future__ import annotations
+
+from .._clients.kube.cluster import Cluster
+from .._core.data import Json
+from .guests import LAST_RUN_STRATEGY, NODE_NAME, STOPPED, VM, VMI, Vmi, run_strategy
+from .steps import Action, Step
+from .stop_record import StopRecord, stored_stop
+
+_WHAT = {
+    Action.SHUTDOWN: "shut down, to stay off",
+    Action.RESTART_ELSEWHERE: "shut down, to restart on another node",
+    Action.RESTART_AFTER: "shut down, to restart when its node is back",
+}
+
+
+def stop(cluster: Cluster, step: Step, node: str) -> None:
+    vmi = step.subject
+    assert isinstance(vmi, Vmi)
+
+    def halt(vm: Json) -> Json | None:
+        if (strategy := run_strategy(vm)) == "Halted":
+            return None
+        annotations: Json = {NODE_NAME: node, STOPPED: stored_stop(StopRecord(node, step.action, strategy))}
+        if step.action is Action.SHUTDOWN:
+            annotations = {NODE_NAME: None, STOPPED: None, LAST_RUN_STRATEGY: strategy}
+        return {"metadata": {"annotations": annotations}, "spec": with_run_strategy(vm, "Halted")}
+
+    def write() -> object:
+        if vmi.has_vm:
+            return cluster.update(VM, vmi.name, vmi.namespace, halt)
+        return cluster.delete(VMI, vmi.name, vmi.namespace, uid=vmi.uid)
+
+    cluster.run.do(str(vmi), _WHAT[step.action], step.reason, write)
+
+
+def with_run_strategy(vm: Json, strategy: str) -> Json:
+    """In whichever field the VM uses, as KubeVirt rejects one that has both."""
+    return {"running": strategy != "Halted"} if vm["spec"].get("running") is not None else {"runStrategy": strategy}

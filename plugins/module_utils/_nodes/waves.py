@@ -1,0 +1,68 @@
+"""A preview of many nodes: each one's plan, and an order in which they can go."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .admission import held_by_another_change
+from .plan import plan_for
+from .record import failure_of, finished_changes
+from .settings import Settings
+from .snapshot import Snapshot
+from .steps import Action, Plan
+
+LARGEST_WAVE = 20
+# A node that does not fit the last few waves that have room begins a new one, which keeps large clusters quick.
+_WAVES_TRIED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    plans: dict[str, Plan]
+    waves: list[list[str]]
+    finished: list[str]
+
+
+def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview:
+    """Each node is judged on the cluster as it is now. Admission judges again when its turn has come."""
+    nodes = snapshot.nodes
+    finished = [n for n in names if settings.id in finished_changes(nodes[n].raw) and not nodes[n].in_maintenance]
+    # Begun and broken nodes go first, as the others may depend on their return.
+    pending = sorted(
+        (n for n in names if n not in finished), key=lambda n: (not nodes[n].in_maintenance, nodes[n].ready)
+    )
+    returning = {
+        node.name
+        for node in nodes.values()
+        if settings.wait_turn and node.in_maintenance and node.name not in names and not failure_of(node.raw)
+    }
+    plans: dict[str, Plan] = {}
+    waves: list[list[str]] = []
+    settled = 0
+    for name in pending:
+        plans[name] = plan_for(snapshot, [name], settings, returning)
+        plans[name].blockers += held_by_another_change(nodes[name], settings)
+        if plans[name].blockers:
+            continue
+        if nodes[name].in_maintenance or not nodes[name].ready:
+            waves.append([name])
+            settled = len(waves)
+            if nodes[name].in_maintenance or settings.recover:
+                returning.add(name)
+            continue
+        roomy = [
+            wave for wave in waves[settled:] if len(wave) < min(settings.max_unavailable or LARGEST_WAVE, LARGEST_WAVE)
+        ]
+        for wave in roomy[-_WAVES_TRIED:]:
+            together = plan_for(snapshot, [*wave, name], settings, returning)
+            if not together.blockers and _harm(together) <= set().union(*(_harm(plans[n]) for n in (*wave, name))):
+                wave.append(name)
+                break
+        else:
+            waves.append([name])
+    return Preview(plans, waves, finished)
+
+
+def _harm(plan: Plan) -> set[tuple[str, Action]]:
+    """Nodes go together only if that takes down nothing that would stay up if they went one by one."""
+    return {(step.subject.uid, step.action) for step in plan.steps if step.outage}

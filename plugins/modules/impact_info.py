@@ -1,0 +1,174 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: impact_info
+short_description: Say who a maintenance will hit, and whether it can succeed
+version_added: 0.1.0
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+description:
+  - Runs the planner of M(edgeops.maintenance.node_maintenance) for each node, and that of
+    M(edgeops.maintenance.window) for the network items. It only reads, and blockers do not fail it.
+  - Each node is judged on the cluster as it is now, not as the nodes before it will leave it.
+extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.etcd
+  - edgeops.maintenance.drain.plan
+  - edgeops.maintenance.network_impact
+  - edgeops.maintenance.attributes.info
+options:
+  nodes:
+    description: The nodes to be maintained.
+    type: list
+    elements: str
+  max_unavailable:
+    description: The most nodes in maintenance at once. Left out, a wave holds as many as is safe, up to 20.
+    type: int
+  single_node:
+    description: What is done on a one-node cluster, as in M(edgeops.maintenance.node_maintenance).
+    type: str
+    choices: [refuse, stop_vms, keep_running]
+    default: stop_vms
+  id:
+    description: The change's name. Nodes that have finished it are left out.
+    type: str
+  wait_turn:
+    description: Count on other nodes that are in maintenance to be back first, unless theirs has failed.
+    type: bool
+    default: false
+  timeout:
+    description: The seconds that the whole task may take.
+    type: int
+    default: 300
+"""
+
+EXAMPLES = r"""
+- name: Can the whole site be rebooted?
+  edgeops.maintenance.impact_info:
+    nodes: [node-a, node-b, witness]
+  delegate_to: localhost
+  register: impact
+  failed_when: not impact.safe
+"""
+
+RETURN = r"""
+safe:
+  description: Whether there is no blocker.
+  returned: success
+  type: bool
+blockers:
+  description: Each with C(code), C(object), C(message) and C(remedy).
+  returned: success
+  type: list
+  elements: dict
+cautions:
+  description: Lesser findings, shaped as the blockers are.
+  returned: always
+  type: list
+  elements: dict
+workloads:
+  description:
+    - A row for each VM and pod, with C(kind), C(namespace), C(name), C(node), C(action), C(reason),
+      C(destinations) (up to five), C(outage) and C(owner).
+  returned: success
+  type: list
+  elements: dict
+waves:
+  description: Lists of the nodes that can go together, in order. A blocked node is in none.
+  returned: success
+  type: list
+  elements: list
+finished:
+  description: The nodes that have finished the change O(id).
+  returned: success
+  type: list
+  elements: str
+begun:
+  description: The asked nodes that are in maintenance already.
+  returned: success
+  type: list
+  elements: str
+not_modelled:
+  description: The scheduler's rules that the check of room leaves out.
+  returned: success
+  type: list
+  elements: str
+services:
+  description: A row for each circuit, with C(id), C(name), C(owner), C(action), C(end_action) and C(path).
+  returned: success
+  type: list
+  elements: dict
+owners:
+  description: A row for each owner, with C(services), C(workloads), C(outage) and a C(notice) that is ready to send.
+  returned: success
+  type: list
+  elements: dict
+topology:
+  description: The switches and links, for the report's drawing.
+  returned: success
+  type: dict
+window:
+  description: The window that O(window) names.
+  returned: when O(window) is given
+  type: dict
+"""
+
+from ..module_utils._ansible import run_module
+from ..module_utils._clients.kube.cluster import Cluster
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
+from ..module_utils._core.data import Json
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._nodes.capacity import NOT_MODELLED
+from ..module_utils._nodes.settings import PLAN_OPTIONS, SINGLE_NODE, Settings
+from ..module_utils._nodes.snapshot import Snapshot, observe
+from ..module_utils._nodes.waves import preview
+from ..module_utils._windows.impact import NETWORK_OPTIONS, network_impact
+
+SUBJECTS = ("nodes", "switches", "links", "interfaces", "window")
+
+
+def perform(options: Json, run: Run) -> Json:
+    settings, names = Settings.of(options), list(dict.fromkeys(options["nodes"] or ()))
+    snapshot = observe(Cluster(options, run), names, settings) if names else Snapshot({})
+    seen = preview(snapshot, names, settings)
+    workloads = [row for plan in seen.plans.values() for row in plan.rows()]
+    run.caution(*(caution for plan in seen.plans.values() for caution in plan.cautions))
+    network = network_impact(options, run, workloads)
+    blockers = dict.fromkeys([*(b for plan in seen.plans.values() for b in plan.blockers), *network["blockers"]])
+    return network | {
+        "safe": not blockers,
+        "blockers": [blocker.as_dict() for blocker in blockers],
+        "workloads": workloads,
+        "waves": seen.waves,
+        "finished": seen.finished,
+        "begun": [name for name in names if snapshot.nodes[name].in_maintenance],
+        "not_modelled": list(NOT_MODELLED),
+    }
+
+
+OPERATION = Operation(
+    {
+        **CLUSTER_OPTIONS,
+        **PLAN_OPTIONS,
+        **NETWORK_OPTIONS,
+        "nodes": {"type": "list", "elements": "str"},
+        "max_unavailable": {"type": "int"},
+        "single_node": {**SINGLE_NODE, "default": "stop_vms"},
+        "id": {"type": "str"},
+        "wait_turn": {"type": "bool", "default": False},
+        "timeout": {"type": "int", "default": 300},
+    },
+    perform,
+    rules={"required_one_of": [SUBJECTS]},
+    acts=False,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

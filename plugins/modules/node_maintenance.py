@@ -1,0 +1,173 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_maintenance
+short_description: Take a Kubernetes node into maintenance, or out of it
+version_added: 0.1.0
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+description:
+  - Entering checks the etcd quorum, the room on other nodes, budgets and storage, and refuses with all blockers
+    before it writes anything. It then cordons the node, evicts its pods, and treats each VM by its strategy.
+  - Leaving takes back our own cordon, cancels our migrations, and starts the VMs that waited for the node.
+  - A run that is cut off is finished by the next one, or undone by O(state=absent).
+extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.etcd
+  - edgeops.maintenance.drain
+  - edgeops.maintenance.drain.plan
+  - edgeops.maintenance.attributes
+options:
+  name:
+    description: The node.
+    type: str
+    required: true
+  state:
+    description: V(present) is in maintenance.
+    type: str
+    choices: [present, absent]
+    default: present
+  timeout:
+    description: The seconds that the whole task may take.
+    type: int
+    default: 900
+  single_node:
+    description:
+      - What to do on a one-node cluster, where nothing can be drained.
+      - V(stop_vms) stops the VMs cleanly, and leaving starts them again. V(keep_running) only records the maintenance.
+    type: str
+    choices: [refuse, stop_vms, keep_running]
+    default: refuse
+  id:
+    description: The change's name. A node that has finished this change is not taken again.
+    type: str
+  wait_turn:
+    description:
+      - Wait while other nodes are in maintenance, instead of refusing.
+      - A node whose maintenance has failed is not waited for.
+    type: bool
+    default: false
+  turn_timeout:
+    description: Stop waiting for the turn after so many seconds, with RV(status=waiting) and no failure.
+    type: int
+  after:
+    description: Nodes that should go first. An idle cluster waits 20 seconds for them to begin.
+    type: list
+    elements: str
+  gone:
+    description: Nodes whose runs are known to have ended, and which are not waited for.
+    type: list
+    elements: str
+  not_after:
+    description: The latest time, with its zone, at which the node may be begun. Later, RV(status=deferred).
+    type: str
+  ours_only:
+    description: On leaving, do not end a maintenance that Harvester or its UI began.
+    type: bool
+    default: false
+  wait_recovery:
+    description: On leaving, keep the node's place until it is Ready and budgets and volumes are as well as before.
+    type: bool
+    default: false
+  finished:
+    description: On leaving, record that the node has finished the change O(id).
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Empty a node
+  edgeops.maintenance.node_maintenance:
+    name: node-a
+    reason: new network card
+    migration_timeout: 300
+    migration_fallback: restart
+  delegate_to: localhost
+
+- name: Give it back
+  edgeops.maintenance.node_maintenance:
+    name: node-a
+    state: absent
+    wait_recovery: true
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+workloads:
+  description:
+    - A row for each VM and pod, with C(kind), C(namespace), C(name), C(action) and C(reason).
+    - On entering also C(node), C(destinations), C(outage) and C(owner).
+  returned: once the cluster was read
+  type: list
+  elements: dict
+status:
+  description: V(drained), V(finished), V(waiting), V(deferred) or V(leaving); on leaving V(left) or V(untouched).
+  returned: success
+  type: str
+done:
+  description: The steps recorded with M(edgeops.maintenance.node_progress).
+  returned: on entering
+  type: list
+  elements: str
+actions:
+  description: What was done, with C(time), C(object), C(what), C(why) and C(outcome).
+  returned: always
+  type: list
+  elements: dict
+blockers:
+  description: Why it refused, with C(code), C(object), C(message) and C(remedy).
+  returned: on a refusal
+  type: list
+  elements: dict
+cautions:
+  description: Lesser findings, shaped as the blockers are.
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from ..module_utils._ansible import run_module
+from ..module_utils._clients.kube.cluster import Cluster
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
+from ..module_utils._core.data import Json
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._nodes.maintenance import enter, leave
+from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, Settings
+
+
+def perform(options: Json, run: Run) -> Json:
+    settings = Settings.of(options)
+    change = enter if options["state"] == "present" else leave
+    return change(Cluster(options, run), options["name"], settings, run)
+
+
+OPERATION = Operation(
+    {
+        **CLUSTER_OPTIONS,
+        **DRAIN_OPTIONS,
+        "name": {"type": "str", "required": True},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        "timeout": {"type": "int", "default": 900},
+        "single_node": {**SINGLE_NODE, "default": "refuse"},
+        "id": {"type": "str"},
+        "wait_turn": {"type": "bool", "default": False},
+        "turn_timeout": {"type": "int"},
+        "after": {"type": "list", "elements": "str"},
+        "gone": {"type": "list", "elements": "str"},
+        "not_after": {"type": "str"},
+        "ours_only": {"type": "bool", "default": False},
+        "wait_recovery": {"type": "bool", "default": False},
+        "finished": {"type": "bool", "default": False},
+    },
+    perform,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_progress
+short_description: Record on a node in maintenance how its work is going
+version_added: 0.1.0
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+description:
+  - A step recorded as done is skipped by a run that resumes. A failure makes the nodes that wait for their turn
+    fail at once.
+  - Does nothing to a node that is not in a maintenance of ours, or is in that of another change.
+extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.attributes
+options:
+  name:
+    description: The node.
+    type: str
+    required: true
+  id:
+    description: The change's name.
+    type: str
+  done:
+    description: The name of a step that is done.
+    type: str
+  failure:
+    description: Why the work has stopped. Left out, an earlier failure is cleared.
+    type: str
+  timeout:
+    description: The seconds that the whole task may take.
+    type: int
+    default: 120
+"""
+
+EXAMPLES = r"""
+- name: Note that the firmware is flashed
+  edgeops.maintenance.node_progress:
+    name: node-a
+    done: firmware
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, with C(time), C(object), C(what), C(why) and C(outcome).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from dataclasses import replace
+
+from ..module_utils._ansible import run_module
+from ..module_utils._clients.kube.cluster import Cluster
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
+from ..module_utils._core.data import Json
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._nodes.admission import held_by_another_change
+from ..module_utils._nodes.model import Node
+from ..module_utils._nodes.record import Record, amend, existing_node, record_of
+from ..module_utils._nodes.settings import Settings
+
+LONGEST_FAILURE = 500
+
+
+def perform(options: Json, run: Run) -> Json:
+    cluster, name, step = Cluster(options, run), options["name"], options["done"]
+    failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
+
+    def noted(record: Record) -> Record:
+        return replace(record, failure=failure, done=record.done + ([step] if step and step not in record.done else []))
+
+    node = existing_node(cluster, name)
+    record = record_of(node)
+    if record and noted(record) != record and not held_by_another_change(Node.of(node), Settings.of(options)):
+        what = "marked as failed" if failure else f"finished the step '{step}'" if step else "cleared of its failure"
+        run.do(f"Node {name}", what, failure or "a later run goes on from here", lambda: amend(cluster, name, noted))
+    return {}
+
+
+OPERATION = Operation(
+    {
+        **CLUSTER_OPTIONS,
+        "name": {"type": "str", "required": True},
+        "id": {"type": "str"},
+        "done": {"type": "str"},
+        "failure": {"type": "str"},
+        "timeout": {"type": "int", "default": 120},
+    },
+    perform,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()
