@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 from dataclasses import astuple
 
 import pytest
@@ -82,7 +83,7 @@ def test_every_plan_ends(history, goal, retry):
 
 def test_versions_are_ordered_as_semver_says():
     rising = ["4.9.0", "4.16.0-1", "4.16.0-ec.2", "4.16.0-ec.10", "4.16.0-rc", "4.16.0-rc.1", "4.16.0", "4.16.10"]
-    assert sorted(reversed(rising), key=versions.order) == rising
+    assert all(versions.order(low) < versions.order(high) for low, high in itertools.pairwise(rising))
     assert versions.order("4.16.0+build") == versions.order("4.16.0")
     assert [versions.order(text) for text in ("4.16", "v4.16.0", "4.016.0", "4.16.0\n")] == [None] * 4
 

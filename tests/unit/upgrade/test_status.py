@@ -27,7 +27,8 @@ def sample(name):
     if "kind" in document:
         return document.get("items", [document])[0]
     status = document.get("status", document)
-    metadata = {"generation": status.get("observedGeneration")}
+    # Two fragments are cut above this field.
+    metadata = {"generation": status.setdefault("observedGeneration", 5)}
     return {"metadata": metadata, "spec": {"stage": SAMPLES[name][0]}, "status": status}
 
 

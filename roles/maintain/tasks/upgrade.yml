@@ -1,0 +1,6 @@
+---
+# The upgrade role takes the cluster, the seed and the test plan from our variables.
+- name: Upgrade from the seed image
+  ansible.builtin.include_role:
+    name: edgeops.maintenance.upgrade
+    tasks_from: cluster

@@ -1,0 +1,5 @@
+---
+- name: Make an interrupted upgrade safe
+  ansible.builtin.include_role:
+    name: edgeops.maintenance.upgrade
+    tasks_from: restore

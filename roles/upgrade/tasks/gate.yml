@@ -1,0 +1,30 @@
+---
+- name: Hold the failures against the budget
+  edgeops.maintenance.ibu_rollout_info:
+    hosts: "{{ ansible_play_hosts_all }}"
+    canaries: "{{ __upgrade_plan.canaries }}"
+    max_failures: "{{ __upgrade_plan.max_failures }}"
+    failures: "{{ __upgrade_failures }}"
+  delegate_to: localhost
+  become: false
+  register: __upgrade_budget
+
+- name: Skip the cluster, as the rollout has stopped
+  when: __upgrade_budget.stop | length > 0
+  block:
+    - name: Record the skip
+      edgeops.maintenance.report_entry:
+        outcome: skipped
+        message: "{{ __upgrade_budget.stop }}"
+
+    - name: End the skipped cluster's turn
+      ansible.builtin.meta: end_host
+
+- name: Keep to the window
+  ansible.builtin.include_tasks: window.yml
+  when: __upgrade_reboots and upgrade_window is truthy
+
+# Ansible ends the whole run when every host of a batch is unreachable, which only a test plan can make them.
+- name: Write the report so far
+  ansible.builtin.import_tasks: report.yml
+  when: upgrade_test_tasks is truthy and inventory_hostname == ansible_play_batch[0]

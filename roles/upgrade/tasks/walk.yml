@@ -1,0 +1,41 @@
+---
+- name: Walk through the stages
+  edgeops.maintenance.ibu:
+    kubeconfig: "{{ upgrade_kubeconfig }}"
+    context: "{{ upgrade_context }}"
+    state: "{{ 'upgraded' if __upgrade_reboots else upgrade_state }}"
+    seed_image: "{{ upgrade_seed_image }}"
+    seed_version: "{{ upgrade_seed_version }}"
+    seed_cpus: "{{ upgrade_seed_cpus }}"
+    seed_reserved_cpus: "{{ upgrade_seed_reserved_cpus }}"
+    pull_secret: "{{ upgrade_pull_secret }}"
+    pull_secret_json: "{{ lookup('file', upgrade_pull_secret_file) if upgrade_pull_secret_file else '' }}"
+    oadp_content: "{{ upgrade_oadp_content or '' }}"
+    oadp_yaml: "{{ query('file', *__upgrade_oadp_files, rstrip=false) }}"
+    extra_manifests: "{{ upgrade_extra_manifests or '' }}"
+    extra_manifests_yaml: "{{ query('file', *__upgrade_extra_files, rstrip=false) }}"
+    manifest_count: "{{ upgrade_manifest_count }}"
+    init_monitor_timeout: "{{ upgrade_init_monitor_timeout }}"
+    auto_rollback: "{{ upgrade_auto_rollback }}"
+    check_seed: "{{ upgrade_check_seed }}"
+    registry_ca_cert: "{{ upgrade_registry_ca_cert }}"
+    registry_validate_certs: "{{ upgrade_registry_validate_certs }}"
+    ignore_blockers: "{{ upgrade_ignore_blockers }}"
+    agent_namespace: "{{ upgrade_agent_namespace }}"
+    window: "{{ upgrade_window if __upgrade_reboots else '' }}"
+    hub_kubeconfig: "{{ upgrade_hub_kubeconfig }}"
+    hub_context: "{{ upgrade_hub_context }}"
+    managed_cluster: "{{ upgrade_managed_cluster }}"
+    retry: "{{ upgrade_retry }}"
+    clean_up: "{{ upgrade_clean_up }}"
+    manual_cleanup_done: "{{ upgrade_manual_cleanup_done }}"
+    abort_on_timeout: "{{ upgrade_abort_on_timeout }}"
+    timeout: "{{ upgrade_timeout }}"
+    connect_timeout: "{{ upgrade_connect_timeout }}"
+  vars:
+    # One path may be given without a list around it.
+    __upgrade_oadp_files: "{{ [upgrade_oadp_files] | flatten | select | list }}"
+    __upgrade_extra_files: "{{ [upgrade_extra_manifest_files] | flatten | select | list }}"
+  delegate_to: "{{ upgrade_bastion or 'localhost' }}"
+  become: false
+  register: __upgrade_walk

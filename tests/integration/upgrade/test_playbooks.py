@@ -1,0 +1,148 @@
+"""The upgrade playbook, and the upgrade's part in maintain and restore."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from lab import openshift
+from lab.hub import NO_IMPORT
+from lab.light_fleet import LightFleet
+from lab.playbooks import Ansible
+from lab.single_node import NEW, OLD
+from lab.upgrade_driver import CAUSE, IMAGE
+from support import succeed
+
+UPGRADE, MAINTAIN, RESTORE = (f"edgeops.maintenance.{name}" for name in ("upgrade", "maintain", "restore"))
+
+
+@pytest.fixture
+def ansible(sno, hub, tmp_path):
+    host = {
+        "maintain_kubeconfig": sno.kubeconfig,
+        "maintain_seed_image": IMAGE,
+        "maintain_seed_version": NEW,
+        "upgrade_check_seed": "no",
+        "upgrade_hub_kubeconfig": hub.kubeconfig,
+    }
+    return Ansible(tmp_path, {"sno": host})
+
+
+def file(folder, name, content):
+    (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return folder / name
+
+
+def report(folder):
+    return {row["name"]: row for row in json.loads((folder / "reports/report.json").read_text())["hosts"]}
+
+
+def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
+    sno.add(*openshift.oadp())
+    manifest = json.dumps(openshift.thing("ConfigMap", "site", openshift.AGENT, data={"a": "{{ 7 * 7 }}"}))
+    files = {
+        "upgrade_oadp_files": [file(tmp_path, "oadp.yaml", openshift.backup_and_restore())],
+        "upgrade_extra_manifest_files": file(tmp_path, "extra.json", manifest),
+        "upgrade_pull_secret_file": file(tmp_path, "pull.json", {"auths": {"r.example": {"auth": "aHVudGVyMg=="}}}),
+    }
+    assert ansible.run(UPGRADE, "--check", **files).succeeded().changed
+    assert sno.plane.writes() == []
+
+    output = ansible.run(UPGRADE, "-vvvv", upgrade_state="prepared", **files).succeeded().output
+    assert "aHVudGVyMg" not in output + json.dumps(report(tmp_path))
+    assert (sno.agent.started, hub.writes()) == (["Prep"], [])
+    stored = sno.api.get(f"/api/v1/namespaces/{openshift.AGENT}/configmaps/edgeops-upgrade-manifests")
+    assert list(stored["data"].values()) == [manifest]
+
+    ansible.run(UPGRADE, upgrade_state="upgraded").succeeded()
+    assert (sno.agent.started, len(hub.writes()), hub.annotations("sno")) == (["Prep", "Upgrade"], 2, {})
+
+    ansible.run(UPGRADE).succeeded()
+    assert sno.agent.started == ["Prep", "Upgrade", "Finalizing"]
+    assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {
+        "imagebasedupgrades",
+        "configmaps",
+        "secrets",
+    }
+
+
+@pytest.mark.parametrize(("choice", "release"), [("rollback", OLD), ("keep", NEW)])
+def test_a_failed_test_plan_rolls_back_or_leaves_the_upgrade_open(sno, ansible, tmp_path, choice, release):
+    tests = file(tmp_path, "tests.yml", [{"name": "Call the app", "ansible.builtin.fail": {}}])
+    assert ansible.run(UPGRADE, upgrade_test_tasks=tests, upgrade_on_failed_test=choice).code == 2
+    assert (sno.release(), "Finalizing" in sno.agent.started) == (release, False)
+    row = report(tmp_path)["sno"]
+    assert (row["outcome"], "Call the app" in row["message"]) == ("failed", True)
+
+
+def test_a_missing_test_plan_is_refused_before_the_upgrade(sno, ansible, tmp_path):
+    assert "is not a file" in ansible.run(UPGRADE, upgrade_test_tasks=tmp_path / "absent.yml").output
+    assert sno.plane.writes() == []
+
+
+def test_a_closed_window_defers_the_cluster(sno, ansible, tmp_path):
+    window = {"name": "later", "store": tmp_path / "windows"}
+    succeed("window", **window, state="scheduled", start="2099-01-01T00:00:00Z", duration=3600)
+    ansible.run(UPGRADE, upgrade_window=window).succeeded()
+    assert (report(tmp_path)["sno"]["outcome"], sno.plane.writes()) == ("deferred", [])
+
+
+def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible, tmp_path):
+    tests = file(tmp_path, "tests.yml", [{"ansible.builtin.debug": {"msg": "the test plan ran"}}])
+    outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_test_tasks=tests).succeeded()
+    assert outcome.output.count("the test plan ran") == 1
+    assert (sno.agent.started, len(hub.writes())) == (["Prep", "Upgrade", "Finalizing"], 2)
+    assert not [e for e in sno.plane.writes() if "unschedulable" in json.dumps(e) or "eviction" in e["requestURI"]]
+
+
+def test_maintain_refuses_a_window_stored_in_the_cluster(sno, ansible):
+    outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_window={"name": "night", "duration": 3600})
+    assert (outcome.code, "the pivot would erase it" in outcome.output) == (2, True)
+    assert sno.plane.writes() == []
+
+
+def test_restore_disarms_what_a_killed_playbook_left(sno, hub, drive, ansible):
+    sno.agent.script.hold.add("pre-pivot")
+    with ansible.start(UPGRADE) as process:
+        drive.until_in("pre-pivot")
+        os.killpg(process.pid, signal.SIGKILL)
+    assert NO_IMPORT in hub.annotations("sno")
+    ansible.run(RESTORE).succeeded()
+    assert (sno.agent.started[-1], sno.reboots, hub.annotations("sno")) == ("Aborting", 0, {})
+
+
+def test_16_a_canary_that_rolls_back_stops_the_fleet(tmp_path):
+    with LightFleet(tmp_path, 3) as fleet:
+        fleet.clusters["sno003"].fails = CAUSE
+        rollout = {"upgrade_canaries": ["sno003"], "upgrade_max_failures": "100%"}
+        assert Ansible(tmp_path, fleet.hosts()).run(UPGRADE, **fleet.variables(), **rollout).code == 2
+    assert [bool(cluster.times) for cluster in fleet.clusters.values()] == [False, False, True]
+    rows = report(tmp_path)
+    assert {name: row["outcome"] for name, row in rows.items()} == {
+        "sno001": "skipped",
+        "sno002": "skipped",
+        "sno003": "failed",
+    }
+    assert CAUSE in rows["sno003"]["message"]
+
+
+def test_20_a_failure_frees_its_place_until_the_budget_is_spent_and_every_cluster_is_reported(tmp_path):
+    with LightFleet(tmp_path, 8) as fleet:
+        canary, slow, first_bad, good, second_bad, *unstarted = fleet.clusters.values()
+        slow.held, first_bad.fails, second_bad.fails = True, CAUSE, CAUSE
+        rollout = {"upgrade_batches": "5", "upgrade_max_failures": "1", "upgrade_timeout": 240}
+        with Ansible(tmp_path, fleet.hosts()).start(UPGRADE, "--forks=2", **fleet.variables(), **rollout) as process:
+            try:
+                # One fork stays with the slow cluster, so the other has to get through the rest of the batch.
+                assert any("[sno006" in line for line in process.stdout)
+            finally:
+                slow.held = False
+            process.communicate()
+    assert process.returncode == 2
+    assert canary.times["Idle ended"] < slow.times["Prep"]
+    assert good.times["Idle ended"] < slow.times["Upgrade ended"]
+    assert not any(cluster.times for cluster in unstarted)
+    assert not any(cluster.managed["metadata"]["annotations"] for cluster in fleet.clusters.values())
+    outcomes = [row["outcome"] for _name, row in sorted(report(tmp_path).items())]
+    assert outcomes == ["done", "done", "failed", "done", "failed", "skipped", "skipped", "skipped"]
