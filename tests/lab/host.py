@@ -13,6 +13,7 @@ from .api import Json
 
 _SYSTEMCTL = """#!/bin/sh
 cd {folder} || exit 1
+[ "$1" = --no-block ] && shift
 unit="${{2%.service}}"
 case "$1" in
   show)

@@ -1,0 +1,216 @@
+"""Redfish through sushy's connector, with plain dicts and with every retry of sushy's own turned off."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._core.data import Json, dig
+from ..._core.errors import MaintenanceError, MissingLibrary
+from ..._core.run import Run
+from .address import Address
+from .base import Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
+
+try:
+    from sushy import exceptions as sushy_errors
+    from sushy.connector import Connector
+
+    INSTALLED = True
+except ImportError:
+    INSTALLED = False
+
+BOOT_TARGETS = {"disk": "Hdd", "cdrom": "Cd", "pxe": "Pxe", "usb": "Usb", "http": "UefiHttp", "bios": "BiosSetup"}
+_POWER = {"On": "on", "Off": "off", "PoweringOn": "powering_on", "PoweringOff": "powering_off", "Paused": "paused"}
+_SIGNS = (
+    "LastResetTime",
+    "BootProgress.LastState",
+    "BootProgress.LastStateTime",
+    "Oem.Hpe.PostState",
+    "Oem.Hpe.PostDiscoveryCompleteTimeStamp",
+)
+_IDENTITY = {"manufacturer": "Manufacturer", "model": "Model", "serial_number": "SerialNumber", "uuid": "UUID"}
+_NEVER_CONNECTED = ("NewConnectionError", "NameResolutionError", "ConnectTimeoutError", "Unable to connect to proxy")
+# iDRAC's and iLO's words for "not during this stage of the boot".
+_NOT_NOW = ("SYS518", "UnableToModifyDuringSystemPOST", "InvalidOperationForSystemState")
+
+
+class Redfish(Bmc):
+    protocol = "redfish"
+
+    def __init__(self, address: Address, options: Json, run: Run, disable_power_off: bool) -> None:
+        super().__init__(address, run, disable_power_off)
+        if not INSTALLED:
+            raise MissingLibrary("sushy")
+        verify = options["validate_certs"] and (options["ca_cert"] or True)
+        if isinstance(verify, str) and not os.path.exists(verify):
+            raise MaintenanceError(f"The BMC's ca_cert, {verify}, does not exist where this task runs. Check the path.")
+        # To sushy, 1 means one attempt, and 0 means three.
+        self._connector = Connector(
+            address.origin, verify=verify, response_callback=self._judge, server_side_retries=1, connect_timeout=10
+        )
+        # Basic authentication opens no session, so not even a killed run can leave one behind.
+        self._connector.set_http_basic_auth(options["username"].encode(), options["password"].encode())
+        run.cleanup.callback(self._connector.close)
+        self.path = address.system
+        self.system: Json = {}
+        self._etag: str | None = None
+        self._task = ""
+
+    def offered(self) -> list[str] | None:
+        action = self._reset_action()
+        if not link(action, "target"):
+            return []
+        listed = action.get("ResetType@Redfish.AllowableValues")
+        if listed is None and (info := link(action, "@Redfish.ActionInfo")):
+            parameters = objects(self.get(info).get("Parameters"))
+            listed = next((item.get("AllowableValues") for item in parameters if item.get("Name") == "ResetType"), None)
+        return [str(value) for value in listed] if isinstance(listed, list) else None
+
+    def identity(self) -> dict[str, str]:
+        known = {name: str(self.system[key]).strip() for name, key in _IDENTITY.items() if self.system.get(key)}
+        return {"path": self.path, **known}
+
+    def boot_devices(self) -> list[str]:
+        listed = dig(self.system, "Boot", "BootSourceOverrideTarget@Redfish.AllowableValues")
+        return [name for name, target in BOOT_TARGETS.items() if not isinstance(listed, list) or target in listed]
+
+    def boot_once(self, device: str) -> None:
+        boot = {"BootSourceOverrideTarget": BOOT_TARGETS[device], "BootSourceOverrideEnabled": "Once"}
+
+        def write() -> None:
+            self._read()
+            self.write("PATCH", self.path, {"Boot": boot}, self._etag)
+
+        self.patiently(write)
+
+    def late_failure(self) -> str:
+        if not self._task:
+            return ""
+        try:
+            task = self._document(self._task)[0]
+        except Declined as error:
+            # A monitor ends with the answer that the request would have had, or is simply removed.
+            return str(error) if error.code in (400, 409) else ""
+        except MaintenanceError:
+            return ""
+        if task.get("TaskState") not in ("Exception", "Killed", "Cancelled"):
+            return ""
+        said = " ".join(str(item.get("Message", "")) for item in objects(task.get("Messages")))
+        return f"Its task ended as {task['TaskState']}. {said[:300]}".strip()
+
+    def get(self, path: str) -> Json:
+        return self.patiently(lambda: self._document(path))[0]
+
+    def write(self, method: str, path: str, body: Json, etag: str | None = None) -> Any:
+        self._before_write()
+        # Following a redirect would repeat the request, or turn it into a GET that looks like success.
+        return self._request(method, path, data=body, headers={"If-Match": etag}, allow_redirects=False)
+
+    def _read(self) -> Reading:
+        self.path = self.path or self._only_system()
+        try:
+            self.system, self._etag = self._document(self.path)
+        except Declined as error:
+            if error.code != 404 or self.system:
+                raise
+            raise self._name_one(f"has no system at {self.path}", self._systems()) from None
+        if "PowerState" not in self.system:
+            raise self._name_one(f"shows no power state at {self.path}", self._systems())
+        signs = {name: value for name in _SIGNS if isinstance(value := dig(self.system, *name.split(".")), str)}
+        return Reading(_POWER.get(str(self.system["PowerState"]), "unknown"), signs)
+
+    def _send(self, reset_type: str) -> None:
+        response = self.write("POST", link(self._reset_action(), "target"), {"ResetType": reset_type})
+        self._task = link(response.headers, "Location") if response.status_code == 202 else ""
+
+    def _reset_action(self) -> Json:
+        action = dig(self.system, "Actions", "#ComputerSystem.Reset")
+        return action if isinstance(action, dict) else {}
+
+    def _systems(self) -> list[str]:
+        if not (collection := link(self._document("/redfish/v1/")[0], "Systems", "@odata.id")):
+            return []
+        return members(self._document(collection)[0])
+
+    def _only_system(self) -> str:
+        if len(systems := self._systems()) != 1:
+            raise self._name_one(f"lists {len(systems) or 'no'} systems", systems)
+        return systems[0]
+
+    def _name_one(self, trouble: str, systems: list[str]) -> MaintenanceError:
+        choices = "".join(f"\n- {self.address.origin}{path}" for path in systems[:64])
+        remedy = f"Name one in the address:{choices}" if systems else "Put the system's own path in the address."
+        return MaintenanceError(f"BMC {self.address.origin} {trouble}. {remedy}", systems=systems[:64])
+
+    def _document(self, path: str) -> tuple[Json, str | None]:
+        response = self._request("GET", path)
+        try:
+            document = response.json()
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict):
+            raise MaintenanceError(f"{self.label} does not answer like Redfish at {path}. Check the address.")
+        return document, response.headers.get("ETag")
+
+    def _request(self, method: str, path: str, **details: Any) -> Any:
+        call = getattr(self._connector, method.lower())
+        try:
+            return self._bounded(lambda: call(path, timeout=30, **details), f"asked to {method} {path}")
+        except sushy_errors.ConnectionError as error:
+            raise self._broken(str(error.__context__ or error)) from None
+        except (OSError, ValueError) as error:
+            raise self._broken(str(error)) from None
+
+    def _broken(self, cause: str) -> MaintenanceError:
+        short = cause.rpartition(">: ")[2].rpartition("Caused by ")[2].strip("()'\"")
+        if "CERTIFICATE" in cause:
+            return Declined(
+                f"The certificate of {self.label} is not trusted: {short}. "
+                "Give its CA as ca_cert, or set validate_certs to false."
+            )
+        if any(sign in cause for sign in _NEVER_CONNECTED):
+            return Unreachable(f"Cannot reach {self.label}: {short}. Check its address and the network.")
+        return Unanswered(f"No reply came from {self.label}: {short}. Check its address and the network.")
+
+    def _judge(self, response: Any) -> None:
+        """Raising here keeps an error from sushy, which would repeat some requests."""
+        if (code := response.status_code) < 300:
+            return
+        request = response.request
+        text = f"{self.label} answered {code} to {request.method} {request.path_url}: {_complaint(response)}."
+        if code in (401, 403):
+            raise Declined(f"{text} Check the username and password, and that the account may control power.", code)
+        if code in (412, 429, 503) or (code < 500 and any(sign in response.text for sign in _NOT_NOW)):
+            raise Busy(f"{text} Try again when it is less busy.", code)
+        if code < 500 or code == 501:
+            raise Declined(f"{text} See the BMC's own log.", code)
+        raise Faulted(f"{text} See the BMC's own log.")
+
+
+def link(document: Any, *keys: str) -> str:
+    """A link as a path, so that the login never goes to another host, whatever the BMC says."""
+    value = dig(document, *keys)
+    try:
+        path = urlsplit(value).path if isinstance(value, str) else ""
+    except ValueError:
+        return ""
+    return "/" + path.lstrip("/") if path else ""
+
+
+def objects(value: Any) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def members(collection: Json) -> list[str]:
+    return [path for item in objects(collection.get("Members")) if (path := link(item, "@odata.id"))]
+
+
+def _complaint(response: Any) -> str:
+    try:
+        error = dig(response.json(), "error")
+    except (ValueError, RecursionError):
+        error = None
+    details = [item.get("Message") or item.get("MessageId") for item in objects(dig(error, "@Message.ExtendedInfo"))]
+    said = " ".join(str(detail) for detail in details if detail) or dig(error, "message") or response.reason
+    return str(said)[:300].rstrip(".")

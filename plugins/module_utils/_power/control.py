@@ -1,0 +1,221 @@
+"""The half of a reboot that talks to the BMC and the cluster. It can run on a bastion, and never touches the host."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from functools import cached_property
+
+from .._clients.bmc.base import Bmc, Unanswered, Unreachable
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.config import CLUSTER_OPTIONS
+from .._clients.kube.kinds import NODE, is_ready
+from .._core.data import Json
+from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
+from .._core.run import Run
+from .._nodes.emptiness import require_empty
+from .._nodes.record import existing_node, record_of
+from . import intent as intents
+from .connection import BMC_OPTIONS, RESTART, connect
+from .plan import POWER_ONS, Plan
+from .policy import forbids_power_off
+from .proof import await_node
+from .switching import Switch
+from .ticket import Ticket
+
+CONTROL_OPTIONS: Json = {
+    **CLUSTER_OPTIONS,
+    "node": {"type": "str"},
+    "bmc": {"type": "dict", "options": {**BMC_OPTIONS, "restart": RESTART, "disable_power_off": {"type": "bool"}}},
+    "lockdown": {"type": "bool", "default": True},
+    "restart": RESTART,
+    "disable_power_off": {"type": "bool"},
+    "recover": {"type": "bool", "default": False},
+    "timeout": {"type": "int", "default": 1800},
+}
+# A shared port may renegotiate its link when the host lets go of it.
+_LINK_PATIENCE = 20.0
+_GLANCE_EVERY = 10.0
+_OFF_SHOWS_AFTER = 3.0
+
+
+class Control:
+    def __init__(self, options: Json, run: Run, patient: bool = False) -> None:
+        self.run = run
+        self._options = options
+        self._name: str = options["node"] or ""
+        self._patient = patient
+        self._restart: str = options["restart"] or (options["bmc"] or {}).get("restart") or "force"
+        self._switch: Switch | None = None
+        self._glanced = time.monotonic()
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self._options, self.run, self._patient)
+
+    def check(self, switches_network: bool = False, allow_disabling_power_off: bool = False) -> Ticket:
+        """Everything that can be known beforehand, and what a reboot would involve."""
+        return self._check(self._node(), switches_network and not allow_disabling_power_off, switches_network)
+
+    def begin(self) -> Ticket:
+        """Decide whether this run resets the machine, and record that before anything is done to it."""
+        node, recover = self._node(), self._options["recover"]
+        ticket = self._check(node)
+        if node is None or not ticket.reset or self.run.check_mode:
+            return ticket
+        require_empty(self.cluster, self._name)
+        self.run.guard()
+        if not (number := intents.claim(self.cluster, node, recover, ticket.forced)):
+            return Ticket()
+        further = intents.intent_of(node).count > 0
+        why = "recover permits one further reset" if further else "no later run may send it again"
+        self.run.did(NODE.label(self._name), "record the intent to reset", why)
+        return replace(ticket, claim=number)
+
+    def reset(self, ticket: Ticket, lockdown_left: float | None = None) -> None:
+        """Send the one reset. `lockdown_left` is the time until a host that is locked down comes back by itself."""
+        began = time.monotonic()
+        bmc = connect(self._options["bmc"], self.run, ticket.disable_power_off)
+        self._switch = switch = Switch(bmc)
+        try:
+            plan = self._plan_after_lockdown(switch) if lockdown_left is not None else self._plan(switch)
+            if lockdown_left is not None and time.monotonic() - began >= lockdown_left:
+                raise MaintenanceError("The lockdown ran out before the reset could be sent. Raise undo_after.")
+            if lockdown_left is None and plan.requests[0].startswith("Force") and plan.requests[0] not in POWER_ONS:
+                self.run.caution(_unflushed(bmc))
+            switch.send(plan, "the machine is to be rebooted")
+        except MaintenanceError as error:
+            if bmc.may_have_acted or isinstance(error, Cancelled):
+                raise
+            raise self.withdrawn(ticket, error) from None
+        self.run.result["reset_type"] = switch.outcome["reset_type"]
+
+    def withdrawn(self, ticket: Ticket, cause: MaintenanceError) -> MaintenanceError:
+        """Take back the intent of a reset that was never carried out. The answer is the error to fail with."""
+        text = f"{cause} The machine was not reset, and stays on."
+        if ticket.lockdown:
+            text += " If it is locked down, it comes back by itself after undo_after."
+        if ticket.claim:
+            try:
+                with self.run.overtime(30):
+                    intents.withdraw(self.cluster, existing_node(self.cluster, self._name), ticket.claim)
+                self.run.did(NODE.label(self._name), "withdraw the intent to reset", "the reset was not carried out")
+            except MaintenanceError as error:
+                text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
+        return MaintenanceError(text, **cause.details)
+
+    def prove(self, ticket: Ticket) -> Json:
+        """Wait for the Node to show a new boot id and be Ready, and record that."""
+        if not ticket.reset:
+            self._resume()
+        if self.run.check_mode:
+            return {}
+        node, intent = await_node(self.cluster, self._name, self.glance)
+        new = intents.boot_id_of(node)
+        found = f"the boot id of {NODE.label(self._name)} went from {intent.boot_id} to {new}, and it is Ready"
+        if not intent.proved and intents.intent_of(node) == intent:
+            self.run.do(
+                NODE.label(self._name), "prove the reboot", found, lambda: intents.record_proof(self.cluster, node)
+            )
+        return {"boot_id": new, "confirmed": True, "evidence": [found, *self.bmc_evidence()]}
+
+    def glance(self) -> None:
+        """While waiting for the host: now and then, see that the machine has not stayed off."""
+        if self._switch and time.monotonic() - self._glanced >= _GLANCE_EVERY:
+            self._switch.glance(patience=0)
+            self._glanced = time.monotonic()
+
+    def see_it_on(self) -> None:
+        """For a caller that leaves the proof to someone who cannot reach the BMC."""
+        if self._switch and not self.run.check_mode:
+            self.run.sleep(_OFF_SHOWS_AFTER)
+            self._switch.stay_on()
+
+    def bmc_evidence(self) -> list[str]:
+        return list(self._switch.outcome["evidence"]) if self._switch else []
+
+    def _node(self) -> Json | None:
+        return existing_node(self.cluster, self._name) if self._name else None
+
+    def _resume(self) -> None:
+        """An earlier run may have been cut off between a power-off and the power-on."""
+        node = existing_node(self.cluster, self._name)
+        intent = intents.intent_of(node)
+        if intents.has_rebooted(intent, node):
+            return
+        self.run.note(NODE.label(self._name), "send no reset", f"one was recorded at {intent.time}", "skipped")
+        if self._options["bmc"]:
+            self._switch = Switch(connect(self._options["bmc"], self.run))
+            self._switch.glance(patience=0)
+            if self._switch.outcome["power_state"] == "off":
+                self._switch.reach("on", self._restart, 0)
+
+    def _check(self, node: Json | None, needs_consent: bool = False, switches: bool = False) -> Ticket:
+        options = self._options
+        if node and not intents.may_reset(intents.intent_of(node), node, options["recover"]):
+            return Ticket()
+        record = record_of(node) if node else None
+        hung = options["recover"] and node is not None and not is_ready(node)
+        forbidder = forbids_power_off(options, self.cluster if node else None, node)
+        target = NODE.label(self._name) if node else "The host"
+        blockers = _blockers(target, node, bool(options["bmc"]), hung, switches, forbidder if needs_consent else "")
+        plan = Plan()
+        if options["bmc"]:
+            try:
+                plan = self._plan(Switch(connect(options["bmc"], self.run, bool(forbidder))))
+            except Refused as refusal:
+                blockers += refusal.blockers
+        if blockers:
+            raise Refused("reboot", blockers)
+        in_band = not options["bmc"]
+        off = not in_band and plan.requests[0] in POWER_ONS
+        lockdown = options["lockdown"] and not (in_band or hung or off)
+        again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
+        return Ticket(
+            reset=True,
+            in_band=in_band,
+            lockdown=lockdown,
+            stop_containers=bool(record and record.in_place),
+            uses_host=lockdown or in_band or node is None,
+            host_may_be_silent=not in_band and (off or again),
+            forced=not in_band and plan.requests[0] == "ForceRestart",
+            disable_power_off=bool(forbidder),
+        )
+
+    def _plan(self, switch: Switch) -> Plan:
+        return switch.prepare("rebooted", self._restart)
+
+    def _plan_after_lockdown(self, switch: Switch) -> Plan:
+        try:
+            return switch.prepare("rebooted", self._restart, _LINK_PATIENCE)
+        except (Unreachable, Unanswered) as error:
+            raise MaintenanceError(
+                f"{switch.bmc.label} answered before the lockdown, and no longer does. It probably shares a port "
+                "with the host (NC-SI), which went down with the link. Name that link in keep_links "
+                f"(maintain_lockdown_keep_links), so that it stays up and only loses its addresses. ({error})"
+            ) from None
+
+
+def _blockers(
+    target: str, node: Json | None, has_bmc: bool, hung: bool, switches: bool, forbidder: str
+) -> list[Finding]:
+    found = []
+    if node and not intents.boot_id_of(node):
+        message = "It reports no boot id, so its reboot could not be proved."
+        found.append(Finding("no_boot_id", target, message, "Check its kubelet."))
+    if hung and not has_bmc:
+        message = "It is NotReady, and only a BMC can reset a machine that hangs."
+        found.append(Finding("recover_needs_bmc", target, message, "Give its BMC, or run without recover."))
+    if switches and not has_bmc:
+        message = "Its network is to be switched, after which an in-band reboot could not reach it."
+        found.append(Finding("switching_needs_bmc", target, message, "Give its BMC."))
+    if forbidder and has_bmc:
+        message = f"Its network is to be switched while it runs, since {forbidder} keeps it from being powered off."
+        remedy = "Read the downsides in docs/reboots.md, and set maintain_allow_disabling_power_off to accept them."
+        found.append(Finding("switching_while_on", target, message, remedy))
+    return found
+
+
+def _unflushed(bmc: Bmc) -> Finding:
+    message = "A forced reset without lockdown loses whatever the host has not yet written to its disks."
+    return Finding("unflushed_data", bmc.label, message, "Turn lockdown on, or set restart to graceful.")

@@ -1,0 +1,219 @@
+"""The half of a reboot that talks to the host, through the connection that only an action plugin has."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from .._core.data import Json, listing
+from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
+from .._core.run import Run
+from .lockdown.guardian import GRACE
+from .lockdown.identity import BOOT_ID, identity
+from .lockdown.procedure import HOST_OPTIONS
+from .proof import NO_RESEND, Unmoved
+from .ticket import Ticket
+
+_BOOT = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\s+(\d+\.\d+)")
+_SBIN = 'PATH="$PATH:/sbin:/usr/sbin"; '
+_FALLS_SILENT_WITHIN = 30.0
+# For a reset to take effect before the host would come back by itself.
+_MARGIN = 5.0
+_LONGEST_LOCKDOWN = 600
+
+
+class Silent(MaintenanceError):
+    """The host does not answer."""
+
+
+class Answer(NamedTuple):
+    code: int
+    output: str
+
+
+class Host(Protocol):
+    label: str
+
+    def shell(self, script: str, as_root: bool = False) -> Answer:
+        """Raises Silent."""
+
+    def lockdown(self, arguments: Json, check_mode: bool) -> Json:
+        """The module's result. Raises Silent."""
+
+
+class _Boot(NamedTuple):
+    id: str
+    uptime: float
+
+
+@dataclass(frozen=True, slots=True)
+class Before:
+    """The host as it was just before its reset. Times are the controller's, in seconds since 1970."""
+
+    # Empty if it did not answer.
+    boot_id: str = ""
+    time: float = 0.0
+    # Zero unless it is locked down.
+    locked_until: float = 0.0
+    silenced: bool = False
+
+
+def without_a_host(options: Json, run: Run) -> Json:
+    raise MaintenanceError("This is an action, and cannot run as a module on a host. Call it from a task.")
+
+
+def check(host: Host, ticket: Ticket, options: Json, run: Run) -> None:
+    if (boot := _first_look(host, ticket)) is None:
+        return
+    if ticket.in_band:
+        _check_in_band(host, boot)
+    elif ticket.lockdown:
+        _lockdown_result(host, _lockdown_arguments(ticket, options, run), check_mode=True)
+
+
+def prepare(host: Host, ticket: Ticket, options: Json, run: Run) -> Before:
+    """Lock the host down, or reboot it in-band. When this fails, the host has not been told to reboot."""
+    if (boot := _first_look(host, ticket)) is None:
+        run.note(host.label, "lock down" if ticket.lockdown else "read the boot id", "it does not answer", "skipped")
+        return Before(time=time.time())
+    if ticket.in_band:
+        _check_in_band(host, boot)
+        began = time.time()
+        run.do(host.label, "reboot in-band", "it has no BMC", lambda: _reboot_in_band(host, boot))
+        return Before(boot.id, began)
+    if not ticket.lockdown:
+        return Before(boot.id, time.time())
+    lock_down(host, _lockdown_arguments(ticket, options, run), run)
+    locked_until = time.time() + options["undo_after"] - _MARGIN
+    silenced = not run.check_mode and _await_silence(host, options["links"] is None, run)
+    return Before(boot.id, time.time(), locked_until, silenced)
+
+
+def lock_down(host: Host, arguments: Json, run: Run) -> Json:
+    run.guard()
+    result = _lockdown_result(host, arguments, run.check_mode)
+    run.did(host.label, "arm the undo timer", f"it comes back after {result['undo_after']} s without a reset")
+    if result["services"]:
+        run.did(host.label, f"stop {listing(result['services'])}", "nothing may write after the flush")
+    if result["containers"]:
+        run.did(host.label, f"stop {result['containers']} containers", "nothing may write after the flush")
+    run.did(host.label, f"flush {listing(result['devices']) or 'the caches'}", "a reset loses what is not on disk")
+    if result["links"]:
+        run.did(host.label, f"take down {listing(result['links'])}", "it is to be silent until its reset")
+    if result["kept_links"]:
+        run.did(host.label, f"remove the addresses of {listing(result['kept_links'])}", "keep_links keeps them up")
+    for name, reason in result["unflushed"].items():
+        message = f"After sync, {name} could not be flushed: {reason}."
+        run.caution(Finding("flush_incomplete", host.label, message, "Check it, if it holds data."))
+    return result
+
+
+def await_boot(host: Host, ticket: Ticket, before: Before, run: Run, meanwhile: Callable[[], None]) -> Json:
+    unmoved = Unmoved(host.label)
+    proof: Json = {}
+
+    def pending() -> list[str]:
+        asked = time.time()
+        try:
+            boot = _boot_of(host)
+        except Silent:
+            unmoved.judge(False)
+            meanwhile()
+            return [f"{host.label} to answer after its reboot"]
+        if before.boot_id and boot.id != before.boot_id:
+            found = f"the boot id of {host.label} went from {before.boot_id} to {boot.id}"
+        elif not before.boot_id and boot.uptime < asked - before.time:
+            found = f"{host.label} has boot id {boot.id}, and has run for only {boot.uptime:.0f} s"
+        else:
+            unmoved.judge(ticket.forced, certain=before.silenced)
+            meanwhile()
+            return [f"a new boot id on {host.label} (it is still {boot.id})"]
+        run.note(host.label, "prove the reboot", found)
+        proof.update(boot_id=boot.id, confirmed=True, evidence=[found])
+        return []
+
+    run.wait(pending, poll=2.0, remedy=NO_RESEND)
+    return proof
+
+
+def _first_look(host: Host, ticket: Ticket) -> _Boot | None:
+    try:
+        return _boot_of(host)
+    except Silent as error:
+        if ticket.host_may_be_silent:
+            return None
+        raise MaintenanceError(f"{error} Check its connection. If it hangs, reset it with maintain_recover.") from None
+
+
+def _boot_of(host: Host) -> _Boot:
+    answer = host.shell(f"cat {BOOT_ID} /proc/uptime")
+    if not (found := _BOOT.search(answer.output)):
+        # As while logins are barred during a boot or a shutdown.
+        raise Silent(f"{host.label} does not tell its boot id: {answer.output[-200:] or 'no output'}.")
+    return _Boot(found[1], float(found[2]))
+
+
+def _check_in_band(host: Host, boot: _Boot) -> None:
+    if boot.id == identity()["boot_id"]:
+        message = "It is the controller itself, or the machine that the controller runs on."
+        remedy = "Check the host's connection, or run from another machine."
+        raise Refused("reboot in-band", [Finding("host_is_controller", host.label, message, remedy)])
+    if host.shell(_SBIN + '[ "$(id -u)" = 0 ] && command -v reboot', as_root=True).code:
+        message = "The task is not root there, or the host has no reboot command."
+        raise Refused("reboot in-band", [Finding("cannot_reboot", host.label, message, "Use become, or give its BMC.")])
+
+
+def _reboot_in_band(host: Host, boot: _Boot) -> None:
+    # A connection plugin may repeat a command whose connection broke, so it only acts on the boot that we saw.
+    script = f'{_SBIN}[ "$(cat {BOOT_ID})" = {boot.id} ] || exit 0; sync; reboot'
+    try:
+        answer = host.shell(script, as_root=True)
+    except Silent:
+        return
+    # Higher codes mean that the shutdown ended the command.
+    if 0 < answer.code < 128:
+        raise MaintenanceError(f"{host.label} refused to reboot: {answer.output[-300:]}. See its journal.")
+
+
+def _lockdown_arguments(ticket: Ticket, options: Json, run: Run) -> Json:
+    timeout = int(min(max(run.remaining(), 1), _LONGEST_LOCKDOWN))
+    return {name: options[name] for name in HOST_OPTIONS} | {
+        "stop_containers": ticket.stop_containers,
+        "timeout": timeout,
+    }
+
+
+def _lockdown_result(host: Host, arguments: Json, check_mode: bool) -> Json:
+    given = {name: value for name, value in arguments.items() if value is not None}
+    result = host.lockdown(given | {"controller": identity()}, check_mode)
+    if result.get("failed"):
+        said = " ".join(filter(None, (result.get("msg"), str(result.get("module_stderr", ""))[-300:].strip())))
+        raise MaintenanceError(f"{host.label}: {said}", **({"changed": True} if result.get("changed") else {}))
+    return result
+
+
+def _await_silence(host: Host, every_link: bool, run: Run) -> bool:
+    def pending() -> list[str]:
+        try:
+            host.shell("true")
+        except Silent:
+            return []
+        return [f"{host.label} to fall silent"]
+
+    run.sleep(GRACE)
+    try:
+        run.wait(pending, timeout=_FALLS_SILENT_WITHIN if every_link else 2 * GRACE, poll=0.5)
+    except TimedOut:
+        if every_link:
+            raise MaintenanceError(
+                f"{host.label} still answers after its lockdown. Something may be bringing its links back up: "
+                "add that to services, or name the links in links."
+            ) from None
+        message = "It still answers, over a link that is not in links."
+        run.caution(Finding("host_not_silent", host.label, message, "Leave links out, to take them all down."))
+        return False
+    run.note(host.label, "confirm the silence", "it no longer answers")
+    return True

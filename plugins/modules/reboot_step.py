@@ -1,0 +1,125 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: reboot_step
+short_description: One step of a reboot, on the side of the BMC and the cluster
+description:
+  - The C(maintain) role builds its reboot from this and M(edgeops.maintenance.reboot_host), so that these steps can
+    run on a bastion. In a playbook of your own, use M(edgeops.maintenance.reboot).
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.bmc.reboot
+  - edgeops.maintenance.attributes
+options:
+  step:
+    description: The step.
+    type: str
+    required: true
+    choices:
+      check: Only reads. Logs in to the BMC, and refuses what cannot work.
+      begin: Checks again, and records the intent on the Node.
+      finish: Sends the reset if the ticket says so, and waits for the Node's proof.
+      withdraw: Takes the intent back, and fails with O(cause).
+  ticket:
+    description: What V(begin) returned.
+    type: dict
+  lockdown_left:
+    description: For V(finish), the seconds until a host that is locked down comes back by itself.
+    type: float
+  cause:
+    description: For V(withdraw), what went wrong before the reset.
+    type: str
+    default: A task before the reset failed.
+  switches_network:
+    description: For V(check), whether the machine's network is switched between lockdown and reset.
+    type: bool
+    default: false
+  allow_disabling_power_off:
+    description: For V(check), whether that may be done to a machine that cannot be powered off.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Check that the node can be rebooted
+  edgeops.maintenance.reboot_step:
+    step: check
+    node: node1
+    bmc: "{{ maintain_bmc }}"
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+ticket:
+  description: What is left to do, for the later steps.
+  returned: from check and begin
+  type: dict
+boot_id:
+  description: The Node's new boot id.
+  returned: from finish, with a Node
+  type: str
+evidence:
+  description: What proves the reboot.
+  returned: from finish, with a Node
+  type: list
+  elements: str
+actions:
+  description: What was done, with time, object, what, why and outcome.
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from dataclasses import asdict
+
+from ..module_utils._ansible import run_module
+from ..module_utils._core.data import Json
+from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._power.control import CONTROL_OPTIONS, Control
+from ..module_utils._power.ticket import ticket_from
+
+
+def perform(options: Json, run: Run) -> Json:
+    step = options["step"]
+    # Once the host is locked down, the API server may be away with it.
+    control = Control(options, run, patient=step in ("finish", "withdraw"))
+    if step == "check":
+        return {"ticket": asdict(control.check(options["switches_network"], options["allow_disabling_power_off"]))}
+    if step == "begin":
+        return {"ticket": asdict(control.begin())}
+    ticket = ticket_from(options["ticket"])
+    if step == "withdraw":
+        raise control.withdrawn(ticket, MaintenanceError(options["cause"]))
+    if ticket.reset and not ticket.in_band:
+        control.reset(ticket, options["lockdown_left"])
+    if options["node"]:
+        return control.prove(ticket)
+    control.see_it_on()
+    return {}
+
+
+OPERATION = Operation(
+    {
+        **CONTROL_OPTIONS,
+        "step": {"type": "str", "required": True, "choices": ["check", "begin", "finish", "withdraw"]},
+        "ticket": {"type": "dict"},
+        "lockdown_left": {"type": "float"},
+        "cause": {"type": "str", "default": "A task before the reset failed."},
+        "switches_network": {"type": "bool", "default": False},
+        "allow_disabling_power_off": {"type": "bool", "default": False},
+    },
+    perform,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

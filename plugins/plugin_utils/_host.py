@@ -1,0 +1,90 @@
+"""The action plugin behind tasks that work on the host from the controller, and go on while it is away."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ..module_utils._clients.bmc.base import bounded
+from ..module_utils._core.data import Json
+from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._power.host import Answer, Host, Silent
+from ._in_process import InProcessAction, plain
+
+T = TypeVar("T")
+
+# A shared connection to a host whose link is down hangs instead of failing, and so does an idle one.
+_WARY_SSH = "-o ControlMaster=no -o ControlPath=none -o ServerAliveInterval=3 -o ServerAliveCountMax=4"
+_LONGEST_COMMAND = 60.0
+
+
+class HostAction(InProcessAction):
+    """Subclasses name their `operation` for its options, and do the work in `perform`."""
+
+    controller_only = True
+    _supports_async = False
+
+    def perform(self, host: Host, options: Json, run: Run) -> Json:
+        raise NotImplementedError
+
+    def chosen_operation(self) -> Operation:
+        return replace(self.operation, perform=lambda options, run: self.perform(_Connected(self, run), options, run))
+
+
+class _Connected:
+    def __init__(self, action: HostAction, run: Run) -> None:
+        self.label = f"Host {action._task.delegate_to or action.host}"
+        self._action = action
+        self._connection = action._connection
+        self._run = run
+        self._ssh_args = self._connection.get_option("ssh_args") if self._connection.transport == "ssh" else None
+
+    def shell(self, script: str, as_root: bool = False) -> Answer:
+        self._start_afresh()
+        done = self._call(lambda: self._action._low_level_execute_command(script, sudoable=as_root), _LONGEST_COMMAND)
+        return Answer(done["rc"], f"{done['stdout']} {done['stderr']}".strip())
+
+    def lockdown(self, arguments: Json, check_mode: bool) -> Json:
+        action, task, shell = self._action, self._action._task, self._connection._shell
+        if self._ssh_args is not None:
+            self._connection.set_option("ssh_args", self._ssh_args)
+        task.check_mode, was = check_mode, task.check_mode
+        try:
+            result = self._call(
+                lambda: action._execute_module("edgeops.maintenance.lockdown", arguments, task_vars=action.variables),
+                arguments["timeout"] + _LONGEST_COMMAND,
+            )
+            # The links are about to go down, and Ansible's own tidying would then hang.
+            with contextlib.suppress(MaintenanceError):
+                self._call(lambda: action._remove_tmp_path(shell.tmpdir), 5)
+        finally:
+            task.check_mode = was
+            shell.tmpdir = None
+        if not check_mode:
+            self._start_afresh()
+        outcome: Json = plain(result)
+        return outcome
+
+    def _start_afresh(self) -> None:
+        """No later command, ours or another task's, may use a connection from before the host went away."""
+        if self._ssh_args is None:
+            with contextlib.suppress(MaintenanceError):
+                self._call(self._connection.close, 5)
+        elif self._connection.get_option("ssh_args") == self._ssh_args:
+            with contextlib.suppress(MaintenanceError):
+                self._call(self._connection.reset, 5)
+            self._connection.set_option("ssh_args", f"{_WARY_SSH} {self._ssh_args}")
+
+    def _call(self, call: Callable[[], T], limit: float) -> T:
+        try:
+            return bounded(self._run, call, limit, Silent(f"{self.label} did not answer in time."))
+        except (AnsibleConnectionFailure, OSError) as error:
+            raise Silent(f"{self.label} does not answer: {str(error).strip()[-300:].rstrip('.')}.") from None
+        except AnsibleError as error:
+            raise MaintenanceError(f"{self.label}: {error}") from None
