@@ -4,6 +4,7 @@ action_groups:
   k8s:
     - ibu
     - ibu_info
+    - ibu_restore
     - impact_info
     - node_maintenance
     - node_maintenance_info
@@ -12,10 +13,15 @@ action_groups:
     - node_role
     - quorum_info
     - reboot
+    - reboot_step
+    - site_info
     - vm_strategy
     - window
     - window_info
+    - witness_plan
     - witness_policy
+    - witness_storage
+    - witness_tolerations
   bmc:
     - bmc_info
     - bmc_power

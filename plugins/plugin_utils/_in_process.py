@@ -48,7 +48,8 @@ class InProcessAction(ActionBase):
                 result = self._here(operation, options) if self._runs_here() else self._on_host(arguments)
         except MaintenanceError as error:
             result = {"failed": True, "changed": False, "msg": str(error)}
-        self.record({key: result[key] for key in _journal.SECTIONS if result.get(key)})
+        skipped = self.variable(_journal.SKIP_VARIABLE, ())
+        self.record({key: result[key] for key in _journal.SECTIONS if result.get(key) and key not in skipped})
         return result
 
     def chosen_operation(self) -> Operation:

@@ -13,6 +13,8 @@ from ..module_utils._core.files import unwritable
 
 # The roles set this variable to {dir, id, site}; every module of ours that runs under it is journalled.
 VARIABLE = "edgeops_journal"
+# A task may name in this variable the sections that it keeps out of the report.
+SKIP_VARIABLE = "edgeops_journal_skip"
 # The parts of a task's result that a report shows, besides its actions.
 SECTIONS = (
     "blockers",

@@ -1,0 +1,37 @@
+---
+# Described in meta/argument_specs.yml. An empty value leaves the choice to the module that takes it.
+maintain_kubeconfig: ""
+maintain_context: ""
+maintain_node: "{{ inventory_hostname }}"
+maintain_cluster: ""
+maintain_site: ""
+maintain_bastion: localhost
+maintain_etcd: {}
+
+maintain_action: none
+maintain_id: ""
+maintain_reason: ""
+maintain_tasks: ""
+maintain_test_tasks: ""
+maintain_window: {}
+maintain_timeout: "{{ 7200 if maintain_action == 'upgrade' else 1800 }}"
+maintain_turn_timeout: 21600
+maintain_report_dir: ""
+
+maintain_max_unavailable: 1
+maintain_force: false
+maintain_recover: false
+maintain_driver: auto
+maintain_delete_emptydir_data: false
+maintain_delete_unmanaged: false
+maintain_allow_pending: false
+maintain_allow_control_plane_outage: false
+maintain_migration_timeout: ""
+maintain_migration_fallback: fail
+maintain_owner_key: edgeops.maintenance/owner
+
+maintain_bmc: {}
+maintain_lockdown: true
+
+maintain_seed_image: ""
+maintain_seed_version: ""

@@ -1,0 +1,3 @@
+---
+# What is previewed is named by the maintain role's variables.
+preview_fail_on_blockers: false
