@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._clients.bmc import address as addresses
 from .._clients.bmc.base import Bmc
+from .._clients.bmc.ipmi import Ipmi
 from .._clients.bmc.redfish import Redfish
 from .._core.data import Json
 from .._core.run import Run
@@ -27,4 +28,5 @@ POWER_OPTIONS: Json = {
 def connect(options: Json, run: Run, disable_power_off: bool = True) -> Bmc:
     """Nothing is sent yet."""
     address = addresses.parse(options["address"])
-    return Redfish(address, options, run, disable_power_off)
+    client = Ipmi if address.transport == "ipmi" else Redfish
+    return client(address, options, run, disable_power_off)

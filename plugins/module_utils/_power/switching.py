@@ -42,11 +42,11 @@ class Switch:
         self._off_since: float | None = None
         self._revived = False
 
-    def reach(self, wanted: str, restart: str, settle: float) -> None:
+    def reach(self, wanted: str, restart: str, settle: float, why: str = "") -> None:
         if wanted == "off" and self.bmc.disable_power_off:
             raise Refused("power off the machine", [power_off_disabled(self.bmc.label)])
         plan = self.prepare(wanted, restart)
-        self.send(plan, f"it is to be {wanted}")
+        self.send(plan, why or f"it is to be {wanted}")
         if not plan.requests:
             self.outcome["confirmed"] = self._before.power == wanted
         elif plan.requests[0] in RESTARTS and not self.run.check_mode:

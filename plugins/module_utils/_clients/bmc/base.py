@@ -134,7 +134,7 @@ class Bmc(ABC):
         """The devices that `boot_once` takes."""
 
     @abstractmethod
-    def boot_once(self, device: str) -> None: ...
+    def boot_once(self, device: str, uefi: bool) -> None: ...
 
     def late_failure(self) -> str:
         """Why the last request failed after it was accepted, if the BMC has said so."""

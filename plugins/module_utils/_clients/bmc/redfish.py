@@ -75,7 +75,7 @@ class Redfish(Bmc):
         listed = dig(self.system, "Boot", "BootSourceOverrideTarget@Redfish.AllowableValues")
         return [name for name, target in BOOT_TARGETS.items() if not isinstance(listed, list) or target in listed]
 
-    def boot_once(self, device: str) -> None:
+    def boot_once(self, device: str, uefi: bool) -> None:
         boot = {"BootSourceOverrideTarget": BOOT_TARGETS[device], "BootSourceOverrideEnabled": "Once"}
 
         def write() -> None:
@@ -88,7 +88,7 @@ class Redfish(Bmc):
         if not self._task:
             return ""
         try:
-            task = self._document(self._task)[0]
+            task = self.document(self._task)[0]
         except Declined as error:
             # A monitor ends with the answer that the request would have had, or is simply removed.
             return str(error) if error.code in (400, 409) else ""
@@ -100,7 +100,7 @@ class Redfish(Bmc):
         return f"Its task ended as {task['TaskState']}. {said[:300]}".strip()
 
     def get(self, path: str) -> Json:
-        return self.patiently(lambda: self._document(path))[0]
+        return self.patiently(lambda: self.document(path))[0]
 
     def write(self, method: str, path: str, body: Json, etag: str | None = None) -> Any:
         self._before_write()
@@ -110,7 +110,7 @@ class Redfish(Bmc):
     def _read(self) -> Reading:
         self.path = self.path or self._only_system()
         try:
-            self.system, self._etag = self._document(self.path)
+            self.system, self._etag = self.document(self.path)
         except Declined as error:
             if error.code != 404 or self.system:
                 raise
@@ -129,9 +129,9 @@ class Redfish(Bmc):
         return action if isinstance(action, dict) else {}
 
     def _systems(self) -> list[str]:
-        if not (collection := link(self._document("/redfish/v1/")[0], "Systems", "@odata.id")):
+        if not (collection := link(self.document("/redfish/v1/")[0], "Systems", "@odata.id")):
             return []
-        return members(self._document(collection)[0])
+        return members(self.document(collection)[0])
 
     def _only_system(self) -> str:
         if len(systems := self._systems()) != 1:
@@ -143,7 +143,8 @@ class Redfish(Bmc):
         remedy = f"Name one in the address:{choices}" if systems else "Put the system's own path in the address."
         return MaintenanceError(f"BMC {self.address.origin} {trouble}. {remedy}", systems=systems[:64])
 
-    def _document(self, path: str) -> tuple[Json, str | None]:
+    def document(self, path: str) -> tuple[Json, str | None]:
+        """One attempt, and the answer has the ETag too."""
         response = self._request("GET", path)
         try:
             document = response.json()

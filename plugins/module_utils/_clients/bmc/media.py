@@ -1,0 +1,83 @@
+"""A Redfish BMC's virtual media."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..._core.data import Json, dig
+from .base import Bmc, Unanswered
+from .redfish import Redfish, link, members, objects
+
+KINDS = {"cdrom": ("CD", "DVD"), "usb": ("USBStick",), "floppy": ("Floppy",)}
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    path: str
+    kinds: tuple[str, ...]
+    # None when it is empty.
+    image: str | None
+
+
+class Media:
+    """The slots of a BMC that has been read. IPMI has none."""
+
+    def __init__(self, bmc: Bmc) -> None:
+        self._bmc = bmc
+
+    def slots(self) -> list[Slot]:
+        return [self._slot(path) for path in _slot_paths(self._bmc)] if isinstance(self._bmc, Redfish) else []
+
+    def insert(self, path: str, image: str) -> None:
+        self._change(path, "InsertMedia", {"Image": image}, {"Image": image, "Inserted": True})
+
+    def eject(self, path: str) -> None:
+        self._change(path, "EjectMedia", {}, {"Image": None, "Inserted": False})
+
+    @property
+    def _redfish(self) -> Redfish:
+        assert isinstance(self._bmc, Redfish)
+        return self._bmc
+
+    def _slot(self, path: str) -> Slot:
+        document = self._redfish.get(path)
+        types = document.get("MediaTypes")
+        kinds = (kind for kind, names in KINDS.items() if isinstance(types, list) and any(n in types for n in names))
+        return Slot(path, tuple(kinds), str(document.get("Image") or "") if document.get("Inserted") else None)
+
+    def _change(self, path: str, action: str, parameters: Json, patch: Json) -> None:
+        bmc = self._redfish
+
+        def done() -> bool:
+            return (self._slot(path).image is not None) is patch["Inserted"]
+
+        def write() -> None:
+            # So a request whose reply was lost is repeated only if it had no effect.
+            if done():
+                return
+            document, etag = bmc.document(path)
+            if target := link(document, "Actions", f"#VirtualMedia.{action}", "target"):
+                bmc.write("POST", target, parameters)
+            else:
+                bmc.write("PATCH", path, patch, etag)
+
+        try:
+            bmc.patiently(write, patience=60)
+        except Unanswered:
+            if not done():
+                raise
+        state = "filled" if patch["Inserted"] else "empty"
+        bmc.run.wait(
+            lambda: [] if done() else [f"{bmc.label} to show {path} {state}"],
+            timeout=120,
+            remedy="Check that the BMC can fetch the image, and see its own log.",
+        )
+
+
+def _slot_paths(bmc: Redfish) -> list[str]:
+    """Newer BMCs keep the slots under the system, and older ones under its manager."""
+    if collection := link(bmc.system, "VirtualMedia", "@odata.id"):
+        return members(bmc.get(collection))
+    managers = [bmc.get(link(item, "@odata.id")) for item in objects(dig(bmc.system, "Links", "ManagedBy"))]
+    collections = filter(None, (link(manager, "VirtualMedia", "@odata.id") for manager in managers))
+    return [path for collection in collections for path in members(bmc.get(collection))]
