@@ -127,8 +127,6 @@ def schedule_from(options: Json, stored: Schedule | None = None, running: Span |
         raise MaintenanceError("Both end and duration are set. Give one of them.")
     if not stored and not given.keys() & {"end", "duration"}:
         raise MaintenanceError("The window has no end. Set end or duration.")
-    if times.tidy(given.get("start")).lower() == "now" and stored and (running or stored.at(datetime.now(UTC))):
-        del given["start"]
     typed = {name: times.read_time(given[name], name) for name in ("start", "end") if name in given}
     if not stored:
         typed.setdefault("start", times.read_time("now", "start"))

@@ -40,16 +40,18 @@ def survey(window: Window, span: Span, kytos: Kytos, store: Store | None, *, for
     stored = neighbours(window, store) if store else []
     overlapping = [other for other in stored if other.is_out_during(span, now)]
     known_marks = [other.mark for other in (window, *stored) if other.mark]
+    skew = hold.skew(kytos)
     foreign = [
         held
         for held in kytos.windows()
         if held["status"] != "finished"
-        and span.overlaps(Span(held["start"] - hold.skew(kytos), held["end"]))
+        and span.start < held["end"] - skew
+        and (held["status"] == "running" or held["start"] - skew < span.end)
         and not any(hold.is_marked(held, mark) for mark in known_marks)
     ]
     outage, others = topology.outage(ids), topology.outage(*(other.items for other in overlapping), *foreign)
     circuits, saved = read_all(kytos.circuits()), store.setups() if store else {}
-    judged: Iterable[Circuit] = circuits.values()
+    judged: Iterable[Circuit] = [circuit for circuit in circuits.values() if circuit.tests != window.name]
     if foresee and not any(other.active for other in (window, *overlapping)):
         # By then, whatever is displaced now has been put back.
         judged, saved = [saved[c.id].adopting(c).original(c) if c.id in saved else c for c in judged], {}

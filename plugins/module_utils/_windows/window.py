@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from .._circuits.topology import KINDS
 from .._clients.http import checked_url
@@ -16,13 +16,6 @@ from .schedule import Schedule, Span, schedule_from
 
 PHASES = ("scheduled", "starting", "started", "testing", "ending", "ended")
 SCHEDULED, STARTING, STARTED, TESTING, ENDING, ENDED = PHASES
-    "scheduled",
-    "starting",
-    "started",
-    "testing",
-    "ending",
-    "ended",
-]
 ITEM_KINDS = ("nodes", *KINDS)
 WORKING, FAILED = "working", "failed"
 
@@ -172,6 +165,10 @@ def window_from(options: Json, stored: Window | None) -> Window:
     if stored is None:
         schedule = schedule_from(options)
         return Window(checked_name(options["name"]), schedule, items_from(options, {}), settings_from(options, {}))
+    still_on = stored.active or (stored.phase == SCHEDULED and stored.schedule.at(datetime.now(UTC)))
+    if still_on and times.tidy(options.get("start")).lower() == "now":
+        # Repeating the task must not move the window.
+        options = {**options, "start": None}
     window = replace(
         stored,
         schedule=schedule_from(options, stored.schedule, stored.span if stored.active else None),

@@ -1,0 +1,115 @@
+"""Bringing a window to the state that an operator asks for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from .._core.data import Json
+from .._core.errors import Finding, Refused
+from .._core.run import Run
+from .impact import unknown_window, who_is_hit
+from .lifecycle import Lifecycle
+from .notices import owners
+from .store import Store
+from .window import ENDED, SCHEDULED, STARTED, TESTING, checked_name, settings_from, window_from
+
+ABSENT = "absent"
+STATES = [SCHEDULED, STARTED, TESTING, ENDED, ABSENT]
+
+
+def reach_state(options: Json, store: Store, run: Run) -> Json:
+    state, stored = options["state"], store.window(checked_name(options["name"]))
+    if stored is None and state == ABSENT:
+        return {"window": None}
+    if stored is None and (state in (TESTING, ENDED) or not gives_end(options)):
+        raise unknown_window(options["name"], store)
+    if stored and state in (TESTING, ENDED, ABSENT):
+        window = replace(stored, settings=settings_from(options, stored.settings))
+    else:
+        window = window_from(options, stored)
+    life = Lifecycle(window, stored, options, store, run)
+    if state == ABSENT:
+        _delete(life, store, options["force"])
+        return {"window": None}
+    _warn_of_yaml(options, run)
+    if state == SCHEDULED:
+        _schedule(life, options, store)
+    elif state == STARTED:
+        _start(life, options)
+    elif state == TESTING:
+        life.test()
+    else:
+        _end(life, options["force"])
+    return {"services": window.services, **run.result, "window": window.view(datetime.now(UTC))}
+
+
+def gives_end(options: Json) -> bool:
+    return options.get("end") is not None or options.get("duration") is not None
+
+
+def _schedule(life: Lifecycle, options: Json, store: Store) -> None:
+    window, run = life.window, life.run
+    if window.active:
+        if window.phase == STARTED:
+            life.start()
+        life.commit("update", "its options have changed")
+        return
+    if (span := window.schedule.upcoming(datetime.now(UTC))) is None:
+        remedy = "Check its times and freeze dates."
+        run.caution(Finding("no_occurrence", window.label, "It has no occurrence ahead.", remedy))
+    elif life.network or (window.in_network and window.settings.get("providers")):
+        impact = who_is_hit(window, span, options, store, run)
+        # They stop the start, and there is time to clear them until then.
+        run.caution(*impact.pop("blockers"))
+        run.result |= {**impact, "owners": owners(impact["services"], [], span, window.schedule.zone)}
+    life.commit("schedule", "it is new, or its options have changed")
+
+
+def _start(life: Lifecycle, options: Json) -> None:
+    window, now = life.window, datetime.now(UTC)
+    if not window.active and gives_end(options) and not window.schedule.at(now):
+        # Naming its end again reopens an occurrence that was ended early.
+        window.schedule = replace(window.schedule, exception=None)
+    life.enter(now)
+    life.start()
+    if life.network and "topology" not in life.run.result:
+        life.run.result["topology"] = life.network.picture()
+
+
+def _end(life: Lifecycle, force: bool) -> None:
+    window, now = life.window, datetime.now(UTC)
+    if not window.active and window.phase != ENDED and not window.schedule.at(now):
+        message, remedy = "It has not begun, so there is nothing to end.", "To cancel it, set state to absent."
+        if window.schedule.upcoming(now):
+            life.run.caution(Finding("not_started", window.label, message, remedy))
+        return
+    if not force and window.settings.get("test_circuits") and window.phase in (STARTED, TESTING):
+        life.test()
+    life.cut_short(now)
+    if not window.active:
+        window.phase = ENDED
+    life.end("the operator asked for it", tested=True)
+
+
+def _delete(life: Lifecycle, store: Store, force: bool) -> None:
+    window = life.window
+    if window.active:
+        if not force:
+            remedy = "End it first, or set force to end it without its tests."
+            raise Refused(
+                f"delete window {window.name}",
+                [Finding("window_active", window.label, f"It is {window.phase}.", remedy)],
+            )
+        life.end("it is being deleted", tested=True)
+    life.run.do(window.label, "delete", "the operator asked for it", lambda: store.delete(window.name))
+
+
+def _warn_of_yaml(options: Json, run: Run) -> None:
+    """YAML reads an unquoted 1:30 as 90, and nothing tells that from a 90 that was typed."""
+    for option in ("start", "end", "duration"):
+        if type(value := options.get(option)) is int and 60 <= value < (600 if option == "duration" else 1441):
+            clock = f"{value // 60}:{value % 60:02}"
+            taken = f"{value} seconds, not as {clock}" if option == "duration" else f"the time {clock}"
+            remedy = 'Put times in quotes, and give lengths a unit, as in "1h30m".'
+            run.caution(Finding("unquoted_time", option, f"The number {value} was taken as {taken}.", remedy))

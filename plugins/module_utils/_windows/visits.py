@@ -1,0 +1,124 @@
+"""A host of a maintain run inside a window. The first one in starts it, and the last one out ends it.
+
+Hosts are recorded in the window, so forks, AWX slices and later runs all count alike.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from .._core.data import Json, listing, timestamp
+from .._core.errors import Finding
+from .._core.run import Run
+from .impact import unknown_window
+from .lifecycle import Lifecycle
+from .states import gives_end
+from .store import Store
+from .window import FAILED, STARTED, STARTING, TESTING, WORKING, checked_name, settings_from, window_from
+
+STEPS = ["open", "turn", "test", "close", "restore"]
+# So that the turns of many hosts do not each extend the window a little.
+_SLACK = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Visit:
+    step: str
+    host: str
+    node: str
+    outcome: str
+    estimate: timedelta
+    overrun: timedelta
+    # In check mode, the window that `open` would have started is not there.
+    planning: bool
+
+
+def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
+    stored, arriving = store.window(checked_name(options["name"])), visit.step in ("open", "turn")
+    if stored is None and not gives_end(options):
+        raise unknown_window(options["name"], store)
+    if stored is None and not arriving:
+        return {"testing": False}
+    if stored and (stored.active or not arriving):
+        # Someone may have extended it since the job was launched.
+        window = replace(stored, settings=settings_from(options, stored.settings))
+    else:
+        window = window_from(options, stored)
+    life = Lifecycle(window, stored, options, store, run)
+    result: Json = {}
+    if arriving:
+        result = _arrive(life, visit)
+    elif visit.step == "restore":
+        if window.active or window.ids:
+            life.end("a run left it open", tested=True)
+    elif window.active and visit.host in window.workers:
+        _leave(life, visit)
+    testing = window.phase == TESTING and list(window.workers) == [visit.host]
+    return {**result, "testing": testing, "window": window.view(datetime.now(UTC))}
+
+
+def _arrive(life: Lifecycle, visit: Visit) -> Json:
+    window, run, now = life.window, life.run, datetime.now(UTC)
+    span = window.schedule.at(now)
+    latest = span.end - visit.estimate if span else now - timedelta(seconds=1)
+    # Another host may be registering it with Kytos again.
+    under_way = window.phase == STARTED or (window.phase == STARTING and visit.host in window.workers and bool(span))
+    why = ""
+    if span is None:
+        why = str(life.closed(now))
+    elif latest <= now:
+        left, needed = ((length.total_seconds() / 60) for length in (span.end - now, visit.estimate))
+        why = f"{window.label} has {left:.0f} min left, and the work on a node is estimated at {needed:.0f} min."
+    elif visit.step == "turn" and not under_way and not visit.planning:
+        why = f"{window.label} is not started, as it was closed to this host or has been ended."
+    # A node that a killed run began is finished whatever the time, so a window that is still started covers it.
+    if under_way or (visit.step == "open" and not why):
+        life.enter(now)
+        window.workers = {**window.workers, visit.host: {"node": visit.node, "state": WORKING}}
+        if visit.node not in window.items["nodes"]:
+            window.reach = {**window.reach, "joined": sorted({*window.reach.get("joined", ()), visit.node})}
+            if window.items["nodes"]:
+                remedy = "Add it to the window's nodes, or leave it out of the run."
+                run.caution(
+                    Finding("node_not_in_window", f"Node {visit.node}", f"{window.label} does not list it.", remedy)
+                )
+        if visit.step == "turn" and max(now, latest) + visit.overrun > window.until():
+            window.kept_until = (max(now + _SLACK, latest) + visit.overrun).replace(microsecond=0).isoformat()
+        life.start()
+    return {"deferred": bool(why), "reason": why, "latest_start": timestamp(latest)}
+
+
+def _leave(life: Lifecycle, visit: Visit) -> None:
+    window, run = life.window, life.run
+    others = {host: worker for host, worker in window.workers.items() if host != visit.host}
+    own = {visit.host: {"node": visit.node, "state": FAILED if visit.outcome == FAILED else WORKING}}
+    broken = sorted(host for host, worker in (others | own).items() if worker["state"] == FAILED)
+    working = sorted(host for host, worker in others.items() if worker["state"] == WORKING)
+    if working or (broken and window.in_network):
+        window.workers = others | (own if visit.outcome == FAILED else {})
+        if working:
+            life.commit(f"count {visit.host} out", f"it stays open for {listing(working)}")
+        else:
+            _stay_away(life, broken)
+        return
+    # The last host stays on record until the end is stored, so that a cut in between is finished by the next run.
+    window.workers = own
+    if visit.step == "close":
+        life.end("the last host of the run has left it", tested=bool(broken))
+    elif window.phase in (STARTED, TESTING) and not broken:
+        life.test()
+    run.result.setdefault("services", window.services)
+
+
+def _stay_away(life: Lifecycle, broken: list[str]) -> None:
+    """After a failure nobody knows whether the items work, but people have to hear of it."""
+    window = life.window
+    if window.phase == TESTING:
+        life.start()
+    life.lift_silences("a failure needs attention")
+    life.commit("keep services away", f"{listing(broken)} failed")
+    message = f"It stays open, with its services away and its silences lifted, because {listing(broken)} failed."
+    remedy = "Run maintain again after the repair, or the restore playbook."
+    life.run.caution(Finding("window_left_open", window.label, message, remedy))
+    life.run.result["services"] = window.services

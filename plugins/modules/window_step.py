@@ -1,0 +1,171 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: window_step
+short_description: Take one host of a maintain run into or out of a window
+description:
+  - The C(maintain) and C(restore) roles call this for each host. Use M(edgeops.maintenance.window) in your own tasks.
+  - The first host in starts the window and the last one out ends it, whichever jobs they belong to.
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.attributes
+options:
+  window:
+    description: The options of M(edgeops.maintenance.window), without C(state).
+    type: dict
+    required: true
+  step:
+    description:
+      - V(open) counts the host in, and starts the window if a node's work still fits into it.
+      - V(turn) extends Kytos's window and the silences to cover the host's work.
+      - V(test) and V(close) count the host out. For the last one, they begin the tests and end the window.
+      - V(restore) ends the window whoever is in it.
+    type: str
+    choices: [open, turn, test, close, restore]
+    required: true
+  visitor:
+    description: The host's name in the inventory.
+    type: str
+    required: true
+  node:
+    description: Its name in the cluster, if that differs.
+    type: str
+  outcome:
+    description: How the host's work ended. V(failed) keeps the services away.
+    type: str
+    default: done
+  estimate:
+    description: How long the work on one node takes, in seconds or as V(20m).
+    type: raw
+    default: 600
+  overrun:
+    description: How long a node that began at the last moment may take.
+    type: raw
+    default: 3600
+  timeout:
+    description: Seconds for the whole task.
+    type: int
+    default: 1800
+"""
+
+EXAMPLES = r"""
+- name: Enter the window
+  edgeops.maintenance.window_step:
+    window: {name: CHG-1042}
+    step: open
+    visitor: "{{ inventory_hostname }}"
+"""
+
+RETURN = r"""
+deferred:
+  description: Whether the host has to wait for another occurrence.
+  returned: for open and turn
+  type: bool
+reason:
+  description: Why it has to.
+  returned: for open and turn
+  type: str
+latest_start:
+  description: The end of the occurrence less the estimate, in RFC 3339. It is past when the window is not open.
+  returned: for open and turn
+  type: str
+testing:
+  description: Whether this host is the one to run the test plan now.
+  returned: success
+  type: bool
+window:
+  description: As M(edgeops.maintenance.window) returns it.
+  returned: when it exists
+  type: dict
+actions:
+  description: What this task did, each with C(time), C(object), C(what), C(why) and C(outcome).
+  returned: always
+  type: list
+  elements: dict
+blockers:
+  description: Why it refused or failed, each with C(code), C(object), C(message) and C(remedy).
+  returned: when it refuses, or cannot put something back
+  type: list
+  elements: dict
+services:
+  description:
+    - The services that are hit, each with C(id), C(name), C(owner), C(action), C(end_action), C(reason),
+      C(path_before) and C(path). The end adds C(outcome) and C(path_at_end).
+  returned: when services were looked at
+  type: list
+  elements: dict
+topology:
+  description: The C(switches), C(links) and C(interfaces), each marked if it is under C(maintenance).
+  returned: when Kytos was read
+  type: dict
+firing:
+  description: The alerts that fire once the silences are gone, each with C(name), C(labels), C(since) and C(in_window).
+  returned: at the end, with an Alertmanager
+  type: list
+  elements: dict
+log:
+  description: Every action of this occurrence, from whichever task or job.
+  returned: at the end
+  type: list
+  elements: dict
+cautions:
+  description: Lesser findings, each with C(code), C(object), C(message) and C(remedy).
+  returned: always
+  type: list
+  elements: dict
+"""
+
+from functools import partial
+
+from ..module_utils._ansible import run_module, validated, without_blanks
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
+from ..module_utils._core.data import Json
+from ..module_utils._core.operation import Operation
+from ..module_utils._core.run import Run
+from ..module_utils._windows.lifecycle import transact
+from ..module_utils._windows.options import WINDOW_OPTIONS
+from ..module_utils._windows.store import open_store
+from ..module_utils._windows.times import read_length
+from ..module_utils._windows.visits import STEPS, Visit, take_step
+
+
+def perform(options: Json, run: Run) -> Json:
+    window = validated(WINDOW_OPTIONS, without_blanks(WINDOW_OPTIONS, options["window"]))
+    visit = Visit(
+        options["step"],
+        options["visitor"],
+        options["node"] or options["visitor"],
+        options["outcome"],
+        read_length(options["estimate"], "The estimate of a node's work"),
+        read_length(options["overrun"], "overrun"),
+        planning=run.check_mode,
+    )
+    store = open_store({**options, **window}, run)
+    return transact(store, run, partial(take_step, visit, window, store))
+
+
+OPERATION = Operation(
+    {
+        **CLUSTER_OPTIONS,
+        "window": {"type": "dict", "required": True},
+        "step": {"type": "str", "choices": STEPS, "required": True},
+        "visitor": {"type": "str", "required": True},
+        "node": {"type": "str"},
+        "outcome": {"type": "str", "default": "done"},
+        "estimate": {"type": "raw", "default": 600},
+        "overrun": {"type": "raw", "default": 3600},
+        "timeout": {"type": "int", "default": 1800},
+    },
+    perform,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()
