@@ -28,6 +28,10 @@ options:
     type: str
     required: true
     choices: [prepared, upgraded, finalized, aborted, rolled_back]
+  finalize:
+    description: With O(state=upgraded), whether to finalize as soon as the upgrade has completed.
+    type: bool
+    default: false
   reason:
     description: Why, for the action log and the report.
     type: str
@@ -164,6 +168,7 @@ SPEC: Json = {
         "required": True,
         "choices": ["prepared", "upgraded", "finalized", "aborted", "rolled_back"],
     },
+    "finalize": {"type": "bool", "default": False},
     "reason": {"type": "str"},
     "retry": {"type": "bool", "default": False},
     "clean_up": {"type": "bool", "default": False},

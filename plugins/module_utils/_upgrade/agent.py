@@ -37,7 +37,7 @@ class Agent:
         self.kind = KINDS[0]
         # The last thing seen, and why it may no longer hold.
         self.last: Reading | None = None
-        self.trouble = ""
+        self.trouble: MaintenanceError | None = None
         self._give_up_at = time.monotonic() + max(patience, _HICCUP)
         self._pivoting = pivoting
         self._looked_at = 0.0
@@ -54,11 +54,11 @@ class Agent:
             if not self.last or obj != self.last.obj:
                 self.last = read(obj, self._release())
         except (ApiError, Unreachable, NoAgent) as error:
-            self.trouble = str(error)
+            self.trouble = error
             if not self.last:
                 self._judge_first_contact(error)
             return None
-        self.trouble = ""
+        self.trouble = None
         return self.last
 
     def first_look(self) -> Reading:
@@ -70,7 +70,10 @@ class Agent:
         return self.last
 
     def absence(self) -> str:
-        return f"the cluster, which may be rebooting ({self.trouble})"
+        """The errors' own remedies would mislead, as each of them is normal in a reboot."""
+        sign = f"answers {self.trouble.code}" if isinstance(self.trouble, ApiError) else "does not answer"
+        sign = "does not serve ImageBasedUpgrade yet" if isinstance(self.trouble, NoAgent) else sign
+        return f"the cluster, which may be rebooting: {self.cluster.transport.host} {sign}"
 
     def follow(self) -> None:
         """Have every change wake the run. The new release may serve another version of the kind."""
@@ -96,7 +99,7 @@ class Agent:
         except (ApiError, Unreachable) as error:
             self._looked_at = -_TRUST_WATCH
             if isinstance(error, Unreachable) or error.passing:
-                self.trouble = str(error)
+                self.trouble = error
                 run.did(LABEL, what, why, "sent, with no answer")
             elif error.code not in (401, 404, 409):
                 run.note(LABEL, what, why, f"failed: {error}")

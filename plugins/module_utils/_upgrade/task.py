@@ -28,6 +28,13 @@ _LONGEST_REBOOT = 1200
 _SPAN_A_REBOOT = (Goal.UPGRADED, Goal.ROLLED_BACK, Goal.RESTORED)
 
 
+class Aborted(TimedOut):
+    """Time ran out before the pivot, and the agent has taken our abort."""
+
+
+_OUTCOMES: dict[type[MaintenanceError], str] = {Refused: "refused", TimedOut: "timed_out", Aborted: "aborted"}
+
+
 class Task:
     def __init__(self, goal: Goal, request: Request, run: Run) -> None:
         self._goal = goal
@@ -51,8 +58,7 @@ class Task:
         except MaintenanceError as error:
             if isinstance(error, NoAgent) and self._goal is Goal.RESTORED:
                 return {"outcome": "no_agent"}
-            self._cause = self._cause or str(error)
-            self._outcome = "refused" if isinstance(error, Refused) else self._outcome
+            self._record_failure(error)
             try:
                 self._release_hub(None if self._agent.trouble else self._agent.last)
             except MaintenanceError as trouble:
@@ -88,16 +94,22 @@ class Task:
         try:
             end = self._walk.to(self._goal)
         except TimedOut as error:
-            self._outcome = "timed_out"
             end = self._disarm(error)
-        except AgentFailed:
-            self._record_failure()
-            raise
         if end.phase is Phase.ABORT_FAILED and (finding := failure(end).finding):
             self._run.caution(finding)
         self._outcome = self._outcome_of(start, end)
         self._cause = end.message if end.phase in FAILURES else self._options.get("reason") or ""
+        if self._goal is Goal.UPGRADED and self._options["finalize"] and end.phase is Phase.UPGRADED:
+            return self._finalize(end)
         return self._clean_up(end) if self._goal is Goal.ROLLED_BACK else end
+
+    def _finalize(self, now: Reading) -> Reading:
+        # A finalize waits for health, and the hub need not wait with it.
+        self._release_hub(now)
+        self._hub = None
+        end = self._walk.to(Goal.FINALIZED, now)
+        self._outcome = "planned" if self._run.check_mode else "finalized"
+        return end
 
     def _outcome_of(self, start: Reading, end: Reading) -> str:
         if self._run.check_mode and (self._run.changed or end is not start or not end.fresh):
@@ -110,13 +122,16 @@ class Task:
             return "idle"
         return "finalized" if self._goal is Goal.FINALIZED else "aborted"
 
-    def _record_failure(self) -> None:
-        if now := self._agent.last:
+    def _record_failure(self, error: MaintenanceError) -> None:
+        self._outcome, self._cause = _OUTCOMES.get(type(error), "failed"), str(error)
+        if isinstance(error, TimedOut) and (away := self._agent.trouble):
+            self._run.caution(Finding("cluster_away", "The cluster", str(away), "In a reboot this is normal."))
+        if isinstance(error, AgentFailed) and (now := self._agent.last):
             self._outcome, self._cause = now.phase.value, now.message
             try:
                 self._clean_up(now)
-            except (AgentFailed, Refused, TimedOut) as error:
-                self._run.caution(Finding("not_idle", LABEL, "It did not return to Idle.", str(error)))
+            except MaintenanceError as trouble:
+                self._run.caution(Finding("not_idle", LABEL, "It did not return to Idle.", str(trouble)))
 
     def _clean_up(self, now: Reading) -> Reading:
         if self._options.get("clean_up") and now.phase in RETRYABLE and not self._run.check_mode:
@@ -141,11 +156,9 @@ class Task:
             if now.phase is Phase.UPGRADED:
                 return now
             if now.phase in FAILURES and (finding := failure(now).finding):
-                self._record_failure()
                 raise AgentFailed(f"{finding.message} {finding.remedy}")
             if now.phase in (Phase.IDLE, Phase.ABORTING):
-                self._outcome = "aborted"
-                raise TimedOut(f"{late}\nThe Upgrade was aborted, so the node will not reboot.", **late.details)
+                raise Aborted(f"{late}\nThe Upgrade was aborted, so the node will not reboot.", **late.details)
             warning = "The node has pivoted, so it was too late to abort." if now.phase is Phase.AFTER_PIVOT else ""
         raise TimedOut(f"{late}\n{warning}".strip(), **late.details)
 

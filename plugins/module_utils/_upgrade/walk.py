@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
 from .._clients.kube.kinds import NODE
 from .._core.data import Json, dig, timestamp
@@ -41,9 +42,9 @@ class Walk:
         self._holding = False
         self._returning = False
 
-    def to(self, goal: Goal) -> Reading:
-        """Where the cluster is now, or in check mode, where it would be."""
-        now = self.agent.last or self.agent.first_look()
+    def to(self, goal: Goal, start: Reading | None = None) -> Reading:
+        """Where the cluster is now, or in check mode, where it would be. That can be the `start` of the next walk."""
+        now = start or self.agent.last or self.agent.first_look()
         if goal is Goal.ROLLED_BACK and now.phase is Phase.BEFORE_PIVOT:
             self._returning = record.recalled(now, "boot_id") not in ("", self._boot_id())
         if self.run.check_mode:
@@ -72,7 +73,8 @@ class Walk:
                 self._ask(step, now)
             if step.stage == "Prep":
                 annotations = self._request.annotations_over(now.annotations)
-                now.obj.update(spec=self._request.spec_over(now.spec), metadata={"annotations": annotations})
+                obj = {"metadata": {"annotations": annotations}, "spec": self._request.spec_over(now.spec)}
+                now = replace(now, obj=obj)
                 self._checked.add("Upgrade")
             now = expected_after(step, now)
         return now

@@ -4,3 +4,9 @@
   ansible.builtin.include_role:
     name: edgeops.maintenance.upgrade
     tasks_from: check
+
+- name: Skip a cluster that has finished this upgrade
+  ansible.builtin.set_fact:
+    __maintain_outcome: skipped
+    __maintain_message: It runs {{ __upgrade_walk.version }} already.
+  when: __upgrade_walk.outcome == 'current'

@@ -39,4 +39,4 @@ upgrade_canaries: 1
 upgrade_batches: [5, 25, 50]
 upgrade_max_failures: 0
 upgrade_id: "{{ maintain_id | default('') }}"
-upgrade_report_dir: "{{ maintain_report_dir | default('reports') }}"
+upgrade_report_dir: "{{ maintain_report_dir | default('') }}"

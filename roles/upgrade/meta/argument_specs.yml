@@ -97,7 +97,7 @@ argument_specs:
         description: The cluster's name on the hub.
         type: str
       upgrade_test_tasks:
-        description: The absolute path of a task file that tests the new release.
+        description: A task file that tests the new release.
         type: str
       upgrade_on_failed_test:
         description: Whether a failed test rolls back, or keeps the upgrade open.
@@ -121,9 +121,8 @@ argument_specs:
         type: raw
         default: true
       upgrade_timeout:
-        description: Seconds for Prep and Upgrade together, and again for finalizing or rolling back.
+        description: Seconds for all stages together, and again for what follows a test plan.
         type: raw
-        default: 7200
       upgrade_connect_timeout:
         description: Seconds to wait for a cluster that an earlier run may have left rebooting.
         type: raw
@@ -147,7 +146,7 @@ argument_specs:
         description: The change's name in the report. Left out, it is made from the time.
         type: str
       upgrade_report_dir:
-        description: The folder for the report.
+        description: The folder for the report. Left out, it is under maintenance-reports.
         type: str
   plan:
     short_description: Put a fleet in batches, for the upgrade playbook

@@ -17,8 +17,10 @@
       sizes: "{{ __upgrade_batches.sizes }}"
       canaries: "{{ upgrade_canaries }}"
       max_failures: "{{ upgrade_max_failures }}"
-      dir: "{{ upgrade_report_dir or 'reports' }}"
-      id: "{{ upgrade_id or now(utc=true, fmt='upgrade-%Y%m%dT%H%M%SZ') }}"
+      dir: "{{ upgrade_report_dir or 'maintenance-reports/' ~ __upgrade_id | regex_replace('^[.]|[^\\w.-]', '_') }}"
+      id: "{{ __upgrade_id }}"
+  vars:
+    __upgrade_id: "{{ (upgrade_id or now(utc=true, fmt='upgrade-%Y%m%dT%H%M%SZ')) | string }}"
   delegate_to: localhost
   delegate_facts: true
 

@@ -2,7 +2,7 @@
 - name: Run the test plan
   block:
     - name: Include the test plan
-      ansible.builtin.include_tasks: "{{ upgrade_test_tasks }}"
+      ansible.builtin.include_tasks: "{{ __upgrade_found.files.upgrade_test_tasks }}"
   rescue:
     - name: Roll back
       edgeops.maintenance.ibu:
@@ -21,3 +21,14 @@
         msg: >-
           {{ __upgrade_test_failure }}
           The upgrade was {{ 'rolled back' if upgrade_on_failed_test == 'rollback' else 'left open' }}.
+
+- name: Finalize, which deletes the old release
+  edgeops.maintenance.ibu:
+    kubeconfig: "{{ upgrade_kubeconfig }}"
+    context: "{{ upgrade_context }}"
+    state: finalized
+    seed_version: "{{ __upgrade_walk.version }}"
+    timeout: "{{ upgrade_timeout }}"
+  delegate_to: "{{ upgrade_bastion or 'localhost' }}"
+  become: false
+  when: upgrade_state == 'finalized'

@@ -4,6 +4,7 @@
     kubeconfig: "{{ upgrade_kubeconfig }}"
     context: "{{ upgrade_context }}"
     state: "{{ 'upgraded' if __upgrade_reboots else upgrade_state }}"
+    finalize: "{{ upgrade_state == 'finalized' and not upgrade_test_tasks }}"
     seed_image: "{{ upgrade_seed_image }}"
     seed_version: "{{ upgrade_seed_version }}"
     seed_cpus: "{{ upgrade_seed_cpus }}"
@@ -39,3 +40,4 @@
   delegate_to: "{{ upgrade_bastion or 'localhost' }}"
   become: false
   register: __upgrade_walk
+  changed_when: __upgrade_walk.changed and not __upgrade_rehearsal | default(false)

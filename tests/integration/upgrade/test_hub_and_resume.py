@@ -114,3 +114,13 @@ def test_runs_killed_in_prep_in_the_outage_and_after_a_real_pivot_are_finished_b
         assert sno.api.get("/api/v1/namespaces/old-etcd")
         written = [e["objectRef"]["apiVersion"] for e in sno.plane.writes() if e["responseStatus"]["code"] == 200]
         assert written == ["v1alpha1", "v1alpha1", "v1"]
+
+
+def test_the_hub_is_released_before_a_finalize_that_follows_at_once(sno, drive, hub):
+    options = {**SEED, **hub.options, "finalize": True}
+    plan = [action["what"] for action in drive.run("upgraded", **options, check_mode=True)["actions"]]
+    sno.agent.script.fail["cleanup"] = CAUSE
+    result = drive.run("upgraded", **options)
+    assert [action["what"] for action in result["actions"]] == plan
+    assert plan[-2:] == ["enable automatic import", "request stage Idle"]
+    assert (result["outcome"], hub.annotations("sno")) == ("finalize_failed", {})

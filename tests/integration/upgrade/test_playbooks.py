@@ -35,7 +35,10 @@ def file(folder, name, content):
 
 
 def report(folder):
-    return {row["name"]: row for row in json.loads((folder / "reports/report.json").read_text())["hosts"]}
+    return {
+        row["name"]: row
+        for row in json.loads(max(folder.glob("maintenance-reports/*/report.json")).read_text())["hosts"]
+    }
 
 
 def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
@@ -77,7 +80,7 @@ def test_a_failed_test_plan_rolls_back_or_leaves_the_upgrade_open(sno, ansible, 
 
 
 def test_a_missing_test_plan_is_refused_before_the_upgrade(sno, ansible, tmp_path):
-    assert "is not a file" in ansible.run(UPGRADE, upgrade_test_tasks=tmp_path / "absent.yml").output
+    assert "names no file" in ansible.run(UPGRADE, upgrade_test_tasks=tmp_path / "absent.yml").output
     assert sno.plane.writes() == []
 
 
@@ -93,7 +96,9 @@ def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible
     outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_test_tasks=tests).succeeded()
     assert outcome.output.count("the test plan ran") == 1
     assert (sno.agent.started, len(hub.writes())) == (["Prep", "Upgrade", "Finalizing"], 2)
-    assert not [e for e in sno.plane.writes() if "unschedulable" in json.dumps(e) or "eviction" in e["requestURI"]]
+    assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {"imagebasedupgrades"}
+    again = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_tasks=tests).succeeded()
+    assert (again.changed, "the test plan ran" in again.output) == (0, False)
 
 
 def test_maintain_refuses_a_window_stored_in_the_cluster(sno, ansible):
