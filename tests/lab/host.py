@@ -1,81 +1,130 @@
-"""A pretend host in a folder: its configuration files, and a `systemctl` that only keeps notes there."""
+"""A host in namespaces of its own, so that a lockdown reaches none of this machine's links, services or devices.
+
+Its network is the kernel's. Its ssh, systemctl and reboot are stand-ins that keep a record.
+"""
 
 from __future__ import annotations
 
-import os
-import shlex
+import json
+import subprocess
 import sys
+import uuid
 from pathlib import Path
+from typing import Any
 
-import yaml
+from .processes import Server
+from .programs import CHECKOUT
 
-from .api import Json
-
-_SYSTEMCTL = """#!/bin/sh
-cd {folder} || exit 1
-[ "$1" = --no-block ] && shift
-unit="${{2%.service}}"
-case "$1" in
-  show)
-    [ -e "units/$unit.service" ] && echo LoadState=loaded || echo LoadState=not-found
-    [ -e "state/$unit.active" ] && echo ActiveState=active || echo ActiveState=inactive
-    exit ;;
-  is-enabled) [ -e "state/$unit.enabled" ] && echo enabled || {{ echo disabled; exit 1; }}; exit ;;
-  daemon-reload) exit ;;
-esac
-[ -e "units/$unit.service" ] || {{ echo "Unit $unit.service not found." >&2; exit 5; }}
-case "$1" in
-  start|restart) touch "state/$unit.active" ;;
-  stop) rm -f "state/$unit.active" ;;
-  enable) touch "state/$unit.enabled" ;;
-  disable) rm -f "state/$unit.enabled" ;;
-  *) exit 1 ;;
-esac
-echo "$1 $unit" >> state/log
+UNSHARE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+_CAPTURED: dict[str, Any] = {"capture_output": True, "text": True, "timeout": 120}
+_SETUP = """
+    set -e
+    cd {folder}
+    mount -t tmpfs run /run
+    mkdir -p /run/systemd/system
+    mount -t tmpfs sys /sys
+    mkdir /sys/block
+    mount --bind boot_id /proc/sys/kernel/random/boot_id
+    mount --bind drop_caches /proc/sys/vm/drop_caches
+    ip link set lo up
+    ip link add uplink type veth peer name switch
+    ip link set uplink up
+    ip link set switch up
+    ip address add 192.0.2.10/24 dev uplink
+    ip route add default via 192.0.2.1
+    touch ready
+    exec sleep infinity
 """
-_K3S_AGENT = "[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n\t'--node-label' \\\n\t'kind=agent' \\\n"
+_PROGRAMS = {
+    "ssh": """
+        case " $* " in *" -O "*) exit 0 ;; esac
+        for command; do :; done
+        if ! {folder}/enter ip -o address show dev uplink up 2>/dev/null | grep -q 192.0.2.10; then
+            echo "ssh: connect to host: No route to host" >&2; exit 255
+        fi
+        exec {folder}/enter sh -c "$command"
+    """,
+    "enter": """
+        PATH={folder}/bin:$PATH:/usr/sbin:/sbin
+        exec nsenter --preserve-credentials -U -n -m -p -t "$(cat {folder}/pid)" "$@"
+    """,
+    "bin/systemctl": """
+        verb=$1
+        while [ "$1" != -- ]; do shift; done; shift
+        [ "$verb" = show ] || echo "$verb $*" >> {folder}/record
+        [ "$verb" = stop ] && [ -e {folder}/stuck ] && echo "Job canceled." >&2 && exit 1
+        [ "$verb" = show ] && for name; do case $name in
+            kubelet|agent) printf 'LoadState=loaded\\nActiveState=active\\n\\n' ;;
+            idle) printf 'LoadState=loaded\\nActiveState=inactive\\n\\n' ;;
+            *) printf 'LoadState=not-found\\nActiveState=inactive\\n\\n' ;;
+        esac; done
+        exit 0
+    """,
+    "bin/reboot": """
+        echo "reboot $*" >> {folder}/record
+        [ -e {folder}/stuck ] && echo "Operation inhibited." >&2 && exit 1
+        cat /proc/sys/kernel/random/uuid > {folder}/boot_id
+    """,
+}
 
 
 class Host:
-    """Installed as an agent. RKE2 brings the server's unit along; k3s's installer writes only the one asked for."""
+    """With the file `stuck` in its folder, it can neither stop a service nor reboot in-band."""
 
-    def __init__(self, folder: Path, distribution: str = "rke2") -> None:
+    def __init__(self, folder: Path) -> None:
+        (folder / "bin").mkdir(parents=True)
         self.folder = folder
-        self.agent = f"{distribution}-agent"
-        self.server = "rke2-server" if distribution == "rke2" else "k3s"
-        for part in ("bin", "units", "state", "config"):
-            (folder / part).mkdir(parents=True)
-        self._unit(self.agent).write_text(_K3S_AGENT if distribution == "k3s" else "[Service]\n")
-        if distribution == "rke2":
-            self._unit(self.server).write_text("[Service]\nExecStart=/usr/local/bin/rke2 server\n")
-        for name in (f"{self.agent}.active", f"{self.agent}.enabled", "log"):
-            (folder / "state" / name).touch()
-        (folder / "bin/systemctl").write_text(_SYSTEMCTL.format(folder=shlex.quote(str(folder))))
-        # Modules run through this, so whatever the caller's PATH is, they find our systemctl first.
-        path = shlex.quote(f"{folder / 'bin'}{os.pathsep}{os.defpath}")
-        (folder / "bin/python").write_text(f'#!/bin/sh\nPATH={path} exec {shlex.quote(sys.executable)} "$@"\n')
-        for script in (folder / "bin").iterdir():
-            script.chmod(0o755)
-        # Its inventory variables.
+        for name, script in _PROGRAMS.items():
+            (folder / name).write_text("#!/bin/sh\n" + script.format(folder=folder))
+            (folder / name).chmod(0o755)
+        (folder / "record").touch()
         self.variables = {
-            "ansible_connection": "local",
-            "ansible_become": False,
-            "ansible_python_interpreter": str(folder / "bin/python"),
-            "witness_config_dir": str(folder / "config"),
-            "witness_unit_dir": str(folder / "units"),
+            "ansible_ssh_executable": str(folder / "ssh"),
+            "ansible_host": "127.0.0.1",
+            "ansible_user": "root",
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": sys.executable,
         }
+        self._boot()
 
-    def commands(self) -> list[str]:
-        return (self.folder / "state/log").read_text().splitlines()
+    @property
+    def boot_id(self) -> str:
+        return (self.folder / "boot_id").read_text().strip()
 
-    def runs_server(self) -> bool:
-        """The two cannot run together, as they want the same ports."""
-        active = {path.stem for path in (self.folder / "state").glob("*.active")}
-        return active == {self.server} and "server" in self._unit(self.server).read_text().split()
+    @property
+    def record(self) -> list[str]:
+        return [line.strip() for line in (self.folder / "record").read_text().splitlines()]
 
-    def configuration(self) -> Json:
-        files = [*self.folder.glob("config/config.yaml"), *sorted(self.folder.glob("config/config.yaml.d/*.yaml"))]
-        return {key: value for file in files for key, value in yaml.safe_load(file.read_text()).items()}
+    def run(self, script: str) -> str:
+        """As at its console, so it works without the network."""
+        return subprocess.run([self.folder / "enter", "sh", "-ec", script], **_CAPTURED, check=True).stdout
 
-    def _unit(self, name: str) -> Path:
-        return self.folder / "units" / f"{name}.service"
+    def answers(self) -> bool:
+        return subprocess.run([self.folder / "ssh", "true"], **_CAPTURED).returncode == 0
+
+    def module(self, name: str, **arguments: Any) -> dict[str, Any]:
+        """The result of one of the collection's real modules."""
+        module = f"ansible_collections.edgeops.maintenance.plugins.modules.{name}"
+        command = [self.folder / "enter", "env", f"PYTHONPATH={CHECKOUT / '.dev'}", sys.executable, "-m", module]
+        done = subprocess.run(command, input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}), **_CAPTURED)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def reset(self) -> None:
+        self.stop()
+        self._boot()
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def _boot(self) -> None:
+        (self.folder / "pid").write_text("none")
+        (self.folder / "ready").unlink(missing_ok=True)
+        (self.folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
+        (self.folder / "drop_caches").write_text("")
+        script = "PATH=$PATH:/usr/sbin:/sbin" + _SETUP.format(folder=self.folder)
+        self._server = Server([*UNSHARE, "sh", "-c", script], self.folder / "log").start()
+        self._server.wait_until((self.folder / "ready").exists)
+        assert self._server.process
+        parent = self._server.process.pid
+        (self.folder / "pid").write_text(Path(f"/proc/{parent}/task/{parent}/children").read_text().strip())

@@ -29,7 +29,7 @@ class Promote(Controller):
         for node in nodes:
             if _status(node) == "running":
                 self._follow_job(node)
-        if chosen := _next_to_promote(nodes):
+        if chosen := next_to_promote(nodes):
             self.api.apply(_job(chosen["metadata"]["name"]))
             self._write(chosen, "running", unschedulable=True)
 
@@ -72,7 +72,7 @@ def _is_eligible(node: Json) -> bool:
     return MANAGED in _labels(node) and free and true == ["Ready"]
 
 
-def _next_to_promote(nodes: list[Json]) -> Json | None:
+def next_to_promote(nodes: list[Json]) -> Json | None:
     management = [node for node in nodes if _is_management(node)]
     rest = [node for node in nodes if not _is_management(node)]
     if any(_status(node) in ("running", "failed", "unknown") for node in nodes) or any(map(_status, rest)):

@@ -14,6 +14,7 @@ STATUS = "harvesterhci.io/promote-status"
 NAMESPACE = "harvester-system"
 ZONE = "topology.kubernetes.io/zone"
 MANAGEMENT_NODES = 3
+FAILED = "promotion_failed"
 # The one obstacle that a request for another node can lift.
 TOO_FEW = "too_few_nodes"
 
@@ -31,7 +32,7 @@ def failures(nodes: Sequence[Json]) -> list[Finding]:
     causes = {"failed": "Its promotion failed", "unknown": "Its promotion's Job was deleted before it finished"}
     return [
         Finding(
-            "promotion_failed",
+            FAILED,
             NODE.label(name_of(node)),
             f"{causes[status_of(node)]}, and Harvester promotes no node until that is cleared.",
             f"Mend the cause (kubectl -n {NAMESPACE} logs job/{job_name(name_of(node))}), delete that Job, "
@@ -60,7 +61,7 @@ def obstacles(node: Json, nodes: Sequence[Json]) -> list[Finding]:
         block("not_eligible", f"Harvester does not promote a node that {cause}.", "Mend that first.")
     placed = [other for other in others if _is_management(other) or under_way(other)]
     rivals = [other for other in others if other not in placed and not _ineligible(other)]
-    ahead = [rival for rival in rivals if _rank(rival) < _rank(node) and _zone_is_new(rival, placed)]
+    ahead = _promoted_before(node, placed, rivals)
     if len(placed) >= MANAGEMENT_NODES:
         message = f"Harvester stops at three members, Ready or not, and has {listing(map(name_of, placed))}."
         block("three_members", message, "To replace one, take it out with node_removal first.")
@@ -70,14 +71,22 @@ def obstacles(node: Json, nodes: Sequence[Json]) -> list[Finding]:
     elif (count := len(placed) + len(rivals) + 1) < MANAGEMENT_NODES:
         message = f"Harvester promotes nothing until three nodes are members or eligible, and {count} are."
         block(TOO_FEW, message, "Join another node, or request a role for one that is labelled as a worker.")
-    elif taken := _zones(placed):
-        if not _zone_is_new(node, placed):
-            message = f"The members are in the zones {listing(sorted(taken))}, so it needs another zone."
+    elif taken := _zones(placed + ahead):
+        if not _zone_is_new(node, placed + ahead):
+            message = f"The zones {listing(sorted(taken))} go to other members, so it needs another zone."
             block("zones", message, f"Give it the label {ZONE} with a zone of its own.")
         elif len(_zones([node, *placed, *rivals])) < MANAGEMENT_NODES:
             message = "Once a member has a zone, the members and eligible nodes must span three zones."
             block("zones", message, f"Give each of them a different {ZONE} label.")
     return found
+
+
+def _promoted_before(node: Json, placed: list[Json], rivals: list[Json]) -> list[Json]:
+    ahead: list[Json] = []
+    for rival in sorted(rivals, key=_rank):
+        if _rank(rival) < _rank(node) and _zone_is_new(rival, placed + ahead):
+            ahead.append(rival)
+    return ahead
 
 
 def _is_management(node: Json) -> bool:

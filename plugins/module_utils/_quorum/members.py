@@ -20,10 +20,11 @@ WITNESS_LABEL = "node-role.harvesterhci.io/witness"
 WITNESS_TAINT = {"key": ETCD_LABEL, "value": "true", "effect": "NoExecute"}
 DISTRIBUTIONS = ("rke2", "k3s")
 
+NOT_LISTED = "is not in etcd's member list"
 _NO_VOTE = {
     "MemberIsLearner": "is still a learner",
     "Unhealthy": "has an unhealthy etcd",
-    "NotAMember": "is not in etcd's member list",
+    "NotAMember": NOT_LISTED,
 }
 
 
@@ -51,6 +52,9 @@ class Member:
         """Why it is not available."""
         causes = ["is in maintenance" * self.in_maintenance, "is not Ready" * (not self.ready), self.no_vote]
         return " and ".join(filter(None, causes))
+
+    def runs_on(self, node: str) -> bool:
+        return self.name == node if self.has_node else node in _node_names(self.name)
 
     def as_dict(self) -> Json:
         row = {**asdict(self), "voter": self.voter, "available": self.available, "reason": self.reason}
@@ -117,7 +121,7 @@ def reconciled(nodes: list[Json], listed: list[EtcdMember]) -> list[Member]:
             f"etcd lists {listing(unplaced)}, which match no Node, and does not list {listing(shown)}. "
             "Check that etcd_endpoints belong to this cluster; leave them out if etcd runs outside it."
         )
-    members += [replace(member, no_vote=_NO_VOTE["NotAMember"]) for member in shown.values()]
+    members += [replace(member, no_vote=NOT_LISTED) for member in shown.values()]
     return sorted(members, key=lambda member: member.name)
 
 
@@ -146,9 +150,12 @@ def _is_annotated(node: Json, entry: EtcdMember) -> bool:
 
 
 def _is_named(node: Json, entry: EtcdMember) -> bool:
+    return not etcd_annotation(node, "node-name") and name_of(node) in _node_names(entry.name)
+
+
+def _node_names(member_name: str) -> tuple[str, str]:
     """RKE2 and k3s add eight hex digits to the node's name."""
-    names = (entry.name, re.sub(r"-[0-9a-f]{8}$", "", entry.name))
-    return not etcd_annotation(node, "node-name") and name_of(node) in names
+    return member_name, re.sub(r"-[0-9a-f]{8}$", "", member_name)
 
 
 def _has_address(node: Json, entry: EtcdMember) -> bool:

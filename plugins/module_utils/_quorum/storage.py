@@ -9,11 +9,11 @@ from .._clients.kube.kinds import Kind, annotations_of, name_of
 from .._core import records
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding, Refused
+from .._nodes.longhorn import VOLUME
 from .members import is_witness
 from .names import check_name
 
 STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses")
-VOLUME = Kind("longhorn.io/v1beta2", "Volume", "volumes")
 LONGHORN = "driver.longhorn.io"
 REPLICAS = 2
 RECORD = records.PREFIX + "copied-from"

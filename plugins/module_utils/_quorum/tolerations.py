@@ -9,6 +9,7 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import DAEMON_SET, Kind
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
+from .._nodes.selectors import tolerates
 from .members import WITNESS_TAINT
 
 TOLERATION = {"operator": "Exists", "effect": "NoExecute"}
@@ -40,13 +41,9 @@ def ensure(cluster: Cluster, options: Json) -> None:
         cluster.run.do(kind.label(name, namespace), "tolerate NoExecute taints", "it must run on the witness", write)
 
 
-def tolerates_witness(toleration: Json) -> bool:
+def _tolerates_witness(toleration: Json) -> bool:
     """For good: one with `tolerationSeconds` only delays the eviction."""
-    if toleration.get("effect") not in (None, "", "NoExecute") or toleration.get("tolerationSeconds") is not None:
-        return False
-    if toleration.get("operator") == "Exists":
-        return toleration.get("key") in (None, "", WITNESS_TAINT["key"])
-    return (toleration.get("key"), toleration.get("value")) == (WITNESS_TAINT["key"], WITNESS_TAINT["value"])
+    return toleration.get("tolerationSeconds") is None and tolerates([toleration], WITNESS_TAINT)
 
 
 def _named(options: Json) -> list[tuple[Kind, str, str]]:
@@ -65,7 +62,7 @@ def _named(options: Json) -> list[tuple[Kind, str, str]]:
 def _patch(kind: Kind, workload: Json) -> Json | None:
     path = ("spec", "jobTemplate") * (kind is CRON_JOB) + ("spec", "template", "spec", "tolerations")
     present = dig(workload, *path, default=[])
-    if any(map(tolerates_witness, present)):
+    if any(map(_tolerates_witness, present)):
         return None
     # First, because the eviction controller goes by the first toleration that matches.
     value: Any = [TOLERATION, *present]

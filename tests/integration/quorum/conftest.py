@@ -1,6 +1,7 @@
 import pytest
 
-from lab.etcd_site import THREE, EtcdSite
+from lab import promote
+from lab.etcd_site import THREE, TWO, EtcdSite
 from support import succeed
 
 
@@ -23,3 +24,14 @@ def trio(etcd_site):
     """Two nodes and a witness, on a real etcd of three members."""
     etcd_site.arrange(THREE)
     return etcd_site
+
+
+@pytest.fixture
+def harvester(etcd_site):
+    """Two management nodes under Harvester's promote controller, and a third that has joined as a worker."""
+    etcd_site.arrange(TWO, labels={promote.MANAGED: "true"})
+    etcd_site.add_node("witness", labels={promote.MANAGED: "true", promote.WISH + "worker": "true"})
+    etcd_site.promote = promote.Promote(etcd_site.api, etcd_site.rke2).start()
+    yield etcd_site
+    etcd_site.promote.stop()
+    etcd_site.api.delete(promote.JOBS, propagationPolicy="Background")
