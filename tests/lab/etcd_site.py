@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .api import Json
 from .etcd_cluster import EtcdCluster, EtcdRefusal
+from .host import Host
 from .kubelet import is_true
 from .processes import until
 from .rke2 import Rke2
@@ -89,3 +90,13 @@ class EtcdSite(Site):
                     return True
                 self.etcd.remove(surplus[0])
         return False
+
+
+@contextlib.contextmanager
+def two_and_a_joined_third(folder: Path) -> Iterator[Json]:
+    """A molecule scene: the inventory of the node that is to be the witness."""
+    with EtcdSite(folder / "site") as site:
+        site.arrange({**TWO, "witness": "worker"})
+        host = site.rke2.hosts["witness"] = Host(folder / "host")
+        etcd = {f"witness_{name}": value for name, value in site.etcd.options.items()}
+        yield {"witness": {**host.variables, **etcd, "witness_kubeconfig": site.kubeconfig}}

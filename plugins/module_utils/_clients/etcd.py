@@ -5,6 +5,8 @@ It speaks gRPC, since RKE2 and k3s serve etcd's JSON gateway on the host's loopb
 
 from __future__ import annotations
 
+import contextlib
+import os
 import ssl
 from collections import defaultdict
 from collections.abc import Iterable
@@ -27,8 +29,7 @@ ETCD_OPTIONS: Json = {
 MOST_ENDPOINTS = 32
 LARGEST_PEM = 2**20
 
-# Short, because members are counted while the admission Lease is held.
-_PATIENCE = 2.0
+_PATIENCE = 5.0
 _STATUS = "/etcdserverpb.Maintenance/Status"
 _MEMBER_LIST = "/etcdserverpb.Cluster/MemberList"
 
@@ -78,7 +79,7 @@ def ask_etcd(options: Json, run: Run) -> list[EtcdMember] | None:
             "etcd_client_cert and etcd_client_key are etcd's own."
         )
     run.guard()
-    listed = [_fields(entry) for entry in client.call(voters[0], _MEMBER_LIST)[2]]
+    listed = client.members(voters)
     cluster = statuses[voters[0]].cluster
     heard = {status.member: status for status in statuses.values()}
     others = {url.decode() for entry in listed if _last(entry, 1) not in heard for url in entry[4]} - set(endpoints)
@@ -116,6 +117,9 @@ def _endpoints(options: Json) -> list[str]:
 
 class _Client:
     def __init__(self, options: Json) -> None:
+        # No child of ours uses gRPC, whose fork handlers can hang; and its log would only repeat our errors.
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         try:
             # Imported here, as most runs never ask etcd and gRPC should not be loaded before Ansible forks.
             import grpc
@@ -129,7 +133,14 @@ class _Client:
         with ThreadPoolExecutor(MOST_ENDPOINTS) as pool:
             return dict(zip(urls, pool.map(self._status, urls), strict=True))
 
-    def call(self, url: str, method: str) -> Fields:
+    def members(self, urls: list[str]) -> list[Fields]:
+        """From the first that answers: one may go down between two questions."""
+        for url in urls:
+            with contextlib.suppress(_NoAnswer):
+                return [_fields(entry) for entry in self._call(url, _MEMBER_LIST)[2]]
+        raise MaintenanceError("No etcd member would list the members. Check etcd's health, and run this again.")
+
+    def _call(self, url: str, method: str) -> Fields:
         parts, grpc = urlsplit(url), self._grpc
         target, settings = f"dns:///{parts.netloc}", [("grpc.enable_http_proxy", 0)]
         if parts.scheme == "https":
@@ -141,11 +152,11 @@ class _Client:
                 return _fields(channel.unary_unary(method)(b"", timeout=_PATIENCE))
         except grpc.RpcError as error:
             cause = str(error.details()).rpartition("last error: ")[2]
-            raise _NoAnswer(f"etcd did not answer: {cause}") from None
+            raise _NoAnswer(cause) from None
 
     def _status(self, url: str) -> _Status | _NoAnswer:
         try:
-            status = self.call(url, _STATUS)
+            status = self._call(url, _STATUS)
         except _NoAnswer as silence:
             return silence
         header = _fields(_last(status, 1, b""))

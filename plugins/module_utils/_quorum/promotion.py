@@ -104,6 +104,9 @@ class Promotion:
         role, etcd = labelled_role(self._node), self._settings.etcd
         asked = any(etcd.get("etcd_endpoints") or ())
         members = observe_members(self._all_nodes, etcd, self._run)
+        if self._role != "worker" and sum(member.name != self._name for member in members) == 1:
+            message = "With it etcd has two members, and stops if either is lost."
+            self._run.caution(Finding("even_members", self._subject, message, "Add a third member soon."))
         lack = missing_proof(self._node, self._nodes, members, asked)
         if lack and role != "worker" and not (promoting or asked or shows_votes(self._nodes)):
             message = f"It has the labels of the role {role}, and this cluster's Nodes show nothing more of etcd."
