@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
+from pathlib import Path
 
 from . import manifests
 from .api import Json
@@ -45,3 +46,12 @@ def inventory_of(site: Site, bmcs: dict[str, RedfishBmc], prefix: str = "") -> d
     """The hosts are pretend, so there is nothing to lock down."""
     shared = {"maintain_kubeconfig": site.kubeconfig, "maintain_lockdown": False}
     return {prefix + name: {**shared, "maintain_node": name, "maintain_bmc": bmc.options} for name, bmc in bmcs.items()}
+
+
+@contextlib.contextmanager
+def whole_site(folder: Path) -> Iterator[dict[str, Json]]:
+    with Site(folder, crds="short") as site:
+        site.two_and_a_witness()
+        add_workloads(site)
+        with bmcs_of(site) as bmcs:
+            yield inventory_of(site, bmcs)

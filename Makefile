@@ -1,0 +1,46 @@
+# Every target sets up what it needs. The machine only has to have Linux, Python 3.11 or later, and make.
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+READY := $(VENV)/.ready
+
+export PATH := $(VENV)/bin:$(PATH)
+export PYTHONPATH := $(CURDIR)/tests
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
+
+.PHONY: demo test test-guest test-faults lint bench build constraints
+
+demo: $(READY)
+	$(VENV)/bin/python -m lab.demo
+
+test: $(READY)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+
+test-guest: $(READY)
+	$(VENV)/bin/pytest -m guest $(ARGS)
+
+test-faults: $(READY)
+	$(VENV)/bin/pytest -m exhaustive $(ARGS)
+
+lint: $(READY)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/ansible-lint --profile production --offline </dev/null
+
+bench: $(READY)
+	$(VENV)/bin/python -m benchmarks $(ONLY)
+
+build: $(READY)
+	$(VENV)/bin/ansible-galaxy collection build --force --output-path build
+
+constraints: $(READY)
+	$(VENV)/bin/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		requirements-dev.txt --output-file constraints.txt
+
+$(READY): requirements.txt requirements-dev.txt constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	test -x $(VENV)/bin/uv || { $(PYTHON) -m venv $(VENV) && $(VENV)/bin/pip install --quiet uv; }
+	$(VENV)/bin/uv pip install --quiet --python $(VENV)/bin/python --compile-bytecode \
+		--requirement requirements-dev.txt --constraint constraints.txt
+	touch $@
