@@ -13,7 +13,7 @@ from .._clients.kube.lease import NAMESPACE as LEASE_NAMESPACE
 from .._clients.kube.lease import Lock
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig, timestamp
-from .._core.errors import Finding, Refused
+from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from .._quorum.members import members_of
 from .cluster_rules import turn_blockers
@@ -68,6 +68,8 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
             raise Refused(f"take node {name} into maintenance", plan.blockers)
         if record := _record(cluster, snapshot, node, plan, settings, run):
             return plan, record
+        if run.remaining() <= 0:
+            raise TimedOut(f"The cluster's nodes kept changing while {name} was being admitted. Run it again.")
 
 
 def sweep_lease(cluster: Cluster) -> None:
@@ -101,6 +103,9 @@ def _record(
         baseline=baseline_of(snapshot),
     )
     record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
+    if begun and settings.id and not begun.id and begun.reboot.get("proved"):
+        # What was done by hand before this change began is no part of it.
+        record = replace(record, done=[], reboot={})
     if record.phase == "leaving":
         record = replace(record, phase="draining", requested=False)
     patch: Json = {"metadata": {"annotations": stored(record)}}

@@ -38,10 +38,7 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     def pending() -> list[str]:
         left = migrations.advance() + evictions.advance()
         left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
-        # A launcher outlives its guest's departure, and holds the guest's disks until it ends.
-        guests = {step.subject.uid for step in steps}
-        launchers = (pod for pod in map(Pod.of, () if left else pods.items()) if pod.vmi_uid in guests)
-        return left or [f"{pod} to stop" for pod in launchers if not pod.ended]
+        return left or _launchers_without_guest(name, pods, vmis)
 
     try:
         run.wait(pending, poll=0.25, remedy=STILL_THERE)
@@ -49,6 +46,13 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
         plan.steps = [migrations.changed.get(step.subject.uid, step) for step in plan.steps]
     known = {step.subject.uid for step in plan.steps}
     return plan.in_place or not any(_is_newcomer(Pod.of(obj), known, evict) for obj in pods.items())
+
+
+def _launchers_without_guest(node: str, pods: Watch, vmis: Watch) -> list[str]:
+    """The source of a migration holds the guest's disks until it ends, and a target is about to bring one here."""
+    here = {vmi.uid for vmi in map(Vmi.of, vmis.items()) if vmi.node in (node, "") and not vmi.ended}
+    launchers = (pod for pod in map(Pod.of, pods.items()) if pod.vmi_uid and not pod.ended)
+    return [f"{pod} to stop" for pod in launchers if pod.vmi_uid not in here]
 
 
 def _doing(steps: list[Step], *actions: Action) -> list[Step]:

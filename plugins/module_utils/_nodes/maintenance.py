@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of
 from .._core.data import Json, dig, timestamp
-from .._core.errors import Finding, Refused
+from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from .admission import admit, held_by_another_change, sweep_lease
 from .drain import drain
@@ -74,8 +74,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     why = "its work is done" if settings.finished else "it was asked to leave maintenance"
     sweep_lease(cluster)
     if node and record:
-        cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
         node = _release(cluster, node, record, why, run)
+        cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
     if record:
         if settings.wait_recovery and not run.check_mode:
@@ -100,6 +100,8 @@ def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Se
             empty, through_harvester = run.check_mode, False
         if empty:
             return
+        if run.remaining() <= 0:
+            raise TimedOut(f"New workloads kept arriving on node {name}. Find what puts them there despite the cordon.")
         plan = plan_for(observe(cluster, [name], settings), [name], settings)
         run.caution(*plan.cautions)
         if plan.blockers:

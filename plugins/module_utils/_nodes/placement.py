@@ -46,6 +46,11 @@ class Placement:
     def destinations(self, mover: Mover) -> Iterator[Node]:
         return (node for node in self.open if not self.objection(mover, node))
 
+    def under_way(self, vmi_uid: str) -> tuple[str, ...]:
+        """Where a migration of this VMI has its room already."""
+        launchers = self.snapshot.launchers[vmi_uid]
+        return tuple(pod.node for pod in launchers if self._closed.get(pod.node) == "" and not pod.deleting)
+
     def explain(self, mover: Mover) -> str:
         """Why no other node takes it."""
         nodes = self.snapshot.nodes
@@ -137,7 +142,7 @@ class Placement:
         return filter(self._stays, self.snapshot.pods if anywhere else self.snapshot.live_pods_in[mover.namespace])
 
     def _stays(self, pod: Pod) -> bool:
-        placed = pod.node in self.snapshot.nodes and not pod.ended
+        placed = pod.node in self.snapshot.nodes and not pod.ended and not (pod.deleting and pod.vmi_uid)
         return placed and (pod.node not in self._taking or pod.of_daemon_set or pod.mirror)
 
     def _domain(self, pod: Pod, term: Json) -> set[tuple[str, str]]:

@@ -39,6 +39,8 @@ def step_for_vm(vmi: Vmi, placement: Placement, settings: Settings, plan: Plan, 
             return cannot_move(
                 step, "vm_not_migratable", f"it cannot migrate live ({vmi.unmigratable})", settings, plan
             )
+        if targets := placement.under_way(vmi.uid):
+            return replace(step, reason="it is migrating already", destinations=targets)
         if nowhere:
             return cannot_move(step, "vm_no_destination", f"no other node can take it: {nowhere}", settings, plan)
         return replace(step, mover=mover)

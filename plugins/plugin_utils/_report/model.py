@@ -74,6 +74,6 @@ def _hosts(rows: Iterable[Json]) -> list[Json]:
     for row in rows:
         known = hosts.setdefault(row["name"], dict(row))
         known["site"] = row["site"] or known["site"]
-        if row["outcome"] and not (row["outcome"] == _NO_NEWS and known["outcome"] == "done"):
+        if row["outcome"] and not (row["outcome"] == _NO_NEWS and known["outcome"] in ("done", "restored")):
             known |= {"outcome": row["outcome"], "message": row["message"]}
     return sorted(hosts.values(), key=lambda host: (host["site"], host["name"]))

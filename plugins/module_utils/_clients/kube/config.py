@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import socket
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ CLUSTER_OPTIONS: Json = {
 LARGEST_KUBECONFIG = 16 * 2**20
 CONNECTIONS = 32
 
+_loading = threading.Lock()
 _VARIABLES = {
     "kubeconfig": "K8S_AUTH_KUBECONFIG",
     "context": "K8S_AUTH_CONTEXT",
@@ -97,7 +99,10 @@ def connect(options: Json, run: Run, scratch: str) -> Connection:
     settings = chosen_settings(options)
     configuration = Configuration()
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:
-        _load_identity(settings, configuration, run, scratch)
+        with _loading:
+            # The library would reuse a key file from another connection's folder, which may be removed first.
+            getattr(kube_config.kube_config, "_temp_files", {}).clear()
+            _load_identity(settings, configuration, run, scratch)
     for option, attribute in _OVERRIDES.items():
         if option in settings:
             setattr(configuration, attribute, settings[option])

@@ -1,0 +1,91 @@
+import pytest
+
+from lab import manifests as m
+from lab.processes import until
+from support import codes
+
+DISK = [{"name": "disk", "persistentVolumeClaim": {"claimName": "data"}}]
+REPLICAS = "/apis/longhorn.io/v1beta2/namespaces/longhorn-system/replicas"
+
+
+def settle(site, longhorn):
+    until(longhorn.settled, "Longhorn")
+    site.plane.forget_requests()
+
+
+def test_case_22_the_instance_manager_goes_once_the_volume_has_left(trio, longhorn, tasks):
+    longhorn.add_volume("data", on=["node-a", "node-b"])
+    trio.add(
+        m.workload("Deployment", "zebra", metadata={"annotations": {"lab/stop-seconds": "1"}}, volumes=DISK),
+        on="node-a",
+    )
+    settle(trio, longhorn)
+    assert tasks.enter()["cautions"] == []
+    assert trio.pods("node-a") == []
+    asked = [w["responseStatus"]["code"] for w in trio.plane.writes() if "instance-manager" in w["requestURI"]]
+    assert (asked[0], asked[-1]) == (429, 201)
+
+
+def test_case_10_a_vm_that_is_stopped_anyway_needs_no_force_for_its_last_replica(trio, longhorn, tasks):
+    longhorn.set_policy("allow-if-replica-is-stopped")
+    longhorn.add_volume("data", on=["node-a"])
+    trio.add(m.vm("guest", "ShutdownAndRestartAfterDisable", claim="data"), on="node-a")
+    settle(trio, longhorn)
+    tasks.enter()
+    tasks.leave(wait_recovery=True)
+    assert trio.host_of("guest") == "node-a"
+
+
+def test_a_vm_on_another_node_is_blocked_by_its_last_replica_here(trio, longhorn, tasks):
+    longhorn.set_policy("allow-if-replica-is-stopped")
+    longhorn.add_volume("data", on=["node-a"])
+    trio.add(m.vm("remote", claim="data"), on="node-b")
+    settle(trio, longhorn)
+    assert "runs on node-b, but the last healthy replica" in tasks.refused()["msg"]
+    tasks.enter(force=True)
+    assert trio.kubevirt.events() == ["started", "stopped"]
+
+
+@pytest.mark.parametrize("away", ["not ready", "in maintenance"])
+def test_a_replica_counts_only_on_a_node_in_service(trio, longhorn, tasks, away):
+    longhorn.add_volume("data", on=["node-a", "node-b"])
+    settle(trio, longhorn)
+    assert tasks.preview()["safe"]
+    trio.kubelet.halt("node-b") if away == "not ready" else tasks.enter("node-b")
+    assert "drain_policy" in codes(tasks.preview()["blockers"])
+
+
+def test_case_12_a_volume_attached_by_hand_is_the_blocker(trio, longhorn, tasks):
+    longhorn.add_volume("by-hand", on=["node-a", "node-b"], attach_to="node-a")
+    settle(trio, longhorn)
+    (blocker,) = tasks.refused(force=True)["blockers"]
+    assert blocker["code"] == "volume_attached" and "by-hand" in blocker["object"]
+    assert trio.plane.writes() == []
+
+
+def test_case_19_a_replica_that_never_held_data_blocks_nothing(trio, longhorn, tasks):
+    longhorn.add_volume("new", on=["node-a"], used=False)
+    settle(trio, longhorn)
+    assert tasks.enter()["status"] == "drained"
+
+
+def test_case_20_a_stopped_sole_replica_is_judged_by_the_drain_policy(trio, longhorn, tasks):
+    longhorn.add_volume("data", on=["node-a"])
+    settle(trio, longhorn)
+    assert "node-drain-policy block-if-contains-last-replica" in tasks.refused()["msg"]
+    longhorn.set_policy("allow-if-replica-is-stopped")
+    assert codes(tasks.enter()["cautions"]) == ["volume_offline"]
+
+
+def test_case_16_recovery_waits_for_as_many_replicas_as_there_are_data_nodes(trio, longhorn, tasks):
+    longhorn.add_volume("data", on=["node-a", "node-b"], replicas=3)
+    trio.add(m.vm("guest", claim="data"), on="node-a")
+    settle(trio, longhorn)
+    longhorn.rebuilds = False
+    assert codes(tasks.enter()["cautions"]) == ["replicas_exceed_nodes"]
+    until(lambda: longhorn.api.get(f"{REPLICAS}/data-r-node-a")["spec"]["failedAt"], "the replica to fail")
+    message = tasks.refused(state="absent", wait_recovery=True, timeout=3)["msg"]
+    assert "Longhorn volume data (claim default/data), which is 1 short" in message
+    longhorn.rebuilds = True
+    assert tasks.leave(wait_recovery=True)["status"] == "left"
+    assert tasks.preview("node-b")["safe"]

@@ -1,0 +1,161 @@
+"""A stand-in for Longhorn: volumes follow their pods, and each instance manager's budget holds the drain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from . import manifests
+from .api import Api, Json, path_of, path_to
+from .controller import Controller
+from .crds import short_crd, upstream_crd
+from .kubelet import is_true, now
+from .kubevirt import ENDED, phase
+
+VERSION = "longhorn.io/v1beta2"
+NAMESPACE = "longhorn-system"
+KINDS = ("Volume", "Replica", "Setting")
+COMPONENT = {"longhorn.io/component": "instance-manager"}
+
+
+def definitions(upstream: bool) -> list[Json]:
+    if not upstream:
+        return [short_crd(VERSION, kind, status=True) for kind in KINDS]
+    return [upstream_crd(f"longhorn.io_{kind.lower()}s") for kind in KINDS]
+
+
+def healthy(replica: Json) -> bool:
+    return bool(replica["spec"].get("healthyAt")) and not replica["spec"].get("failedAt")
+
+
+class Longhorn(Controller):
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
+        self.rebuilds = True
+        self._volumes, self._replicas, self._settings = (self.mirror(path_of(VERSION, kind)) for kind in KINDS)
+        self._nodes = self.mirror("/api/v1/nodes")
+        self._pods = self.mirror("/api/v1/pods")
+        self._budgets = self.mirror(path_of("policy/v1", "PodDisruptionBudget", None, NAMESPACE))
+
+    def set_policy(self, policy: str) -> None:
+        self.api.apply(manifests.manifest(VERSION, "Setting", "node-drain-policy", NAMESPACE, value=policy))
+
+    def add_volume(
+        self, name: str, on: Iterable[str], replicas: int | None = None, attach_to: str = "", used: bool = True
+    ) -> None:
+        """With a claim of the same name. `attach_to` is by hand; a volume never `used` has no healthy replica."""
+        on = list(on)
+        for obj in manifests.bound_claim(name):
+            self.api.create(obj)
+        for node in on:
+            spec = {
+                "volumeName": name,
+                "nodeID": node,
+                "active": True,
+                "healthyAt": now() if used else "",
+                "failedAt": "",
+            }
+            self.api.create(manifests.manifest(VERSION, "Replica", f"{name}-r-{node}", NAMESPACE, spec=spec))
+        spec = {"numberOfReplicas": replicas or len(on), "nodeID": attach_to}
+        self.api.create(manifests.manifest(VERSION, "Volume", name, NAMESPACE, spec=spec))
+
+    def settled(self) -> bool:
+        """Whether every status and budget is as it would leave them."""
+        with self.lock:
+            volumes = self.api.list(path_of(VERSION, "Volume"))
+            budgets = self.api.list(path_of("policy/v1", "PodDisruptionBudget", None, NAMESPACE))
+            return (
+                all(volume.get("status") == self._status(volume) for volume in volumes)
+                and all(r.get("status") == self._replica_status(r) for r in self.api.list(path_of(VERSION, "Replica")))
+                and sum(budget["status"].get("currentHealthy", 0) for budget in budgets) == len(self._data_nodes())
+            )
+
+    def remove_all(self) -> None:
+        for kind in KINDS:
+            self.api.delete(path_of(VERSION, kind, None, NAMESPACE))
+
+    def reconcile(self) -> None:
+        for volume in self._volumes.items():
+            self._set_status(volume, self._status(volume))
+        for replica in self._replicas.items():
+            with self.attempt():
+                self._keep_replica(replica)
+        for node in self._data_nodes():
+            with self.attempt():
+                self._keep_manager(node)
+
+    def _data_nodes(self) -> list[Json]:
+        return [n for n in self._nodes.items() if "node-role.harvesterhci.io/witness" not in n["metadata"]["labels"]]
+
+    def _set_status(self, obj: Json, status: Json) -> None:
+        if obj.get("status") != status:
+            with self.attempt():
+                self.api.patch(path_to(obj) + "/status", {"status": status})
+
+    def _status(self, volume: Json) -> Json:
+        name = volume["metadata"]["name"]
+        users = [
+            pod
+            for pod in self._pods.items()
+            if pod["spec"].get("nodeName")
+            and phase(pod) not in ENDED
+            and any(v.get("persistentVolumeClaim", {}).get("claimName") == name for v in pod["spec"].get("volumes", ()))
+        ]
+        node = volume["spec"].get("nodeID") or next((pod["spec"]["nodeName"] for pod in users), "")
+        owners = [owner for pod in users for owner in pod["metadata"].get("ownerReferences", ())]
+        workloads = [{"workloadName": owner["name"], "workloadType": owner["kind"]} for owner in owners]
+        use = {"namespace": "default", "pvcName": name, "workloadsStatus": workloads}
+        return {"state": "attached" if node else "detached", "currentNodeID": node, "kubernetesStatus": use}
+
+    def _attached(self, replica: Json) -> bool:
+        volume = self._volumes.get(replica["spec"]["volumeName"], NAMESPACE)
+        return bool(volume and self._status(volume)["currentNodeID"])
+
+    def _served(self, node: str) -> bool:
+        manager = self._pods.get(f"instance-manager-{node}", NAMESPACE)
+        return bool(manager and is_true(manager) and "deletionTimestamp" not in manager["metadata"])
+
+    def _replica_status(self, replica: Json) -> Json:
+        started = self._attached(replica) and self._served(replica["spec"]["nodeID"])
+        return {"started": started, "currentState": "running" if started else "stopped"}
+
+    def _keep_replica(self, replica: Json) -> None:
+        status = self._replica_status(replica)
+        lost = replica.get("status", {}).get("started") and not status["started"] and self._attached(replica)
+        if lost and healthy(replica):
+            self.api.patch(path_to(replica), {"spec": {"failedAt": now()}})
+        elif status["started"] and not healthy(replica) and self.rebuilds:
+            self.api.patch(path_to(replica), {"spec": {"failedAt": "", "healthyAt": now()}})
+        self._set_status(replica, status)
+
+    def _keep_manager(self, node: Json) -> None:
+        name, cordoned = node["metadata"]["name"], node["spec"].get("unschedulable")
+        labels = COMPONENT | {"longhorn.io/node": name}
+        title = f"instance-manager-{name}"
+        budget = self._budgets.get(title, NAMESPACE)
+        if cordoned and budget and self._may_let_go(name):
+            self.api.delete(path_to(budget))
+        if not cordoned and not self._pods.get(title, NAMESPACE):
+            owner = {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "name": name,
+                "uid": node["metadata"]["uid"],
+                "controller": True,
+            }
+            self.api.create(manifests.pod(title, name, {"labels": labels, "ownerReferences": [owner]}, NAMESPACE))
+        if not cordoned and not budget:
+            spec = {"selector": {"matchLabels": labels}, "minAvailable": 1}
+            self.api.create(manifests.manifest("policy/v1", "PodDisruptionBudget", title, NAMESPACE, spec=spec))
+
+    def _may_let_go(self, node: str) -> bool:
+        if any(self._status(volume)["currentNodeID"] == node for volume in self._volumes.items()):
+            return False
+        policy = (self._settings.get("node-drain-policy", NAMESPACE) or {}).get(
+            "value", "block-if-contains-last-replica"
+        )
+        replicas = list(filter(healthy, self._replicas.items()))
+        elsewhere = {r["spec"]["volumeName"] for r in replicas if r["spec"]["nodeID"] != node}
+        last = [r for r in replicas if r["spec"]["volumeName"] not in elsewhere]
+        if policy == "allow-if-replica-is-stopped":
+            return not any(map(self._attached, last))
+        return policy == "always-allow" or not last
