@@ -14,7 +14,7 @@ extends_documentation_fragment:
   - edgeops.maintenance.attributes
 options:
   window:
-    description: The options of M(edgeops.maintenance.window), without C(state).
+    description: The options of M(edgeops.maintenance.window), whose C(state) and C(timeout) are ignored.
     type: dict
     required: true
   step:
@@ -37,6 +37,11 @@ options:
     description: How the host's work ended. V(failed) keeps the services away.
     type: str
     default: done
+  gone:
+    description: Hosts of this run that have dropped out of the play, and so cannot leave. They count as failed.
+    type: list
+    elements: str
+    default: []
   estimate:
     description: How long the work on one node takes, in seconds or as V(20m).
     type: raw
@@ -133,12 +138,14 @@ from ..module_utils._windows.visits import STEPS, Visit, take_step
 
 
 def perform(options: Json, run: Run) -> Json:
-    window = validated(WINDOW_OPTIONS, without_blanks(WINDOW_OPTIONS, options["window"]))
+    given = {name: value for name, value in options["window"].items() if name not in ("state", "timeout")}
+    window = validated(WINDOW_OPTIONS, without_blanks(WINDOW_OPTIONS, given))
     visit = Visit(
         options["step"],
         options["visitor"],
         options["node"] or options["visitor"],
         options["outcome"],
+        options["gone"],
         read_length(options["estimate"], "The estimate of a node's work"),
         read_length(options["overrun"], "overrun"),
         planning=run.check_mode,
@@ -155,6 +162,7 @@ OPERATION = Operation(
         "visitor": {"type": "str", "required": True},
         "node": {"type": "str"},
         "outcome": {"type": "str", "default": "done"},
+        "gone": {"type": "list", "elements": "str", "default": []},
         "estimate": {"type": "raw", "default": 600},
         "overrun": {"type": "raw", "default": 3600},
         "timeout": {"type": "int", "default": 1800},

@@ -117,7 +117,7 @@ def _restore(
     repaths = (original.primary, original.backup) != (circuit.primary, circuit.backup)
     gone = repaths and not topology.links.keys() >= {*original.primary, *original.backup}
     outcome, what = ("restored", "restore its saved setup") if repaths else ("enabled", "enable")
-    if gone or (route is None and circuit.enabled and original.enabled):
+    if gone or (route is None and circuit.current and original.enabled):
         cause = "A link of its own paths no longer exists" if gone else "Its own path is still down"
         remedy = "Give it new paths." if gone else "End the window again once the path is up."
         result.cautions.append(Finding("path_still_down", circuit.label, f"{cause}, so it keeps its detour.", remedy))

@@ -59,16 +59,16 @@ class Hold:
         if missing := self._missing(windows):
             what = f"register {listing(f'{KINDS[kind]} {item}' for kind, item in sorted(missing))}"
             self._run.do(self._label, what, _WHY, lambda: self._register(missing, until, windows))
-        if self._run.check_mode:
-            ours = self._ours(windows, "running")
-        else:
-            ours = self._await_start() if missing or self._ours(windows, "pending") else self._ours(windows, "running")
-        for held in ours:
-            if (short := (until - held["end"]).total_seconds()) > 2:
-                self._extend(held["id"], math.ceil(short / 60))
+        if not self._run.check_mode and (missing or self._ours(windows, "pending")):
+            windows = self._await_start()
         for held in windows:
-            shares = held["status"] == "running" and not self._items.isdisjoint(_items_of(held))
-            if shares and held["end"] < until and not str(held["id"]).startswith(MARK_PREFIX):
+            short = (until - held["end"]).total_seconds()
+            if held["status"] != "running" or short <= 2 or self._items.isdisjoint(_items_of(held)):
+                continue
+            # That of another window of ours is extended too: it hands the items over only when someone ends it.
+            if str(held["id"]).startswith(MARK_PREFIX):
+                self._extend(held["id"], math.ceil(short / 60))
+            else:
                 message = f"Kytos window {held['id']} holds some of the items, and ends first."
                 remedy = "Start this window again after that, to take them over."
                 self._run.caution(Finding("held_elsewhere", self._label, message, remedy))
@@ -128,18 +128,18 @@ class Hold:
 
     def _await_start(self) -> list[Json]:
         """Kytos stores a window as running before its items change, so the links are the proof."""
-        running: list[Json] = []
+        windows: list[Json] = []
 
         def pending() -> list[str]:
-            windows = self._kytos.windows()
-            running[:] = self._ours(windows, "running")
+            windows[:] = self._kytos.windows()
+            running = self._ours(windows, "running")
             if waiting := self._ours(windows, "pending"):
                 return [f"Kytos to start its window {held['id']}" for held in waiting]
             topology = Topology(self._kytos.topology())
             return [f"Kytos to take link {k}" for k in sorted(topology.outage(*running).links) if topology.links[k].up]
 
         self._run.wait(pending, timeout=120, poll=0.2)
-        return running
+        return windows
 
     def _extend(self, window_id: str, minutes: int) -> None:
         what = f"extend by {minutes} min"

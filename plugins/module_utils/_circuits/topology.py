@@ -103,7 +103,10 @@ class Topology:
         """A path as mef_eline takes it: nothing but the endpoints' ids, in the order of travel."""
         hops = []
         for link_id in path:
-            link = self.links[link_id]
+            if (link := self.links.get(link_id)) is None:
+                raise MaintenanceError(
+                    f"A circuit's path has the link {link_id}, which Kytos no longer knows. Mend it."
+                )
             near, far = link.interfaces if link.switches[0] == origin else link.interfaces[::-1]
             hops.append({"endpoint_a": {"id": near}, "endpoint_b": {"id": far}})
             origin = switch_of(far)

@@ -30,11 +30,13 @@ class Kytos:
         topology: Json = dig(self._request("GET", "topology/v3/"), "topology")
         if not all(isinstance(dig(topology, kind), dict) for kind in ("switches", "links")):
             raise self.endpoint.unexpected(self.url)
+        if not all(dig(link, end, "id") for link in topology["links"].values() for end in ("endpoint_a", "endpoint_b")):
+            raise self.endpoint.unexpected(self.url)
         return topology
 
     def circuits(self) -> dict[str, Json]:
         circuits = self._request("GET", _CIRCUITS)
-        if not isinstance(circuits, dict) or not all(dig(c, "uni_a") and dig(c, "uni_z") for c in circuits.values()):
+        if not isinstance(circuits, dict) or not all(map(_is_circuit, circuits.values())):
             raise self.endpoint.unexpected(self.url)
         return circuits
 
@@ -100,6 +102,10 @@ class Kytos:
             ) from None
         self.endpoint.run.hide(token)
         self.endpoint.authorization = f"Bearer {token}"
+
+
+def _is_circuit(raw: Any) -> bool:
+    return bool(dig(raw, "id") and dig(raw, "uni_a", "interface_id") and dig(raw, "uni_z", "interface_id"))
 
 
 def _stamp(moment: datetime) -> str:

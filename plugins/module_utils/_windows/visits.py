@@ -28,6 +28,7 @@ class Visit:
     host: str
     node: str
     outcome: str
+    gone: list[str]
     estimate: timedelta
     overrun: timedelta
     # In check mode, the window that `open` would have started is not there.
@@ -92,6 +93,7 @@ def _arrive(life: Lifecycle, visit: Visit) -> Json:
 def _leave(life: Lifecycle, visit: Visit) -> None:
     window, run = life.window, life.run
     others = {host: worker for host, worker in window.workers.items() if host != visit.host}
+    others |= {host: {**others[host], "state": FAILED} for host in visit.gone if host in others}
     own = {visit.host: {"node": visit.node, "state": FAILED if visit.outcome == FAILED else WORKING}}
     broken = sorted(host for host, worker in (others | own).items() if worker["state"] == FAILED)
     working = sorted(host for host, worker in others.items() if worker["state"] == WORKING)

@@ -5,7 +5,8 @@
     edgeops.maintenance.window_step:
       window: "{{ maintain_window }}"
       visitor: "{{ inventory_hostname }}"
-      node: "{{ maintain_node }}"
+      gone: "{{ __maintain_all_hosts | difference(ansible_play_hosts) }}"
+      node: "{{ __maintain_node }}"
       kubeconfig: "{{ maintain_kubeconfig }}"
       context: "{{ maintain_context }}"
   block:
@@ -16,7 +17,7 @@
           edgeops.maintenance.window_step:
             step: test
             outcome: "{{ __maintain_outcome }}"
-          delegate_to: "{{ maintain_bastion }}"
+          delegate_to: "{{ __maintain_bastion }}"
           become: false
           register: __maintain_window_tests
 
@@ -28,7 +29,7 @@
           edgeops.maintenance.window_step:
             step: close
             outcome: failed
-          delegate_to: "{{ maintain_bastion }}"
+          delegate_to: "{{ __maintain_bastion }}"
           become: false
 
         - name: Fail with the test's message
@@ -39,5 +40,5 @@
       edgeops.maintenance.window_step:
         step: close
         outcome: "{{ __maintain_outcome }}"
-      delegate_to: "{{ maintain_bastion }}"
+      delegate_to: "{{ __maintain_bastion }}"
       become: false

@@ -5,10 +5,10 @@
     window: "{{ maintain_window }}"
     step: open
     visitor: "{{ inventory_hostname }}"
-    node: "{{ maintain_node }}"
+    node: "{{ __maintain_node }}"
     estimate: "{{ maintain_window_estimate | default('') }}"
     kubeconfig: "{{ maintain_kubeconfig }}"
     context: "{{ maintain_context }}"
-  delegate_to: "{{ maintain_bastion }}"
+  delegate_to: "{{ __maintain_bastion }}"
   become: false
   when: __maintain_pending | bool

@@ -4,7 +4,7 @@
     window: "{{ restore_window }}"
     step: restore
     visitor: "{{ inventory_hostname }}"
-    kubeconfig: "{{ restore_kubeconfig }}"
-    context: "{{ restore_context }}"
-  delegate_to: "{{ restore_bastion }}"
+    kubeconfig: "{{ maintain_kubeconfig }}"
+    context: "{{ maintain_context }}"
+  delegate_to: "{{ __maintain_bastion }}"
   become: false

@@ -233,3 +233,20 @@ def test_a_run_cut_at_any_write_to_kytos_is_finished_or_undone(unchecked_net, lo
         if len(writes) <= cut:
             break
     assert cut == 9
+
+
+def test_an_item_that_two_windows_share_is_held_until_the_later_end(net):
+    net.start("short", links=[net.ab])
+    net.start("long", links=[net.ab], duration="5h")
+    (held,) = net.kytos.maintenance.windows.values()
+    assert held["end"] > datetime.now(UTC) + timedelta(hours=4)
+
+
+def test_a_circuit_whose_detour_is_down_too_gets_its_own_setup_back(net):
+    circuit = net.add("static", primary=net.upper)
+    net.start(links=[net.ab])
+    for link in (net.ab, net.ac):
+        net.break_link(link)
+    assert codes(net.end()["cautions"]) == ["path_still_down"]
+    net.repair_link(net.ab)
+    assert circuit["current_path"] == net.upper

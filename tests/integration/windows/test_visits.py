@@ -127,3 +127,23 @@ def test_a_name_alone_uses_the_stored_window(net, step, circuit):
 def test_check_mode_defers_no_host_of_an_open_window(net, step):
     assert [step(which, check_mode=True)["deferred"] for which in ("open", "turn")] == [False, False]
     assert not net.store.exists()
+
+
+def test_a_host_that_dropped_out_of_the_play_counts_as_failed(step):
+    for host in ("one", "two"):
+        step("open", host)
+    assert step("close", gone=["two"])["window"]["hosts"] == {"two": "failed"}
+
+
+def test_case_7_a_node_whose_turn_comes_too_late_is_deferred_and_a_begun_one_finishes(net, site):
+    for name in ("first", "second"):
+        site.add_node(name)
+    node = {"kubeconfig": site.kubeconfig, "id": "change", "wait_turn": True}
+    succeed("node_maintenance", name="first", **node)
+    window = {"name": "work", "duration": "1h"}
+    net.step("open", "second", window, succeed)
+    late = net.step("turn", "second", window, succeed, estimate=3598)["latest_start"]
+
+    assert succeed("node_maintenance", name="second", not_after=late, **node)["status"] == "deferred"
+    assert not site.node("second")["spec"].get("unschedulable")
+    assert succeed("node_maintenance", name="first", not_after=late, **node)["status"] == "drained"
