@@ -2,16 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from . import openshift
+from .api import Json
 from .playbooks import Ansible
 from .processes import free_port
 from .single_node import NEW, OLD, SingleNode
 
 CAUSE = "LCA Init Monitor timeout, after 30m0s"
+
+
+def seed() -> Json:
+    return {
+        "upgrade_seed_image": f"127.0.0.1:{free_port()}/seeds/du:{NEW}",
+        "upgrade_seed_version": NEW,
+        "upgrade_seed_cpus": openshift.CPUS,
+        "upgrade_seed_reserved_cpus": openshift.RESERVED,
+        "upgrade_check_seed": False,
+    }
+
+
+@contextmanager
+def one_cluster(folder: Path) -> Iterator[Json]:
+    """The scene of the molecule scenario."""
+    with SingleNode(folder) as node:
+        yield {"sno": {"upgrade_kubeconfig": node.kubeconfig, **seed()}}
 
 
 def run(folder: Path, report_dir: Path) -> None:
@@ -31,11 +50,7 @@ def run(folder: Path, report_dir: Path) -> None:
             folder, {name: {"upgrade_kubeconfig": node.kubeconfig} for name, node in nodes.items()}
         ).start(
             "edgeops.maintenance.upgrade",
-            upgrade_seed_image=f"127.0.0.1:{free_port()}/seeds/du:{NEW}",
-            upgrade_seed_version=NEW,
-            upgrade_seed_cpus=openshift.CPUS,
-            upgrade_seed_reserved_cpus=openshift.RESERVED,
-            upgrade_check_seed=False,
+            **seed(),
             upgrade_canaries=0,
             upgrade_max_failures=1,
             upgrade_timeout=300,

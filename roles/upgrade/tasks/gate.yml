@@ -26,8 +26,3 @@
 - name: Keep to the window
   ansible.builtin.include_tasks: window.yml
   when: __upgrade_reboots and upgrade_window | length > 0
-
-# Ansible ends the whole run when every host of a batch is unreachable, which only a test plan can make them.
-- name: Write the report so far
-  ansible.builtin.import_tasks: report.yml
-  when: upgrade_test_tasks | length > 0 and inventory_hostname == ansible_play_batch[0]

@@ -1,4 +1,15 @@
 ---
+# A host that cannot be reached leaves the play without a word, so this stands until a later outcome replaces it.
+- name: Record that the tests have not passed yet
+  edgeops.maintenance.report_entry:
+    outcome: failed
+    message: It was upgraded, and its test plan did not finish. The upgrade was left open.
+
+# Ansible ends the whole run when every host of a batch is unreachable, which only a test plan can make them.
+- name: Write the report so far
+  ansible.builtin.import_tasks: report.yml
+  when: hostvars.localhost.__upgrade_rollout is defined and inventory_hostname == ansible_play_batch[0]
+
 - name: Run the test plan
   block:
     - name: Include the test plan

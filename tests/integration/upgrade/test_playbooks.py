@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -10,9 +11,10 @@ from lab import openshift
 from lab.hub import NO_IMPORT
 from lab.light_fleet import LightFleet
 from lab.playbooks import Ansible
+from lab.processes import free_port
 from lab.single_node import NEW, OLD
 from lab.upgrade_driver import CAUSE, IMAGE
-from support import succeed
+from support import debian_program, succeed
 
 UPGRADE, MAINTAIN, RESTORE = (f"edgeops.maintenance.{name}" for name in ("upgrade", "maintain", "restore"))
 
@@ -58,7 +60,10 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
     stored = sno.api.get(f"/api/v1/namespaces/{openshift.AGENT}/configmaps/edgeops-upgrade-manifests")
     assert list(stored["data"].values()) == [manifest]
 
-    ansible.run(UPGRADE, upgrade_state="upgraded").succeeded()
+    # As a real module, which is what a bastion runs.
+    real = {"edgeops_in_process": False, "ansible_python_interpreter": sys.executable}
+    output = ansible.run(UPGRADE, "-vvvv", upgrade_state="upgraded", **files, **real).succeeded().output
+    assert ("AnsiballZ_ibu.py" in output, "aHVudGVyMg" in output) == (True, False)
     assert (sno.agent.started, len(hub.writes()), hub.annotations("sno")) == (["Prep", "Upgrade"], 2, {})
 
     ansible.run(UPGRADE).succeeded()
@@ -151,3 +156,17 @@ def test_20_a_failure_frees_its_place_until_the_budget_is_spent_and_every_cluste
     assert not any(cluster.managed["metadata"]["annotations"] for cluster in fleet.clusters.values())
     outcomes = [row["outcome"] for _name, row in sorted(report(tmp_path).items())]
     assert outcomes == ["done", "done", "failed", "done", "failed", "skipped", "skipped", "skipped"]
+
+
+def test_a_canary_that_its_test_plan_cannot_reach_is_not_finalized_and_stops_the_fleet(tmp_path):
+    debian_program("ssh", "openssh-client")
+    with LightFleet(tmp_path, 3) as fleet:
+        hosts = {name: own | {"ansible_connection": "local"} for name, own in fleet.hosts().items()}
+        hosts["sno001"] |= {"ansible_connection": "ssh", "ansible_host": "127.0.0.1", "ansible_port": free_port()}
+        tests = file(tmp_path, "tests.yml", [{"ansible.builtin.raw": "true"}])
+        outcome = Ansible(tmp_path, hosts).run(
+            UPGRADE, **fleet.variables(), upgrade_canaries=2, upgrade_test_tasks=tests
+        )
+    assert outcome.code == 4
+    assert [cluster.ibu["spec"]["stage"] for cluster in fleet.clusters.values()] == ["Upgrade", "Idle", "Idle"]
+    assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["failed", "done", "skipped"]

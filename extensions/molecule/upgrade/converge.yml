@@ -1,0 +1,6 @@
+---
+- name: Upgrade the cluster
+  hosts: all
+  gather_facts: false
+  roles:
+    - edgeops.maintenance.upgrade
