@@ -44,6 +44,10 @@ class Lifecycle:
     def unsaved(self) -> bool:
         return self.window.as_record() != self._stored
 
+    @property
+    def has_tests_due(self) -> bool:
+        return bool(self.window.settings.get("test_circuits")) and self.window.phase in (STARTED, TESTING)
+
     def commit(self, what: str, why: str) -> None:
         """Store the window, with the actions so far, if there is anything new."""
         window, run = self.window, self.run
@@ -82,7 +86,7 @@ class Lifecycle:
     def start(self) -> None:
         """Also what keeps a started window alive, and what takes one back from its tests."""
         window, run = self.window, self.run
-        if window.phase == STARTED and not (self.network and self.network.hold().lapsed()):
+        if window.phase == STARTED and not (self.network and (not window.ids or self.network.hold().lapsed())):
             if self.unsaved:
                 self.commit("update", "its end, its options or its hosts have changed")
             if self.silences:
@@ -139,11 +143,9 @@ class Lifecycle:
         if self.run.changed:
             self.commit("record the tests", "its log holds every action")
 
-    def end(self, why: str, *, tested: bool) -> None:
+    def end(self, why: str) -> None:
         """Every system is tried, so that one that is down keeps nothing from being put back in the others."""
         window, run = self.window, self.run
-        if not tested and window.settings.get("test_circuits") and window.phase in (STARTED, TESTING):
-            self.test()
         if window.active:
             window.phase = ENDING
             self.commit("begin to end", why)

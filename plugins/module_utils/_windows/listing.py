@@ -26,7 +26,7 @@ def describe(options: Json, run: Run) -> Json:
         windows = []
         remedy = "Nothing is open under that name."
         run.caution(Finding("unknown_window", "Store", str(unknown_window(options["name"], store)), remedy))
-    zones = {window.schedule.zone for window in windows}
+    zones = {window.schedule.zone if window.schedule.zoned else None for window in windows}
     zone = (
         times.zone_named(options["timezone"]) if options.get("timezone") else zones.pop() if len(zones) == 1 else None
     )

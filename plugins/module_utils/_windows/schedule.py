@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import NamedTuple
@@ -50,6 +50,8 @@ class Schedule:
     freeze: tuple[tuple[date, date], ...] = ()
     # One occurrence that was extended, or ended early.
     exception: Span | None = None
+    # False for "now, for an hour", which is kept in UTC although nobody has said that later times are meant so.
+    zoned: bool = True
 
     def occurrences(self, after: datetime | None = None, *, frozen: bool = False) -> Iterator[Span]:
         """Those that end later than `after`. With `frozen`, the ones that a freeze removes instead."""
@@ -94,6 +96,14 @@ class Schedule:
     def local(self, moment: datetime) -> str:
         return moment.astimezone(self.zone).isoformat(timespec="seconds")
 
+    def seen_from(self, zone: tzinfo) -> Schedule:
+        """The same instants on other clocks."""
+
+        def carried(wall: datetime) -> datetime:
+            return times.instant(wall, self.zone).astimezone(zone).replace(tzinfo=None)
+
+        return replace(self, zone=zone, start=carried(self.start), end=self.end and carried(self.end))
+
     def as_record(self) -> Json:
         return {
             "timezone": times.zone_name(self.zone),
@@ -104,6 +114,7 @@ class Schedule:
             "repeat": self.repeat,
             "freeze": [[day.isoformat() for day in days] for days in self.freeze],
             "exception": self.exception and self.exception.as_record(),
+            "zoned": self.zoned,
         }
 
     @classmethod
@@ -117,6 +128,7 @@ class Schedule:
             record["repeat"] and recurrence.read_rule(record["repeat"], zone),
             tuple((date.fromisoformat(first), date.fromisoformat(last)) for first, last in record["freeze"]),
             record["exception"] and Span.read(record["exception"]),
+            record["zoned"],
         )
 
 
@@ -130,7 +142,11 @@ def schedule_from(options: Json, stored: Schedule | None = None, running: Span |
     typed = {name: times.read_time(given[name], name) for name in ("start", "end") if name in given}
     if not stored:
         typed.setdefault("start", times.read_time("now", "start"))
-    zone = _zone(given, list(typed.values()), stored)
+    named = _zone(given, typed.values(), stored)
+    zone = named or UTC
+    if stored and not stored.repeat and (typed or running or not stored.zoned):
+        # A zone that comes with a new time is that time's. It does not move the other one.
+        stored = stored if zone == stored.zone else stored.seen_from(zone)
     repeat = stored.repeat if stored else ""
     if "repeat" in given:
         repeat = (
@@ -138,7 +154,7 @@ def schedule_from(options: Json, stored: Schedule | None = None, running: Span |
         )
     start = _start(typed["start"], zone, repeat, stored) if "start" in typed or not stored else stored.start
     freeze = recurrence.read_freeze(given["freeze"]) if "freeze" in given else stored.freeze if stored else ()
-    schedule = Schedule(zone, start, None, None, repeat, freeze)
+    schedule = Schedule(zone, start, None, None, repeat, freeze, zoned=bool(named))
     if "end" in typed:
         schedule = replace(schedule, end=_end(typed["end"], start, zone, once=not repeat))
     elif "duration" in given:
@@ -148,26 +164,26 @@ def schedule_from(options: Json, stored: Schedule | None = None, running: Span |
         moves = stored.end is not None and start != stored.start and (bool(repeat) or stored.end <= start)
         end = stored.end + (start - stored.start) if stored.end and moves else stored.end
         schedule = replace(schedule, end=end, duration=stored.duration)
-    if stored and replace(schedule, end=stored.end, duration=stored.duration, freeze=stored.freeze) == replace(
-        stored, exception=None
-    ):
+    if stored and (zone, start, repeat) == (stored.zone, stored.start, stored.repeat):
         if (schedule.end, schedule.duration) == (stored.end, stored.duration):
             return replace(schedule, exception=stored.exception)
         if running and repeat and schedule.end and typed["end"].day:
+            # A date can only mean the occurrence that is running.
             span = _checked(Span(running.start, times.instant(schedule.end, zone)), schedule)
             return replace(stored, freeze=freeze, exception=span)
     _check(schedule)
     return schedule
 
 
-def _zone(given: Json, typed: list[times.Typed], stored: Schedule | None) -> tzinfo:
+def _zone(given: Json, typed: Iterable[times.Typed], stored: Schedule | None) -> tzinfo | None:
     if "timezone" in given:
         return times.zone_named(given["timezone"])
-    if stored:
+    if stored and stored.zoned:
         return stored.zone
     # "now" is the same everywhere, so it says nothing of the zone that another time is meant in.
-    spoken = [one for one in typed if one.text.lower() != "now"] or typed
-    if not (zone := next((one.zone for one in spoken if one.zone), None)):
+    spoken = [one for one in typed if one.text.lower() != "now"]
+    zone = next((one.zone for one in spoken if one.zone), None)
+    if spoken and not zone:
         raise times.no_zone(spoken[0])
     return zone
 

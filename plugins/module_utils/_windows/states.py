@@ -12,7 +12,7 @@ from .impact import unknown_window, who_is_hit
 from .lifecycle import Lifecycle
 from .notices import owners
 from .store import Store
-from .window import ENDED, SCHEDULED, STARTED, TESTING, checked_name, settings_from, window_from
+from .window import ENDED, SCHEDULED, STARTED, TESTING, Window, checked_name, settings_from, window_from
 
 ABSENT = "absent"
 STATES = [SCHEDULED, STARTED, TESTING, ENDED, ABSENT]
@@ -32,7 +32,7 @@ def reach_state(options: Json, store: Store, run: Run) -> Json:
     if state == ABSENT:
         _delete(life, store, options["force"])
         return {"window": None}
-    _warn_of_yaml(options, run)
+    warn_of_times(options, window, run)
     if state == SCHEDULED:
         _schedule(life, options, store)
     elif state == STARTED:
@@ -53,6 +53,8 @@ def _schedule(life: Lifecycle, options: Json, store: Store) -> None:
     if window.active:
         if window.phase == STARTED:
             life.start()
+        elif window.phase == TESTING and life.silences:
+            life.silences.keep()
         life.commit("update", "its options have changed")
         return
     if (span := window.schedule.upcoming(datetime.now(UTC))) is None:
@@ -84,12 +86,12 @@ def _end(life: Lifecycle, force: bool) -> None:
         if window.schedule.upcoming(now):
             life.run.caution(Finding("not_started", window.label, message, remedy))
         return
-    if not force and window.settings.get("test_circuits") and window.phase in (STARTED, TESTING):
+    if not force and life.has_tests_due:
         life.test()
     life.cut_short(now)
     if not window.active:
         window.phase = ENDED
-    life.end("the operator asked for it", tested=True)
+    life.end("the operator asked for it")
 
 
 def _delete(life: Lifecycle, store: Store, force: bool) -> None:
@@ -101,12 +103,16 @@ def _delete(life: Lifecycle, store: Store, force: bool) -> None:
                 f"delete window {window.name}",
                 [Finding("window_active", window.label, f"It is {window.phase}.", remedy)],
             )
-        life.end("it is being deleted", tested=True)
+        life.end("it is being deleted")
     life.run.do(window.label, "delete", "the operator asked for it", lambda: store.delete(window.name))
 
 
-def _warn_of_yaml(options: Json, run: Run) -> None:
-    """YAML reads an unquoted 1:30 as 90, and nothing tells that from a 90 that was typed."""
+def warn_of_times(options: Json, window: Window, run: Run) -> None:
+    """Times that can be read, but perhaps not as they were meant."""
+    if options.get("repeat") and not options.get("timezone") and window.schedule.zone.utcoffset(None):
+        message = f"It repeats on {window.schedule.zone}, a fixed offset that knows no daylight saving."
+        run.caution(Finding("fixed_offset", window.label, message, "Set timezone to a name such as Europe/Berlin."))
+    # YAML reads an unquoted 1:30 as 90, and nothing tells that from a 90 that was typed.
     for option in ("start", "end", "duration"):
         if type(value := options.get(option)) is int and 60 <= value < (600 if option == "duration" else 1441):
             clock = f"{value // 60}:{value % 60:02}"

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from .._core.data import Json, listing, timestamp
-from .._core.errors import Finding
+from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
 from .impact import unknown_window
 from .lifecycle import Lifecycle
-from .states import gives_end
+from .states import gives_end, warn_of_times
 from .store import Store
 from .window import FAILED, STARTED, STARTING, TESTING, WORKING, checked_name, settings_from, window_from
 
@@ -49,10 +49,11 @@ def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
     life = Lifecycle(window, stored, options, store, run)
     result: Json = {}
     if arriving:
+        warn_of_times(options, window, run)
         result = _arrive(life, visit)
     elif visit.step == "restore":
         if window.active or window.ids:
-            life.end("a run left it open", tested=True)
+            life.end("a run left it open")
     elif window.active and visit.host in window.workers:
         _leave(life, visit)
     testing = window.phase == TESTING and list(window.workers) == [visit.host]
@@ -106,10 +107,15 @@ def _leave(life: Lifecycle, visit: Visit) -> None:
         return
     # The last host stays on record until the end is stored, so that a cut in between is finished by the next run.
     window.workers = own
+    if not broken and (life.has_tests_due or (visit.step == "test" and window.phase in (STARTED, TESTING))):
+        try:
+            life.test()
+        except MaintenanceError:
+            window.workers = {visit.host: {"node": visit.node, "state": FAILED}}
+            _stay_away(life, [visit.host])
+            raise
     if visit.step == "close":
-        life.end("the last host of the run has left it", tested=bool(broken))
-    elif window.phase in (STARTED, TESTING) and not broken:
-        life.test()
+        life.end("the last host of the run has left it")
     run.result.setdefault("services", window.services)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 
@@ -124,8 +125,9 @@ class Window:
 
 
 def checked_name(name: str) -> str:
-    name = name.strip()
-    if not 0 < len(name) <= 200 or not name.isprintable():
+    """Names that look the same are the same, however they were pasted."""
+    name = unicodedata.normalize("NFC", name).replace("\xa0", " ").strip()
+    if not 0 < len(name) <= 200 or any(unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") for char in name):
         raise MaintenanceError(f"name is {name[:100]!r}. Give one line of up to 200 characters.")
     return name
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from lab.processes import until
 from support import codes, fail, succeed
 
 
@@ -147,3 +148,28 @@ def test_case_7_a_node_whose_turn_comes_too_late_is_deferred_and_a_begun_one_fin
     assert succeed("node_maintenance", name="second", not_after=late, **node)["status"] == "deferred"
     assert not site.node("second")["spec"].get("unschedulable")
     assert succeed("node_maintenance", name="first", not_after=late, **node)["status"] == "drained"
+
+
+def test_a_failed_test_circuit_counts_as_a_failed_host(net, step, circuit, alertmanager):
+    probe = {"name": "probe", "uni_a": net.kytos.network.port("a"), "uni_z": net.kytos.network.port("b")}
+    step("open", more={"test_circuits": [probe], "alertmanager_url": alertmanager.url})
+    net.break_link(net.ab)
+    assert codes(step("close", run=fail)["cautions"]) == ["window_left_open"]
+    assert (circuit["current_path"], net.held(), alertmanager.silences()) == (net.lower, {net.ab}, [])
+    net.repair_link(net.ab)
+    step("close", outcome="skipped")
+    assert circuit["current_path"] == net.upper
+
+
+def test_deferred_work_carries_on_in_the_next_occurrence(net, step, circuit):
+    soon = (datetime.now(UTC) + timedelta(seconds=2)).replace(microsecond=0)
+    hourly = {"start": (soon - timedelta(hours=1)).isoformat(), "duration": "1h", "repeat": "hourly"}
+    first = step("open", more=hourly, estimate="10m")
+    assert first["deferred"] or first["window"]["start"] == soon.isoformat()
+    until(lambda: datetime.now(UTC) >= soon, "the next occurrence")
+    second = step("open", more=hourly, estimate="10m")
+    assert (second["deferred"], second["window"]["start"], circuit["current_path"]) == (
+        False,
+        soon.isoformat(),
+        net.lower,
+    )

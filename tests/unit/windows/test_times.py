@@ -299,3 +299,25 @@ def test_any_text_gives_a_schedule_or_a_message(typed):
         assert str(error).endswith(".")
     else:
         assert all(one.start < one.end for one, _ in zip(schedule.occurrences(), range(3), strict=False))
+
+
+def test_a_zone_that_comes_with_a_later_end_does_not_move_the_start(window):
+    start = datetime.fromisoformat(window(state="started", duration="1h")["window"]["start"])
+    end = (start + timedelta(hours=3)).astimezone(zoneinfo.ZoneInfo("Asia/Tokyo"))
+    assert "no time zone" in window(fail, end=f"{end:%H:%M:%S}")["msg"]
+    extended = window(end=f"{end:%H:%M:%S}", timezone="Asia/Tokyo")["window"]
+    assert (datetime.fromisoformat(extended["start"]), extended["end"]) == (start, end.isoformat())
+
+
+def test_a_zone_alone_corrects_the_zone_of_both_times(window):
+    window(start="2031-03-14 22:00", end="23:00", **BERLIN)
+    assert window(**NEW_YORK)["window"]["start"] == "2031-03-14T22:00:00-04:00"
+
+
+def test_a_rule_on_a_fixed_offset_gets_a_caution(window):
+    assert codes(window(start="2031-01-01T02:00+01:00", duration="1h", repeat="daily")["cautions"]) == ["fixed_offset"]
+
+
+def test_a_pasted_name_finds_its_window(tmp_path):
+    succeed("window", name="Zürich 👩\u200d🎨", duration="1h", store=tmp_path)
+    assert not succeed("window", name="Zu\u0308rich\xa0👩\u200d🎨 ", store=tmp_path)["changed"]
