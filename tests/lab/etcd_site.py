@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from .agent_host import AgentHost
 from .api import Json
 from .etcd_cluster import EtcdCluster, EtcdRefusal
-from .host import Host
 from .kubelet import is_true
 from .processes import until
 from .rke2 import Rke2
@@ -97,6 +97,6 @@ def two_and_a_joined_third(folder: Path) -> Iterator[Json]:
     """A molecule scene: the inventory of the node that is to be the witness."""
     with EtcdSite(folder / "site") as site:
         site.arrange({**TWO, "witness": "worker"})
-        host = site.rke2.hosts["witness"] = Host(folder / "host")
+        host = site.rke2.hosts["witness"] = AgentHost(folder / "host")
         etcd = {f"witness_{name}": value for name, value in site.etcd.options.items()}
         yield {"witness": {**host.variables, **etcd, "witness_kubeconfig": site.kubeconfig}}

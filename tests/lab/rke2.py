@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .agent_host import AgentHost
 from .api import Api, Json
 from .controller import Controller
 from .etcd_cluster import EtcdCluster
-from .host import Host
 
 ETCD = "node-role.kubernetes.io/etcd"
 CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
@@ -18,7 +18,7 @@ class Rke2(Controller):
         super().__init__(api)
         self.etcd = etcd
         self.distribution = distribution
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, AgentHost] = {}
         self.history: list[tuple[str, str]] = []
         # Faults: learners that never catch up, and a removal controller that does nothing.
         self.promotes = True

@@ -1,10 +1,11 @@
 import pytest
 import yaml
 
-from lab import manifests
+from lab import kubevirt, manifests
+from lab.agent_host import AgentHost
 from lab.api import ApiFailure
 from lab.etcd_site import THREE, TWO
-from lab.host import Host
+from lab.harvester import DEFINITION, REQUEST, HarvesterDrain
 from lab.playbooks import Ansible
 from lab.processes import until
 from support import codes, fail, succeed
@@ -26,7 +27,7 @@ def ansible_for(site, folder, name, host=None, **variables):
 
 
 def test_two_rke2_nodes_and_a_joined_third_become_two_and_a_witness(etcd_site, tmp_path):
-    site, host = etcd_site, Host(tmp_path / "host")
+    site, host = etcd_site, AgentHost(tmp_path / "host")
     site.arrange({**TWO, "witness": "worker"})
     longhorn = {"provisioner": "driver.longhorn.io", "metadata": DEFAULT}
     site.add(manifests.workload("DaemonSet", "ntp"), manifests.workload("DaemonSet", "ingress"))
@@ -66,7 +67,7 @@ def test_two_rke2_nodes_and_a_joined_third_become_two_and_a_witness(etcd_site, t
 
 
 def test_a_dead_witness_is_replaced_on_k3s(etcd_site, tmp_path):
-    site, host = etcd_site, Host(tmp_path / "host", "k3s")
+    site, host = etcd_site, AgentHost(tmp_path / "host", "k3s")
     site.arrange({**THREE, "spare": "worker"}, distribution="k3s")
     succeed("witness_policy", kubeconfig=site.kubeconfig)
     site.halt("witness")
@@ -82,14 +83,23 @@ def test_a_dead_witness_is_replaced_on_k3s(etcd_site, tmp_path):
     assert succeed("witness_plan", kubeconfig=site.kubeconfig, name="spare", replaces="witness")["steps"] == []
 
 
-def test_on_harvester_nothing_runs_on_the_host(harvester, tmp_path):
-    ansible_for(harvester, tmp_path, "witness")().succeeded()
-    assert harvester.etcd.voters() == sorted(THREE)
+def test_on_harvester_its_controllers_do_the_work_and_nothing_runs_on_the_host(harvester, tmp_path):
+    harvester.plane.install_crds([DEFINITION, *kubevirt.definitions(upstream=False)])
+    harvester.add(manifests.workload("Deployment", "web"), on="witness")
+    drain = HarvesterDrain(harvester.api).start()
+    try:
+        ansible_for(harvester, tmp_path, "witness")().succeeded()
+        assert (harvester.etcd.voters(), harvester.pods(on="witness")) == (sorted(THREE), [])
+        succeed("node_removal", kubeconfig=harvester.kubeconfig, name="witness", allow_degraded=True, timeout=120)
+    finally:
+        drain.stop()
+    requests = [w for w in harvester.plane.writes() if f"'{REQUEST}': 'true'" in str(w.get("requestObject"))]
+    assert (len(requests), drain.refused, harvester.etcd.voters()) == (2, [], sorted(TWO))
 
 
 def test_a_host_without_the_server_is_found_before_any_write(etcd_site, tmp_path):
     etcd_site.arrange({**TWO, "witness": "worker"})
-    host = Host(tmp_path / "host")
+    host = AgentHost(tmp_path / "host")
     (host.folder / "units/rke2-server.service").unlink()
     outcome = ansible_for(etcd_site, tmp_path, "witness", host)()
     assert outcome.code != 0 and "rke2-server" in outcome.output
