@@ -17,7 +17,7 @@ class ActionModule(HostAction):
     def perform(self, host: hosts.Host, options: Json, run: Run) -> Json:
         ticket = ticket_from(options["ticket"])
         if options["step"] == "prepare":
-            return {"before": asdict(hosts.prepare(host, ticket, options, run))}
+            return {"before": asdict(hosts.prepare(host, ticket, options, run, options["id"] or ""))}
         if options["step"] == "check":
             hosts.check(host, ticket, options, run)
         elif not run.check_mode:

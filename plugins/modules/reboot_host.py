@@ -25,6 +25,11 @@ options:
     description: What M(edgeops.maintenance.reboot_step) returned.
     type: dict
     required: true
+  id:
+    description:
+      - For V(prepare) on a host without a cluster, the change's name. It is kept in
+        C(/var/lib/edgeops-maintenance), so that a host that has rebooted for it is not reset again.
+    type: str
   before:
     description: For V(prove), what V(prepare) returned.
     type: dict
@@ -43,6 +48,10 @@ options:
         required: true
       silenced:
         description: Whether the host was seen to fall silent.
+        type: bool
+        required: true
+      rebooted:
+        description: Whether an earlier run has rebooted it for O(id).
         type: bool
         required: true
   timeout:
@@ -87,12 +96,14 @@ _BEFORE = {
     "time": {"type": "float", "required": True},
     "locked_until": {"type": "float", "required": True},
     "silenced": {"type": "bool", "required": True},
+    "rebooted": {"type": "bool", "required": True},
 }
 OPERATION = Operation(
     {
         **HOST_OPTIONS,
         "step": {"type": "str", "required": True, "choices": ["check", "prepare", "prove"]},
         "ticket": {"type": "dict", "required": True},
+        "id": {"type": "str"},
         "before": {"type": "dict", "options": _BEFORE},
         "timeout": {"type": "int", "default": 1800},
     },

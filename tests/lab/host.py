@@ -22,6 +22,8 @@ _SETUP = """
     cd {folder}
     mount -t tmpfs run /run
     mkdir -p /run/systemd/system
+    mkdir -p disk
+    mount --bind disk /var/lib
     mount -t tmpfs sys /sys
     mkdir /sys/block
     mount --bind boot_id /proc/sys/kernel/random/boot_id

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
+from . import host_mark
 from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
@@ -59,6 +60,8 @@ class Before:
     # Zero unless it is locked down.
     locked_until: float = 0.0
     silenced: bool = False
+    # An earlier run of this change has ended that boot, so no reset is due.
+    rebooted: bool = False
 
 
 def without_a_host(options: Json, run: Run) -> Json:
@@ -74,11 +77,16 @@ def check(host: Host, ticket: Ticket, options: Json, run: Run) -> None:
         _lockdown_result(host, _lockdown_arguments(ticket, options, run), check_mode=True)
 
 
-def prepare(host: Host, ticket: Ticket, options: Json, run: Run) -> Before:
+def prepare(host: Host, ticket: Ticket, options: Json, run: Run, change: str = "") -> Before:
     """Lock the host down, or reboot it in-band. When this fails, the host has not been told to reboot."""
     if (boot := _first_look(host, ticket)) is None:
         run.note(host.label, "lock down" if ticket.lockdown else "read the boot id", "it does not answer", "skipped")
         return Before(time=time.time())
+    if change and boot.id != identity()["boot_id"]:
+        if (ended := host_mark.marked_boot(host, change)) not in ("", boot.id):
+            run.note(host.label, "send no reset", "it has rebooted for this change already", "skipped")
+            return Before(ended, time.time(), rebooted=True)
+        host_mark.mark(host, change, boot.id, run)
     if ticket.in_band:
         _check_in_band(host, boot)
         began = time.time()

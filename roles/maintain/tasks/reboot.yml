@@ -4,14 +4,14 @@
     step: begin
     kubeconfig: "{{ maintain_kubeconfig }}"
     context: "{{ maintain_context }}"
-    node: "{{ maintain_node if __maintain_has_cluster | bool else '' }}"
+    node: "{{ __maintain_node if __maintain_has_cluster | bool else '' }}"
     bmc: "{{ maintain_bmc | default('', true) }}"
     lockdown: "{{ maintain_lockdown | default('') }}"
     restart: "{{ maintain_restart | default('') }}"
     disable_power_off: "{{ maintain_disable_power_off | default('') }}"
     recover: "{{ maintain_recover | default('') }}"
     timeout: "{{ maintain_timeout }}"
-  delegate_to: "{{ maintain_bastion }}"
+  delegate_to: "{{ __maintain_bastion }}"
   become: false
   register: __maintain_reboot
 
@@ -21,19 +21,22 @@
     - name: Lock the host down, or reboot it in-band
       edgeops.maintenance.reboot_host:
         step: prepare
+        id: "{{ '' if __maintain_has_cluster | bool else __maintain_given_id }}"
         ticket: "{{ __maintain_reboot.ticket }}"
         links: "{{ maintain_lockdown_links | default('', true) }}"
         keep_links: "{{ maintain_lockdown_keep_links | default('', true) }}"
         services: "{{ maintain_lockdown_services | default('', true) }}"
         undo_after: "{{ maintain_lockdown_undo_after | default('') }}"
         timeout: "{{ maintain_timeout }}"
-      become: "{{ maintain_become | default(true) | bool }}"
+      become: "{{ maintain_become | default(true) | string | default(true, true) | bool }}"
       register: __maintain_reboot_host
       when: __maintain_reboot.ticket.uses_host
 
     - name: Switch the network
-      ansible.builtin.include_tasks: "{{ maintain_switch_tasks }}"
-      when: maintain_switch_tasks | default('', true) | length > 0
+      ansible.builtin.include_tasks: "{{ __maintain_found.files.maintain_switch_tasks }}"
+      when:
+        - __maintain_found.files.maintain_switch_tasks is truthy
+        - not __maintain_reboot_host.before.rebooted | default(false)
   rescue:
     - name: Take the intent back, as no reset was sent
       edgeops.maintenance.reboot_step:
@@ -42,9 +45,9 @@
         cause: "{{ ansible_failed_result.msg | default('') | string }}"
         kubeconfig: "{{ maintain_kubeconfig }}"
         context: "{{ maintain_context }}"
-        node: "{{ maintain_node if __maintain_has_cluster | bool else '' }}"
+        node: "{{ __maintain_node if __maintain_has_cluster | bool else '' }}"
         timeout: "{{ maintain_timeout }}"
-      delegate_to: "{{ maintain_bastion }}"
+      delegate_to: "{{ __maintain_bastion }}"
       become: false
 
 - name: Reset once, and wait for the node's new boot id
@@ -53,15 +56,16 @@
     ticket: "{{ __maintain_reboot.ticket }}"
     kubeconfig: "{{ maintain_kubeconfig }}"
     context: "{{ maintain_context }}"
-    node: "{{ maintain_node if __maintain_has_cluster | bool else '' }}"
+    node: "{{ __maintain_node if __maintain_has_cluster | bool else '' }}"
     bmc: "{{ maintain_bmc | default('', true) }}"
     restart: "{{ maintain_restart | default('') }}"
     lockdown_left: "{{ __maintain_locked_until | float - now().timestamp() if __maintain_locked_until | float else '' }}"
     timeout: "{{ maintain_timeout }}"
   vars:
     __maintain_locked_until: "{{ __maintain_reboot_host.before.locked_until | default(0) }}"
-  delegate_to: "{{ maintain_bastion }}"
+  delegate_to: "{{ __maintain_bastion }}"
   become: false
+  when: not __maintain_reboot_host.before.rebooted | default(false)
 
 - name: Wait for the host's new boot id
   edgeops.maintenance.reboot_host:

@@ -4,16 +4,16 @@
     step: check
     kubeconfig: "{{ maintain_kubeconfig }}"
     context: "{{ maintain_context }}"
-    node: "{{ maintain_node if __maintain_has_cluster | bool else '' }}"
+    node: "{{ __maintain_node if __maintain_has_cluster | bool else '' }}"
     bmc: "{{ maintain_bmc | default('', true) }}"
     lockdown: "{{ maintain_lockdown | default('') }}"
     restart: "{{ maintain_restart | default('') }}"
     disable_power_off: "{{ maintain_disable_power_off | default('') }}"
     recover: "{{ maintain_recover | default('') }}"
-    switches_network: "{{ maintain_switch_tasks | default('', true) | length > 0 }}"
+    switches_network: "{{ __maintain_found.files.maintain_switch_tasks is truthy }}"
     allow_disabling_power_off: "{{ maintain_allow_disabling_power_off | default('') }}"
     timeout: 180
-  delegate_to: "{{ maintain_bastion }}"
+  delegate_to: "{{ __maintain_bastion }}"
   become: false
   register: __maintain_reboot_check
 
@@ -26,5 +26,5 @@
     services: "{{ maintain_lockdown_services | default('', true) }}"
     undo_after: "{{ maintain_lockdown_undo_after | default('') }}"
     timeout: 180
-  become: "{{ maintain_become | default(true) | bool }}"
+  become: "{{ maintain_become | default(true) | string | default(true, true) | bool }}"
   when: __maintain_reboot_check.ticket.uses_host

@@ -1,7 +1,16 @@
+import base64
+import json
+import re
+import subprocess
+import tempfile
+
 import pytest
 
+from lab.host import UNSHARE, Host
 from lab.pki import Authority
+from lab.playbooks import Ansible
 from lab.redfish import RedfishBmc
+from support import debian_program
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +34,31 @@ def make_bmc(authority):
 @pytest.fixture
 def bmc(make_bmc):
     return make_bmc()
+
+
+@pytest.fixture
+def host(tmp_path):
+    debian_program("ip", "iproute2")
+    if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    host = Host(tmp_path / "host")
+    yield host
+    host.stop()
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Runs one task of ours on a host, and gives its result, whether it failed or not."""
+
+    def run(variables, module, *flags, **arguments):
+        tasks = [
+            {f"edgeops.maintenance.{module}": arguments, "register": "result", "ignore_errors": True},
+            {"ansible.builtin.debug": {"msg": "RESULT {{ result | to_json | b64encode }}"}},
+        ]
+        ansible = Ansible(tmp_path, {"host": variables}, env={"ANSIBLE_SSH_CONTROL_PATH_DIR": sockets})
+        output = ansible.run([{"hosts": "all", "gather_facts": False, "tasks": tasks}], *flags).succeeded().output
+        return {**json.loads(base64.b64decode(re.findall(r"RESULT ([\w+/=]+)", output)[-1])), "output": output}
+
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="ssh-") as sockets:
+        yield run

@@ -219,22 +219,37 @@ def test_any_source_that_disables_power_off_wins(node, source, request):
 def test_the_role_needs_no_connection_to_the_host_and_works_through_real_modules(node, tmp_path):
     """`edgeops_in_process` false runs the real modules, as on a bastion."""
     host = {"ansible_host": "127.0.0.1", "ansible_port": free_port(), "maintain_bmc": node.bmc.options}
-    hooks = [
-        {"ansible.builtin.include_role": {"name": "edgeops.maintenance.maintain", "tasks_from": name}}
-        for name in ("reboot_check", "reboot")
-    ]
+    node.annotate(STATE, None)
+    node.site.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": None}})
     outcome = Ansible(tmp_path, {"node-a": host}).run(
-        [{"hosts": "all", "gather_facts": False, "tasks": hooks}],
+        "edgeops.maintenance.maintain",
         "-vvvv",
         edgeops_in_process=False,
         maintain_kubeconfig=node.site.kubeconfig,
-        maintain_context="",
-        maintain_node="node-a",
-        maintain_bastion="localhost",
+        maintain_action="reboot",
         maintain_lockdown="false",
-        maintain_timeout=120,
-        __maintain_has_cluster=True,
     )
     outcome.succeeded()
-    assert (node.bmc.resets, bool(node.intent["proved"])) == (["ForceRestart"], True)
+    assert (node.bmc.resets, node.boot_id != node.first_boot) == (["ForceRestart"], True)
     assert "SSH:" not in outcome.output and node.bmc.options["password"] not in outcome.output
+
+
+def test_a_failure_after_lockdown_takes_the_intent_back_and_the_next_run_finishes(node, host, tmp_path):
+    switching = [{"ansible.builtin.fail": {"msg": "The switch said {{ '{{ no }}' }}."}, "when": "broken"}]
+    (tmp_path / "switch.yml").write_text(json.dumps(switching))
+    variables = {
+        "maintain_bmc": node.bmc.options,
+        "maintain_kubeconfig": node.site.kubeconfig,
+        "maintain_action": "reboot",
+        "maintain_id": "change-1",
+        "maintain_switch_tasks": "switch.yml",
+        "maintain_allow_disabling_power_off": True,
+    }
+    ansible = Ansible(tmp_path, {"node-a": host.variables | variables})
+    outcome = ansible.run("edgeops.maintenance.maintain", broken=True)
+    assert outcome.code and "The switch said {{ no }}. The machine was not reset" in outcome.output, outcome.output
+    assert (node.intent, node.bmc.resets, host.answers()) == ({}, [], False)
+    # Sooner than its timer would bring it back.
+    host.reset()
+    ansible.run("edgeops.maintenance.maintain", broken=False).succeeded()
+    assert (node.bmc.resets, host.record) == (["ForceRestart"], ["stop kubelet"] * 2)

@@ -46,11 +46,12 @@ def present_links() -> list[Link]:
     for body in netlink.dump(netlink.NEW_LINK):
         index, flags = _LINK.unpack_from(body)[2:4]
         found = netlink.attributes(body[_LINK.size :])
-        parent = 0 if _OTHER_NAMESPACE in found else netlink.number(found.get(_PARENT, bytes(4)))
-        physical = _KIND not in netlink.attributes(found.get(_INFO, b""))
+        kind = netlink.attributes(found.get(_INFO, b"")).get(_KIND, b"")
+        # A veth names its peer there, which it is not built on.
+        parent = 0 if _OTHER_NAMESPACE in found or kind == b"veth\0" else netlink.number(found.get(_PARENT, bytes(4)))
         name = found[_NAME].rstrip(b"\0").decode(errors="replace")
         master = netlink.number(found.get(_MASTER, bytes(4)))
-        links.append(Link(index, name, bool(flags & _UP), bool(flags & _LOOPBACK), physical, parent, master))
+        links.append(Link(index, name, bool(flags & _UP), bool(flags & _LOOPBACK), not kind, parent, master))
     return links
 
 

@@ -1,0 +1,106 @@
+"""A real kernel, systemd and sshd, whose lab BMC pulls the reset line."""
+
+import secrets
+
+import pytest
+
+from lab.guest import Guest
+from lab.processes import until
+from support import codes, debian_program
+
+pytestmark = pytest.mark.guest
+STATE = """
+    ip -o address | grep -v 'scope link\\|dynamic' | cut -d'\\' -f1
+    ip -4 route show table all
+    systemctl is-active kubelet pod
+"""
+
+
+@pytest.fixture(scope="module")
+def _guest(tmp_path_factory):
+    for program, package in {
+        "qemu-system-x86_64": "qemu-system-x86",
+        "mke2fs": "e2fsprogs",
+        "ssh": "openssh-client",
+    }.items():
+        debian_program(program, package)
+    guest = Guest(tmp_path_factory.mktemp("guest"))
+    yield guest
+    guest.stop()
+
+
+@pytest.fixture
+def guest(_guest):
+    until(lambda: _guest.link_history[-1], "the link to be up", timeout=400)
+    _guest.run("rm -f /data/*; sync")
+    return _guest
+
+
+@pytest.fixture
+def bmc(make_bmc, guest):
+    return make_bmc(guest.reset)
+
+
+def write_without_sync(guest):
+    data = secrets.token_hex()
+    guest.run(f"echo {data} > /data/precious")
+    return data
+
+
+def test_data_survives_the_hard_reset_and_the_network_is_dead_before_it(guest, bmc, play):
+    at_reset = []
+    bmc.on_reset = lambda: (at_reset.extend([guest.link_history[-1], guest.answers()]), guest.reset())
+    before, data = guest.boot_id, write_without_sync(guest)
+    result = play(guest.variables, "reboot", bmc=bmc.options)
+    assert not result["failed"], result["msg"]
+    assert guest.run("cat /data/precious /data/kubelet").split() == [data, "stopped"]
+    assert at_reset == [False, False]
+    assert before != result["boot_id"] == guest.boot_id
+    assert (bmc.resets, result["cautions"]) == (["ForceRestart"], [])
+    assert "flush /dev/vda" in [action["what"] for action in result["actions"]]
+
+
+def test_without_lockdown_the_same_data_is_lost(guest, bmc, play):
+    data = write_without_sync(guest)
+    result = play(guest.variables, "reboot", bmc=bmc.options, lockdown=False)
+    assert (result["confirmed"], codes(result["cautions"])) == (True, ["unflushed_data"])
+    assert data not in guest.run("cat /data/precious || true")
+
+
+def test_with_the_reset_withheld_it_comes_back_by_itself_and_the_reboot_fails(guest, bmc, play):
+    bmc.ignores_resets = True
+    before, state, told = guest.boot_id, guest.run(STATE), len(guest.link_history)
+    assert "198.51.100.0/24" in state and "fd00::15" in state
+    result = play(guest.variables, "reboot", bmc=bmc.options, undo_after=30)
+    assert "its boot id has stayed the same" in result["msg"]
+    assert (bmc.resets, guest.boot_id, guest.link_history[told:]) == (["ForceRestart"], before, [False, True])
+    until(lambda: guest.run(STATE + "true") == state, "addresses, routes and services to be back")
+
+
+def test_what_containers_write_as_they_stop_is_flushed(guest, play):
+    result = play({**guest.variables, "ansible_pipelining": False}, "lockdown", stop_containers=True)
+    assert (result["services"], result["containers"], result["links"]) == (["kubelet"], 1, ["eth0"])
+    until(lambda: not guest.link_history[-1], "the link to go down")
+    guest.reset()
+    guest.await_answer()
+    assert guest.run("cat /data/pod") == "stopped"
+
+
+def test_a_bmc_on_a_shared_port_is_missed_and_keep_links_keeps_it(guest, bmc, play):
+    bmc.cut_off = lambda: not guest.link_history[-1]
+    result = play(guest.variables, "reboot", bmc=bmc.options, undo_after=45)
+    assert "NC-SI" in result["msg"] and "keep_links" in result["msg"]
+    assert bmc.resets == []
+    guest.await_answer()
+    answered = []
+    bmc.on_reset = lambda: (answered.append(guest.answers()), guest.reset())
+    assert play(guest.variables, "reboot", bmc=bmc.options, keep_links=["eth0"])["confirmed"]
+    assert (bmc.resets, answered) == (["ForceRestart"], [False])
+
+
+def test_without_a_bmc_it_reboots_in_band_and_never_powers_off(guest, play):
+    """Case 9. QEMU ends at a power-off, so a guest that answers again was never off."""
+    before = guest.boot_id
+    result = play(guest.variables, "reboot")
+    assert before != result["boot_id"] == guest.boot_id
+    assert "reboot: Restarting system" in guest.console.read_text(errors="replace")

@@ -1,0 +1,76 @@
+"""A real kernel under QEMU's software emulation, with systemd and sshd. It reaches nothing, and loopback reaches it."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+from .guest_image import guest_image
+from .processes import Server, free_port, until
+
+_SSH = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
+
+
+class Guest:
+    def __init__(self, folder: Path) -> None:
+        self._image = image = guest_image()
+        self._port, self._monitor = free_port(), free_port()
+        command = [
+            *("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nodefaults", "-display", "none"),
+            *("-kernel", image / "vmlinuz", "-initrd", image / "initramfs"),
+            *("-append", "console=ttyS0 quiet mitigations=off no_timer_check cryptomgr.notests"),
+            *("-drive", f"file={image / 'disk'},format=raw,if=virtio,snapshot=on"),
+            *("-nic", f"user,model=virtio-net-pci,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self._port}-:22"),
+            *("-serial", f"file:{folder / 'console'}", "-qmp", f"tcp:127.0.0.1:{self._monitor},server,wait=off"),
+        ]
+        self.console = folder / "console"
+        self.variables = {
+            "ansible_host": "127.0.0.1",
+            "ansible_port": self._port,
+            "ansible_user": "root",
+            "ansible_ssh_private_key_file": str(image / "key"),
+            "ansible_ssh_common_args": _SSH,
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": "/usr/bin/python3",
+        }
+        self._server = Server(command, folder / "qemu.log", {"TMPDIR": str(folder)}).start()
+        self._server.wait_until(lambda: self.console.exists() and True in self.link_history and self.answers(), 400)
+
+    def run(self, script: str) -> str:
+        done = self._ssh(script, 120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def answers(self) -> bool:
+        return self._ssh("true", 10).returncode == 0
+
+    def await_answer(self) -> None:
+        until(lambda: self.link_history[-1] and self.answers(), "the guest to answer", timeout=400, pause=0.5)
+
+    @property
+    def boot_id(self) -> str:
+        return self.run("cat /proc/sys/kernel/random/boot_id")
+
+    @property
+    def link_history(self) -> list[bool]:
+        """Each state that its link has been in, as it told its serial console."""
+        return [state == "1" for state in re.findall(r"lab: link (\d)", self.console.read_text(errors="replace"))]
+
+    def reset(self) -> None:
+        """The reset line: the kernel is not told, and the power stays on."""
+        with socket.create_connection(("127.0.0.1", self._monitor), 60) as monitor, monitor.makefile("rw") as stream:
+            for command in ("qmp_capabilities", "system_reset"):
+                print(json.dumps({"execute": command}), file=stream, flush=True)
+                while "return" not in json.loads(stream.readline()):
+                    pass
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def _ssh(self, script: str, patience: int) -> subprocess.CompletedProcess[str]:
+        options = f"{_SSH} -o ConnectTimeout={patience} -o ServerAliveInterval={patience} -o BatchMode=yes".split()
+        command = ["ssh", *options, "-i", str(self._image / "key"), "-p", str(self._port), "root@127.0.0.1", script]
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
