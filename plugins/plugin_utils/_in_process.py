@@ -21,6 +21,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation, execute
 from . import _journal
+from ._bmc_login import with_bmc_login
 
 display = Display()
 
@@ -32,9 +33,9 @@ class InProcessAction(ActionBase):
     # True for work that belongs on the controller whatever the connection, such as the report.
     controller_only: ClassVar[bool] = False
     _supports_check_mode = True
-    _supports_async = True
 
     def run(self, tmp: Any = None, task_vars: Json | None = None) -> Json:
+        self._supports_async = not self.controller_only
         super().run(tmp, task_vars)
         self.variables: Json = task_vars or {}
         self.host = str(self.variables.get("inventory_hostname", "localhost"))
@@ -44,6 +45,7 @@ class InProcessAction(ActionBase):
         arguments = without_blanks(operation.argument_spec, plain(self._task.args))
         try:
             with self._task_environment():
+                arguments = with_bmc_login(operation.argument_spec, arguments, self.variable)
                 options = validated(operation.argument_spec, arguments, **operation.rules)
                 result = self._here(operation, options) if self._runs_here() else self._on_host(arguments)
         except MaintenanceError as error:
