@@ -79,7 +79,7 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
     if record:
         if settings.wait_recovery and not run.check_mode:
-            await_recovery(cluster, name, record.baseline, run)
+            await_recovery(cluster, name, record.baseline, settings.etcd, run)
         change = (settings.id or record.id) if settings.finished else ""
         run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change))
     return {"status": "left" if record or starts else "untouched"}

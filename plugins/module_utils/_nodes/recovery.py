@@ -10,7 +10,7 @@ from .._clients.kube.kinds import NODE
 from .._clients.kube.watch import Watch
 from .._core.data import Json
 from .._core.run import Run
-from .._quorum.members import members_of
+from .._quorum.members import observe_members
 from .budgets import BUDGET, Budget
 from .longhorn import REPLICA, VOLUME, Volume, volumes_of
 from .model import Node
@@ -27,7 +27,7 @@ def baseline_of(snapshot: Snapshot) -> Json:
     return dict(islice(missing.items(), _LARGEST_BASELINE))
 
 
-def await_recovery(cluster: Cluster, name: str, baseline: Json, run: Run) -> None:
+def await_recovery(cluster: Cluster, name: str, baseline: Json, etcd: Json, run: Run) -> None:
     nodes, budgets, volumes, replicas = (Watch(cluster, kind) for kind in (NODE, BUDGET, VOLUME, REPLICA))
 
     def pending() -> list[str]:
@@ -36,17 +36,12 @@ def await_recovery(cluster: Cluster, name: str, baseline: Json, run: Run) -> Non
             raise deleted(name)
         if not known[name].ready:
             return [f"Node {name} to be Ready"]
-        left = [
-            f"the etcd member {name}, which {m.no_vote}"
-            for m in members_of(nodes.items())
-            if m.name == name and m.no_vote
-        ]
-        missing = _missing(
-            map(Budget.of, budgets.items()), volumes_of(volumes.items(), replicas.items()), known.values(), name
-        )
-        return left + [
-            f"{what}, which is {count} short" for what, count in missing.items() if count > baseline.get(what, 0)
-        ]
+        now = volumes_of(volumes.items(), replicas.items())
+        missing = _missing(map(Budget.of, budgets.items()), now, known.values(), name)
+        if short := {what: count for what, count in missing.items() if count > baseline.get(what, 0)}:
+            return [f"{what}, which is {count} short" for what, count in short.items()]
+        members = observe_members(nodes.items(), etcd, run)
+        return [f"the etcd member {name}, which {m.no_vote}" for m in members if m.name == name and m.no_vote]
 
     run.wait(pending, remedy="The node is back in service, and keeps its place until these recover. Then run it again.")
     run.note(f"Node {name}", "recovered", "it is Ready, and budgets and volumes are as healthy as before")
