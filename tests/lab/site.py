@@ -90,6 +90,7 @@ class Site:
         """As new, for the next test."""
         self.kubelet.forget()
         self.kubelet.start_seconds = self.kubelet.stop_seconds = 0.05
+        self.kubelet.boot_seconds = 1.0
         until(self._wipe, "an empty cluster")
         self.api.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance")
         if self.kubevirt:

@@ -14,6 +14,8 @@ maintain_reason: ""
 maintain_tasks: ""
 maintain_test_tasks: ""
 maintain_window: {}
+maintain_window_estimate: 600
+maintain_window_test_tasks: ""
 maintain_timeout: "{{ 7200 if maintain_action == 'upgrade' else 1800 }}"
 maintain_turn_timeout: 21600
 maintain_report_dir: ""
@@ -31,7 +33,16 @@ maintain_migration_fallback: fail
 maintain_owner_key: edgeops.maintenance/owner
 
 maintain_bmc: {}
+maintain_restart: force
+maintain_disable_power_off: ""
 maintain_lockdown: true
+maintain_lockdown_links: []
+maintain_lockdown_keep_links: []
+maintain_lockdown_services: []
+maintain_lockdown_undo_after: ""
+maintain_become: true
+maintain_switch_tasks: ""
+maintain_allow_disabling_power_off: false
 
 maintain_seed_image: ""
 maintain_seed_version: ""

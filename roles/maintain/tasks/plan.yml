@@ -33,7 +33,8 @@
         files:
           maintain_tasks: "{{ maintain_tasks }}"
           maintain_test_tasks: "{{ maintain_test_tasks }}"
-          maintain_switch_tasks: "{{ maintain_switch_tasks | default('') }}"
+          maintain_switch_tasks: "{{ maintain_switch_tasks }}"
+          maintain_window_test_tasks: "{{ maintain_window_test_tasks }}"
       delegate_to: localhost
       become: false
       register: __maintain_found

@@ -20,6 +20,8 @@
     finished: true
     wait_recovery: true
     timeout: "{{ maintain_timeout }}"
+  module_defaults:
+    edgeops.maintenance.node_maintenance: "{{ __maintain_plan_options }}"
   delegate_to: "{{ __maintain_bastion }}"
   become: false
   when: __maintain_drains

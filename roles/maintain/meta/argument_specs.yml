@@ -1,0 +1,156 @@
+---
+# Numbers and booleans are raw here, as a survey gives text and empty answers. The modules convert and check them.
+argument_specs:
+  main: &main
+    short_description: Patch, reboot or upgrade nodes, as their clusters can spare them
+    description: Checks every host first, then takes one node of a site at a time, and writes a report.
+    author: The edgeops.maintenance maintainers
+    options:
+      maintain_kubeconfig:
+        description: The cluster's kubeconfig, as a path or as its content. Empty, the C(K8S_AUTH_*) variables are used.
+        type: raw
+      maintain_context:
+        description: The context in the kubeconfig.
+        type: raw
+      maintain_node:
+        description: The node's name in the cluster. It defaults to the inventory name.
+        type: raw
+      maintain_cluster:
+        description: Whether the host is a node of a cluster. Empty, it is if any cluster is configured.
+        type: raw
+      maintain_site:
+        description: The site's name in reports. Hosts without a cluster take turns within their site.
+        type: raw
+      maintain_bastion:
+        description: The host from which the cluster, the BMC and the window's systems are reached.
+        type: raw
+        default: localhost
+      maintain_etcd:
+        description: A dict of C(endpoints), C(ca_cert), C(client_cert) and C(client_key), to ask etcd itself about its members.
+        type: raw
+      maintain_action:
+        description: What is done to each node after the user's tasks. Empty is V(none).
+        type: str
+        choices: [none, reboot, upgrade, ""]
+        default: none
+      maintain_id:
+        description: The change's name, such as a ticket. A node that has finished it is skipped.
+        type: raw
+      maintain_reason:
+        description: Why, for the Node's record and the report.
+        type: raw
+      maintain_tasks:
+        description: A file of tasks with the work itself, run on each emptied node.
+        type: raw
+      maintain_test_tasks:
+        description: A file of tasks with the test plan, run before the node is given back.
+        type: raw
+      maintain_window:
+        description: A dict of the options of M(edgeops.maintenance.window). The run opens and closes that window.
+        type: raw
+      maintain_window_estimate:
+        description: How long one node's work takes. A node is begun only if that much of the window is left.
+        type: raw
+        default: 600
+      maintain_window_test_tasks:
+        description: A file of tasks that tests the network items before services return to them.
+        type: raw
+      maintain_timeout:
+        description: The seconds that each of a node's steps may take. It is 1800, or 7200 for an upgrade.
+        type: raw
+      maintain_turn_timeout:
+        description: The seconds that a node may wait for its turn.
+        type: raw
+        default: 21600
+      maintain_report_dir:
+        description: The report's folder on the controller. It defaults to C(maintenance-reports/ID) in the current one.
+        type: raw
+      maintain_max_unavailable:
+        description: How many nodes of one cluster may be in maintenance at once.
+        type: raw
+        default: 1
+      maintain_force:
+        description: Stop the VMs that cannot move or have a shutdown strategy, and leave them off.
+        type: raw
+        default: false
+      maintain_recover:
+        description: Take a hung node without draining or locking it down, and permit one further reset.
+        type: raw
+        default: false
+      maintain_driver:
+        description: V(auto), V(direct) or V(harvester), as in M(edgeops.maintenance.node_maintenance).
+        type: raw
+        default: auto
+      maintain_delete_emptydir_data:
+        description: Evict pods whose emptyDir data is lost with them.
+        type: raw
+        default: false
+      maintain_delete_unmanaged:
+        description: Evict pods that no controller makes again.
+        type: raw
+        default: false
+      maintain_allow_pending:
+        description: Evict pods that may stay Pending until their node is back.
+        type: raw
+        default: false
+      maintain_allow_control_plane_outage:
+        description: Take the only control-plane node of a cluster that has other nodes.
+        type: raw
+        default: false
+      maintain_migration_timeout:
+        description: The seconds that one VM's migration may take.
+        type: raw
+      maintain_migration_fallback:
+        description: V(fail), V(restart) or V(shutdown), for a VM whose migration does not converge.
+        type: raw
+        default: fail
+      maintain_owner_key:
+        description: The label or annotation that names a workload's owner.
+        type: raw
+        default: edgeops.maintenance/owner
+      maintain_bmc:
+        description: A dict of the connection options of M(edgeops.maintenance.bmc_power). Without it, a reboot is in-band.
+        type: raw
+      maintain_restart:
+        description: V(force) or V(graceful), the kind of reset asked of the BMC.
+        type: raw
+        default: force
+      maintain_disable_power_off:
+        description: Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that.
+        type: raw
+      maintain_lockdown:
+        description: Stop services, flush the disks and take the links down before a reset.
+        type: raw
+        default: true
+      maintain_lockdown_links:
+        description: The links that lockdown takes down, if not the physical ones.
+        type: raw
+      maintain_lockdown_keep_links:
+        description: Links that lockdown leaves up, such as one that the BMC shares.
+        type: raw
+      maintain_lockdown_services:
+        description: The services that lockdown stops, if not the usual kubelet and agents.
+        type: raw
+      maintain_lockdown_undo_after:
+        description: The seconds after which a locked host that was not reset comes back by itself.
+        type: raw
+      maintain_become:
+        description: Whether lockdown and an in-band reboot escalate to root.
+        type: raw
+        default: true
+      maintain_switch_tasks:
+        description: A file of tasks that switches the host's network, between lockdown and reset.
+        type: raw
+      maintain_allow_disabling_power_off:
+        description: Accept that the network is switched while a machine that cannot be powered off still runs.
+        type: raw
+        default: false
+      maintain_seed_image:
+        description: The seed image of an upgrade.
+        type: raw
+      maintain_seed_version:
+        description: The release in the seed image.
+        type: raw
+  plan:
+    <<: *main
+    short_description: Only the checks that come before any work, as the playbook's first play runs them

@@ -1,0 +1,11 @@
+---
+argument_specs:
+  main:
+    short_description: Say who a maintenance will hit, and whether it can succeed
+    description: Takes the variables of the C(maintain) role, only reads, prints tables and writes the report.
+    author: The edgeops.maintenance maintainers
+    options:
+      preview_fail_on_blockers:
+        description: Fail the hosts of a site that has blockers.
+        type: raw
+        default: false

@@ -1,0 +1,164 @@
+import itertools
+
+import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.model import Node, Pod
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan import plan_for
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.requests import requests_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.selectors import any_term_matches, tolerates
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.settings import Settings
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.snapshot import Snapshot
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.waves import preview
+from ansible_collections.edgeops.maintenance.plugins.module_utils._quorum.members import members_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lab import manifests as m
+
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def pod(name, on, app=None, **spec):
+    owner = {"kind": "ReplicaSet", "name": app or name, "uid": app or name, "controller": True}
+    metadata = {"uid": name, "labels": {"app": app or name}, "ownerReferences": [owner]}
+    return Pod.of(m.pod(name, on, metadata, **spec) | {"status": READY})
+
+
+def snapshot(nodes, pods=()):
+    return Snapshot({node["metadata"]["name"]: Node.of(node) for node in nodes}, members_of(nodes), list(pods))
+
+
+def every_order_and_choice_works(room, movers):
+    """An independent model of a greedy scheduler: (cpu, memory, whether it shuns others that do) for each."""
+    for index, (cpu, memory, shy) in enumerate(movers):
+        fits = [n for n, (c, mem, taken) in enumerate(room) if cpu <= c and memory <= mem and not (shy and taken)]
+        afterwards = (
+            [
+                (c - cpu, mem - memory, taken or shy) if k == n else (c, mem, taken)
+                for k, (c, mem, taken) in enumerate(room)
+            ]
+            for n in fits
+        )
+        if not fits or not all(
+            every_order_and_choice_works(r, movers[:index] + movers[index + 1 :]) for r in afterwards
+        ):
+            return False
+    return True
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(st.tuples(st.integers(1, 7), st.integers(1, 7), st.just(False)), min_size=1, max_size=3),
+    st.lists(st.tuples(st.integers(1, 4), st.integers(1, 4), st.booleans()), min_size=1, max_size=4),
+)
+def test_a_drain_is_safe_only_if_no_order_of_scheduling_strands_a_pod(room, movers):
+    nodes = [m.node("source"), *(m.node(f"n{i}", cpu=str(c), memory=str(mem)) for i, (c, mem, _) in enumerate(room))]
+    pods = [
+        pod(
+            f"p{i}",
+            "source",
+            "shy" if shy else None,
+            requests={"cpu": cpu, "memory": memory},
+            affinity=m.apart("shy") if shy else {},
+        )
+        for i, (cpu, memory, shy) in enumerate(movers)
+    ]
+    safe, works = (
+        not plan_for(snapshot(nodes, pods), ["source"], Settings()).blockers,
+        every_order_and_choice_works(room, movers),
+    )
+    assert works or not safe
+    if sum(shy for *_, shy in movers) < 3:
+        assert safe == works
+
+
+@given(st.sampled_from([0, 3, 5]), st.lists(st.integers(0, 6), min_size=2, max_size=7), st.none() | st.integers(1, 4))
+def test_waves_hold_each_free_node_once_and_each_wave_is_safe(members, loads, limit):
+    nodes = [m.node(f"m{i}", "management", cpu="1") for i in range(members)] + [
+        m.node(f"w{i}", cpu="8") for i in range(len(loads))
+    ]
+    seen = snapshot(nodes, [pod(f"p{i}", f"w{i}", requests={"cpu": load}) for i, load in enumerate(loads)])
+    result = preview(seen, list(seen.nodes), Settings(max_unavailable=limit))
+    assert sorted(itertools.chain(*result.waves)) == [
+        name for name, plan in sorted(result.plans.items()) if not plan.blockers
+    ]
+    for wave in result.waves:
+        assert len(wave) <= (limit or 20)
+        assert sum(name.startswith("m") for name in wave) <= members // 2
+        staying = sum(8 if name.startswith("w") else 1 for name in seen.nodes if name not in wave)
+        assert sum(loads) <= staying
+
+
+def test_nodes_go_together_unless_that_takes_a_whole_service_down():
+    seen = snapshot([m.node(name) for name in "abcde"], [pod("web-1", "a", "web"), pod("web-2", "b", "web")])
+    assert preview(seen, list("abcd"), Settings()).waves == [["a", "c", "d"], ["b"]]
+
+
+def test_a_dead_member_goes_first_and_only_recovery_lets_the_others_count_on_it():
+    nodes = [m.node("a", "management"), m.node("b", "management"), m.node("w", "witness")]
+    nodes[2]["status"]["conditions"] = []
+    assert preview(snapshot(nodes), list("abw"), Settings()).waves == [["w"]]
+    assert preview(snapshot(nodes), list("abw"), Settings(recover=True)).waves == [["w"], ["a"], ["b"]]
+
+
+def container(cpu, **more):
+    return {"resources": {"requests": {"cpu": cpu}}, **more}
+
+
+@pytest.mark.parametrize(
+    ("spec", "cpu"),
+    [
+        ({"containers": [container("250m"), container("0.5")]}, 750),
+        ({"containers": [container("1")], "initContainers": [container("3")], "overhead": {"cpu": "100m"}}, 3100),
+        (
+            {
+                "containers": [container("1")],
+                "initContainers": [container("1", restartPolicy="Always"), container("2")],
+            },
+            3000,
+        ),
+        (
+            {
+                "containers": [container("2")],
+                "initContainers": [container("2"), container("1", restartPolicy="Always")],
+            },
+            3000,
+        ),
+        ({"containers": [container("1")], "resources": {"requests": {"cpu": "4"}}}, 4000),
+    ],
+)
+def test_requests_count_init_containers_sidecars_and_overhead(spec, cpu):
+    assert requests_of(spec) == {"pods": 1000, "cpu": cpu}
+
+
+def test_a_host_port_is_taken_once():
+    ports = {"containers": [{"ports": [{"hostPort": 80}]}]}
+    seen = snapshot([m.node("a"), m.node("b")], [pod("one", "a", **ports), pod("two", "b", **ports)])
+    assert "host port 80/TCP" in plan_for(seen, ["a"], Settings()).blockers[0].message
+
+
+def test_a_rule_that_is_not_modelled_is_named():
+    spread = [{"whenUnsatisfiable": "DoNotSchedule"}]
+    seen = snapshot([m.node("a"), m.node("b")], [pod("web", "a", topologySpreadConstraints=spread)])
+    assert "topology spread" in plan_for(seen, ["a"], Settings()).cautions[0].message
+
+
+@given(st.integers(), st.integers())
+def test_gt_and_lt_compare_numbers(value, bound):
+    def holds(operator):
+        term = {"matchExpressions": [{"key": "k", "operator": operator, "values": [str(bound)]}]}
+        return any_term_matches([term], "node", {"k": str(value)})
+
+    assert (holds("Gt"), holds("Lt")) == (value > bound, value < bound)
+
+
+@pytest.mark.parametrize(
+    ("toleration", "expected"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "k", "value": "v"}, True),
+        ({"key": "k"}, False),
+        ({"key": "k", "operator": "Exists", "effect": "NoExecute"}, False),
+    ],
+)
+def test_tolerations(toleration, expected):
+    assert tolerates([toleration], {"key": "k", "value": "v", "effect": "NoSchedule"}) == expected
