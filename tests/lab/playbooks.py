@@ -16,6 +16,7 @@ import yaml
 from .programs import CHECKOUT
 
 BIN = Path(sys.executable).parent
+DISPLAY_SETTINGS = ("ANSIBLE_DISPLAY_OK_HOSTS", "ANSIBLE_DISPLAY_SKIPPED_HOSTS")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class Ansible:
         self.inventory.write_text(json.dumps({"all": {"hosts": hosts or {}}}, default=str))
         # Neither the user's clusters nor their Ansible settings may leak into the lab.
         foreign = ("K8S_AUTH_", "KUBE", "ANSIBLE_")
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)} | {
+        kept = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(foreign) or name in DISPLAY_SETTINGS
+        }
+        self.env = kept | {
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(folder),
             "ANSIBLE_COLLECTIONS_PATH": str(CHECKOUT / ".dev"),
