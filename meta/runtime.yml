@@ -18,6 +18,7 @@ action_groups:
     - vm_strategy
     - window
     - window_info
+    - window_step
     - witness_plan
     - witness_policy
     - witness_storage

@@ -32,9 +32,15 @@ options:
     type: list
     elements: str
   merge:
-    description: Other reports to take in, such as those of a job's slices, as paths or as their content.
+    description:
+      - Other reports to take in, such as those of a job's slices.
+      - Each is a path, a report's content, or the value of an C(edgeops_report_*) artifact.
     type: list
     elements: raw
+  expected:
+    description: Hosts that the reports in O(merge) should hold. One that none holds is listed as C(unreported).
+    type: list
+    elements: str
   show:
     description: Print the tables too.
     type: bool
@@ -59,10 +65,15 @@ summary:
   description: The outcome in one line.
   returned: success
   type: str
+outcomes:
+  description: Each host's outcome, by its name.
+  returned: success
+  type: dict
 artifacts:
   description:
     - The hosts' outcomes, for M(ansible.builtin.set_stats).
     - There is one top-level key for each site and set of hosts, so that AWX loses none when it joins slices.
+    - One more, C(edgeops_report_*), holds the whole report in packed form, for O(merge).
   returned: success
   type: dict
 """

@@ -1,0 +1,79 @@
+---
+# Needs the collection awx.awx, and CONTROLLER_HOST and CONTROLLER_OAUTH_TOKEN in the environment.
+- name: Set AWX up for maintenance
+  hosts: localhost
+  connection: local
+  gather_facts: false
+  vars:
+    # To be given: awx_project, awx_inventory and awx_image.
+    awx_organization: Default
+    awx_credentials: []
+    awx_slices: 1
+    awx_forks: 50
+    awx_approval_timeout: 86400
+    __awx_survey: "{{ lookup('ansible.builtin.file', 'survey.yml') | from_yaml }}"
+  tasks:
+    - name: Add the execution environment
+      awx.awx.execution_environment:
+        name: edgeops.maintenance
+        organization: "{{ awx_organization }}"
+        image: "{{ awx_image }}"
+
+    - name: Add the credential types
+      awx.awx.credential_type:
+        name: "{{ __awx_type.name }}"
+        description: "{{ __awx_type.description }}"
+        kind: cloud
+        inputs: "{{ __awx_type.inputs }}"
+        injectors: "{{ __awx_type.injectors }}"
+      vars:
+        __awx_type: "{{ lookup('ansible.builtin.file', 'credential_types/' ~ item ~ '.yml') | from_yaml }}"
+      loop: [bmc, kytos]
+
+    - name: Add the job templates
+      awx.awx.job_template:
+        name: "{{ item.name }}"
+        organization: "{{ awx_organization }}"
+        project: "{{ awx_project }}"
+        inventory: "{{ awx_inventory }}"
+        playbook: "{{ item.playbook }}"
+        execution_environment: edgeops.maintenance
+        credentials: "{{ awx_credentials }}"
+        forks: "{{ awx_forks }}"
+        job_slice_count: "{{ item.slices | default(1) }}"
+        extra_vars: "{{ item.variables | default({}) }}"
+        survey_enabled: true
+        survey_spec: "{{ __awx_survey }}"
+      loop:
+        - {name: Preview maintenance, playbook: preview.yml, variables: {preview_fail_on_blockers: true}}
+        - {name: Maintain, playbook: maintain.yml, slices: "{{ awx_slices }}"}
+        - {name: Merge maintenance reports, playbook: merge_reports.yml}
+        - {name: Restore after maintenance, playbook: restore.yml}
+
+    - name: Add the workflow
+      awx.awx.workflow_job_template:
+        name: Maintenance with approval
+        organization: "{{ awx_organization }}"
+        survey_enabled: true
+        survey_spec: "{{ __awx_survey }}"
+
+    # From the last to the first, as a step can only lead to one that exists.
+    - name: Add the workflow's steps
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: Maintenance with approval
+        organization: "{{ awx_organization }}"
+        identifier: "{{ item.step }}"
+        unified_job_template: "{{ item.template | default(omit) }}"
+        approval_node: "{{ item.approval | default(omit) }}"
+        success_nodes: "{{ item.on_success | default([]) }}"
+        always_nodes: "{{ item.always | default([]) }}"
+      loop:
+        - {step: report, template: Merge maintenance reports}
+        - {step: maintain, template: Maintain, always: [report]}
+        - step: approve
+          approval:
+            name: Approve the maintenance
+            description: The preview job's output says who is hit.
+            timeout: "{{ awx_approval_timeout | int }}"
+          on_success: [maintain]
+        - {step: preview, template: Preview maintenance, on_success: [approve]}

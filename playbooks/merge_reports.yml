@@ -1,0 +1,38 @@
+---
+# The last job of an AWX workflow, which gets the artifacts of the slices as variables. Do not slice this one.
+- name: Join the reports of a job's slices
+  hosts: "{{ maintain_hosts | default('all', true) }}"
+  gather_facts: false
+  become: false
+  vars:
+    __merge_title: "{{ merge_reports_title | default('Maintenance', true) }}"
+    __merge_artifacts: >-
+      {{ query('ansible.builtin.vars', *query('ansible.builtin.varnames', '^edgeops_report_[a-z0-9_]+_[0-9a-f]{10}$'))
+         | selectattr('title', 'eq', __merge_title) | list }}
+    __merge_id: >-
+      {{ maintain_id | default('', true) | string | trim or __merge_artifacts | map(attribute='id') | min | default('merged') }}
+  tasks:
+    - name: Write one report
+      edgeops.maintenance.report:
+        dir: "{{ maintain_report_dir | default('', true) or 'maintenance-reports/' ~ __merge_id | regex_replace('^[.]|[^\\w.-]', '_') }}"
+        id: "{{ __merge_id }}"
+        title: "{{ __merge_title }}"
+        hosts: []
+        merge: "{{ __merge_artifacts + merge_reports_files | default([], true) }}"
+        expected: "{{ ansible_play_hosts_all }}"
+        show: true
+      delegate_to: localhost
+      run_once: true # noqa: run-once[task]
+      register: __merge_written
+
+    - name: Hand the outcome to AWX
+      ansible.builtin.set_stats:
+        data: "{{ __merge_written.artifacts }}"
+        aggregate: false
+      run_once: true # noqa: run-once[task]
+
+    # AWX counts a workflow as successful when a failed job has another after it.
+    - name: Fail the hosts that did not get through
+      ansible.builtin.fail:
+        msg: The report lists it as {{ __merge_written.outcomes[inventory_hostname] }}.
+      when: __merge_written.outcomes[inventory_hostname] in ['failed', 'unfinished', 'unreported']

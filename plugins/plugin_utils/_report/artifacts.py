@@ -1,0 +1,48 @@
+"""A report as AWX artifacts, which outlive the job's folder. AWX joins jobs' artifacts by top-level key."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import zlib
+from typing import Any
+
+from ...module_utils._core import records
+from ...module_utils._core.data import Json
+from .._journal import digest
+from .folder import LARGEST_REPORT
+
+
+def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
+    """A readable key for each site, and one that holds the whole report."""
+    rows = [host for host in report["hosts"] if hosts is None or host["name"] in hosts]
+    sites: dict[str, Json] = {}
+    for host in rows:
+        sites.setdefault(host["site"], {})[host["name"]] = {key: host[key] for key in ("outcome", "message")}
+    kind = report["title"].lower()
+    found: Json = {
+        _key(f"{kind}_{site}", outcomes): {"id": report["id"], "site": site, "hosts": outcomes}
+        for site, outcomes in sites.items()
+    }
+    # Packed, as artifacts become the next job's variables: it is small, and nothing in it can pass for a template.
+    packed = base64.b64encode(zlib.compress(records.encode(report).encode())).decode()
+    whole = {"id": report["id"], "title": report["title"], "packed": packed}
+    return found | {_key(f"report_{kind}", [host["name"] for host in rows]): whole}
+
+
+def unpacked(source: Any) -> Any:
+    """The report in an artifact. Anything else is returned as it is."""
+    if not (isinstance(source, dict) and "packed" in source):
+        return source
+    try:
+        report = json.loads(zlib.decompressobj().decompress(base64.b64decode(source["packed"]), LARGEST_REPORT))
+    except (ValueError, TypeError, RecursionError, zlib.error):
+        report = None
+    if not isinstance(report, dict):
+        raise records.unreadable("an artifact to merge", "it is damaged, or holds over 256 MiB")
+    return report
+
+
+def _key(name: str, hosts: Json | list[str]) -> str:
+    return re.sub(r"\W", "_", f"edgeops_{name}_{digest(repr(sorted(hosts)))[:10]}", flags=re.ASCII)

@@ -1,0 +1,127 @@
+"""One job under the real ansible-runner."""
+
+import base64
+import json
+import time
+import zlib
+from datetime import datetime
+
+import pytest
+import yaml
+
+from lab import manifests
+from lab.api import path_to
+from lab.awx import Job, cluster_credential, credential, survey
+from lab.demo_site import bmcs_of
+from lab.kytos import Kytos, metro
+from lab.processes import until
+
+KYTOS_LOGIN = ("noc", "lab-kytos-secret")
+
+
+def everything_left_by(job):
+    """Its events, its reports, and the reports that are packed in its artifacts."""
+    reports = [file.read_text() for file in job.folder.glob("project/maintenance-reports/*/report.*")]
+    packed = [base64.b64decode(value["packed"]) for value in job.artifacts.values() if "packed" in value]
+    assert (len(reports), len(packed)) == (3, 1)
+    return "\n".join([json.dumps(job.events), *reports, zlib.decompress(packed[0]).decode()])
+
+
+def outcomes(job):
+    sites = [value["hosts"] for value in job.artifacts.values() if "hosts" in value]
+    return {name: host["outcome"] for site in sites for name, host in site.items()}
+
+
+def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp_path):
+    site.add_node("node-a")
+    site.add_node("node-b")
+    pod = manifests.workload("Deployment", "shop", 1)
+    site.add(pod, on="node-a")
+    # The node stays down until the job has said, while it still runs, that it waits for it.
+    site.kubelet.boot_seconds, usual = 3600, site.kubelet.boot_seconds
+
+    def on_event(event):
+        if "[node-a] waiting for" in event.get("stdout", "") and "node-a" in site.kubelet.down:
+            site.kubelet.boot("node-a")
+
+    with bmcs_of(site) as bmcs, Kytos(login=KYTOS_LOGIN) as kytos:
+        bmc = bmcs["node-a"]
+        host = {
+            "maintain_bmc": {key: bmc.options[key] for key in ("address", "ca_cert")},
+            "maintain_window": metro.build(kytos) | {"store": str(tmp_path / "store")},
+        }
+        env = {
+            **cluster_credential(site.plane),
+            **credential("bmc", username="maintenance", password=bmc.options["password"]),
+            **credential("kytos", username=KYTOS_LOGIN[0], password=KYTOS_LOGIN[1]),
+        }
+        blanks = {"maintain_kubeconfig": "", "maintain_tasks": "", "maintain_recover": "no", "maintain_timeout": "300"}
+        answers = survey(maintain_id="CHG-1", maintain_action="reboot", maintain_lockdown="false", **blanks)
+        try:
+            job = Job(tmp_path / "job", "maintain.yml", {"node-a": host}, answers, env).run(on_event, verbosity=4)
+        finally:
+            site.kubelet.boot_seconds = usual
+
+    assert job.status == "successful", job.output[-6000:]
+    assert bmc.resets == ["ForceRestart"]
+    assert [state for _, _, state in site.kubelet.history] == ["down", "up"]
+    assert site.pods(on="node-b") and not site.node("node-a")["spec"].get("unschedulable")
+    assert any(write.method == "PATCH" and write.status == 200 for write in kytos.writes())
+    assert outcomes(job) == {"node-a": "done"}
+    left = everything_left_by(job)
+    secrets = [site.plane.tokens["operator"], bmc.options["password"], KYTOS_LOGIN[1], *kytos.tokens]
+    assert [secret for secret in secrets if secret in left] == []
+
+
+@pytest.mark.parametrize(
+    ("playbook", "outcome"),
+    [
+        pytest.param("preview.yml", "safe", marks=pytest.mark.ecosystem),
+        pytest.param("restore.yml", "skipped", marks=pytest.mark.ecosystem),
+        ("maintain.yml", "failed"),
+    ],
+)
+def test_secrets_in_variables_reach_no_event_and_no_report(site, tmp_path, playbook, outcome):
+    """The BMC refuses the password, so that the paths of failure are held to it too."""
+    site.add_node("node-a")
+    site.add_node("node-b")
+    with bmcs_of(site) as bmcs, Kytos() as kytos, open(site.kubeconfig) as kubeconfig:
+        host = {
+            "maintain_kubeconfig": yaml.safe_load(kubeconfig),
+            "maintain_bmc": bmcs["node-a"].options | {"password": "stale-bmc-secret"},
+            "maintain_window": metro.build(kytos) | {"store": str(tmp_path), "kytos_token": "lab-kytos-token"},
+        }
+        answers = survey(maintain_id="CHG-2", maintain_action="reboot", maintain_lockdown="false")
+        job = Job(tmp_path / "job", playbook, {"node-a": host}, answers).run(verbosity=4)
+    assert outcomes(job) == {"node-a": outcome}, job.output[-6000:]
+    left = everything_left_by(job)
+    secrets = [site.plane.tokens["operator"], "stale-bmc-secret", "lab-kytos-token"]
+    assert [secret for secret in secrets if secret in left] == []
+
+
+@pytest.mark.parametrize("through", ["localhost", "bastion"])
+def test_a_cancelled_job_stops_writing(site, bastion, tmp_path, through):
+    """The second eviction waits for a budget, which gives way 2 s after the job was cancelled."""
+    site.add_node("node-a")
+    site.add_node("node-b")
+    budget = manifests.budget("shop", maxUnavailable=1)
+    site.add(manifests.workload("Deployment", "shop", 2), budget, on="node-a")
+    site.kubelet.start_seconds = 3600
+    task = {
+        "edgeops.maintenance.node_maintenance": {"name": "node-a", "kubeconfig": site.kubeconfig},
+        "delegate_to": through,
+    }
+    plays = [{"hosts": "node-a", "gather_facts": False, "tasks": [task]}]
+    job = Job(tmp_path / "job", plays, {"node-a": {}, "bastion": bastion.variables}, {})
+
+    job.run(cancel=lambda: len(site.pods(on="node-a")) == 1)
+
+    assert job.status == "canceled", job.output
+    limit = time.time() + 2
+    time.sleep(2)
+    site.api.delete(path_to(budget))
+    watches = lambda: [event["stage"] for event in site.plane.requests() if event["verb"] == "watch"]  # noqa: E731
+    until(lambda: set(watches()) == {"ResponseComplete"}, "the task to let go of the cluster")
+    times = [datetime.fromisoformat(write["requestReceivedTimestamp"]).timestamp() for write in site.plane.writes()]
+    assert max(times) < limit
+    assert len(site.pods(on="node-a")) == 1
