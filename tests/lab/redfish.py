@@ -6,6 +6,7 @@ import base64
 import copy
 import json
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,11 @@ class RedfishBmc:
     def misbehave(self, method: str, fault: Fault, times: int = 1) -> None:
         """Let `fault` answer the next requests of that method."""
         self._faults += [(method, fault)] * times
+
+    def hang_up_late(self, seconds: float) -> None:
+        """Keep each finished connection open for a while, and deaf."""
+        close = self._server.shutdown_request
+        self._server.shutdown_request = lambda request: (time.sleep(seconds), close(request))[1]
 
     def stop(self) -> None:
         self._server.stop()

@@ -145,6 +145,12 @@ def test_a_refused_restart_fails_and_is_not_repeated(bmc, status, code):
     assert f"answered {status}" in result["msg"] and code in result["msg"]
 
 
+def test_the_restart_is_not_lost_on_a_connection_that_the_bmc_is_about_to_close(bmc):
+    bmc.hang_up_late(0.3)
+    assert reboot(bmc)["actions"][0]["outcome"] == "done"
+    assert bmc.resets == ["ForceRestart"]
+
+
 def test_a_redirect_does_not_repeat_the_restart(bmc):
     bmc.misbehave("POST", lambda request, handle: Reply(307, None, {"Location": request.path}))
     assert "307" in reboot(bmc, fail)["msg"]

@@ -51,7 +51,6 @@ class Redfish(Bmc):
         )
         # Basic authentication opens no session, so not even a killed run can leave one behind.
         self._connector.set_http_basic_auth(options["username"].encode(), options["password"].encode())
-        run.cleanup.callback(self._connector.close)
         self.path = address.system
         self.system: Json = {}
         self._etag: str | None = None
@@ -162,9 +161,13 @@ class Redfish(Bmc):
             raise self._broken(str(error.__context__ or error)) from None
         except (OSError, ValueError) as error:
             raise self._broken(str(error)) from None
+        finally:
+            # sushy asks the BMC to hang up, yet reuses the connection until it has, which would lose the next request.
+            self._connector.close()
 
     def _broken(self, cause: str) -> MaintenanceError:
-        short = cause.rpartition(">: ")[2].rpartition("Caused by ")[2].strip("()'\"")
+        short = cause.rpartition(">: ")[2].rpartition("Caused by ")[2].rpartition("', ")[2].strip("()'\"")
+        short = short.replace("('", ": ").replace('("', ": ")
         if "CERTIFICATE" in cause:
             return Declined(
                 f"The certificate of {self.label} is not trusted: {short}. "
