@@ -85,12 +85,9 @@ def compare(title: str, load: Callable[[Site], None], *tools: Callable[[Site], N
     medians = {}
     for tool, runs in zip(tools, zip(*rounds, strict=True), strict=True):
         times, requests = zip(*runs, strict=True)
-        medians[tool.__name__] = statistics.median(times), statistics.median(requests)
+        took, sent = medians[tool.__name__] = statistics.median(times), statistics.median(requests)
         spread = f"{min(times):.1f} to {max(times):.1f}"
-        print(
-            f"{title}: {tool.__name__} {medians[tool.__name__][0]:.2f} s ({spread}), {statistics.median(requests):.0f} requests",
-            flush=True,
-        )
+        print(f"{title}: {tool.__name__} {took:.2f} s ({spread}), {sent:.0f} requests", flush=True)
     return medians
 
 

@@ -31,9 +31,7 @@ def main() -> bool:
             seen[safe, drained] += 1
             if safe and not drained:
                 print(f"seed {seed} was called safe, and left a pod Pending")
-    worked = seen[True, True] + seen[False, True]
-    print(
-        f"{CLUSTERS} clusters: {seen[True, True] + seen[True, False]} called safe, of which {seen[True, False]} did not drain"
-    )
-    print(f"{worked} drains worked, of which {seen[False, True]} had been refused ({seen[False, True] / worked:.0%})")
-    return not seen[True, False]
+    right, wrong, needless = seen[True, True], seen[True, False], seen[False, True]
+    print(f"{CLUSTERS} clusters: {right + wrong} called safe, of which {wrong} did not drain")
+    print(f"{right + needless} drains worked, of which {needless} had been refused")
+    return not wrong

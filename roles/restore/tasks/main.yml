@@ -30,8 +30,10 @@
 
 - name: Note what became of the host
   ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
-    __maintain_outcome: "{{ 'restored' if __restore_node is changed else 'skipped' }}"
-    __maintain_message: "{{ '' if __restore_node is changed else 'Its node had nothing of ours to undo.' }}"
+    __maintain_outcome: "{{ 'restored' if __restore_undone else 'skipped' }}"
+    __maintain_message: "{{ '' if __restore_undone else 'Its node had nothing of ours to undo.' }}"
+  vars:
+    __restore_undone: "{{ __restore_node is changed or __upgrade_restored | default({}) is changed }}"
   when: __maintain_pending
 
 - name: End the window
