@@ -66,6 +66,8 @@ def main() -> None:
     shutil.rmtree(REPORTS, ignore_errors=True)
     # Only what changes something, fails or waits is worth a line here.
     os.environ.update(dict.fromkeys(DISPLAY_SETTINGS, "false"))
+    # ansible-core's own import of cryptography warns at every start.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:DSA is deprecated")
     with tempfile.TemporaryDirectory(prefix="edgeops-demo-") as folder:
         records = maintain_a_site(Path(folder, "site"))
         print()

@@ -27,6 +27,12 @@ class Lane:
     # Each mark: its place from 0 to 100, its kind, and its action.
     marks: list[tuple[float, str, Json]] = field(default_factory=list)
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """From the start of the host's own work to its end. The window's steps lie around that."""
+        own = [place for place, kind, _ in self.marks if kind != "other"] or [place for place, _, _ in self.marks]
+        return own[0], own[-1]
+
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
