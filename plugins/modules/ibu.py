@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ibu
 short_description: Upgrade a single-node OpenShift cluster from a seed image
-version_added: 1.0.0
+version_added: 0.1.0
 description:
   - Drives the Lifecycle Agent's ImageBasedUpgrade, C(v1) or C(v1alpha1), by valid transitions only.
   - Runs the checks of M(edgeops.maintenance.ibu_info) before Prep, and those that still apply before Upgrade.

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ibu_info
 short_description: Show where an image based upgrade stands, and what would stop it
-version_added: 1.0.0
+version_added: 0.1.0
 description:
   - Finds in seconds what the Lifecycle Agent's Prep stage finds in half an hour, or never.
   - Checks health, certificate requests, version order, OADP, extra manifests, the pull secret, the containers mount,

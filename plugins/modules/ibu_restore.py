@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ibu_restore
 short_description: Make safe what an interrupted image based upgrade left
-version_added: 1.0.0
+version_added: 0.1.0
 description:
   - Aborts an Upgrade that still waits before the pivot, and would reboot the node unattended.
   - Waits for an upgrade or rollback that is past its pivot to end, then enables the hub's automatic import again if

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: ibu_rollout_info
 short_description: Plan a fleet's upgrade in batches, and say when it must stop
-version_added: 1.0.0
+version_added: 0.1.0
 description:
   - Puts the canaries first and the other clusters in batches. It contacts nothing.
   - The rollout must stop when a canary has failed, or more clusters than O(max_failures).
