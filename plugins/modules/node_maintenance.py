@@ -140,7 +140,9 @@ from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, Settings
 def perform(options: Json, run: Run) -> Json:
     settings = Settings.of(options)
     change = enter if options["state"] == "present" else leave
-    return change(Cluster(options, run), options["name"], settings, run)
+    # In a rolling run, the API server may be away with another node, or restarting after this one's work.
+    cluster = Cluster(options, run, patient=settings.finished or settings.wait_turn)
+    return change(cluster, options["name"], settings, run)
 
 
 OPERATION = Operation(

@@ -67,7 +67,9 @@ LONGEST_FAILURE = 500
 
 
 def perform(options: Json, run: Run) -> Json:
-    cluster, name, step = Cluster(options, run), options["name"], options["done"]
+    name, step = options["name"], options["done"]
+    # The work before this step may have restarted the API server.
+    cluster = Cluster(options, run, patient=bool(step))
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
 
     def noted(record: Record) -> Record:

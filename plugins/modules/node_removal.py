@@ -71,8 +71,8 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._membership.removal import remove
 from ..module_utils._nodes.settings import DRAIN_OPTIONS, Settings
-from ..module_utils._quorum.removal import remove
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -92,9 +92,9 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._membership.promotion import Promotion
+from ..module_utils._membership.roles import ROLES
 from ..module_utils._nodes.settings import DRAIN_OPTIONS, Settings
-from ..module_utils._quorum.promotion import Promotion
-from ..module_utils._quorum.roles import ROLES
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -75,7 +75,7 @@ from ..module_utils._ansible import run_module
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._quorum import join
+from ..module_utils._membership import join
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -105,10 +105,10 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._membership.site_plan import plan_site
+from ..module_utils._membership.storage import STORAGE_OPTIONS
+from ..module_utils._membership.tolerations import TOLERATION_OPTIONS
 from ..module_utils._nodes.settings import PLAN_OPTIONS
-from ..module_utils._quorum.site_plan import plan_site
-from ..module_utils._quorum.storage import STORAGE_OPTIONS
-from ..module_utils._quorum.tolerations import TOLERATION_OPTIONS
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -69,7 +69,7 @@ from ..module_utils._clients.kube.kinds import NODE
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._quorum import storage
+from ..module_utils._membership import storage
 
 
 def perform(options: Json, run: Run) -> Json:

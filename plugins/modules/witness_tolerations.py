@@ -66,7 +66,7 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._quorum import tolerations
+from ..module_utils._membership import tolerations
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -11,6 +11,7 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import LEASE, NODE, annotations_of, name_of
 from .._clients.kube.lease import NAMESPACE as LEASE_NAMESPACE
 from .._clients.kube.lease import Lock
+from .._clients.kube.marks import HARVESTER_REQUEST, HARVESTER_STATUS, in_maintenance
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
@@ -19,18 +20,7 @@ from .._quorum.members import members_of
 from .cluster_rules import turn_blockers
 from .model import Node
 from .plan import plan_for
-from .record import (
-    HARVESTER_REQUEST,
-    HARVESTER_STATUS,
-    Record,
-    deleted,
-    failure_of,
-    finished_changes,
-    in_maintenance,
-    record_of,
-    released,
-    stored,
-)
+from .record import Record, deleted, failure_of, finished_changes, record_of, released, stored
 from .recovery import baseline_of
 from .settings import UNNAMED, Settings
 from .snapshot import Snapshot, observe

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, POD, annotations_of, condition, field_is
+from .._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS
 from .._clients.kube.watch import Watch
 from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
@@ -18,7 +19,7 @@ from .._core.run import Run
 from .drain import STILL_THERE, may_remain
 from .evictions import ask_to_evict, words_of
 from .model import Pod
-from .record import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS, deleted, record_of, stored
+from .record import deleted, record_of, stored
 
 _REFUSALS_FETCHED = 50
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of
+from .._clients.kube.marks import HARVESTER_STATUS, in_maintenance
 from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
@@ -15,18 +16,7 @@ from .harvester import hand_over
 from .migrations import cancel_migrations
 from .model import HOSTNAME, Node
 from .plan import plan_for
-from .record import (
-    HARVESTER_STATUS,
-    Record,
-    deleted,
-    existing_node,
-    finished_changes,
-    in_maintenance,
-    record_of,
-    released,
-    stored,
-    stored_finished,
-)
+from .record import Record, deleted, existing_node, finished_changes, record_of, released, stored, stored_finished
 from .recovery import await_recovery
 from .settings import Settings
 from .snapshot import observe

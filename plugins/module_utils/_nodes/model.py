@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .._clients.kube.kinds import annotations_of, is_ready, labels_of, name_of, namespace_of
+from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, dig
 from .._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
-from .record import in_maintenance
 from .requests import Amounts, amounts, requests_of
 from .selectors import Labels, tolerates
 

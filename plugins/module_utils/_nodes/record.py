@@ -6,18 +6,14 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import NODE, annotations_of, condition, name_of
+from .._clients.kube.kinds import NODE, annotations_of, name_of
+from .._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS, STATE
 from .._core import records
 from .._core.data import Json, listing, nearest
 from .._core.errors import MaintenanceError
 
-STATE = records.PREFIX + "state"
 FINISHED = records.PREFIX + "finished"
 REMEMBERED_CHANGES = 50
-
-HARVESTER_STATUS = "harvesterhci.io/maintain-status"
-HARVESTER_REQUEST = "harvesterhci.io/drain-requested"
-HARVESTER_FORCED = "harvesterhci.io/drain-forced"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +94,6 @@ def finished_changes(node: Json) -> list[str]:
 def stored_finished(node: Json, change: str) -> dict[str, str | None]:
     ids = [known for known in finished_changes(node) if known != change] + [change]
     return {FINISHED: records.encode({"ids": ids[-REMEMBERED_CHANGES:]})}
-
-
-def in_maintenance(node: Json) -> bool:
-    """In it or asked into it, by us or by Harvester."""
-    marked = not annotations_of(node).keys().isdisjoint((STATE, HARVESTER_STATUS, HARVESTER_REQUEST))
-    return marked or condition(node, "MaintenanceMode").get("status") == "True"
 
 
 def existing_node(cluster: Cluster, name: str) -> Json:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from .._clients.kube.kinds import annotations_of
+from .._clients.kube.marks import HARVESTER_STATUS
 from .._core.data import Json, dig
 from .._core.records import UnreadableRecord
 from .model import Node
-from .record import HARVESTER_STATUS, Record, finished_changes, record_of
+from .record import Record, finished_changes, record_of
 
 _HARVESTER_STATES = {"running": "draining", "completed": "drained"}
 

@@ -7,9 +7,10 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import is_ready, name_of
+from .._clients.kube.marks import STATE
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
-from .._nodes.record import STATE, Record, amend, record_of
+from .._nodes.record import Record, amend, record_of
 
 
 @dataclass(frozen=True, slots=True)

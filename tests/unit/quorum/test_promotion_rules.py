@@ -1,8 +1,8 @@
 import copy
 
 import pytest
-from ansible_collections.edgeops.maintenance.plugins.module_utils._quorum.harvester_promotion import obstacles
-from ansible_collections.edgeops.maintenance.plugins.module_utils._quorum.roles import change_blockers, platform_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.harvester_promotion import obstacles
+from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.roles import change_blockers, platform_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

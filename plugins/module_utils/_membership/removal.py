@@ -15,8 +15,8 @@ from .._nodes.guests import NODE_NAME, STOPPED, VM
 from .._nodes.maintenance import enter
 from .._nodes.settings import Settings
 from .._nodes.starting import stopped_for
-from .guard import quorum_blockers
-from .members import DISTRIBUTIONS, NOT_LISTED, Member, etcd_annotation, observe_members, was_removed
+from .._quorum.guard import quorum_blockers
+from .._quorum.members import DISTRIBUTIONS, NOT_LISTED, Member, etcd_annotation, observe_members, was_removed
 from .roles import labelled_role
 from .vacating import data_blockers, drain_blockers
 

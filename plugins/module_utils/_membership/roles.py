@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._clients.kube.kinds import NODE, condition, is_ready, labels_of, name_of
 from .._core.data import Json, dig
 from .._core.errors import Finding
-from .members import (
+from .._quorum.members import (
     CONTROL_PLANE_LABELS,
     DISTRIBUTIONS,
     ETCD_LABEL,

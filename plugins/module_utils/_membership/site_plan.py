@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, name_of
+from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, listing
 from .._core.errors import Finding, Refused
-from .._nodes.record import in_maintenance
 from .._nodes.settings import Settings
+from .._quorum.guard import described
+from .._quorum.members import DISTRIBUTIONS, Member, is_witness, observe_members
 from . import policy, storage, tolerations
-from .guard import described
-from .members import DISTRIBUTIONS, Member, is_witness, observe_members
 from .promotion import Promotion
 from .removal import remove
 

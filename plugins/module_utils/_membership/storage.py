@@ -10,7 +10,7 @@ from .._core import records
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding, Refused
 from .._nodes.longhorn import VOLUME
-from .members import is_witness
+from .._quorum.members import is_witness
 from .names import check_name
 
 STORAGE_CLASS = Kind("storage.k8s.io/v1", "StorageClass", "storageclasses")

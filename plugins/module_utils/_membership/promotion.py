@@ -8,17 +8,18 @@ from dataclasses import replace
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, condition, labels_of, name_of
 from .._clients.kube.lease import Lock
+from .._clients.kube.marks import in_maintenance
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.admission import LEASE_NAME
 from .._nodes.maintenance import enter, leave
-from .._nodes.record import in_maintenance, record_of, unknown_node
+from .._nodes.record import record_of, unknown_node
 from .._nodes.settings import Settings
 from .._nodes.starting import start, stopped_for
 from .._nodes.steps import Action
+from .._quorum.members import has_witness_taint, is_witness, observe_members
 from . import harvester_promotion as harvester
-from .members import has_witness_taint, is_witness, observe_members
 from .policy import pinned_witness
 from .roles import change_blockers, labelled_role, missing_proof, platform_of, request_patch, shows_votes
 from .tolerations import JOB

@@ -11,7 +11,7 @@ from .._clients.kube.transport import ApiError
 from .._core import records
 from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError, Refused
-from .members import CONTROL_PLANE_LABELS, ETCD_LABEL, WITNESS_LABEL, has_label, is_witness
+from .._quorum.members import CONTROL_PLANE_LABELS, ETCD_LABEL, WITNESS_LABEL, has_label, is_witness
 from .names import check_name
 from .roles import second_witness
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of, name_of
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding
-from .members import CONTROL_PLANE_LABELS, ETCD_LABEL, has_label
+from .._quorum.members import CONTROL_PLANE_LABELS, ETCD_LABEL, has_label
 from .roles import MANAGED, WISH
 
 STATUS = "harvesterhci.io/promote-status"

@@ -1,0 +1,36 @@
+import ast
+
+from lab.programs import CHECKOUT
+
+# Each may import from those before it.
+LAYERS = [
+    *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_circuits", "_windows", "_upgrade"),
+    *("_ansible", "modules", "plugin_utils", "action", "inventory", "filter", "doc_fragments"),
+]
+
+
+def imports(file):
+    """What it imports, as dotted parts from the checkout's root."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = file.relative_to(CHECKOUT).parts[: -node.level] if node.level else ()
+            yield from ([*package, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names)
+
+
+def layer(parts):
+    return LAYERS.index(parts[2 if parts[1] == "module_utils" else 1].removesuffix(".py"))
+
+
+def test_imports_point_one_way():
+    for file in CHECKOUT.glob("plugins/**/*.py"):
+        own = layer(file.relative_to(CHECKOUT).parts)
+        for parts in imports(file):
+            assert parts[0] != "plugins" or layer(parts) <= own, f"{file} imports {'.'.join(parts)}"
+            assert parts[0] != "ansible" or own >= LAYERS.index("_ansible"), f"{file} imports Ansible"
+
+
+def test_the_lab_imports_nothing_from_the_product():
+    for file in CHECKOUT.glob("tests/lab/**/*.py"):
+        assert not [parts for parts in imports(file) if parts[0] in ("plugins", "ansible_collections")], file
