@@ -98,21 +98,24 @@ class Network:
         self, source: str, target: str, constraints: Json, metrics: list[tuple[str, Any]], avoid: list[str]
     ) -> tuple[float, list[str]] | None:
         attribute, undesired = constraints.get("spf_attribute", "hop"), constraints.get("undesired_links", ())
-        queue: list[tuple[float, list[str], str]] = [(2, [], source)]
-        reached = set()
+        queue: list[tuple[float, str]] = [(2, source)]
+        best: dict[str, tuple[float, list[str]]] = {source: (2, [])}
+        troubled = bool(self.inactive or self.settling or self.held)
         while queue:
-            cost, path, switch = heapq.heappop(queue)
-            if switch == target:
-                return cost, path
-            if switch in reached:
+            cost, switch = heapq.heappop(queue)
+            if target in best and best[target][0] <= cost + 2:
+                break
+            if cost > best[switch][0]:
                 continue
-            reached.add(switch)
             for link, far in self._neighbours[switch]:
                 stated = self.metadata[link]
-                if far not in reached and link not in undesired and self.is_up(link) and _passes(stated, metrics):
-                    step = 2 + stated.get(attribute, 1) + 1000 * (link in avoid)
-                    heapq.heappush(queue, (cost + step, [*path, link], far))
-        return None
+                total = cost + 2 + stated.get(attribute, 1) + 1000 * (link in avoid)
+                if (far in best and best[far][0] <= total) or link in undesired or (troubled and not self.is_up(link)):
+                    continue
+                if not metrics or _passes(stated, metrics):
+                    best[far] = total, [*best[switch][1], link]
+                    heapq.heappush(queue, (total, far))
+        return best.get(target)
 
     def _status(self, item: str) -> Json:
         reasons = self.reasons(item)
