@@ -22,6 +22,33 @@ options:
     description: The nodes to be maintained.
     type: list
     elements: str
+  per_node:
+    description: Options that differ for single nodes.
+    type: list
+    elements: dict
+    suboptions:
+      name:
+        description: The node.
+        type: str
+        required: true
+      force:
+        description: Replaces O(force) for this node.
+        type: bool
+      delete_emptydir_data:
+        description: Replaces O(delete_emptydir_data) for this node.
+        type: bool
+      delete_unmanaged:
+        description: Replaces O(delete_unmanaged) for this node.
+        type: bool
+      allow_pending:
+        description: Replaces O(allow_pending) for this node.
+        type: bool
+      allow_control_plane_outage:
+        description: Replaces O(allow_control_plane_outage) for this node.
+        type: bool
+      recover:
+        description: Replaces O(recover) for this node.
+        type: bool
   max_unavailable:
     description: The most nodes in maintenance at once. Left out, a wave holds as many as is safe, up to 20.
     type: int
@@ -121,7 +148,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._nodes.capacity import NOT_MODELLED
-from ..module_utils._nodes.settings import PLAN_OPTIONS, SINGLE_NODE, Settings
+from ..module_utils._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
 from ..module_utils._nodes.snapshot import Snapshot, observe
 from ..module_utils._nodes.waves import preview
 from ..module_utils._windows.impact import NETWORK_OPTIONS, network_impact
@@ -154,6 +181,11 @@ OPERATION = Operation(
         **PLAN_OPTIONS,
         **NETWORK_OPTIONS,
         "nodes": {"type": "list", "elements": "str"},
+        "per_node": {
+            "type": "list",
+            "elements": "dict",
+            "options": {"name": {"type": "str", "required": True}, **PER_NODE_OPTIONS},
+        },
         "max_unavailable": {"type": "int"},
         "single_node": {**SINGLE_NODE, "default": "stop_vms"},
         "id": {"type": "str"},

@@ -47,10 +47,11 @@ group:
 """
 
 import hashlib
+import tempfile
+from pathlib import Path
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, is_configured
-from ..module_utils._clients.kube.transport import Transport
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
@@ -58,8 +59,14 @@ from ..module_utils._core.run import Run
 
 def perform(options: Json, run: Run) -> Json:
     has_cluster = is_configured(options) if options["cluster"] is None else options["cluster"]
-    address = Transport(options, run).host.partition("://")[2].rpartition("@")[2] if has_cluster else ""
-    identity = [address, options["via"], options["context"]] if has_cluster else []
+    address, identity = "", []
+    if has_cluster:
+        with tempfile.TemporaryDirectory(prefix="edgeops-") as scratch:
+            connection = connect(options, run, scratch)
+            ca = connection.configuration.ssl_ca_cert
+            address = connection.host.partition("://")[2].rpartition("@")[2]
+            # Sites that are built alike have the same private address.
+            identity = [address, options["via"], connection.configuration.proxy, ca and Path(ca).read_bytes()]
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",

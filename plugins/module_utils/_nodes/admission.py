@@ -21,7 +21,7 @@ from .cluster_rules import turn_blockers
 from .model import Node
 from .plan import plan_for
 from .record import Record, deleted, failure_of, finished_changes, record_of, released, stored
-from .recovery import baseline_of
+from .recovery import baseline_of, offered_by
 from .settings import UNNAMED, Settings
 from .snapshot import Snapshot, observe
 from .steps import Plan
@@ -72,10 +72,15 @@ def sweep_lease(cluster: Cluster) -> None:
 def held_by_another_change(node: Node, settings: Settings) -> list[Finding]:
     record = record_of(node.raw)
     ids = (record.id, settings.id) if record else ("", "")
-    if not all(ids) or ids[0] == ids[1] or all(change.startswith(UNNAMED) for change in ids):
+    if not all(ids) or ids[0] == ids[1] or _same_unnamed_work(*ids):
         return []
     message = f"It is in maintenance for the change {ids[0]!r}."
     return [Finding("other_change", f"Node {node.name}", message, "Finish that change by its id, or run restore.")]
+
+
+def _same_unnamed_work(one: str, other: str) -> bool:
+    """A made-up id is unnamed-WORK-TIME, so that a rerun resumes and different work inherits no finished step."""
+    return one.startswith(UNNAMED) and one.rpartition("-")[0] == other.rpartition("-")[0]
 
 
 def _record(
@@ -91,6 +96,7 @@ def _record(
         was_cordoned=node.cordoned,
         had_status=node.in_maintenance,
         baseline=baseline_of(snapshot),
+        offered=offered_by(node),
     )
     record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
     if begun and settings.id and not begun.id and begun.reboot.get("proved"):

@@ -51,6 +51,11 @@ class Budget:
         component = dig(self.spec, "selector", "matchLabels", "longhorn.io/component")
         return self.name.startswith("kubevirt-disruption-budget-") or component == "instance-manager"
 
+    @property
+    def counts_pods(self) -> bool:
+        """Its `expected` is then no controller's scale, but every pod that it selects, finished ones too."""
+        return isinstance(self.spec.get("minAvailable"), int)
+
     def covers(self, pod: Pod) -> bool:
         return pod.namespace == self.namespace and selects(self.spec.get("selector"), pod.labels)
 

@@ -6,6 +6,7 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import POD, field_is
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
+from .._core.errors import Finding
 from .._core.run import Run
 from .evictions import Evictions
 from .guests import VMI, Vmi
@@ -45,7 +46,12 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     finally:
         plan.steps = [migrations.changed.get(step.subject.uid, step) for step in plan.steps]
     known = {step.subject.uid for step in plan.steps}
-    return plan.in_place or not any(_is_newcomer(Pod.of(obj), known, evict) for obj in pods.items())
+    newcomers = [pod for pod in map(Pod.of, pods.items()) if _is_newcomer(pod, known, evict)]
+    rebinding = plan.rebinding()
+    back = [pod for pod in newcomers if pod.bound_by_maker and pod.controller.get("uid") in rebinding]
+    message = "Its controller puts it on this node whatever the cordon says, so it is left there."
+    run.caution(*(Finding("bound_to_node", str(pod), message, "Expect it to be down with the node.") for pod in back))
+    return plan.in_place or len(newcomers) == len(back)
 
 
 def _launchers_without_guest(node: str, pods: Watch, vmis: Watch) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._clients.kube.cluster import Cluster
+from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .drain import may_remain
 from .guests import Vmi
@@ -13,9 +14,11 @@ from .snapshot import observe
 from .steps import Action
 
 
-def require_empty(cluster: Cluster, name: str) -> None:
+def require_empty(cluster: Cluster, name: str, etcd: Json | None = None) -> None:
     """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty."""
-    settings = Settings(driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True)
+    settings = Settings(
+        driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True, etcd=etcd or {}
+    )
     snapshot = observe(cluster, [name], settings)
     node = snapshot.nodes[name]
     record = record_of(node.raw)

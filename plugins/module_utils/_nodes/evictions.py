@@ -95,7 +95,7 @@ class Evictions:
     def _settle(self, eviction: _Eviction, refusal: ApiError | None) -> None:
         eviction.request = None
         budget = eviction.budget
-        if refusal is None or refusal.code in (404, 409):
+        if refusal is None or refusal.code == 404:
             eviction.accepted = True
             if refusal is None:
                 self._run.did(str(eviction.pod), "evicted", eviction.reason)
@@ -106,7 +106,7 @@ class Evictions:
         causes = {cause.get("reason") for cause in dig(refusal.status, "details", "causes", default=())}
         if budget and "DisruptionBudget" in causes:
             self._refused[str(budget)] = (budget.version, eviction.refusal)
-        elif refusal.code == 429 or "NamespaceTerminating" in causes:
+        elif refusal.code in (409, 429) or "NamespaceTerminating" in causes:
             eviction.refusals += 1
             eviction.not_before = time.monotonic() + min(_LONGEST_PAUSE, 0.25 * 2 ** min(eviction.refusals, 5))
         else:

@@ -37,8 +37,8 @@ class Vm:
     # The label as it is written, which may be no strategy at all.
     strategy: str
     halted: bool
-    # The node whose maintenance stopped it, and the text of our record.
-    stopped_for: str
+    # Stopping an instance of such a VM leaves it off, without a change of its run strategy.
+    stays_stopped: bool
     stop_record: str | None
     rules: Rules
     claims: list[str]
@@ -47,12 +47,14 @@ class Vm:
     @classmethod
     def of(cls, obj: Json, owner_key: str = "") -> Vm:
         template = dig(obj, "spec", "template", "spec", default={})
+        requests = dig(obj, "status", "stateChangeRequests", default=())
         return cls(
             namespace=namespace_of(obj),
             name=name_of(obj),
             strategy=strategy_label(obj),
             halted=run_strategy(obj) == "Halted",
-            stopped_for=annotations_of(obj).get(NODE_NAME, ""),
+            stays_stopped=run_strategy(obj) != "Always"
+            and not any(request.get("action") == "Start" for request in requests),
             stop_record=annotations_of(obj).get(STOPPED),
             rules=Rules.of(template),
             claims=_claims(template),
@@ -72,6 +74,7 @@ class Vmi:
     has_vm: bool
     # KubeVirt's reason, or empty if it can migrate.
     unmigratable: str
+    host_model: bool
     rules: Rules
     claims: list[str]
     owner: str
@@ -89,6 +92,7 @@ class Vmi:
             deleting="deletionTimestamp" in obj["metadata"],
             has_vm=controller_of(obj).get("kind") == VM.name,
             unmigratable=migratable.get("reason") or "no reason given" if migratable.get("status") == "False" else "",
+            host_model=dig(obj, "spec", "domain", "cpu", "model", default="host-model") == "host-model",
             rules=Rules.of(obj["spec"]),
             claims=_claims(obj["spec"]),
             owner=owner_of(obj, owner_key),

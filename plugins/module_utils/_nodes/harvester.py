@@ -18,13 +18,14 @@ from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from .drain import STILL_THERE, may_remain
 from .evictions import ask_to_evict, words_of
+from .longhorn import VOLUME, volumes_of
 from .model import Pod
 from .record import deleted, record_of, stored
 
 _REFUSALS_FETCHED = 50
 
 
-def hand_over(cluster: Cluster, name: str, force: bool, run: Run) -> None:
+def hand_over(cluster: Cluster, name: str, force: bool, detaching: list[str], run: Run) -> None:
     subject = f"Node {name}"
     node = cluster.get(NODE, name)
     if node is None:
@@ -34,6 +35,14 @@ def hand_over(cluster: Cluster, name: str, force: bool, run: Run) -> None:
             run.did(subject, "handed to Harvester's controller", "the driver is harvester")
         return
     if _request(node, force):
+        if detaching:
+            # It refuses a node whose last replica still runs, even for a VM that has just been stopped.
+            volumes = Watch(cluster, VOLUME)
+            run.wait(
+                lambda: [
+                    f"{v} to detach" for v in volumes_of(volumes.items(), ()) if v.name in detaching and v.attached_to
+                ]
+            )
         node = cluster.update(NODE, name, None, lambda now: _request(now, force), node)
         run.did(subject, "handed to Harvester's controller", "the driver is harvester")
     # Made after the request, so that it cannot show the node as it was before.

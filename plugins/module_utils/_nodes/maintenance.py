@@ -17,7 +17,7 @@ from .migrations import cancel_migrations
 from .model import HOSTNAME, Node
 from .plan import plan_for
 from .record import Record, deleted, existing_node, finished_changes, record_of, released, stored, stored_finished
-from .recovery import await_recovery
+from .recovery import await_recovery, await_reset_to_show
 from .settings import Settings
 from .snapshot import observe
 from .starting import Start, start, stopped_for
@@ -42,13 +42,13 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
         return {"status": admitted}
     plan, record = admitted
-    _empty(cluster, name, plan, record, settings, run)
+    rebinding = _empty(cluster, name, plan, record, settings, run)
     if not record.in_place:
         waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
         start(cluster, waiting, f"node {name} is empty")
     if record.phase != "drained":
         what = "is ready for the work" if record.in_place else "is empty"
-        run.do(f"Node {name}", what, "its workloads are seen to", lambda: _mark_drained(cluster, name))
+        run.do(f"Node {name}", what, "its workloads are seen to", lambda: _mark_drained(cluster, name, rebinding))
     return {"status": "drained", "done": record.done}
 
 
@@ -64,19 +64,25 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     why = "its work is done" if settings.finished else "it was asked to leave maintenance"
     sweep_lease(cluster)
     if node and record:
+        if not run.check_mode:
+            await_reset_to_show(cluster, name, record, run)
         node = _release(cluster, node, record, why, run)
         cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
     if record:
         if settings.wait_recovery and not run.check_mode:
-            await_recovery(cluster, name, record.baseline, settings.etcd, run)
+            await_recovery(cluster, name, record, settings.etcd, run)
         change = (settings.id or record.id) if settings.finished else ""
         run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change))
     return {"status": "left" if record or starts else "untouched"}
 
 
-def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, run: Run) -> None:
-    """Plans again for whatever has arrived since, and for what Harvester's own drain leaves out."""
+def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, run: Run) -> set[str]:
+    """Plans again for whatever has arrived since, and for what Harvester's own drain leaves out.
+
+    The answer is the controllers whose pods may come back.
+    """
+    rebinding: set[str] = set()
     rows: dict[str, Json] = {}
     through_harvester = record.driver == "harvester" and plan.driver == "harvester" and record.phase != "drained"
     while True:
@@ -85,11 +91,12 @@ def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Se
         finally:
             rows |= {step.subject.uid: rows.get(step.subject.uid) or step.as_row() for step in plan.steps}
             run.result["workloads"] = list(rows.values())
+        rebinding |= plan.rebinding()
         if empty and through_harvester:
-            hand_over(cluster, name, settings.force, run)
+            hand_over(cluster, name, settings.force, plan.detaching, run)
             empty, through_harvester = run.check_mode, False
         if empty:
-            return
+            return rebinding
         if run.remaining() <= 0:
             raise TimedOut(f"New workloads kept arriving on node {name}. Find what puts them there despite the cordon.")
         plan = plan_for(observe(cluster, [name], settings), [name], settings)
@@ -98,12 +105,13 @@ def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Se
             raise Refused(f"finish draining node {name}", plan.blockers)
 
 
-def _mark_drained(cluster: Cluster, name: str) -> None:
+def _mark_drained(cluster: Cluster, name: str, rebinding: set[str]) -> None:
     def drained(node: Json) -> Json:
         if (record := record_of(node)) is None:
             raise Refused(f"finish draining node {name}", [_left_meanwhile(name)])
         status = {HARVESTER_STATUS: "completed"} if record.driver == "direct" and not record.in_place else {}
-        return {"metadata": {"annotations": {**stored(replace(record, phase="drained")), **status}}}
+        record = replace(record, phase="drained", rebinding=sorted({*record.rebinding, *rebinding}))
+        return {"metadata": {"annotations": {**stored(record), **status}}}
 
     if cluster.update(NODE, name, None, drained) is None:
         raise deleted(name)
@@ -144,7 +152,7 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
     if (change := patch(node)) is None:
         return node
     what = "was uncordoned" if "unschedulable" in change.get("spec", {}) else "began to leave maintenance"
-    written = run.do(f"Node {name}", what, why, lambda: cluster.update(NODE, name, None, patch, node))
+    written = run.do(f"Node {name}", what, why, lambda: cluster.update(NODE, name, None, patch))
     return node | {"spec": node["spec"] | change.get("spec", {})} if run.check_mode else written
 
 

@@ -12,6 +12,10 @@ from .._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
 from .requests import Amounts, amounts, requests_of
 from .selectors import Labels, tolerates
 
+SCHEDULABLE = "kubevirt.io/schedulable"
+KUBEVIRT_DEVICE = "devices.kubevirt.io/"
+# What a node gets while it is away, and loses when it has returned.
+PASSING_TAINTS = ("node.kubernetes.io/", "node.cilium.io/", "kubevirt.io/drain")
 HOSTNAME = "kubernetes.io/hostname"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 ENDED = ("Succeeded", "Failed")
@@ -94,6 +98,8 @@ class Pod:
     # The owner reference of its controller, or an empty one.
     controller: Json
     mirror: bool
+    # Its maker named the node, so no scheduler placed it and no cordon keeps its successor away.
+    bound_by_maker: bool
     empty_dir: bool
     claims: list[str]
     requests: Amounts
@@ -115,6 +121,9 @@ class Pod:
             deleting="deletionTimestamp" in metadata,
             controller=controller_of(obj),
             mirror="kubernetes.io/config.mirror" in annotations_of(obj),
+            bound_by_maker=any(
+                "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()
+            ),
             empty_dir=any("emptyDir" in volume for volume in volumes),
             claims=[v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v],
             requests=requests_of(spec),
@@ -141,9 +150,9 @@ class Pod:
         return self.labels.get("kubevirt.io") == "hotplug-disk"
 
     @property
-    def instance_manager(self) -> bool:
-        """Longhorn's, which belongs to its node and is guarded by a budget that Longhorn lifts."""
-        return self.labels.get("longhorn.io/component") == "instance-manager"
+    def longhorn_manager(self) -> bool:
+        """One that belongs to its node. Any budget over it is Longhorn's, and lifted by Longhorn."""
+        return self.labels.get("longhorn.io/component") in ("instance-manager", "backing-image-manager")
 
     @property
     def of_daemon_set(self) -> bool:

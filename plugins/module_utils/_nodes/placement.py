@@ -5,16 +5,13 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._core.data import Json
-from .model import Node, Pod, Rules
+from .._core.data import Json, listing
+from .model import KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod, Rules
 from .requests import HOST_PORT, ONE, Amounts
 from .selectors import Labels, any_term_matches, has_all, selects, tolerates
 from .snapshot import Snapshot
-
-# What a node gets while it is away, and loses when it returns.
-_PASSING_TAINTS = ("node.kubernetes.io/", "kubevirt.io/drain")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,7 +36,7 @@ class Placement:
         self._closed = {
             node.name: self._why_closed(node) for node in snapshot.nodes.values() if node.name not in taking
         }
-        self.open = [snapshot.nodes[name] for name, why in self._closed.items() if not why]
+        self.open = [self._as_expected(snapshot.nodes[name]) for name, why in self._closed.items() if not why]
         self._repelled: dict[Mover, set[tuple[str, str]]] = {}
         self._domains: dict[str, set[tuple[str, str]]] = {}
 
@@ -53,7 +50,7 @@ class Placement:
 
     def explain(self, mover: Mover) -> str:
         """Why no other node takes it."""
-        nodes = self.snapshot.nodes
+        nodes = {node.name: node for node in self.open}
         reasons = {name: why or self.objection(mover, nodes[name]) for name, why in self._closed.items()}
         if len(reasons) <= 4:
             return "; ".join(f"{name} {why}" for name, why in reasons.items()) or "there is no other node"
@@ -80,12 +77,12 @@ class Placement:
         """What no coming and going of pods can change."""
         rules = mover.rules
         if not has_all(node.labels, rules.node_selector):
-            return "does not match its node selector"
+            missing = listing((f"{k}={v}" for k, v in rules.node_selector.items() if node.labels.get(k) != v), most=2)
+            return f"does not match its node selector ({missing})"
         if rules.node_terms is not None and not any_term_matches(rules.node_terms, node.name, node.labels):
             return "does not match its node affinity"
         for taint in node.taints:
-            passing = node.name in self._returning and taint["key"].startswith(_PASSING_TAINTS)
-            if not passing and not tolerates(rules.tolerations, taint):
+            if not tolerates(rules.tolerations, taint):
                 return f"has the taint {taint['key']}"
         for claim in mover.claims:
             for terms in self.snapshot.claim_terms.get((mover.namespace, claim), ()):
@@ -148,6 +145,18 @@ class Placement:
     def _domain(self, pod: Pod, term: Json) -> set[tuple[str, str]]:
         value = self.snapshot.nodes[pod.node].labels.get(term["topologyKey"])
         return set() if value is None else {(term["topologyKey"], value)}
+
+    def _as_expected(self, node: Node) -> Node:
+        """A returning node, as it will be once its kubelet and KubeVirt's agent are up again."""
+        if node.name not in self._returning:
+            return node
+        devices = {name: 1000 * ONE for name in node.allocatable if name.startswith(KUBEVIRT_DEVICE)}
+        return replace(
+            node,
+            labels={**node.labels, SCHEDULABLE: "true"} if SCHEDULABLE in node.labels else node.labels,
+            taints=[taint for taint in node.taints if not taint["key"].startswith(PASSING_TAINTS)],
+            allocatable=node.allocatable | devices,
+        )
 
     def _why_closed(self, node: Node) -> str:
         if node.witness:

@@ -16,7 +16,7 @@ from .pod_rules import judge_budgets, step_for_pod
 from .record import finished_changes, record_of
 from .settings import Settings
 from .snapshot import Snapshot
-from .steps import Action, Plan, Step
+from .steps import STOPS, Action, Plan, Step
 from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes
 from .vm_rules import cannot_move, restart_later, step_for_vm, step_in_place
 
@@ -68,6 +68,9 @@ def _plan_drain(
     contest = Contest(placement, movers + _still_moving(placement, taking, returning, settings))
     plan.steps = [_placed(step, placement, contest, settings, plan) for step in plan.steps]
     judge_budgets(snapshot, plan)
+    stopped = (step.subject for step in plan.steps if step.action in STOPS)
+    used = {(vmi.namespace, claim) for vmi in stopped for claim in vmi.claims}
+    plan.detaching = [volume.name for claim, volume in claims.items() if claim in used]
 
 
 def _placed(step: Step, placement: Placement, contest: Contest, settings: Settings, plan: Plan) -> Step:

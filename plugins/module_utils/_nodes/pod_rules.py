@@ -10,6 +10,7 @@ from .._core.data import listing
 from .budgets import Budget, covering
 from .model import Pod
 from .placement import Mover
+from .record import record_of
 from .settings import Settings
 from .snapshot import Snapshot
 from .steps import Action, Plan, Step
@@ -27,10 +28,13 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
         return Step(pod, Action.STAY, "it belongs to a DaemonSet")
     if pod.deleting:
         return Step(pod, Action.AWAIT, "it is being deleted")
+    record = record_of(snapshot.nodes[pod.node].raw) if pod.bound_by_maker and pod.node in taking else None
+    if record and pod.controller.get("uid") in record.rebinding:
+        return Step(pod, Action.STAY, "its controller has put it back on the node", outage=True)
     if pod.vmi_uid:
         return Step(pod, Action.AWAIT, "its VM has ended")
-    if pod.instance_manager:
-        return Step(pod, Action.EVICT, "Longhorn lets it go once the volumes have left")
+    if pod.longhorn_manager:
+        return Step(pod, Action.EVICT, "it is Longhorn's, which lets it go when it can")
     unmanaged = orphan or not pod.controller
     before = len(plan.blockers)
     if unmanaged and not settings.delete_unmanaged:
@@ -60,7 +64,7 @@ def judge_budgets(snapshot: Snapshot, plan: Plan) -> None:
     for index, step in enumerate(plan.steps):
         if not isinstance(pod := step.subject, Pod):
             _warn_of_budget_over_guest(step, snapshot, plan)
-        elif step.action in (Action.EVICT, Action.BLOCKED) and not pod.instance_manager:
+        elif step.action in (Action.EVICT, Action.BLOCKED) and not pod.longhorn_manager:
             covers = covering(snapshot.budgets_in[pod.namespace], pod)
             if len(covers) > 1:
                 message = (
@@ -87,7 +91,11 @@ def _never_allows(budget: Budget, steps: list[Step], snapshot: Snapshot, plan: P
     if budget.sync_failure:
         return f"Kubernetes cannot compute it, so it allows no eviction: {budget.sync_failure.rstrip('.')}."
     pods = [pod for pod in snapshot.live_pods_in[budget.namespace] if budget.covers(pod)]
-    total = budget.expected if budget.observed and budget.expected else sum(not pod.deleting for pod in pods)
+    total = (
+        budget.expected
+        if budget.observed and budget.expected and not budget.counts_pods
+        else sum(not pod.deleting for pod in pods)
+    )
     required = budget.required(total)
     healthy = sum(pod.ready and not pod.deleting for pod in pods)
     if guarded and required >= total:

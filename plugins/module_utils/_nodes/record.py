@@ -36,6 +36,10 @@ class Record:
     requested: bool = False
     # Budgets and volumes that were unwell before we came. Recovery does not wait for more than they had.
     baseline: Json = field(default_factory=dict)
+    # What the node offered before we came: KubeVirt's label, extended resources, and the taints that it had anyway.
+    offered: Json = field(default_factory=dict)
+    # The uids of controllers that put their pods back on the node despite the cordon.
+    rebinding: list[str] = field(default_factory=list)
     # The role's steps that are done.
     done: list[str] = field(default_factory=list)
     # The reboot's intent and proof.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 from .._core.data import Json
@@ -33,6 +33,8 @@ DRAIN_OPTIONS: Json = {
     "migration_timeout": {"type": "int"},
     "migration_fallback": {"type": "str", "choices": ["fail", "restart", "shutdown"], "default": "fail"},
 }
+# The options that one node of a preview may have for itself.
+PER_NODE_OPTIONS: Json = {name: {"type": "bool"} for name, option in PLAN_OPTIONS.items() if option["type"] == "bool"}
 SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
 
 
@@ -61,8 +63,13 @@ class Settings:
     ours_only: bool = False
     wait_recovery: bool = False
     finished: bool = False
+    per_node: list[Json] = field(default_factory=list)
     # The options of ETCD_OPTIONS.
     etcd: Json = field(default_factory=dict)
+
+    def for_node(self, name: str) -> Settings:
+        own = next((entry for entry in self.per_node if entry["name"] == name), {})
+        return replace(self, **{key: own[key] for key in PER_NODE_OPTIONS if own.get(key) is not None})
 
     @classmethod
     def of(cls, options: Json) -> Settings:

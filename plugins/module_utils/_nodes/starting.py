@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from dataclasses import dataclass, replace
 
 from .._clients.kube.cluster import Cluster
@@ -13,7 +15,7 @@ from .guests import LAST_RUN_STRATEGY, NODE_NAME, STOPPED, VM, VM_ACTIONS, VMI, 
 from .model import HOSTNAME
 from .steps import Action
 from .stop_record import StopRecord, stop_record, stored_stop
-from .stopping import with_run_strategy
+from .stopping import unpinned, with_run_strategy
 
 _BY_LABEL: dict[str, Action] = {
     Strategy.RESTART_ELSEWHERE: Action.RESTART_ELSEWHERE,
@@ -29,6 +31,9 @@ class Start:
     # The hostname label to start it on, or None for anywhere.
     home: str | None = None
     stage: str = "stopping"
+    # For a Manual VM: when to ask for its start, and what the last refusal said.
+    ask_at: float = 0.0
+    trouble: str = ""
 
     def __str__(self) -> str:
         return VM.label(self.name, self.namespace)
@@ -82,11 +87,16 @@ class _Starter:
             seen = dig(vm, "status", "runStrategy", default="Halted") == "Halted"
             if run_strategy(vm) == "Halted" and (vmi or not seen):
                 return "to finish stopping"
-            self._cluster.run.do(str(item), "started", self._why, lambda: self._switch_on(item, live))
+            self._cluster.run.do(str(item), "started", self._why, lambda: self._switch_on(item))
             item.stage = "creating"
         if item.stage == "creating":
             if not live:
-                return "to be created"
+                if run_strategy(vm) == "Manual":
+                    self._boot_manual(item)
+                return f"to be created{item.trouble}"
+            # KubeVirt may roll a template out to its instance, so the pin stays until the launcher has it.
+            if item.home and dig(vmi, "status", "phase", default="Pending") == "Pending":
+                return "to get its launcher"
             self._clear(item)
             item.stage = "booting"
         if self._until_running and dig(vmi, "status", "phase") != "Running":
@@ -97,7 +107,7 @@ class _Starter:
         item.stage = "done"
         return ""
 
-    def _switch_on(self, item: Start, live: bool) -> None:
+    def _switch_on(self, item: Start) -> None:
         def restore(vm: Json) -> Json | None:
             if run_strategy(vm) != "Halted":
                 return None
@@ -108,22 +118,20 @@ class _Starter:
                 spec["template"] = {"spec": {"nodeSelector": {HOSTNAME: item.home}}}
             return {"metadata": {"annotations": {STOPPED: stored_stop(record)}}, "spec": spec}
 
-        vm = self._cluster.update(VM, item.name, item.namespace, restore)
-        if vm and run_strategy(vm) == "Manual" and not live:
-            try:
-                self._cluster.transport.request("PUT", VM_ACTIONS.path(item.name, item.namespace, "start"), {})
-            except ApiError as error:
-                if error.code != 409:
-                    raise
+        self._cluster.update(VM, item.name, item.namespace, restore)
+
+    def _boot_manual(self, item: Start) -> None:
+        """Giving Manual back boots nothing. A 409 says that it is starting already, or that it cannot yet."""
+        if time.monotonic() < item.ask_at:
+            return
+        try:
+            self._cluster.transport.request("PUT", VM_ACTIONS.path(item.name, item.namespace, "start"), {})
+            item.ask_at = math.inf
+        except ApiError as error:
+            if error.code != 409:
+                raise
+            item.ask_at, item.trouble = time.monotonic() + 2, f": {error.said}"
 
     def _clear(self, item: Start) -> None:
-        def clear(vm: Json) -> Json:
-            patch: Json = {"metadata": {"annotations": {NODE_NAME: None, STOPPED: None}}}
-            record = stop_record(annotations_of(vm).get(STOPPED), str(item))
-            if record and record.pinned:
-                others = dig(vm, "spec", "template", "spec", "nodeSelector", default={}).keys() - {HOSTNAME}
-                selector = {HOSTNAME: None} if others or record.pinned.get("had_selector") else None
-                patch["spec"] = {"template": {"spec": {"nodeSelector": selector}}}
-            return patch
-
-        self._cluster.update(VM, item.name, item.namespace, clear)
+        cleared = {"annotations": {NODE_NAME: None, STOPPED: None}}
+        self._cluster.update(VM, item.name, item.namespace, lambda vm: {"metadata": cleared, "spec": unpinned(vm)})

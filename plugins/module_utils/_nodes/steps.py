@@ -62,6 +62,8 @@ class Plan:
     in_place: bool = False
     # No node of the plan is Ready, so nothing can be waited for.
     hung: bool = False
+    # Volumes on their last replica, which go quiet once their VMs have stopped.
+    detaching: list[str] = field(default_factory=list)
     driver: str = "direct"
 
     def block(self, code: str, subject: object, message: str, remedy: str) -> None:
@@ -69,6 +71,11 @@ class Plan:
 
     def caution(self, code: str, subject: object, message: str, remedy: str) -> None:
         self.cautions.append(Finding(code, str(subject), message, remedy))
+
+    def rebinding(self) -> set[str]:
+        """The controllers whose evicted pods may come straight back."""
+        pods = (step.subject for step in self.steps if step.action is Action.EVICT and isinstance(step.subject, Pod))
+        return {pod.controller["uid"] for pod in pods if pod.bound_by_maker and pod.controller}
 
     def rows(self) -> list[Json]:
         return [step.as_row() for step in self.steps]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .._core.data import listing
 from .guests import STRATEGY, Strategy, Vm, Vmi
+from .model import HOSTNAME
 from .placement import Mover, Placement
 from .requests import ONE
 from .settings import Settings
@@ -17,6 +18,11 @@ _ACTIONS = {
     Strategy.SHUTDOWN: Action.SHUTDOWN,
     Strategy.RESTART_ELSEWHERE: Action.RESTART_ELSEWHERE,
     Strategy.RESTART_AFTER: Action.RESTART_AFTER,
+}
+# At its first migration, a guest with its host's CPU asks of the target what these labels of the source describe.
+_HOST_MODEL = {
+    "host-model-cpu.node.kubevirt.io/": "cpu-model-migration.node.kubevirt.io/",
+    "host-model-required-features.node.kubevirt.io/": "cpu-feature.node.kubevirt.io/",
 }
 
 
@@ -41,6 +47,8 @@ def step_for_vm(vmi: Vmi, placement: Placement, settings: Settings, plan: Plan, 
             )
         if targets := placement.under_way(vmi.uid):
             return replace(step, reason="it is migrating already", destinations=targets)
+        if nowhere and vm and HOSTNAME in vmi.rules.node_selector.keys() - vm.rules.node_selector.keys():
+            nowhere = "it was started on this node after a maintenance, and stays tied to it until it is restarted"
         if nowhere:
             return cannot_move(step, "vm_no_destination", f"no other node can take it: {nowhere}", settings, plan)
         return replace(step, mover=mover)
@@ -105,7 +113,7 @@ def _already_stopping(step: Step, vmi: Vmi, vm: Vm | None) -> Step | None:
     if vm:
         # Read for every VM, so that a record that we could not act on refuses the run before it begins.
         stop_record(vm.stop_record, str(vmi))
-    if vm.halted if vm else vmi.deleting:
+    if (vm and vm.halted) or (vmi.deleting and (vm is None or vm.stays_stopped)):
         return replace(step, action=Action.AWAIT, reason="it is being stopped", outage=True)
     return None
 
@@ -132,6 +140,9 @@ def _mover(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
         return Mover(vmi.namespace, vmi.labels, {"pods": ONE}, source.rules, source.claims)
     # KubeVirt adds its own selectors to a launcher, such as for the CPU model.
     added = {key: value for key, value in launcher.rules.node_selector.items() if "kubevirt.io/" in key}
+    if vmi.host_model and not restarted_from and not any(key.startswith(tuple(_HOST_MODEL.values())) for key in added):
+        for key, value in snapshot.nodes[vmi.node].labels.items():
+            added |= {asked + key.removeprefix(has): value for has, asked in _HOST_MODEL.items() if key.startswith(has)}
     rules = replace(source.rules, node_selector={**source.rules.node_selector, **added})
     live = None if restarted_from else launcher
     return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, source.claims, live)

@@ -40,21 +40,22 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     waves: list[list[str]] = []
     settled = 0
     for name in pending:
-        plans[name] = plan_for(snapshot, [name], settings, returning)
+        own = settings.for_node(name)
+        plans[name] = plan_for(snapshot, [name], own, returning)
         plans[name].blockers += held_by_another_change(nodes[name], settings)
         if plans[name].blockers:
             continue
         if nodes[name].in_maintenance or not nodes[name].ready:
             waves.append([name])
             settled = len(waves)
-            if nodes[name].in_maintenance or settings.recover:
+            if nodes[name].in_maintenance or own.recover:
                 returning.add(name)
             continue
         roomy = [
             wave for wave in waves[settled:] if len(wave) < min(settings.max_unavailable or LARGEST_WAVE, LARGEST_WAVE)
         ]
         for wave in roomy[-_WAVES_TRIED:]:
-            together = plan_for(snapshot, [*wave, name], settings, returning)
+            together = plan_for(snapshot, [*wave, name], own, returning)
             if not together.blockers and _harm(together) <= set().union(*(_harm(plans[n]) for n in (*wave, name))):
                 wave.append(name)
                 break

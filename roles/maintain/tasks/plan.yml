@@ -7,6 +7,7 @@
     kubeconfig: "{{ maintain_kubeconfig }}"
     context: "{{ maintain_context }}"
     nodes: "{{ __maintain_site_nodes }}"
+    per_node: "{{ __maintain_per_node }}"
     id: "{{ __maintain_id }}"
     wait_turn: true
     timeout: "{{ maintain_timeout }}"

@@ -2,7 +2,7 @@
 # Shared with the preview and restore roles.
 - name: Name the run
   ansible.builtin.set_fact:
-    __maintain_unnamed: "{{ now(utc=true, fmt='unnamed-%Y%m%dT%H%M%SZ') }}"
+    __maintain_began: "{{ now(utc=true, fmt='%Y%m%dT%H%M%SZ') }}"
     __maintain_all_hosts: "{{ ansible_play_batch }}"
     __maintain_report:
       id: "{{ __maintain_report_id }}"
@@ -13,8 +13,15 @@
 
 - name: Begin the host's record
   ansible.builtin.set_fact:
-    __maintain_id: "{{ __maintain_given_id or __maintain_unnamed }}"
-    __maintain_node_name: "{{ __maintain_node }}"
+    __maintain_id: "{{ __maintain_given_id or 'unnamed-%.8s-%s' % ((__maintain_action ~ maintain_tasks) | hash('sha256'), __maintain_began) }}"
+    __maintain_own:
+      name: "{{ __maintain_node }}"
+      force: "{{ maintain_force or false }}"
+      recover: "{{ maintain_recover or false }}"
+      delete_emptydir_data: "{{ maintain_delete_emptydir_data or false }}"
+      delete_unmanaged: "{{ maintain_delete_unmanaged or false }}"
+      allow_pending: "{{ maintain_allow_pending or false }}"
+      allow_control_plane_outage: "{{ maintain_allow_control_plane_outage or false }}"
     __maintain_outcome: pending
     __maintain_message: ""
     __maintain_site_hosts: ["{{ inventory_hostname }}"]
@@ -49,8 +56,10 @@
 
     - name: List the site's nodes
       ansible.builtin.set_fact:
-        __maintain_node_of: >-
-          {{ dict(__maintain_site_hosts | zip(__maintain_site_hosts | map('extract', hostvars, '__maintain_node_name'))) }}
+        __maintain_per_node: "{{ __maintain_rows }}"
+        __maintain_node_of: "{{ dict(__maintain_site_hosts | zip(__maintain_rows | map(attribute='name'))) }}"
+      vars:
+        __maintain_rows: "{{ __maintain_site_hosts | map('extract', hostvars, '__maintain_own') | list }}"
       when: __maintain_leader
   rescue:
     - name: Record the failure

@@ -14,6 +14,7 @@
         kubeconfig: "{{ maintain_kubeconfig }}"
         context: "{{ maintain_context }}"
         nodes: "{{ __maintain_site_nodes if __maintain_has_cluster else [] }}"
+        per_node: "{{ __maintain_per_node }}"
         window: "{{ maintain_window.name | default('') }}"
         id: "{{ __maintain_given_id }}"
         timeout: "{{ maintain_timeout }}"

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab import manifests as m
+from lab.kubelet import now
 from lab.processes import free_port, until
 from lab.site import Site
 from support import codes, fail, succeed
@@ -176,3 +177,27 @@ def test_a_cluster_without_kubevirt_is_drained(tmp_path):
             assert succeed("node_maintenance", kubeconfig=site.kubeconfig, name="node-a", state=state)["changed"]
         assert site.pods("node-a") == []
         assert "no KubeVirt" in fail("vm_strategy", kubeconfig=site.kubeconfig, name="x", strategy="Migrate")["msg"]
+
+
+def test_a_node_that_may_just_have_been_reset_keeps_its_place_until_that_shows(trio, tasks):
+    tasks.enter()
+    node = trio.node("node-a")
+    reset = {"count": 1, "boot_id": node["status"]["nodeInfo"]["bootID"], "time": now(), "forced": True}
+    record = json.loads(node["metadata"]["annotations"][STATE]) | {"reboot": reset}
+    trio.api.patch("/api/v1/nodes/node-a", {"metadata": {"annotations": {STATE: json.dumps(record)}}})
+    assert "whether it was reset" in tasks.refused(state="absent", timeout=2)["msg"]
+    assert trio.node("node-a")["spec"]["unschedulable"]
+    trio.kubelet.halt("node-a")
+    assert tasks.leave()["status"] == "left"
+
+
+def test_a_run_without_an_id_resumes_only_the_same_work(trio, tasks):
+    tasks.enter(id="unnamed-patch-monday")
+    assert codes(tasks.refused(id="unnamed-firmware-tuesday")["blockers"]) == ["other_change"]
+    assert tasks.enter(id="unnamed-patch-tuesday")["status"] == "drained"
+
+
+def test_a_preview_takes_options_for_single_nodes(trio, tasks):
+    trio.add(m.pod("one", "node-a"), m.pod("two", "node-b"))
+    result = tasks.preview("node-a", "node-b", per_node=[{"name": "node-b", "delete_unmanaged": "yes"}])
+    assert tasks.actions(result) == {"one": "blocked", "two": "evict"}

@@ -128,3 +128,14 @@ def test_case_18_leaving_cancels_the_evacuation_that_the_controller_began(trio, 
     tasks.leave()
     assert "evacuationNodeName" not in trio.vmi("busy")["status"]
     until(lambda: not trio.api.list(migrations), "the migration to go")
+
+
+def test_case_10_the_request_waits_until_the_last_replica_has_gone_quiet(trio, harvester, longhorn, tasks):
+    longhorn.set_policy("allow-if-replica-is-stopped")
+    longhorn.add_volume("data", on=["node-a"])
+    trio.add(m.vm("guest", "ShutdownAndRestartAfterDisable", claim="data"), on="node-a")
+    until(longhorn.settled, "Longhorn")
+    with longhorn.lock:
+        assert "Longhorn volume data (claim default/data) to detach" in tasks.refused(timeout=5)["msg"]
+    assert requests_made(trio) == 0
+    assert tasks.enter()["status"] == "drained"

@@ -152,3 +152,10 @@ def test_recovery_waits_for_budgets_but_not_for_one_that_was_unwell_before(trio,
     trio.kubelet.start_seconds = 0
     tasks.leave(wait_recovery=True)
     assert "annotations" not in trio.node("node-a")["metadata"]
+
+
+def test_a_pod_that_its_controller_binds_to_the_node_is_evicted_once_and_then_left(trio, tasks):
+    trio.add(m.workload("Deployment", "bound", metadata={"annotations": {"lab/stop-seconds": "1"}}, nodeName="node-a"))
+    assert codes(tasks.enter()["cautions"]) == ["bound_to_node"]
+    assert tasks.actions(tasks.enter()).popitem()[1] == "stay"
+    assert len(evictions(trio)) == 1

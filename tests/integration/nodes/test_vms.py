@@ -1,6 +1,7 @@
 import pytest
 
 from lab import manifests as m
+from lab.api import path_to
 from lab.harvester import NODE_NAME
 from lab.processes import until
 from support import codes, fail, succeed
@@ -184,3 +185,50 @@ def test_vm_strategy_labels_by_name_or_selector_once(trio):
     assert "default/web" in fail("vm_strategy", name="wbe", **options)["msg"]
     assert "cannot be read" in fail("vm_strategy", label_selectors=["tier in ("], **options)["msg"]
     assert "every VM" in fail("vm_strategy", label_selectors=[], **options)["msg"]
+
+
+def test_a_guest_with_its_hosts_cpu_needs_a_node_that_can_run_that_model(site, tasks):
+    site.add_node("node-a", labels={"host-model-cpu.node.kubevirt.io/Icelake": "true"})
+    site.add_node("node-b", labels={"cpu-model-migration.node.kubevirt.io/Broadwell": "true"})
+    site.add(m.vm("guest"), on="node-a")
+    assert "cpu-model-migration.node.kubevirt.io/Icelake=true" in tasks.refused()["msg"]
+
+
+def test_a_vm_that_its_owner_is_stopping_is_not_started_again(trio, tasks):
+    slow = {"annotations": {"lab/stop-seconds": "3"}}
+    trio.add(m.vm("guest", "ShutdownAndRestartAfterDisable", "RerunOnFailure", metadata=slow), on="node-a")
+    trio.api.delete(path_to(trio.vmi("guest")))
+    tasks.enter()
+    tasks.leave()
+    assert (trio.vmi("guest"), trio.vm("guest")["spec"]["runStrategy"]) == (None, "RerunOnFailure")
+
+
+def test_the_pin_of_an_interrupted_start_does_not_outlive_the_next_maintenance(trio, tasks):
+    trio.add(m.vm("guest", "ShutdownAndRestartAfterDisable"), on="node-a")
+    before = trio.vm("guest")["spec"]
+    tasks.enter()
+    tasks.refused(state="absent", cancelled=lambda: "nodeSelector" in trio.vm("guest")["spec"]["template"]["spec"])
+    until(lambda: trio.host_of("guest"), "the VM")
+    tasks.enter()
+    tasks.leave()
+    assert (trio.vm("guest")["spec"], trio.host_of("guest")) == (before, "node-a")
+
+
+def test_recovery_is_not_held_by_the_finished_launcher_under_a_budget(trio, tasks):
+    trio.add(m.vm("guest", metadata={"labels": {"app": "guest"}}), m.budget("guest", minAvailable=1), on="node-a")
+    tasks.enter()
+    budget = "/apis/policy/v1/namespaces/default/poddisruptionbudgets/guest"
+    until(lambda: trio.api.get(budget)["status"]["expectedPods"] == 2, "the budget to count both launchers")
+    assert tasks.leave(wait_recovery=True)["status"] == "left"
+
+
+def test_recovery_waits_until_the_node_takes_vms_again(trio, tasks):
+    def report(schedulable):
+        trio.api.patch("/api/v1/nodes/node-a", {"metadata": {"labels": {"kubevirt.io/schedulable": schedulable}}})
+
+    report("true")
+    tasks.enter()
+    report("false")
+    assert "Node node-a to take VMs again" in tasks.refused(state="absent", wait_recovery=True, timeout=2)["msg"]
+    report("true")
+    assert tasks.leave(wait_recovery=True)["status"] == "left"
