@@ -13,7 +13,10 @@ options:
     type: str
     required: true
   username:
-    description: The account on the BMC.
+    description:
+      - The account on the BMC.
+      - With neither this nor O(password), the variables C(edgeops_bmc_username) and C(edgeops_bmc_password) are used,
+        then E(BMC_USERNAME) and E(BMC_PASSWORD) on the controller.
     type: str
     required: true
   password:
@@ -93,7 +96,7 @@ options:
         type: int
         choices: [3, 17]
       restart:
-        description: O(restart), where that is left out.
+        description: One more source of O(restart). If either says V(graceful), that wins.
         type: str
         choices: [force, graceful]
       disable_power_off:

@@ -86,8 +86,8 @@ from ..module_utils._power.ticket import ticket_from
 
 def perform(options: Json, run: Run) -> Json:
     step = options["step"]
-    # Once the host is locked down, the API server may be away with it.
-    control = Control(options, run, patient=step in ("finish", "withdraw"))
+    # The check has reached the cluster, so from then on an API server that is away is waited for.
+    control = Control(options, run, patient=step != "check")
     if step == "check":
         return {"ticket": asdict(control.check(options["switches_network"], options["allow_disabling_power_off"]))}
     if step == "begin":

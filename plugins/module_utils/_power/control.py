@@ -45,7 +45,9 @@ class Control:
         self._options = options
         self._name: str = options["node"] or ""
         self._patient = patient
-        self._restart: str = options["restart"] or (options["bmc"] or {}).get("restart") or "force"
+        # Whoever asks for graceful wins, so that a default elsewhere never escalates.
+        asked = (options["restart"], (options["bmc"] or {}).get("restart"))
+        self._restart = "graceful" if "graceful" in asked else "force"
         self._switch: Switch | None = None
         self._glanced = time.monotonic()
 

@@ -90,7 +90,7 @@ def test_steps_set_the_boot_device_and_refuse_virtual_media(either):
 
 def test_a_lost_reply_is_not_followed_by_another_reset_nor_a_login_left_open(pyghmi):
     pyghmi.set(faults=json.dumps({CONTROL: ["drop"] * 5}))
-    result = reboot(pyghmi, timeout=4)
+    result = reboot(pyghmi, timeout=10)
     assert pyghmi.record == ["reset"]
     assert "may have rebooted" in result["cautions"][0]["message"]
     until(lambda: (pyghmi.folder / "sessions").read_text().split() == ["in", "out"] * 3, "every login to be closed")

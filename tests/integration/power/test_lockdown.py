@@ -50,7 +50,7 @@ def test_it_replies_goes_silent_and_then_everything_comes_back(host):
     host.run(BUSY_NETWORK)
     until(lambda: "bridge0: <BROADCAST,MULTICAST,UP,LOWER_UP>" in host.run("ip link show bridge0"), "the carrier")
     before = until(lambda: (state := host.run(STATE)).count("state UP") == 5 and state, "the links to settle")
-    result = lock_down(host, services=["kubelet", "idle", "agent"], undo_after=3)
+    result = lock_down(host, services=["kubelet", "idle", "agent"], undo_after=5)
     assert (result["changed"], result["services"], result["boot_id"]) == (True, ["kubelet", "agent"], host.boot_id)
     assert (host.folder / "drop_caches").read_text() == "3\n"
     until(lambda: links_up(host) == ["lo"], "the links to go down")
@@ -60,7 +60,7 @@ def test_it_replies_goes_silent_and_then_everything_comes_back(host):
 
 def test_a_kept_link_stays_up_and_what_is_built_on_it_loses_its_addresses(host):
     host.run(BUSY_NETWORK)
-    result = lock_down(host, keep_links=["port"], undo_after=3)
+    result = lock_down(host, keep_links=["port"], undo_after=5)
     assert sorted(result["kept_links"]) == ["bridge0", "port"]
     until(lambda: links_up(host) == ["bridge0", "lo", "port"] and not host.run("ip -4 address show bridge0"), "silence")
     until(lambda: host.run("ip -o -4 address show bridge0").count("198.51.100.") == 2, "the addresses to be back")

@@ -167,6 +167,12 @@ def test_a_node_with_workloads_is_not_reset(node):
     assert (node.intent, node.bmc.resets) == ({}, [])
 
 
+def test_a_bmc_that_is_set_to_graceful_is_not_forced_by_the_roles_default(node):
+    node.bmc.options["restart"] = "graceful"
+    assert node.reboot(restart="force")["cautions"] == []
+    assert node.bmc.resets == ["GracefulRestart"]
+
+
 def test_check_mode_writes_nothing(node):
     result = node.reboot(check_mode=True)
     assert [action["what"] for action in result["actions"]] == ["send ForceRestart"]

@@ -184,7 +184,7 @@ def test_an_internal_error_without_evidence_fails_as_uncertain(bmc):
 def test_the_deadline_ends_the_wait_for_a_late_answer(bmc, method, resets):
     release = threading.Event()
     bmc.misbehave(method, answer_after(release))
-    result = reboot(bmc, attempt, timeout=3)
+    result = reboot(bmc, attempt, timeout=5)
     release.set()
     assert "did not answer in time" in json.dumps(result)
     assert (bmc.resets, result["confirmed"]) == (resets, False)

@@ -20,7 +20,7 @@ T = TypeVar("T")
 # Requests are named as Redfish names them, on IPMI too. Whatever is not listed here counts as cutting power.
 KEEPS_POWER = frozenset({"On", "ForceOn", "ForceRestart", "GracefulRestart"})
 _FIRST_CONTACT = 1.0
-_LONGEST_CALL = 60.0
+LONGEST_CALL = 60.0
 
 
 class Declined(MaintenanceError):
@@ -65,7 +65,7 @@ def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceE
         except BaseException as error:
             outcome.set_exception(error)
 
-    deadline = time.monotonic() + min(limit, max(run.remaining(), 1.0))
+    deadline = time.monotonic() + min(limit, max(run.remaining(), 2.0))
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     while not wait([outcome], 0.1).done:
         run.guard()
@@ -153,6 +153,10 @@ class Bmc(ABC):
         if self.run.remaining() <= 0:
             raise Declined(f"The time ran out before the request to {self.label}. Give a longer timeout.")
 
-    def _bounded(self, call: Callable[[], T], doing: str, limit: float = _LONGEST_CALL) -> T:
+    def _reply_time(self, most: float) -> float:
+        """For a write. The other half of what is left is for looking, in case no reply comes."""
+        return min(most, max(self.run.remaining() / 2, 1.0))
+
+    def _bounded(self, call: Callable[[], T], doing: str, limit: float) -> T:
         overdue = Unanswered(f"{self.label} did not answer in time while {doing}. Check its address and the network.")
         return bounded(self.run, call, limit, overdue)

@@ -69,7 +69,7 @@ class Ipmi(Bmc):
         return Reading("unknown" if not status else "on" if status[0] & 1 else "off")
 
     def _send(self, reset_type: str) -> None:
-        self._ask(f"send {reset_type}", _CONTROL, [_CONTROLS[reset_type]], _WRITE_PATIENCE)
+        self._ask(f"send {reset_type}", _CONTROL, [_CONTROLS[reset_type]], self._reply_time(_WRITE_PATIENCE))
 
     def _ask(self, purpose: str, command: int, data: list[int], patience: float) -> tuple[int, ...]:
         outcome = ipmi_exchange.exchange(self._login, (_CHASSIS, command, data), patience, self.run)

@@ -54,7 +54,7 @@ class Outcome:
 
 def exchange(login: Login, request: tuple[int, int, list[int]], patience: float, run: Run) -> Outcome:
     """`request` is the network function, the command and its data. `patience` is for its reply."""
-    limit = min(_LOGIN_TIME + patience, max(run.remaining(), 1.0))
+    limit = min(_LOGIN_TIME + patience, max(run.remaining(), 2.0))
     began = time.monotonic()
     reader, writer = os.pipe()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

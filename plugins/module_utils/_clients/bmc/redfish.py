@@ -10,7 +10,7 @@ from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
 from .address import Address
-from .base import Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
+from .base import LONGEST_CALL, Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
 
 try:
     from sushy import exceptions as sushy_errors
@@ -155,8 +155,9 @@ class Redfish(Bmc):
 
     def _request(self, method: str, path: str, **details: Any) -> Any:
         call = getattr(self._connector, method.lower())
+        limit = LONGEST_CALL if method == "GET" else self._reply_time(LONGEST_CALL)
         try:
-            return self._bounded(lambda: call(path, timeout=30, **details), f"asked to {method} {path}")
+            return self._bounded(lambda: call(path, timeout=30, **details), f"asked to {method} {path}", limit)
         except sushy_errors.ConnectionError as error:
             raise self._broken(str(error.__context__ or error)) from None
         except (OSError, ValueError) as error:
