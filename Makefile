@@ -1,5 +1,6 @@
 # Every target sets up what it needs. The machine only has to have Linux, Python 3.11 or later, and make.
 PYTHON ?= python3
+IMAGE ?= edgeops-maintenance-ee
 VENV := $(CURDIR)/.venv
 READY := $(VENV)/.ready
 
@@ -7,7 +8,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-guest test-faults lint bench build constraints
+.PHONY: demo test test-guest test-faults test-ecosystem lint reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -20,7 +21,12 @@ test-guest: $(READY)
 	$(VENV)/bin/pytest -m guest $(ARGS)
 
 test-faults: $(READY)
-	$(VENV)/bin/pytest -m exhaustive $(ARGS)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/pytest --numprocesses=4 -m exhaustive $(ARGS)
+
+test-ecosystem: $(READY)
+	$(VENV)/bin/python -m lab.tools
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m ecosystem $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check
@@ -28,11 +34,18 @@ lint: $(READY)
 	$(VENV)/bin/mypy
 	$(VENV)/bin/ansible-lint --profile production --offline </dev/null
 
+reference: $(READY)
+	$(VENV)/bin/python -m reference
+
 bench: $(READY)
 	$(VENV)/bin/python -m benchmarks $(ONLY)
 
 build: $(READY)
 	$(VENV)/bin/ansible-galaxy collection build --force --output-path build
+
+# Needs podman or docker.
+execution-environment: build
+	$(VENV)/bin/ansible-builder build --file awx/execution-environment.yml --context build/context --tag $(IMAGE)
 
 constraints: $(READY)
 	$(VENV)/bin/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,0 +1,80 @@
+"""awx/configure.yml, with awx.awx's modules replaced by a recorder, against their documented options."""
+
+import json
+
+import pytest
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.parsing.plugin_docs import read_docstring
+
+from benchmarks._peers import peer_collections
+from lab.awx import AWX
+from lab.playbooks import Ansible
+from lab.programs import CHECKOUT
+
+KINDS = ("execution_environment", "credential_type", "job_template", "workflow_job_template")
+NODE = "workflow_job_template_node"
+RECORDER = """
+import json
+from ansible.plugins.action import ActionBase
+
+class ActionModule(ActionBase):
+    def run(self, tmp=None, task_vars=None):
+        with open("recorded", "a") as file:
+            print(json.dumps([self._task.action.rpartition(".")[2], self._task.args]), file=file)
+        return {}
+"""
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("awx")
+    plugins = folder / "ansible_collections/awx/awx/plugins/action"
+    plugins.mkdir(parents=True)
+    for kind in (*KINDS, NODE):
+        (plugins / f"{kind}.py").write_text(RECORDER.replace('"recorded"', repr(str(folder / "recorded"))))
+    given = {"awx_project": "edge", "awx_inventory": "fleet", "awx_image": "registry.invalid/ee", "awx_slices": "3"}
+    Ansible(folder, env={"ANSIBLE_COLLECTIONS_PATH": str(folder)}).run(str(AWX / "configure.yml"), **given).succeeded()
+    calls = [json.loads(line) for line in (folder / "recorded").read_text().splitlines()]
+    return {kind: [arguments for name, arguments in calls if name == kind] for kind in (*KINDS, NODE)}
+
+
+def test_nothing_leads_from_the_preview_to_the_maintenance_but_the_approval(made):
+    playbooks = {template["name"]: template["playbook"] for template in made["job_template"]}
+    steps = {
+        node["identifier"]: playbooks[node["unified_job_template"]] if "approval_node" not in node else "approval"
+        for node in made[NODE]
+    }
+    edges = {
+        (steps[node["identifier"]], kind, steps[later])
+        for node in made[NODE]
+        for kind in ("success", "always", "failure")
+        for later in node.get(f"{kind}_nodes", ())
+    }
+    assert edges == {
+        ("preview.yml", "success", "approval"),
+        ("approval", "success", "maintain.yml"),
+        ("maintain.yml", "always", "merge_reports.yml"),
+    }
+    assert set(playbooks.values()) == {file.name for file in AWX.glob("project/*.yml")}
+    assert [job["playbook"] for job in made["job_template"] if int(job["job_slice_count"]) > 1] == ["maintain.yml"]
+
+
+def test_the_injectors_reach_awx_as_templates(made):
+    assert made["credential_type"][0]["injectors"]["env"]["BMC_PASSWORD"] == "{{ password }}"
+
+
+def test_the_survey_asks_only_for_variables_of_the_role(made):
+    defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main.yml").read_text())
+    asked = {question["variable"] for question in made["workflow_job_template"][0]["survey_spec"]["spec"]}
+    assert "maintain_id" in asked and asked <= {"maintain_hosts", *defaults}
+
+
+@pytest.mark.ecosystem
+def test_the_modules_of_awx_take_these_arguments(made):
+    for kind, calls in made.items():
+        docs = read_docstring(str(peer_collections() / f"ansible_collections/awx/awx/plugins/modules/{kind}.py"))
+        keys = ("type", "elements", "required", "choices", "aliases")
+        spec = {name: {k: v for k, v in option.items() if k in keys} for name, option in docs["doc"]["options"].items()}
+        assert calls
+        assert [ArgumentSpecValidator(spec).validate(call).error_messages for call in calls] == [[]] * len(calls)

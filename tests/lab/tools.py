@@ -1,0 +1,59 @@
+"""Tools that cannot share the project's environment, each installed in one of its own on first use."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from .playbooks import BIN
+from .programs import CACHE, CHECKOUT
+
+_LIBRARIES = (CHECKOUT / "requirements.txt").read_text().split()
+# Each is the version of Python that it needs, if ours may not do, and its packages.
+TOOLS: dict[str, tuple[str | None, list[str]]] = {
+    "ansible-core-2.18": ("3.11", ["ansible-core==2.18.*", *_LIBRARIES]),
+    "ansible-core-2.22": ("3.13", ["ansible-core==2.22.*", *_LIBRARIES]),
+    "antsibull-docs": (None, ["antsibull-docs==2.28.0", "ansible-core"]),
+    "galaxy-importer": (None, ["galaxy-importer==0.4.44"]),
+}
+
+
+def environment(tool: str) -> Path:
+    """Its bin folder."""
+    version, packages = TOOLS[tool]
+    interpreter = _python(version)
+    folder = CACHE / f"{tool}-{hashlib.sha256(repr([interpreter, packages]).encode()).hexdigest()[:8]}"
+    if not (folder / "complete").exists():
+        print(f"Installing {tool} into {CACHE}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        subprocess.run([BIN / "uv", "venv", "--quiet", "--python", interpreter, folder], check=True)
+        install = [BIN / "uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder / "bin/python"]
+        subprocess.run([*install, *packages], check=True)
+        (folder / "complete").touch()
+    return folder / "bin"
+
+
+def _python(version: str | None) -> Path:
+    if version in (None, f"{sys.version_info.major}.{sys.version_info.minor}"):
+        return Path(sys.executable).resolve()
+    prefix = CACHE / f"python-{version}"
+    if not (prefix / "complete").exists():
+        asyncio.run(_from_conda_forge(f"python {version}.*", prefix))
+        (prefix / "complete").touch()
+    return prefix / "bin/python"
+
+
+async def _from_conda_forge(package: str, prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, target_prefix=prefix, cache_dir=CACHE / "packages", show_progress=False)
+
+
+if __name__ == "__main__":
+    for name in TOOLS:
+        environment(name)
