@@ -49,7 +49,7 @@ class ActionModule(InProcessAction):
 def _by_preview(node: str, preview: Json) -> Json:
     waves = preview["waves"]
     wave = next((number for number, nodes in enumerate(waves) if node in nodes), 0)
-    pending = node not in preview["finished"]
+    pending = node not in preview["already_finished"]
     return {
         "pending": pending,
         "begun": node in preview["begun"],

@@ -106,7 +106,7 @@ waves:
   returned: success
   type: list
   elements: list
-finished:
+already_finished:
   description: The nodes that have finished the change O(id).
   returned: success
   type: list
@@ -169,7 +169,7 @@ def perform(options: Json, run: Run) -> Json:
         "blockers": [blocker.as_dict() for blocker in blockers],
         "workloads": workloads,
         "waves": seen.waves,
-        "finished": seen.finished,
+        "already_finished": seen.finished,
         "begun": [name for name in names if snapshot.nodes[name].in_maintenance],
         "not_modelled": list(NOT_MODELLED),
     }

@@ -151,6 +151,5 @@ argument_specs:
       maintain_seed_version:
         description: The release in the seed image.
         type: raw
-  plan:
-    <<: *main
-    short_description: Only the checks that come before any work, as the playbook's first play runs them
+  # The playbook's first play enters here.
+  plan: *main

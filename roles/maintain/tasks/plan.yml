@@ -45,7 +45,7 @@
       when:
         - __maintain_action != 'none'
         - __maintain_site_preview.msg is not defined
-        - __maintain_node not in __maintain_site_preview.finished | default([])
+        - __maintain_node not in __maintain_site_preview.already_finished | default([])
   rescue:
     - name: Record the failure
       ansible.builtin.include_tasks: failed.yml

@@ -150,4 +150,5 @@ argument_specs:
         type: str
   plan:
     short_description: Put a fleet in batches, for the upgrade playbook
+    description: Orders the hosts, with the canaries first, and changes nothing.
     options: *options
