@@ -23,6 +23,8 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
 LISTS = ("hosts", *_ROW_KEYS)
 # A later run that finds nothing left to do does not take back what an earlier one did.
 _NO_NEWS = "skipped"
+# Cautions about what a run left behind, which the next run clears or gives again.
+_PASSING = ("window_left_open", "import_disabled", "evacuation_marked")
 
 
 def new_report(change: str, title: str) -> Json:
@@ -64,9 +66,13 @@ def merged(reports: list[Json]) -> Json:
 
 
 def without_findings_of(report: Json, hosts: Iterable[str]) -> Json:
-    """What blocked these hosts in an earlier run has been judged again."""
+    """What blocked these hosts in an earlier run has been judged again, as has what it left behind."""
     judged = set(hosts)
-    return report | {"blockers": [row for row in report.get("blockers", ()) if row.get("host") not in judged]}
+    blockers = [row for row in report.get("blockers", ()) if row.get("host") not in judged]
+    cautions = [
+        row for row in report.get("cautions", ()) if row.get("host") not in judged or row.get("code") not in _PASSING
+    ]
+    return report | {"blockers": blockers, "cautions": cautions}
 
 
 def _hosts(rows: Iterable[Json]) -> list[Json]:
