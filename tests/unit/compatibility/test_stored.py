@@ -1,0 +1,75 @@
+"""What a release stored must open whole in every later one. The samples are never edited; a new format gets its own."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
+from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.policy import pinned_witness
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record import finished_changes, record_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.stop_record import stop_record
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub
+from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.record import recalled
+from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store import Folder
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._journal import file_of
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.folder import ReportFolder
+
+FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
+ANNOTATIONS = json.loads((FORMAT_1 / "annotations.json").read_text())
+OBJECT = {"metadata": {"name": "any", "annotations": ANNOTATIONS}}
+
+
+def holds(read, stored):
+    """Whether all that was stored was read. A later release may add to it."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items() if key != "format")
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
+def stored(key):
+    return json.loads(ANNOTATIONS[f"edgeops.maintenance/{key}"])
+
+
+def test_the_records_of_nodes_and_vms():
+    assert holds(asdict(record_of(OBJECT)), stored("state"))
+    assert holds(asdict(intent_of(OBJECT)), stored("state")["reboot"])
+    assert finished_changes(OBJECT) == ["CHG-0"]
+    assert holds(asdict(stop_record(ANNOTATIONS["edgeops.maintenance/stopped"], "a VM")), stored("stopped"))
+
+
+def test_the_records_of_upgrades_and_of_the_witness():
+    upgrade = SimpleNamespace(annotations=ANNOTATIONS, seed_version="4.16.3")
+    assert [recalled(upgrade, key) for key in ("from_version", "boot_id")] == ["4.15.9", "b1"]
+    assert Hub._held(SimpleNamespace(label="the hub"), OBJECT)
+    assert pinned_witness(SimpleNamespace(get=lambda *_: OBJECT)) == "node-w"
+
+
+def test_the_mark_on_a_host_without_a_cluster():
+    answer = SimpleNamespace(output="mark=" + (FORMAT_1 / "reboot.json").read_text())
+    assert marked_boot(SimpleNamespace(label="a host", shell=lambda script: answer), "CHG-1") == "b1"
+
+
+def test_a_started_window_and_its_saved_setups():
+    store = Folder(str(FORMAT_1 / "store"), Run())
+    (file,) = FORMAT_1.glob("store/window-*.json")
+    assert holds(json.loads(json.dumps(store.window("edge-uplink").as_record())), json.loads(file.read_text()))
+    setups = json.loads(json.dumps({circuit: saved.as_record() for circuit, saved in store.setups().items()}))
+    assert holds(setups, json.loads((FORMAT_1 / "store" / "setups.json").read_text())["circuits"])
+
+
+def test_a_report_and_a_journal(tmp_path):
+    shutil.copy(FORMAT_1 / "report.json", tmp_path)
+    before = json.loads((tmp_path / "report.json").read_text())
+    assert holds(
+        ReportFolder(str(tmp_path), "demo").write("Maintenance", None, []) | {"written": before["written"]}, before
+    )
+    journal = file_of(str(tmp_path), "CHG-1", "node-a")
+    journal.parent.mkdir(parents=True)
+    shutil.copy(FORMAT_1 / "journal.jsonl", journal)
+    assert ReportFolder(str(tmp_path), "CHG-1").current()["actions"][0]["what"] == "is empty"
