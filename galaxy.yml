@@ -16,6 +16,7 @@ build_ignore:
   - "*/__pycache__"
   - ansible.cfg
   - build
+  - changelogs
   - constraints.txt
   - extensions
   - maintenance-reports

@@ -148,4 +148,5 @@ def test_ansible_builder_takes_the_definition_and_finds_the_libraries(tarball, t
     user.call("ansible-galaxy", "collection", "install", "--offline", "--requirements-file=requirements.yml")
     user.call("ansible-builder", "introspect", tmp_path / ".ansible/collections", "--write-pip=found.txt")
     found = {line.partition("#")[0].strip() for line in (user.folder / "found.txt").read_text().splitlines()}
-    assert found - {""} == set((CHECKOUT / "requirements.txt").read_text().split())
+    # It leaves out what ansible-core brings.
+    assert found - {""} == set((CHECKOUT / "requirements.txt").read_text().split()) - {"PyYAML"}

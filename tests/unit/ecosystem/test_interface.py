@@ -55,3 +55,10 @@ def test_an_action_group_holds_exactly_the_modules_with_its_options(group):
 def test_each_module_has_its_action_plugin_and_runs_where_the_table_says():
     assert sorted(file.stem for file in CHECKOUT.glob("plugins/action/*.py")) == MODULES
     assert {module for module in MODULES if action_of(module).controller_only} == ON_THE_CONTROLLER
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_no_module_returns_a_key_that_ansible_owns(module):
+    """async overwrites these, and ansible-core 2.22 converts them to its own types."""
+    returned = get_docstring(str(CHECKOUT / f"plugins/modules/{module}.py"), fragment_loader, plugin_type="module")[2]
+    assert not {"finished", "started", "results", "rc", "skipped", "stats", "warnings"} & set(returned or ())
