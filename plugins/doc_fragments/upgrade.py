@@ -111,7 +111,8 @@ options:
     description:
       - Seconds to wait for the first answer of a cluster that may be rebooting, after an interrupted run.
         The default is 1200, or 0 in check mode.
-      - It applies to upgrading, rolling back and restoring. A cluster that refuses the credentials, or whose hub
-        shows no upgrade under way, fails at once.
+      - It applies to upgrading and rolling back. A cluster that refuses the credentials, or whose hub shows no
+        upgrade under way, fails at once.
+      - Restoring waits only where the hub shows an upgrade that this collection began.
     type: int
 """

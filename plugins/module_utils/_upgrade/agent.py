@@ -30,6 +30,14 @@ class NoAgent(MaintenanceError):
         )
 
 
+class NoObject(MaintenanceError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"{LABEL} does not exist. The Lifecycle Agent makes it when it starts, also after a pivot. "
+            "Do not create it: check the agent's pod, and run again."
+        )
+
+
 class Agent:
     def __init__(self, cluster: Cluster, patience: float = 0, *, pivoting: bool = False) -> None:
         """The first answer may take `patience` seconds. A refusal is final, unless the cluster is `pivoting`."""
@@ -68,6 +76,11 @@ class Agent:
         self.cluster.run.wait(answered, poll=0.5, remedy="Run it again when the cluster answers.")
         assert self.last
         return self.last
+
+    def expect_pivot(self, patience: float) -> None:
+        """Give the first answer this long from now, whatever the cluster says meanwhile."""
+        self._give_up_at = time.monotonic() + patience
+        self._pivoting = True
 
     def absence(self) -> str:
         """The errors' own remedies would mislead, as each of them is normal in a reboot."""
@@ -146,10 +159,7 @@ class Agent:
         if self._pivoting and time.monotonic() < self._give_up_at:
             return
         if isinstance(error, ApiError) and dig(error.status, "details", "name") == NAME and error.code == 404:
-            raise MaintenanceError(
-                f"{LABEL} does not exist. The Lifecycle Agent makes it when it starts, also after a pivot. "
-                "Do not create it: check the agent's pod, and run again."
-            )
+            raise NoObject
         raise error
 
 

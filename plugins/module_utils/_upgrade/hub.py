@@ -41,6 +41,9 @@ class Hub:
     def import_disabled(self) -> bool:
         return NO_IMPORT in annotations_of(self._existing())
 
+    def held_by_us(self) -> bool:
+        return self._held(self._cluster.get(MANAGED_CLUSTER, self.name) or {})
+
     def hold(self) -> None:
         def disable(obj: Json) -> Json | None:
             ours = {NO_IMPORT: "true", OURS: records.encode({"since": timestamp()})}
@@ -70,7 +73,7 @@ class Hub:
 
     def leave(self) -> None:
         """Say so, if our annotation has to stay."""
-        if (current := self._cluster.get(MANAGED_CLUSTER, self.name)) and self._held(current):
+        if self.held_by_us():
             message = "Automatic import stays disabled, as the upgrade has not reached a confirmed end."
             self._run.caution(Finding("import_disabled", self.label, message, "Run this again, or run restore."))
 

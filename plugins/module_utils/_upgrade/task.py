@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 
 from .._clients.kube.cluster import Cluster
+from .._clients.kube.transport import ApiError, Unreachable
 from .._core.data import Json
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from . import summary
-from .agent import Agent, NoAgent
+from .agent import Agent, NoAgent, NoObject
 from .checks import preflight
 from .hub import HUB_OPTIONS, Hub
 from .plan import ABORTABLE, RETRYABLE, Goal, failure
@@ -25,7 +26,7 @@ TASK_OPTIONS: Json = {
 _HUB_OVERTIME = 20
 _LONGEST_REBOOT = 1200
 # The goals of a run that may have been killed while the node rebooted.
-_SPAN_A_REBOOT = (Goal.UPGRADED, Goal.ROLLED_BACK, Goal.RESTORED)
+_SPAN_A_REBOOT = (Goal.UPGRADED, Goal.ROLLED_BACK)
 
 
 class Aborted(TimedOut):
@@ -46,6 +47,10 @@ class Task:
         for name in ("connect_timeout", "abort_timeout"):
             if (self._options.get(name) or 0) < 0:
                 raise MaintenanceError(f"{name} is {self._options[name]}. Give it in seconds, 0 or more.")
+        self._patience = self._options["connect_timeout"]
+        if self._patience is None:
+            self._patience = 0 if run.check_mode else _LONGEST_REBOOT
+        self._upgrade_in_sight = False
         self._hub = Hub.given(self._options, run)
         self._agent = self._connect()
         self._walk = Walk(self._agent, request, self._hub)
@@ -56,7 +61,11 @@ class Task:
         except Cancelled:
             raise
         except MaintenanceError as error:
-            if isinstance(error, NoAgent) and self._goal is Goal.RESTORED:
+            if isinstance(error, (NoAgent, NoObject)) and self._goal is Goal.RESTORED and not self._upgrade_in_sight:
+                # An agent that was uninstalled leaves its kind behind, and looks like one that has yet to start.
+                if isinstance(error, NoObject):
+                    remedy = "If the node has just pivoted, run this again once the agent has started."
+                    self._run.caution(Finding("no_agent", LABEL, "It does not exist.", remedy))
                 return {"outcome": "no_agent"}
             self._record_failure(error)
             try:
@@ -75,12 +84,23 @@ class Task:
         # Trouble with the hub stops an upgrade before it begins, but never the way back.
         if self._hub and self._goal in (Goal.PREPARED, Goal.UPGRADED):
             patient = pivoting = self._hub.import_disabled()
-        if (patience := self._options["connect_timeout"]) is None:
-            patience = 0 if self._run.check_mode else _LONGEST_REBOOT
-        return Agent(cluster, patience if patient else 0, pivoting=pivoting)
+        return Agent(cluster, self._patience if patient else 0, pivoting=pivoting)
+
+    def _first_look(self) -> Reading:
+        """Restore runs on any cluster, so it waits for one only where the hub shows that we began an Upgrade."""
+        try:
+            return self._agent.first_look()
+        except (ApiError, Unreachable, NoAgent, NoObject):
+            # The hub is asked only now, so that trouble there never holds up an abort.
+            with contextlib.suppress(ApiError, Unreachable):
+                self._upgrade_in_sight = bool(self._goal is Goal.RESTORED and self._hub and self._hub.held_by_us())
+            if not self._upgrade_in_sight:
+                raise
+        self._agent.expect_pivot(self._patience)
+        return self._agent.first_look()
 
     def _reach_goal(self) -> Reading:
-        start = self._agent.first_look()
+        start = self._first_look()
         self._walk.history = start.history
         # Further back, the checks before each stage find this among the other blockers.
         if (

@@ -7,8 +7,7 @@
     hub_context: "{{ upgrade_hub_context }}"
     managed_cluster: "{{ upgrade_managed_cluster }}"
     timeout: "{{ upgrade_timeout }}"
-    # Where no upgrade is in sight, a cluster that does not answer is not rebooting for one.
-    connect_timeout: "{{ upgrade_connect_timeout if upgrade_seed_image or upgrade_hub_kubeconfig else 0 }}"
+    connect_timeout: "{{ upgrade_connect_timeout }}"
   delegate_to: "{{ upgrade_bastion or 'localhost' }}"
   become: false
   register: __upgrade_restored

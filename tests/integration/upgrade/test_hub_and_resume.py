@@ -1,5 +1,7 @@
 """The hub's annotation, restore, and runs that are cut off."""
 
+import threading
+
 import pytest
 
 from lab.api import ApiFailure
@@ -9,6 +11,7 @@ from lab.processes import free_port
 from lab.programs import SHARED
 from lab.single_node import NEW, OLD, SingleNode
 from lab.upgrade_driver import CAUSE, SEED, Driver
+from lab.web import Reply
 from support import codes
 
 
@@ -124,3 +127,31 @@ def test_the_hub_is_released_before_a_finalize_that_follows_at_once(sno, drive, 
     assert [action["what"] for action in result["actions"]] == plan
     assert plan[-2:] == ["enable automatic import", "request stage Idle"]
     assert (result["outcome"], hub.annotations("sno")) == ("finalize_failed", {})
+
+
+@pytest.mark.parametrize("with_hub", [False, True])
+def test_restore_does_not_wait_for_a_silent_cluster_with_no_sign_of_an_upgrade(sno, drive, hub, with_hub):
+    hub.manage("sno", {NO_IMPORT: "set by someone else"})
+    nowhere = sno.plane.kubeconfig_for("operator", f"https://127.0.0.1:{free_port()}")
+    result = drive.run(None, "ibu_restore", kubeconfig=nowhere, timeout=30, **(hub.options if with_hub else {}))
+    assert (result["outcome"], result["msg"].startswith("Cannot reach")) == ("failed", True)
+
+
+def test_restore_passes_over_the_kind_that_an_uninstalled_agent_left(drive):
+    def without_the_object(request, forward):
+        missing = Reply(404, {"kind": "Status", "code": 404, "details": {"name": "upgrade"}})
+        return missing if request.path.endswith("/upgrade") else forward()
+
+    result = drive.run(None, "ibu_restore", kubeconfig=drive.behind(without_the_object), timeout=30)
+    assert (result["outcome"], codes(result["cautions"]), result.get("failed")) == ("no_agent", ["no_agent"], None)
+
+
+def test_restore_waits_through_an_outage_while_the_hub_shows_our_upgrade(sno, drive, hub):
+    drive.to("before_pivot")
+    drive.run("upgraded", **hub.options, timeout=1, abort_on_timeout=False)
+    back = threading.Event()
+    away = drive.behind(lambda _request, forward: forward() if back.is_set() else Reply(401, {"message": "who?"}))
+    task = drive.start(None, "ibu_restore", kubeconfig=away, **hub.options)
+    drive.until_said("may be rebooting")
+    back.set()
+    assert (task.result()["outcome"], hub.annotations("sno")) == ("aborted", {})
