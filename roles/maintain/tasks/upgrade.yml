@@ -4,3 +4,5 @@
   ansible.builtin.include_role:
     name: edgeops.maintenance.upgrade
     tasks_from: cluster
+  vars:
+    __upgrade_tests_of_maintain: "{{ __maintain_found.files.maintain_test_tasks }}"

@@ -4,6 +4,8 @@
   ansible.builtin.include_role:
     name: edgeops.maintenance.upgrade
     tasks_from: check
+  vars:
+    __upgrade_tests_of_maintain: "{{ __maintain_found.files.maintain_test_tasks }}"
 
 - name: Skip a cluster that has finished this upgrade
   ansible.builtin.set_fact:

@@ -26,7 +26,7 @@ upgrade_agent_namespace: openshift-lifecycle-agent
 upgrade_hub_kubeconfig: ""
 upgrade_hub_context: ""
 upgrade_managed_cluster: "{{ inventory_hostname }}"
-upgrade_test_tasks: "{{ maintain_test_tasks | default('') }}"
+upgrade_test_tasks: "{{ __upgrade_tests_of_maintain | default(maintain_test_tasks) | default('', true) }}"
 upgrade_on_failed_test: rollback
 upgrade_retry: false
 upgrade_clean_up: false
@@ -34,7 +34,7 @@ upgrade_manual_cleanup_done: false
 upgrade_abort_on_timeout: true
 upgrade_timeout: "{{ maintain_timeout | default(7200) }}"
 upgrade_connect_timeout: 1200
-upgrade_window: "{{ maintain_window | default({}) }}"
+upgrade_window: "{{ maintain_window | default({}, true) }}"
 upgrade_canaries: 1
 upgrade_batches: [5, 25, 50]
 upgrade_max_failures: 0

@@ -146,7 +146,7 @@ argument_specs:
         description: The change's name in the report. Left out, it is made from the time.
         type: str
       upgrade_report_dir:
-        description: The folder for the report. Left out, it is under maintenance-reports.
+        description: The folder for the report. Left out, it is maintenance-reports/ID.
         type: str
   plan:
     short_description: Put a fleet in batches, for the upgrade playbook

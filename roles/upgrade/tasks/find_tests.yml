@@ -6,4 +6,4 @@
   delegate_to: localhost
   become: false
   register: __upgrade_found
-  when: upgrade_test_tasks | length > 0
+  when: upgrade_test_tasks is truthy

@@ -25,4 +25,4 @@
 
 - name: Keep to the window
   ansible.builtin.include_tasks: window.yml
-  when: __upgrade_reboots and upgrade_window | length > 0
+  when: __upgrade_reboots and upgrade_window is truthy

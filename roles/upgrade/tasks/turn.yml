@@ -5,7 +5,7 @@
   block:
     - name: See whether the cluster may start
       ansible.builtin.include_tasks: gate.yml
-      when: __upgrade_failures | length > 0 or upgrade_window | length > 0 or upgrade_test_tasks | length > 0
+      when: __upgrade_failures | length > 0 or upgrade_window is truthy or upgrade_test_tasks is truthy
 
     - name: Upgrade the cluster
       ansible.builtin.import_tasks: cluster.yml

@@ -66,7 +66,8 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
     assert ("AnsiballZ_ibu.py" in output, "aHVudGVyMg" in output) == (True, False)
     assert (sno.agent.started, len(hub.writes()), hub.annotations("sno")) == (["Prep", "Upgrade"], 2, {})
 
-    ansible.run(UPGRADE).succeeded()
+    ansible.run(UPGRADE, upgrade_test_tasks=None, upgrade_window=None, maintain_id="CHG 7/a").succeeded()
+    assert (tmp_path / "maintenance-reports/CHG_7_a/report.json").exists()
     assert sno.agent.started == ["Prep", "Upgrade", "Finalizing"]
     assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {
         "imagebasedupgrades",
@@ -98,7 +99,7 @@ def test_a_closed_window_defers_the_cluster(sno, ansible, tmp_path):
 
 def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible, tmp_path):
     tests = file(tmp_path, "tests.yml", [{"ansible.builtin.debug": {"msg": "the test plan ran"}}])
-    outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_test_tasks=tests).succeeded()
+    outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_test_tasks=tests.name).succeeded()
     assert outcome.output.count("the test plan ran") == 1
     assert (sno.agent.started, len(hub.writes())) == (["Prep", "Upgrade", "Finalizing"], 2)
     assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {"imagebasedupgrades"}
