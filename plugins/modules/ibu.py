@@ -45,9 +45,14 @@ options:
       - That deletes the failed release, and its logs with it. A failure still fails the task.
     type: bool
     default: false
+  not_after:
+    description:
+      - The latest time, with its zone, for the node to begin its reboot, such as the end of a window.
+      - Later, O(state=upgraded) stops after Prep with RV(outcome=deferred). An upgrade that has pivoted goes on.
+    type: str
   abort_on_timeout:
     description:
-      - Whether to abort an Upgrade that is still waiting before the pivot when O(timeout) passes.
+      - Whether to abort an Upgrade that is still waiting before the pivot when O(timeout) or O(not_after) passes.
       - Otherwise it reboots the node unattended, whenever the cluster becomes healthy.
     type: bool
     default: true
@@ -91,7 +96,7 @@ RETURN = r"""
 outcome:
   description:
     - The RV(phase) that the task ended in, or V(current) for a cluster that needed no upgrade, V(finalized),
-      V(aborted), V(planned) in check mode, V(refused), V(timed_out) or V(failed).
+      V(aborted), V(deferred), V(planned) in check mode, V(refused), V(timed_out) or V(failed).
   returned: once the options are accepted
   type: str
   sample: auto_rolled_back
@@ -172,6 +177,7 @@ SPEC: Json = {
     "reason": {"type": "str"},
     "retry": {"type": "bool", "default": False},
     "clean_up": {"type": "bool", "default": False},
+    "not_after": {"type": "str"},
     "abort_on_timeout": {"type": "bool", "default": True},
     "abort_timeout": {"type": "int", "default": 300},
     "manual_cleanup_done": {"type": "bool", "default": False},

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from .._clients.registry import Reference, logins
@@ -65,6 +67,12 @@ class Request:
     config_maps: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     pull_secret: str = field(default="", repr=False)
     options: Json = field(default_factory=dict, repr=False)
+    not_after: datetime | None = None
+
+    @property
+    def overdue(self) -> bool:
+        """Too late for the node to begin its reboot."""
+        return self.not_after is not None and datetime.now(UTC) > self.not_after
 
     def spec_over(self, stored: Json) -> Json:
         seed = dict(stored.get("seedImageRef") or {})
@@ -123,7 +131,8 @@ def parse(options: Json, run: Run) -> Request:
     annotations = {key: None if on else "Disabled" for key, on in switches.items()}
     if options["manifest_count"] is not None:
         annotations[MANIFEST_COUNT] = str(options["manifest_count"])
-    return Request(_seed(options, bool(secret)), fields, annotations, config_maps, secret, options)
+    not_after = _not_after(options["not_after"]) if options.get("not_after") else None
+    return Request(_seed(options, bool(secret)), fields, annotations, config_maps, secret, options, not_after)
 
 
 def cpu_set(text: str) -> frozenset[int] | None:
@@ -141,6 +150,13 @@ def object_name(name: Any, option: str) -> str:
         # Not quoted: it may be a secret that was pasted in place of its name.
         raise MaintenanceError(f"{option} is not a name in Kubernetes. Use lower-case letters, digits, '-' and '.'.")
     return name
+
+
+def _not_after(text: str) -> datetime:
+    with contextlib.suppress(ValueError):
+        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
+            return moment
+    raise MaintenanceError(f"not_after is {text[:80]!r}. Give a time with its zone, such as 2030-01-31T04:00:00Z.")
 
 
 def _seed(options: Json, makes_secret: bool) -> Json:

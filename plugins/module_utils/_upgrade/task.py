@@ -134,6 +134,8 @@ class Task:
     def _outcome_of(self, start: Reading, end: Reading) -> str:
         if self._run.check_mode and (self._run.changed or end is not start or not end.fresh):
             return "planned"
+        if self._goal is Goal.UPGRADED and end.phase is Phase.PREPARED:
+            return "deferred"
         if end.phase is not Phase.IDLE:
             return end.phase.value
         if self._goal in (Goal.PREPARED, Goal.UPGRADED):
@@ -159,7 +161,7 @@ class Task:
         return now
 
     def _disarm(self, late: TimedOut) -> Reading:
-        """Raises, unless the upgrade turns out to have completed."""
+        """Raises, unless the upgrade turns out to have completed, or to have pivoted with time left to follow it."""
         now = self._agent.last
         unanswered = bool(now and now.phase is Phase.PREPARED and "Upgrade" in self._walk.requested)
         if self._goal is not Goal.UPGRADED or not now or not (now.armed or unanswered):
@@ -175,6 +177,8 @@ class Task:
         if now.fresh and not self._agent.trouble and not now.armed:
             if now.phase is Phase.UPGRADED:
                 return now
+            if now.phase is Phase.AFTER_PIVOT and self._run.remaining() > 0:
+                return self._walk.to(self._goal)
             if now.phase in FAILURES and (finding := failure(now).finding):
                 raise AgentFailed(f"{finding.message} {finding.remedy}")
             if now.phase in (Phase.IDLE, Phase.ABORTING):

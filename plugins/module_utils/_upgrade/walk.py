@@ -12,7 +12,7 @@ from . import content, record, summary
 from .agent import Agent
 from .checks import preflight
 from .hub import Hub
-from .plan import CLEANUP_FAILED, RETRYABLE, Goal, Step, Verb, expected_after, next_step
+from .plan import CLEANUP_FAILED, DONE, RETRYABLE, Goal, Step, Verb, expected_after, next_step
 from .request import Request
 from .status import MANUAL_CLEANUP_DONE, TRIGGER_RECONCILE, Phase, Reading
 
@@ -90,6 +90,11 @@ class Walk:
             raise AgentFailed(f"{step.finding.message} {step.finding.remedy}")
         if step.finding:
             raise Refused(f"take the upgrade to {goal}", [step.finding])
+        if goal is Goal.UPGRADED and self._request.overdue:
+            if now.armed and self._request.options["abort_on_timeout"] and not self.run.check_mode:
+                raise TimedOut(f"not_after has passed, and the Upgrade still waits before the pivot: {now.message}")
+            if step.stage == "Upgrade":
+                return DONE
         if goal is Goal.UPGRADED and now.phase in (Phase.BEFORE_PIVOT, Phase.AFTER_PIVOT) and not self._returning:
             self._hold()
         return step

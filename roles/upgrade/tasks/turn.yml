@@ -10,9 +10,9 @@
     - name: Upgrade the cluster
       ansible.builtin.import_tasks: cluster.yml
 
-    - name: Record the success
+    - name: Record the outcome
       edgeops.maintenance.report_entry:
-        outcome: "{{ 'skipped' if __upgrade_walk.outcome == 'current' else 'done' }}"
+        outcome: "{{ {'current': 'skipped', 'deferred': 'deferred'}.get(__upgrade_walk.outcome, 'done') }}"
         message: It runs {{ __upgrade_walk.version }}.
   rescue:
     - name: Count the failure

@@ -24,6 +24,7 @@
     ignore_blockers: "{{ upgrade_ignore_blockers }}"
     agent_namespace: "{{ upgrade_agent_namespace }}"
     window: "{{ upgrade_window if __upgrade_reboots else '' }}"
+    not_after: "{{ __upgrade_window.windows[0].end | default('') }}"
     hub_kubeconfig: "{{ upgrade_hub_kubeconfig }}"
     hub_context: "{{ upgrade_hub_context }}"
     managed_cluster: "{{ upgrade_managed_cluster }}"

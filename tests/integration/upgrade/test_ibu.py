@@ -406,3 +406,29 @@ def test_someone_elses_object_is_not_overwritten(sno, drive):
     result = drive.run("prepared", **SEED, pull_secret="theirs", pull_secret_json='{"auths": {}}')
     assert codes(result["blockers"]) == ["not_ours"]
     assert sno.plane.writes() == []
+
+
+def test_no_reboot_is_begun_after_not_after_and_the_prep_is_kept(sno, drive):
+    result = drive.run("upgraded", **SEED, finalize=True, not_after="2020-01-01T00:00:00+01:00")
+    assert (result["outcome"], result["phase"], drive.requested()) == ("deferred", "prepared", ["Prep"])
+    assert drive.run("upgraded", not_after="2999-01-01T00:00:00Z")["outcome"] == "upgraded"
+
+
+def test_an_upgrade_that_waits_past_not_after_is_aborted(sno, drive):
+    drive.to("before_pivot")
+    result = drive.run("upgraded", not_after="2020-01-01T00:00:00Z")
+    assert (result["outcome"], sno.reboots, is_idle(sno)) == ("aborted", 0, True)
+    assert "not_after has passed" in result["msg"]
+
+
+def test_an_upgrade_that_has_pivoted_goes_on_past_not_after(drive):
+    drive.to("after_pivot")
+    task = drive.start("upgraded", not_after="2020-01-01T00:00:00Z")
+    drive.release()
+    assert (task.result()["outcome"], drive.requested()) == ("upgraded", [])
+
+
+@pytest.mark.parametrize("text", ["tonight", "2030-01-01T04:00:00"])
+def test_not_after_needs_a_time_and_its_zone(sno, drive, text):
+    assert "Give a time with its zone" in drive.run("upgraded", **SEED, not_after=text)["msg"]
+    assert sno.plane.writes() == []

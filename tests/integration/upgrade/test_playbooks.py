@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -17,6 +18,7 @@ from lab.upgrade_driver import CAUSE, IMAGE
 from support import debian_program, succeed
 
 UPGRADE, MAINTAIN, RESTORE = (f"edgeops.maintenance.{name}" for name in ("upgrade", "maintain", "restore"))
+REAL_MODULES = {"edgeops_in_process": False, "ansible_python_interpreter": sys.executable}
 
 
 @pytest.fixture
@@ -61,8 +63,7 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
     assert list(stored["data"].values()) == [manifest]
 
     # As a real module, which is what a bastion runs.
-    real = {"edgeops_in_process": False, "ansible_python_interpreter": sys.executable}
-    output = ansible.run(UPGRADE, "-vvvv", upgrade_state="upgraded", **files, **real).succeeded().output
+    output = ansible.run(UPGRADE, "-vvvv", upgrade_state="upgraded", **files, **REAL_MODULES).succeeded().output
     assert ("AnsiballZ_ibu.py" in output, "aHVudGVyMg" in output) == (True, False)
     assert (sno.agent.started, len(hub.writes()), hub.annotations("sno")) == (["Prep", "Upgrade"], 2, {})
 
@@ -95,6 +96,15 @@ def test_a_closed_window_defers_the_cluster(sno, ansible, tmp_path):
     succeed("window", **window, state="scheduled", start="2099-01-01T00:00:00Z", duration=3600)
     ansible.run(UPGRADE, upgrade_window=window).succeeded()
     assert (report(tmp_path)["sno"]["outcome"], sno.plane.writes()) == ("deferred", [])
+
+
+def test_the_end_of_an_open_window_is_the_latest_time_for_the_reboot(sno, ansible, tmp_path):
+    window = {"name": "now", "store": tmp_path / "windows"}
+    start = datetime.now(UTC).isoformat(timespec="seconds")
+    end = succeed("window", **window, state="scheduled", start=start, duration=3600)["window"]["end"]
+    output = ansible.run(UPGRADE, "-vvv", upgrade_window=window, **REAL_MODULES).succeeded().output
+    assert f'"not_after": "{end}"' in output
+    assert (report(tmp_path)["sno"]["outcome"], sno.release()) == ("done", NEW)
 
 
 def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible, tmp_path):
