@@ -56,6 +56,11 @@ order:
   returned: success
   type: list
   elements: str
+canaries:
+  description: The names of the canaries.
+  returned: success
+  type: list
+  elements: str
 sizes:
   description: The size of each batch, the canaries' first, for a play's C(serial).
   returned: success
@@ -89,6 +94,7 @@ def perform(options: Json, run: Run) -> Json:
     budget = rollout.amount(options["max_failures"], len(hosts), "max_failures")
     return {
         "order": [host for batch in batches for host in batch],
+        "canaries": canaries,
         "sizes": [len(batch) for batch in batches],
         "stop": rollout.reason_to_stop(options["failures"], canaries, budget),
     }

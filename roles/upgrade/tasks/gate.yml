@@ -26,3 +26,10 @@
 - name: Keep to the window
   ansible.builtin.include_tasks: window.yml
   when: __upgrade_reboots and upgrade_window is truthy
+
+- name: Wait for the canaries
+  ansible.builtin.include_tasks: defer.yml
+  vars:
+    __upgrade_untried: "{{ __upgrade_budget.canaries | select('in', __upgrade_deferrals) | list }}"
+    __upgrade_deferral: "A canary has to go first, and was deferred: {{ __upgrade_untried | join(', ') }}."
+  when: __upgrade_untried is truthy and inventory_hostname not in __upgrade_budget.canaries

@@ -13,15 +13,13 @@
   register: __upgrade_window
 
 - name: Defer the cluster
-  when: not __upgrade_window.open
+  # A canary that is done must not hold the others back.
+  when: not __upgrade_window.open and __upgrade_walk.outcome != 'current'
   block:
     - name: Leave no reboot armed from an earlier run
       ansible.builtin.import_tasks: restore.yml
 
-    - name: Record the deferral
-      edgeops.maintenance.report_entry:
-        outcome: deferred
-        message: The window {{ upgrade_window.name }} is not open.
-
-    - name: End the deferred cluster's turn
-      ansible.builtin.meta: end_host
+    - name: Wait for the window
+      ansible.builtin.include_tasks: defer.yml
+      vars:
+        __upgrade_deferral: The window {{ upgrade_window.name }} is not open.

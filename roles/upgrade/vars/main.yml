@@ -7,3 +7,4 @@ __upgrade_failures: "{{ groups.upgrade_failed | default([]) + __upgrade_lost }}"
 __upgrade_test_failure: "The test plan failed at '{{ ansible_failed_task.name | default('a task', true) }}'."
 __upgrade_journal: {dir: "{{ __upgrade_plan.dir }}", id: "{{ __upgrade_plan.id }}", site: "{{ inventory_hostname }}"}
 __upgrade_plan: "{{ hostvars.localhost.__upgrade_rollout }}"
+__upgrade_deferrals: "{{ groups.upgrade_deferred | default([]) }}"
