@@ -2,8 +2,8 @@
 # Each is described in meta/argument_specs.yml.
 witness_kubeconfig: "{{ maintain_kubeconfig | default('') }}"
 witness_context: "{{ maintain_context | default('') }}"
-witness_node: "{{ maintain_node | default(inventory_hostname) }}"
-witness_bastion: "{{ maintain_bastion | default('localhost') }}"
+witness_node: "{{ maintain_node | default(inventory_hostname, true) }}"
+witness_bastion: "{{ maintain_bastion | default('localhost', true) }}"
 witness_timeout: 1800
 witness_replaces: ""
 witness_force: false

@@ -138,6 +138,9 @@ def test_the_join_configuration_needs_no_cluster_and_logs_no_secret(tmp_path):
         "witness_server_url": "https://192.0.2.10:443",
         "witness_token": TOKEN,
         "witness_join_password": "hunter2",
+        # Blank, as a survey leaves them.
+        "maintain_node": "",
+        "maintain_bastion": "",
         "witness_join_install": {"device": "/dev/sda", "management_interface": {"method": "dhcp"}},
     }
     ansible = Ansible(tmp_path, {"edge-3": variables})
