@@ -289,11 +289,19 @@ def test_the_seeds_labels_are_compared_with_the_cluster(registry, check_image, l
 
 def test_the_clusters_proxy_fips_and_trust_bundle_need_a_seed_that_has_them(sno, registry, check_image):
     proxy = thing("Proxy", "cluster", spec={"noProxy": ".example", "trustedCA": {"name": "ca"}})
-    sno.add(proxy, openshift.machine_config(fips=True), thing("ConfigMap", "user-ca-bundle", "openshift-config"))
+    trust = thing("ConfigMap", "user-ca-bundle", "openshift-config", data={"ca-bundle.crt": "a certificate"})
+    sno.add(proxy, openshift.machine_config(fips=True), trust)
     assert check_image(registry.push("public/seed", seed_labels(NEW))) == (["seed_mismatch"] * 4, [])
     bundle = {"hasUserCaBundle": True, "proxyConfigmapName": "ca"}
     fitting = seed_labels(NEW, has_proxy=True, has_fips=True, additionalTrustBundle=bundle)
     assert check_image(registry.push("public/seed", fitting)) == ([], [])
+
+
+def test_an_empty_trust_bundle_counts_as_none(sno, registry, check_image):
+    proxy = thing("Proxy", "cluster", spec={"trustedCA": {"name": "user-ca-bundle"}})
+    sno.add(proxy, thing("ConfigMap", "user-ca-bundle", "openshift-config", data={"ca-bundle.crt": ""}))
+    labels = seed_labels(NEW, additionalTrustBundle={"hasUserCaBundle": False, "proxyConfigmapName": ""})
+    assert check_image(registry.push("public/seed", labels)) == ([], [])
 
 
 @pytest.mark.parametrize("style", ["oci", "docker"])

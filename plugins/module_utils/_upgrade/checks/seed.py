@@ -27,6 +27,7 @@ INFO_LABEL = "com.openshift.lifecycle-agent.seed_cluster_info"
 FORMAT = "4"
 
 _MOUNT_UNIT = "var-lib-containers.mount"
+_USER_BUNDLE = "user-ca-bundle"
 _OTHER_SEED = "Use a seed that was made on a cluster like this one."
 
 
@@ -131,11 +132,14 @@ def mismatches(labels: dict[str, str], version: str, traits: Json) -> Iterator[t
 
 def _traits(cluster: Cluster, config: Json) -> Json:
     proxy = dig(cluster.get(PROXY, "cluster"), "spec", default={})
+    # To the agent an empty bundle is none, also where the proxy names it.
+    has_bundle = bool(dig(cluster.get(CONFIG_MAP, _USER_BUNDLE, "openshift-config"), "data", "ca-bundle.crt"))
+    trusted = dig(proxy, "trustedCA", "name", default="")
     return {
         "has_proxy": any(proxy.get(key) for key in ("httpProxy", "httpsProxy", "noProxy")),
         "has_fips": bool(dig(config, "spec", "fips")) if config else None,
-        "hasUserCaBundle": cluster.get(CONFIG_MAP, "user-ca-bundle", "openshift-config") is not None,
-        "proxyConfigmapName": dig(proxy, "trustedCA", "name", default=""),
+        "hasUserCaBundle": has_bundle,
+        "proxyConfigmapName": trusted if has_bundle or trusted != _USER_BUNDLE else "",
         "container_storage_mountpoint_target": containers_mount(config),
     }
 
