@@ -148,6 +148,9 @@ class Task:
         self._outcome, self._cause = _OUTCOMES.get(type(error), "failed"), str(error)
         if isinstance(error, TimedOut) and (away := self._agent.trouble):
             self._run.caution(Finding("cluster_away", "The cluster", str(away), "In a reboot this is normal."))
+        if not isinstance(error, TimedOut) and self._agent.last and self._agent.last.armed:
+            message = "An Upgrade still waits before the pivot, and will reboot the node unattended."
+            self._run.caution(Finding("reboot_armed", LABEL, message, "Run restore to abort it."))
         if isinstance(error, AgentFailed) and (now := self._agent.last):
             self._outcome, self._cause = now.phase.value, now.message
             try:

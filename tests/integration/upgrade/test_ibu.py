@@ -432,3 +432,9 @@ def test_an_upgrade_that_has_pivoted_goes_on_past_not_after(drive):
 def test_not_after_needs_a_time_and_its_zone(sno, drive, text):
     assert "Give a time with its zone" in drive.run("upgraded", **SEED, not_after=text)["msg"]
     assert sno.plane.writes() == []
+
+
+def test_a_refusal_says_that_a_reboot_stays_armed(drive):
+    drive.to("before_pivot")
+    result = drive.run("upgraded", **SEED | {"seed_version": "9.9.9"})
+    assert (codes(result["blockers"]), codes(result["cautions"])) == (["another_seed"], ["reboot_armed"])
