@@ -13,7 +13,8 @@
     awx_approval_timeout: 86400
     __awx_survey: "{{ lookup('ansible.builtin.file', 'survey.yml') | from_yaml }}"
   tasks:
-    - name: Add the execution environment
+    # The linter stops at the first module of awx.awx, which only this playbook needs.
+    - name: Add the execution environment # noqa: syntax-check[unknown-module]
       awx.awx.execution_environment:
         name: edgeops.maintenance
         organization: "{{ awx_organization }}"

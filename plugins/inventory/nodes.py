@@ -73,6 +73,7 @@ keyed_groups:
     prefix: rack
 """
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
     NAME = "edgeops.maintenance.nodes"
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.endswith(("nodes.yml", "nodes.yaml"))
+        return path.endswith(("nodes.yml", "nodes.yaml")) and os.access(path, os.R_OK)
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
