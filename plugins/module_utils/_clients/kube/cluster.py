@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ..._core.data import Json
+from ..._core.data import Json, dig
 from ..._core.errors import TimedOut
 from ..._core.run import Run
 from .kinds import Kind
@@ -64,7 +64,15 @@ class Cluster:
         token = None
         while True:
             paged = {**query, "limit": PAGE, "continue": token}
-            page = self.transport.request("GET", path, query=paged, headers=headers, retry=retry)
+            try:
+                page = self.transport.request("GET", path, query=paged, headers=headers, retry=retry)
+            except ApiError as error:
+                # The snapshot has expired. The server offers to go on from the same object in a newer one.
+                offered = dig(error.status, "metadata", "continue")
+                if error.code != 410 or not offered or offered == token:
+                    raise
+                token = offered
+                continue
             page["items"] = page.get("items") or []
             yield page
             if not (token := page.get("metadata", {}).get("continue")):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import socket
+import ssl
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,7 @@ def connect(options: Json, run: Run, scratch: str) -> Connection:
         if not os.path.isfile(path):
             shown = "given as text" if "-----BEGIN" in path else path
             raise MaintenanceError(f"The certificate or key {shown} is not a file. Give the path of a PEM file.")
+    _check_certificates(configuration)
     configuration.connection_pool_maxsize = CONNECTIONS
     configuration.socket_options = _socket_options()
     connection = Connection(host, RESTClientObject(configuration).pool_manager, configuration)
@@ -124,6 +126,20 @@ def connect(options: Json, run: Run, scratch: str) -> Connection:
     if not (token.isascii() and token.isprintable()):
         raise MaintenanceError("The cluster's token holds a line break or an accented character. Paste it again.")
     return connection
+
+
+def _check_certificates(configuration: Any) -> None:
+    """A damaged one would otherwise pass for a cluster that cannot be reached."""
+    context, what = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), "CA certificate"
+    try:
+        if configuration.ssl_ca_cert:
+            context.load_verify_locations(configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            what = "client certificate or its key"
+            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    except OSError as error:
+        cause = getattr(error, "reason", None) or error.strerror
+        raise MaintenanceError(f"The cluster's {what} cannot be used ({cause}). Fetch it again, as plain PEM.") from None
 
 
 def _checked_address(address: str, run: Run) -> str:

@@ -37,8 +37,23 @@ class Lock:
         # Failing to release only makes the next holder wait for the expiry.
         with contextlib.suppress(MaintenanceError), self._cluster.run.overtime(3):
             if (lease := self._read()) and self._is_ours(lease):
-                version = lease["metadata"]["resourceVersion"]
-                self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=version)
+                self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=_version(lease))
+
+    def sweep(self) -> None:
+        """Remove the Lease that a killed run may have left. A live holder keeps it."""
+        first = self._read()
+
+        def undecided() -> list[str]:
+            lease = self._read()
+            if not (first and lease) or _version(lease) != _version(first):
+                return []
+            if not self._abandoned(lease):
+                return [f"{LEASE.label(self._name, self._namespace)} to be released or to expire"]
+            self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=_version(lease))
+            return []
+
+        if first:
+            self._cluster.run.wait(undecided, poll=0.1)
 
     def held(self) -> bool:
         """False if we were so slow that another run took the lock over."""
@@ -57,7 +72,7 @@ class Lock:
             metadata = {"name": self._name, "namespace": self._namespace}
             lease = self._cluster.create(LEASE, {"metadata": metadata, "spec": spec}) or self._read() or {}
         elif not self._is_ours(lease) and self._abandoned(lease):
-            takeover = {"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec}
+            takeover = {"metadata": {"resourceVersion": _version(lease)}, "spec": spec}
             try:
                 lease = self._cluster.patch(LEASE, self._name, self._namespace, takeover)
             except ApiError as error:
@@ -67,8 +82,12 @@ class Lock:
         return [] if self._is_ours(lease) else [f"{LEASE.label(self._name, self._namespace)}, held by {holder}"]
 
     def _abandoned(self, lease: Json) -> bool:
-        """By how long it has stood unchanged on our own clock, as the holder's clock may be wrong."""
-        version = lease["metadata"]["resourceVersion"]
-        if version != self._seen[0]:
+        """Unchanged for the term that its holder named. By our own clock, as the holder's may be wrong."""
+        if (version := _version(lease)) != self._seen[0]:
             self._seen = (version, time.monotonic())
-        return time.monotonic() - self._seen[1] > SECONDS
+        term: int = dig(lease, "spec", "leaseDurationSeconds", default=SECONDS)
+        return time.monotonic() - self._seen[1] > term
+
+
+def _version(lease: Json) -> str:
+    return str(lease["metadata"]["resourceVersion"])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import ssl
 import tempfile
 import time
 import warnings
@@ -24,6 +26,12 @@ _READ_TIMEOUT = 30.0
 _FIRST_CONTACT_TRIES = 3
 # A restarted server refuses valid credentials until its caches are filled.
 _WARM_UP = 10.0
+# Whatever renews a token may do so a little after it has expired.
+_RENEWAL = 15.0
+_PASSING_CAUSES = ("etcdserver", "rpc error", "deadline", "failed calling webhook")
+
+# A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
+ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class ApiError(MaintenanceError):
@@ -51,8 +59,9 @@ class ApiError(MaintenanceError):
 
     @property
     def passing(self) -> bool:
-        storage = self.code == 500 and any(sign in self.said for sign in ("etcdserver", "rpc error", "deadline"))
-        return self.throttled or storage or self.code in (502, 503, 504)
+        """The server is busy, or its etcd or a webhook is away, as they are just after a reboot."""
+        behind_it = self.code == 500 and any(sign in self.said for sign in _PASSING_CAUSES)
+        return self.throttled or behind_it or self.code in (502, 503, 504)
 
 
 class Unreachable(MaintenanceError):
@@ -74,6 +83,8 @@ class Transport:
         self._connection = config.connect(options, run, self._scratch)
         self._reached = patient
         self._outage_at = -_WARM_UP
+        self._rejected_at: float | None = None
+        self._quiet_until = 0.0
         self.host = self._connection.host
         if not self._connection.configuration.verify_ssl:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
@@ -123,6 +134,7 @@ class Transport:
     ) -> Any:
         """One attempt. With `stream_for`, the caller reads the response, which may be silent for that long."""
         query = {key: value for key, value in (query or {}).items() if value}
+        self.run.sleep(self._quiet_until - time.monotonic())
         if method != "GET":
             self.run.guard()
             if self.run.check_mode and "dryRun" not in query:
@@ -145,21 +157,31 @@ class Transport:
                 preload_content=stream_for is None,
             )
             if response.status < 300:
-                self._reached = True
+                self._reached, self._rejected_at = True, None
                 return response
             refusal = response.data
         except (urllib3.exceptions.HTTPError, OSError) as error:
             self._outage_at = time.monotonic()
             raise Unreachable(self.host, error) from None
         wait = response.headers.get("Retry-After", "")
-        raise ApiError(method, path, response.status, refusal, float(wait) if wait.isdigit() else None)
+        raise self._heeded(ApiError(method, path, response.status, refusal, float(wait) if wait.isdigit() else None))
 
-    def renew_credentials(self) -> None:
-        """Read the kubeconfig or token file again, or run its login plugin again."""
-        self._connection = config.connect(self._options, self.run, self._scratch)
+    def may_relent(self, code: int) -> bool:
+        """Whether a 401 or 403 may be owed to a server that has just started, or to a token about to be renewed."""
+        now = time.monotonic()
+        waited = now - (self._rejected_at or now)
+        return now - self._outage_at < _WARM_UP or (code == 401 and self._reached and waited < _RENEWAL)
 
-    def warming_up(self) -> bool:
-        return time.monotonic() - self._outage_at < _WARM_UP
+    def _heeded(self, refusal: ApiError) -> ApiError:
+        """Prepares the next request, so that callers that retry by themselves behave as well as `request` does."""
+        if refusal.throttled and refusal.retry_after:
+            self._quiet_until = time.monotonic() + refusal.retry_after
+        if refusal.code == 401 and self._reached:
+            self._rejected_at = self._rejected_at or time.monotonic()
+            # Reads the kubeconfig or token file, or runs the login plugin, again. The file may be half written.
+            with contextlib.suppress(MaintenanceError):
+                self._connection = config.connect(self._options, self.run, self._scratch)
+        return refusal
 
     def _pause_after(self, error: ApiError | Unreachable, attempt: int) -> float | None:
         backoff = min(0.05 * 2.0 ** min(attempt, 5), 1.0)
@@ -168,7 +190,4 @@ class Transport:
         if error.passing:
             worth_it = self._reached or error.throttled or attempt < _FIRST_CONTACT_TRIES
             return (error.retry_after or backoff) if worth_it else None
-        if error.code == 401 and self._reached and attempt <= 3:
-            self.renew_credentials()
-            return backoff
-        return backoff if error.code in (401, 403) and self._reached and self.warming_up() else None
+        return backoff if error.code in (401, 403) and self._reached and self.may_relent(error.code) else None

@@ -77,11 +77,12 @@ class Watch:
         return self._objects
 
     def _list(self, retry: bool) -> None:
-        objects = {}
+        objects, version = {}, ""
         for page in self._cluster.pages(self._path, self._query, retry=retry):
             objects.update({(namespace_of(item), name_of(item)): item for item in page["items"]})
-            self._version = page["metadata"]["resourceVersion"]
-        self._objects = objects
+            # Later pages may be newer, and following from there would miss changes to the earlier ones.
+            version = version or page["metadata"]["resourceVersion"]
+        self._objects, self._version = objects, version
         self.trouble = None
 
     def _follow(self) -> None:
@@ -101,16 +102,14 @@ class Watch:
             except Exception as error:  # A stream can break in many ways, and all of them mean: list again.
                 self.trouble = Unreachable(transport.host, error)
             code = getattr(self.trouble, "code", None)
-            if code in (401, 403) and not transport.warming_up():
+            if code in (401, 403) and not transport.may_relent(code):
                 denials += 1
             if denials > 3 and not self._tolerant:
                 self._refusal = self.trouble
                 self._closed.set()
             self._cluster.run.wake()
             pause = getattr(self.trouble, "retry_after", None) or (0.05 if code == 410 else _RECONNECT)
-            if not self._closed.wait(pause) and code == 401:
-                with contextlib.suppress(MaintenanceError):
-                    transport.renew_credentials()
+            self._closed.wait(pause)
 
     def _events(self) -> Iterator[Json]:
         query = {
