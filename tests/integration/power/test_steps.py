@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from lab.redfish import MEDIA, SYSTEM, drop_reply, refuse
+from lab.redfish import MEDIA, SYSTEM, drop_reply, error, refuse
+from lab.web import Reply
 from support import codes, fail, succeed
 
 IMAGE = "https://images.example/firmware.iso"
@@ -99,3 +100,43 @@ def test_check_mode_returns_the_plan_that_a_real_run_follows(bmc):
     assert writes(bmc) == []
     done = run_steps(bmc, FIRMWARE)["actions"]
     assert [(action["what"], action["why"]) for action in planned] == [(a["what"], a["why"]) for a in done]
+
+
+@pytest.mark.parametrize("wanted", ['"0"', None])
+def test_a_bmc_that_refuses_its_own_weak_etag_gets_the_form_it_takes(bmc, wanted):
+    def picky(request, handle):
+        if request.headers.get("If-Match") != wanted:
+            return error(412, "Base.1.8.PreconditionFailed", "The ETag does not match.")
+        bmc.system["Boot"].update(request.json()["Boot"])
+        return Reply(204)
+
+    bmc.misbehave("PATCH", picky, times=100)
+    run_steps(bmc, [FROM_CD, REBOOT], timeout=30)
+    assert bmc.boots == [("Cd", None)]
+
+
+@pytest.mark.parametrize(("maker", "target"), [("Supermicro", "UsbCd"), ("Lab", "Cd")])
+def test_supermicro_boots_its_virtual_drive_as_usb_cd(bmc, maker, target):
+    bmc.system["Manufacturer"] = maker
+    bmc.system["Boot"]["BootSourceOverrideTarget@Redfish.AllowableValues"].append("UsbCd")
+    run_steps(bmc, [INSERT, FROM_CD, REBOOT])
+    assert bmc.boots == [(target, IMAGE)]
+
+
+def test_a_bmc_that_insists_on_transfer_parameters_gets_them(bmc):
+    bodies = []
+
+    def insisting(request, handle):
+        bodies.append(request.json())
+        if "TransferProtocolType" not in bodies[-1]:
+            details = [{"MessageId": "Base.1.8.PropertyMissing", "RelatedProperties": ["#/TransferProtocolType"]}]
+            return Reply(400, {"error": {"@Message.ExtendedInfo": details}})
+        if "TransferMethod" not in bodies[-1]:
+            return error(400, "Base.1.8.ActionParameterMissing", "The action requires the parameter TransferMethod.")
+        return handle()
+
+    bmc.misbehave("POST", insisting, times=10)
+    run_steps(bmc, [INSERT])
+    assert bodies[0] == {"Image": IMAGE}
+    assert bodies[2:] == [{"Image": IMAGE, "TransferProtocolType": "HTTPS", "TransferMethod": "Stream"}]
+    assert bmc.documents[f"{MEDIA}/CD"]["Image"] == IMAGE

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..._core.data import Json, dig
-from .base import Bmc, Unanswered
+from .base import Bmc, Declined, Unanswered
 from .redfish import Redfish, link, members, objects
 
 KINDS = {"cdrom": ("CD", "DVD"), "usb": ("USBStick",), "floppy": ("Floppy",)}
@@ -29,10 +29,12 @@ class Media:
         return [self._slot(path) for path in _slot_paths(self._bmc)] if isinstance(self._bmc, Redfish) else []
 
     def insert(self, path: str, image: str) -> None:
-        self._change(path, "InsertMedia", {"Image": image}, {"Image": image, "Inserted": True})
+        scheme = image.partition(":")[0].upper()
+        on_demand = {"TransferProtocolType": "CIFS" if scheme == "SMB" else scheme, "TransferMethod": "Stream"}
+        self._change(path, "InsertMedia", {"Image": image}, {"Image": image, "Inserted": True}, on_demand)
 
     def eject(self, path: str) -> None:
-        self._change(path, "EjectMedia", {}, {"Image": None, "Inserted": False})
+        self._change(path, "EjectMedia", {}, {"Image": None, "Inserted": False}, {})
 
     @property
     def _redfish(self) -> Redfish:
@@ -45,7 +47,7 @@ class Media:
         kinds = (kind for kind, names in KINDS.items() if isinstance(types, list) and any(n in types for n in names))
         return Slot(path, tuple(kinds), str(document.get("Image") or "") if document.get("Inserted") else None)
 
-    def _change(self, path: str, action: str, parameters: Json, patch: Json) -> None:
+    def _change(self, path: str, action: str, parameters: Json, patch: Json, on_demand: Json) -> None:
         bmc = self._redfish
 
         def done() -> bool:
@@ -57,9 +59,9 @@ class Media:
                 return
             document, etag = bmc.document(path)
             if target := link(document, "Actions", f"#VirtualMedia.{action}", "target"):
-                bmc.write("POST", target, parameters)
+                _post(bmc, target, parameters, on_demand)
             else:
-                bmc.write("PATCH", path, patch, etag)
+                bmc.patch(path, patch, etag)
 
         try:
             bmc.patiently(write, patience=60)
@@ -72,6 +74,17 @@ class Media:
             timeout=120,
             remedy="Check that the BMC can fetch the image, and see its own log.",
         )
+
+
+def _post(bmc: Redfish, target: str, parameters: Json, on_demand: Json) -> None:
+    """Some BMCs insist on parameters that others refuse, so those are added only when the refusal names them."""
+    try:
+        bmc.write("POST", target, parameters)
+    except Declined as error:
+        missed = {name: value for name, value in on_demand.items() if name not in parameters and name in str(error)}
+        if error.code != 400 or not missed:
+            raise
+        _post(bmc, target, parameters | missed, on_demand)
 
 
 def _slot_paths(bmc: Redfish) -> list[str]:

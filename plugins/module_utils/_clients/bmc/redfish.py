@@ -71,15 +71,15 @@ class Redfish(Bmc):
         return {"path": self.path, **known}
 
     def boot_devices(self) -> list[str]:
-        listed = dig(self.system, "Boot", "BootSourceOverrideTarget@Redfish.AllowableValues")
-        return [name for name, target in BOOT_TARGETS.items() if not isinstance(listed, list) or target in listed]
+        listed = self._boot_targets()
+        return [name for name in BOOT_TARGETS if listed is None or self._boot_target(name) in listed]
 
     def boot_once(self, device: str, uefi: bool) -> None:
-        boot = {"BootSourceOverrideTarget": BOOT_TARGETS[device], "BootSourceOverrideEnabled": "Once"}
+        boot = {"BootSourceOverrideTarget": self._boot_target(device), "BootSourceOverrideEnabled": "Once"}
 
         def write() -> None:
             self._read()
-            self.write("PATCH", self.path, {"Boot": boot}, self._etag)
+            self.patch(self.path, {"Boot": boot}, self._etag)
 
         self.patiently(write)
 
@@ -105,6 +105,29 @@ class Redfish(Bmc):
         self._before_write()
         # Following a redirect would repeat the request, or turn it into a GET that looks like success.
         return self._request(method, path, data=body, headers={"If-Match": etag}, allow_redirects=False)
+
+    def patch(self, path: str, body: Json, etag: str | None) -> None:
+        """Some BMCs refuse the very ETag that they gave, and want its strong form, or none."""
+        *first, last = dict.fromkeys((etag, etag and etag.removeprefix("W/"), None))
+        for form in first:
+            try:
+                self.write("PATCH", path, body, form)
+                return
+            except Declined as error:
+                if error.code != 412:
+                    raise
+        self.write("PATCH", path, body, last)
+
+    def _boot_targets(self) -> list[Any] | None:
+        listed = dig(self.system, "Boot", "BootSourceOverrideTarget@Redfish.AllowableValues")
+        return listed if isinstance(listed, list) else None
+
+    def _boot_target(self, device: str) -> str:
+        # Supermicro accepts Cd too, but then passes over the virtual drive.
+        supermicro = str(self.system.get("Manufacturer")).strip().lower() == "supermicro"
+        if device == "cdrom" and supermicro and "UsbCd" in (self._boot_targets() or ()):
+            return "UsbCd"
+        return BOOT_TARGETS[device]
 
     def _read(self) -> Reading:
         self.path = self.path or self._only_system()
@@ -216,6 +239,8 @@ def _complaint(response: Any) -> str:
         error = dig(response.json(), "error")
     except (ValueError, RecursionError):
         error = None
-    details = [item.get("Message") or item.get("MessageId") for item in objects(dig(error, "@Message.ExtendedInfo"))]
+    items = objects(dig(error, "@Message.ExtendedInfo"))
+    details = [item.get("Message") or item.get("MessageId") for item in items]
+    details += [item.get("RelatedProperties") for item in items]
     said = " ".join(str(detail) for detail in details if detail) or dig(error, "message") or response.reason
     return str(said)[:300].rstrip(".")
