@@ -15,6 +15,7 @@ build_ignore:
   - "*.tar.gz"
   - "*/__pycache__"
   - ansible.cfg
+  - awx
   - build
   - changelogs
   - constraints.txt

@@ -15,7 +15,7 @@ from lab.playbooks import BIN, Ansible
 from lab.programs import CHECKOUT
 from support import debian_program
 
-SHIPPED = {"awx", "docs", "meta", "playbooks", "plugins", "rbac", "roles", "requirements.txt", "LICENSE"}
+SHIPPED = {"docs", "meta", "playbooks", "plugins", "rbac", "roles", "requirements.txt", "LICENSE"}
 SHIPPED |= {"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "FILES.json", "MANIFEST.json"}
 CORES = [tool for tool in tools.TOOLS if tool.startswith("ansible-core")]
 
@@ -134,7 +134,7 @@ def test_galaxy_takes_the_tarball_without_a_warning(tarball, tmp_path):
     user = User(tmp_path, programs=tools.environment("galaxy-importer"))
     output = user.call("python", "-m", "galaxy_importer.main", tarball)
     assert "Importer processing completed successfully" in output
-    assert not re.findall(r"(?m)^(?:WARNING|ERROR).*", output)
+    assert not re.search(r"(?m)^(WARNING|ERROR)", output), output
 
 
 def test_ansible_builder_takes_the_definition_and_finds_the_libraries(tarball, tmp_path):
