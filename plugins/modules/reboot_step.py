@@ -11,6 +11,7 @@ description:
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
+  - edgeops.maintenance.etcd
   - edgeops.maintenance.bmc.reboot
   - edgeops.maintenance.attributes
 options:

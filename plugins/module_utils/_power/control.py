@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from .._clients.bmc.base import Bmc, Unanswered, Unreachable
+from .._clients.etcd import ETCD_OPTIONS
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
 from .._clients.kube.kinds import NODE, is_ready
@@ -25,6 +26,7 @@ from .ticket import Ticket
 
 CONTROL_OPTIONS: Json = {
     **CLUSTER_OPTIONS,
+    **ETCD_OPTIONS,
     "node": {"type": "str"},
     "bmc": {"type": "dict", "options": {**BMC_OPTIONS, "restart": RESTART, "disable_power_off": {"type": "bool"}}},
     "lockdown": {"type": "bool", "default": True},
@@ -65,7 +67,7 @@ class Control:
         ticket = self._check(node)
         if node is None or not ticket.reset or self.run.check_mode:
             return ticket
-        require_empty(self.cluster, self._name)
+        require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
         self.run.guard()
         if not (number := intents.claim(self.cluster, node, recover, ticket.forced)):
             return Ticket()

@@ -10,6 +10,10 @@
     restart: "{{ maintain_restart | default('') }}"
     disable_power_off: "{{ maintain_disable_power_off | default('') }}"
     recover: "{{ maintain_recover | default('') }}"
+    etcd_endpoints: "{{ __maintain_plan_options.etcd_endpoints }}"
+    etcd_ca_cert: "{{ __maintain_plan_options.etcd_ca_cert }}"
+    etcd_client_cert: "{{ __maintain_plan_options.etcd_client_cert }}"
+    etcd_client_key: "{{ __maintain_plan_options.etcd_client_key }}"
     timeout: "{{ maintain_timeout }}"
   delegate_to: "{{ __maintain_bastion }}"
   become: false

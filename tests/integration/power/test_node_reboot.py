@@ -167,6 +167,12 @@ def test_a_node_with_workloads_is_not_reset(node):
     assert (node.intent, node.bmc.resets) == ({}, [])
 
 
+def test_etcd_itself_is_asked_in_the_last_look_before_the_reset(node):
+    result = node.step("begin", fail, etcd_endpoints=[f"https://127.0.0.1:{free_port()}"])
+    assert "No voting etcd member answered" in result["msg"]
+    assert (node.intent, node.bmc.resets) == ({}, [])
+
+
 def test_a_bmc_that_is_set_to_graceful_is_not_forced_by_the_roles_default(node):
     node.bmc.options["restart"] = "graceful"
     assert node.reboot(restart="force")["cautions"] == []
