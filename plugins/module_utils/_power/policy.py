@@ -8,6 +8,7 @@ from .._clients.kube.kinds import NODE, Kind, annotations_of, name_of, namespace
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError
 from .._core.records import PREFIX
+from .metal3 import machines_of
 
 ANNOTATION = PREFIX + "disable-power-off"
 BARE_METAL_HOST = Kind("metal3.io/v1alpha1", "BareMetalHost", "baremetalhosts")
@@ -25,7 +26,9 @@ def forbids_power_off(options: Json, cluster: Cluster | None, node: Json | None)
     if annotations_of(node).get(ANNOTATION, "false").strip().lower() != "false":
         return f"the annotation {ANNOTATION} of {NODE.label(name_of(node))}"
     for host in cluster.list(BARE_METAL_HOST):
-        if dig(host, "spec", "disablePowerOff") and describes(host, node, bmc.get("address", "")):
+        if not dig(host, "spec", "disablePowerOff"):
+            continue
+        if machines_of(node, [host]) or describes(host, node, bmc.get("address", "")):
             return f"spec.disablePowerOff of {BARE_METAL_HOST.label(name_of(host), namespace_of(host))}"
     return ""
 

@@ -208,19 +208,23 @@ def test_only_when_every_source_allows_it_is_the_power_cut(node):
     assert node.bmc.resets == ["ForceOff", "On"]
 
 
-@pytest.mark.parametrize("source", ["bmc", "true", "ture", "metal3"])
+@pytest.mark.parametrize("source", ["bmc", "true", "ture", "metal3 by address", "metal3 by uid"])
 def test_any_source_that_disables_power_off_wins(node, source, request):
     if source == "bmc":
         node.bmc.options["disable_power_off"] = True
-    elif source == "metal3":
+    elif source.startswith("metal3"):
         node.site.plane.install_crds([short_crd("metal3.io/v1alpha1", "BareMetalHost")])
-        spec = {"disablePowerOff": True, "bmc": {"address": node.bmc.url.replace("https", "redfish")}}
-        node.site.api.call(
+        address = node.bmc.url.replace("https", "redfish") if "address" in source else "redfish://bmc.example"
+        spec = {"disablePowerOff": True, "bmc": {"address": address}}
+        machine = node.site.api.call(
             "POST",
             HOSTS,
             {"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "metadata": {"name": "r1"}, "spec": spec},
         )
         request.addfinalizer(lambda: node.site.api.delete(f"{HOSTS}/r1"))
+        if "uid" in source:
+            labels = {"metal3.io/uuid": machine["metadata"]["uid"]}
+            node.site.api.patch("/api/v1/nodes/node-a", {"metadata": {"labels": labels}})
         until(lambda: attempt("reboot_step", step="check", **node.options).get("ticket"), "discovery")
     else:
         node.annotate("edgeops.maintenance/disable-power-off", source)
