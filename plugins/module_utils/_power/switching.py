@@ -13,6 +13,7 @@ from .plan import POWER_ONS, RESTARTS, Plan, evidence, plan_power, power_off_dis
 STAYED_OFF = 30.0
 # Kept back from the deadline, so that a machine that we powered off is always powered on again.
 _POWER_ON_TIME = 90.0
+_LEFT_OFF = " If the machine still goes off, it stays off: power it on with bmc_power."
 _VERBS = {"on": "power on", "off": "power off", "rebooted": "reboot"}
 
 
@@ -71,7 +72,7 @@ class Switch:
             self._power_on(first, why)
         else:
             self._send_once(first, why)
-            self._await("off")
+            self._await("off", _LEFT_OFF if rest else "")
             for request in rest:
                 with self.run.overtime(_POWER_ON_TIME):
                     self._power_on(request, "it was powered off for its reboot")
@@ -170,14 +171,14 @@ class Switch:
         self.bmc.patiently(accepted, _POWER_ON_TIME)
         self._await("on")
 
-    def _await(self, power: str) -> None:
+    def _await(self, power: str, warning: str = "") -> None:
         was = self.outcome["power_state"]
         self.outcome["confirmed"] = False
         try:
             self.run.wait(
                 lambda: [] if self._look().power == power else [f"{self.bmc.label} to show the machine {power}"],
                 poll=0.5,
-                remedy="The request was not sent again. See the BMC's own log.",
+                remedy=f"The request was not sent again. See the BMC's own log.{warning}",
             )
         except TimedOut as error:
             raise TimedOut(f"{error} {self._doubt or ''}".strip(), **error.details) from None

@@ -70,7 +70,7 @@ def test_with_the_flag_false_a_reboot_is_a_verified_off_and_on(bmc, restart, off
 def test_an_ignored_power_off_fails_and_is_not_repeated(bmc):
     bmc.ignores_resets = True
     result = reboot(bmc, fail, disable_power_off=False, timeout=3)
-    assert "show the machine off" in result["msg"]
+    assert "show the machine off" in result["msg"] and "it stays off: power it on" in result["msg"]
     assert (bmc.resets, result["confirmed"]) == (["ForceOff"], False)
 
 
