@@ -18,7 +18,7 @@ options:
   stop_containers:
     description: Whether to stop the containers of all pods too, where workloads remain as on a one-node cluster.
     type: bool
-    default: false
+    default: true
   container_grace:
     description: Seconds between asking those containers to end and killing them.
     type: int
@@ -88,7 +88,7 @@ from ..module_utils._power.lockdown.procedure import HOST_OPTIONS, lock_down
 # Not an Operation: the core needs a newer Python than a host may have.
 ARGUMENT_SPEC: dict[str, Any] = {
     **HOST_OPTIONS,
-    "stop_containers": {"type": "bool", "default": False},
+    "stop_containers": {"type": "bool", "default": True},
     "container_grace": {"type": "int", "default": 60},
     "timeout": {"type": "int", "default": 600},
     "controller": {"type": "dict"},

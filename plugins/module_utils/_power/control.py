@@ -179,7 +179,8 @@ class Control:
             reset=True,
             in_band=in_band,
             lockdown=lockdown,
-            stop_containers=bool(record and record.in_place),
+            # Without a Node, nothing has drained the host.
+            stop_containers=node is None or bool(record and record.in_place),
             uses_host=lockdown or in_band or node is None,
             host_may_be_silent=not in_band and (off or again),
             forced=not in_band and plan.requests[0] == "ForceRestart",

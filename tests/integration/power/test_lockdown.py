@@ -32,6 +32,13 @@ BUSY_NETWORK = """
     ip route add blackhole 10.5.0.0/16
     ip neigh add 192.0.2.77 lladdr 02:00:00:00:00:77 dev uplink nud permanent
 """
+# The namespace has no cgroups of its own, so the process is only shown as being in a pod's.
+CONTAINER = """
+    sh -c 'trap "echo stopped; exit" TERM; echo started; while :; do sleep 0.1; done' >/run/container 2>&1 &
+    echo 0::/kubepods.slice/pod1/container1 > /run/cgroup
+    mount --bind /run/cgroup /proc/$!/cgroup
+    until [ -s /run/container ]; do sleep 0.1; done
+"""
 
 
 def lock_down(host, **options):
@@ -64,6 +71,13 @@ def test_a_kept_link_stays_up_and_what_is_built_on_it_loses_its_addresses(host):
     assert sorted(result["kept_links"]) == ["bridge0", "port"]
     until(lambda: links_up(host) == ["bridge0", "lo", "port"] and not host.run("ip -4 address show bridge0"), "silence")
     until(lambda: host.run("ip -o -4 address show bridge0").count("198.51.100.") == 2, "the addresses to be back")
+
+
+@pytest.mark.parametrize(("options", "stopped"), [({}, 1), ({"stop_containers": False}, 0)])
+def test_the_containers_that_remain_are_stopped_unless_that_is_declined(host, options, stopped):
+    host.run(CONTAINER)
+    assert lock_down(host, **options)["containers"] == stopped
+    assert host.run("cat /run/container").split() == ["started"] + ["stopped"] * stopped
 
 
 def test_a_second_lockdown_cannot_take_the_locked_state_for_the_normal_one(host):
