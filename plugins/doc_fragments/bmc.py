@@ -69,7 +69,7 @@ options:
       - Left out, no cluster is used, and the proof is the host's own boot id.
     type: str
   bmc:
-    description: The host's BMC, with the options of M(edgeops.maintenance.bmc_power). Left out, the reboot is in-band.
+    description: The host's BMC, named as for M(edgeops.maintenance.bmc_power). Left out, the reboot is in-band.
     type: dict
     suboptions:
       address:

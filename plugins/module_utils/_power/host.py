@@ -187,6 +187,11 @@ def _reboot_in_band(host: Host, boot: _Boot) -> None:
 
 
 def _lockdown_arguments(ticket: Ticket, options: Json, run: Run) -> Json:
+    if options["undo_after"] <= GRACE + _MARGIN:
+        raise MaintenanceError(
+            f"undo_after is {options['undo_after']}, so the host would be back before its reset could be sent. "
+            "Give it in seconds, such as 300."
+        )
     timeout = int(min(max(run.remaining(), 1), _LONGEST_LOCKDOWN))
     return {name: options[name] for name in HOST_OPTIONS} | {
         "stop_containers": ticket.stop_containers,
@@ -218,7 +223,8 @@ def _await_silence(host: Host, every_link: bool, run: Run) -> bool:
         if every_link:
             raise MaintenanceError(
                 f"{host.label} still answers after its lockdown. Something may be bringing its links back up: "
-                "add that to services, or name the links in links."
+                "add that to services, or name the links in links. "
+                "If a link in keep_links is a port of Open vSwitch, add its bridge, such as br-ex, to keep_links."
             ) from None
         message = "It still answers, over a link that is not in links."
         run.caution(Finding("host_not_silent", host.label, message, "Leave links out, to take them all down."))

@@ -55,6 +55,15 @@ def test_a_bmc_that_went_down_with_the_link_is_explained(bmc):
     assert "NC-SI" in message and "keep_links" in message and "comes back by itself" in message
 
 
+def test_a_host_that_nothing_has_drained_has_its_containers_stopped(bmc):
+    assert succeed("reboot_step", step="begin", bmc=bmc.options)["ticket"]["stop_containers"]
+
+
+def test_an_undo_timer_that_no_reset_could_beat_is_refused_before_the_lockdown(host, bmc, play):
+    assert "undo_after is 5" in play(host.variables, "reboot", bmc=bmc.options, undo_after=5)["msg"]
+    assert (host.record, bmc.resets) == ([], [])
+
+
 def test_in_band_is_a_plain_reboot_and_a_refusal_is_reported(host, play):
     """Case 9."""
     (host.folder / "stuck").touch()
