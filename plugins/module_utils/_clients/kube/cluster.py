@@ -20,13 +20,21 @@ class Cluster:
         self.run = run
         self.transport = Transport(options, run, patient)
         self._served: set[str] | None = None
+        self._started = False
 
     def serves(self, kind: Kind) -> bool:
         """By discovery, since a kind that is absent answers 403, not 404, to an account with no rule for it."""
         if self._served is None:
-            groups = self.transport.request("GET", "/apis").get("groups", ())
-            self._served = {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}
+            self._served = self._discover()
+        if kind.api_version not in self._served and not self._started:
+            # A starting server leaves groups out. To take KubeVirt for absent would leave VMs off, or kill them.
+            self.transport.await_start()
+            self._served, self._started = self._discover(), True
         return kind.api_version in self._served
+
+    def _discover(self) -> set[str]:
+        groups = self.transport.request("GET", "/apis").get("groups") or ()
+        return {"v1"} | {version["groupVersion"] for group in groups for version in group["versions"]}
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Json | None:
         if not self.serves(kind):

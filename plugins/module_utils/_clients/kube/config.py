@@ -139,7 +139,9 @@ def _check_certificates(configuration: Any) -> None:
             context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
     except OSError as error:
         cause = getattr(error, "reason", None) or error.strerror
-        raise MaintenanceError(f"The cluster's {what} cannot be used ({cause}). Fetch it again, as plain PEM.") from None
+        raise MaintenanceError(
+            f"The cluster's {what} cannot be used ({cause}). Fetch it again, as plain PEM."
+        ) from None
 
 
 def _checked_address(address: str, run: Run) -> str:

@@ -28,6 +28,8 @@ _FIRST_CONTACT_TRIES = 3
 _WARM_UP = 10.0
 # Whatever renews a token may do so a little after it has expired.
 _RENEWAL = 15.0
+# How /readyz lists the checks that only a starting server fails.
+_START_UP_CHECKS = (b"[-]poststarthook/", b"[-]autoregister-completion", b"[-]informer-sync")
 _PASSING_CAUSES = ("etcdserver", "rpc error", "deadline", "failed calling webhook")
 
 # A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
@@ -46,6 +48,7 @@ class ApiError(MaintenanceError):
         self.status: Json = status if isinstance(status, dict) else {}
         self.said: str = self.status.get("message") or body[:200].decode(errors="replace").strip()
         self.retry_after = retry_after
+        self.starting = any(check in body for check in _START_UP_CHECKS)
         remedy = {
             401: "Check the token or client certificate; it may have expired.",
             403: "Grant the permission; the manifests in the collection's rbac folder hold all that is needed.",
@@ -82,7 +85,8 @@ class Transport:
         self._scratch = run.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="edgeops-"))
         self._connection = config.connect(options, run, self._scratch)
         self._reached = patient
-        self._outage_at = -_WARM_UP
+        self._away = False
+        self._back_at: float | None = None
         self._rejected_at: float | None = None
         self._quiet_until = 0.0
         self.host = self._connection.host
@@ -156,21 +160,38 @@ class Transport:
                 redirect=False,
                 preload_content=stream_for is None,
             )
+            # Every account may read the discovery, once a starting server knows its own rules.
+            if self._away or (path, response.status, self._back_at) == ("/apis", 403, None):
+                self._away, self._back_at = False, time.monotonic()
             if response.status < 300:
                 self._reached, self._rejected_at = True, None
                 return response
             refusal = response.data
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            self._outage_at = time.monotonic()
+            self._away = True
             raise Unreachable(self.host, error) from None
         wait = response.headers.get("Retry-After", "")
         raise self._heeded(ApiError(method, path, response.status, refusal, float(wait) if wait.isdigit() else None))
+
+    def await_start(self) -> None:
+        """A server answers requests before it has finished starting. One that hides /readyz is taken as started."""
+
+        def starting() -> list[str]:
+            try:
+                self.send("GET", "/readyz")
+            except (ApiError, Unreachable) as error:
+                if isinstance(error, Unreachable) or error.starting or error.throttled:
+                    return [f"the API server at {self.host} to finish starting"]
+            return []
+
+        self.run.wait(starting, poll=0.25)
 
     def may_relent(self, code: int) -> bool:
         """Whether a 401 or 403 may be owed to a server that has just started, or to a token about to be renewed."""
         now = time.monotonic()
         waited = now - (self._rejected_at or now)
-        return now - self._outage_at < _WARM_UP or (code == 401 and self._reached and waited < _RENEWAL)
+        warming_up = self._back_at is not None and now - self._back_at < _WARM_UP
+        return warming_up or (code == 401 and self._reached and waited < _RENEWAL)
 
     def _heeded(self, refusal: ApiError) -> ApiError:
         """Prepares the next request, so that callers that retry by themselves behave as well as `request` does."""
