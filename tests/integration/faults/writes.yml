@@ -1,0 +1,42 @@
+---
+# Every write that takes effect in each scene, and how often. test_cuts.py holds this to the real playbook.
+reboot:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 7
+  cluster DELETE leases/edgeops-maintenance: 1
+  cluster PATCH virtualmachines/camera-gpu: 3
+  cluster PATCH virtualmachines/licence-server: 3
+  cluster PATCH virtualmachines/scratch: 1
+  cluster POST virtualmachineinstancemigrations: 1
+  cluster POST pods/shop-0/eviction: 1
+  bmc POST Systems/1/Actions/ComputerSystem.Reset: 1
+harvester:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 5
+  cluster DELETE leases/edgeops-maintenance: 1
+  cluster PATCH virtualmachines/camera-gpu: 3
+silenced:
+  cluster POST leases: 3
+  cluster POST configmaps: 1
+  alertmanager POST silences: 1
+  cluster PATCH configmaps/window-uplink-ID: 3
+  cluster DELETE leases/edgeops-maintenance-windows: 2
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+  alertmanager DELETE silence/ID: 1
+circuits:
+  store PUT window-uplink-ID.json: 4
+  alertmanager POST silences: 2
+  store PUT setups.json: 3
+  kytos PATCH mef_eline/v2/evc/ID: 4
+  kytos POST maintenance/v1: 1
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+  kytos PATCH maintenance/v1/edgeops-ID/end: 1
+  kytos DELETE maintenance/v1/edgeops-ID: 1
+  store DELETE setups.json: 1
+  alertmanager DELETE silence/ID: 2
+upgrade:
+  cluster PATCH imagebasedupgrades/upgrade: 3
+  hub PATCH managedclusters/sno: 2
