@@ -12,8 +12,8 @@ from lab.site import Site
 from support import succeed
 
 CLUSTERS = 200
-# Long enough for the scheduler to come back twice to a pod that it could not place at first.
-PATIENCE = 4
+# Long enough for the scheduler to come back to a pod that it could not place at first.
+PATIENCE = 2
 
 
 def main() -> bool:
