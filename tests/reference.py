@@ -1,4 +1,4 @@
-"""`make reference`: writes docs/reference.md from the plugins and roles, and adds what is new to the pinned interface."""
+"""`make reference`: writes docs/reference.md from the plugins and roles, and pins what is new in them."""
 
 import json
 import re

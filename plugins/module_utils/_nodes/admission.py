@@ -8,8 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import LEASE, NODE, annotations_of, name_of
-from .._clients.kube.lease import NAMESPACE as LEASE_NAMESPACE
+from .._clients.kube.kinds import NODE, annotations_of, name_of
 from .._clients.kube.lease import Lock
 from .._clients.kube.marks import HARVESTER_REQUEST, HARVESTER_STATUS, in_maintenance
 from .._clients.kube.watch import Watch
@@ -64,9 +63,8 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
 
 def sweep_lease(cluster: Cluster) -> None:
     """Removes the Lease that a killed run may have left."""
-    if not cluster.run.check_mode and cluster.get(LEASE, LEASE_NAME, LEASE_NAMESPACE):
-        with Lock(cluster, LEASE_NAME):
-            pass
+    if not cluster.run.check_mode:
+        Lock(cluster, LEASE_NAME).sweep()
 
 
 def held_by_another_change(node: Node, settings: Settings) -> list[Finding]:

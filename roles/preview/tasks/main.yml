@@ -8,6 +8,8 @@
 
 - name: Preview each site
   when: __maintain_pending
+  vars:
+    __preview_site: "{{ hostvars[__maintain_site_hosts | first].__preview_impact }}"
   block:
     - name: Work out who is hit
       edgeops.maintenance.impact_info:
@@ -38,8 +40,6 @@
     - name: Note the verdict
       ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
         __maintain_outcome: "{{ 'safe' if __preview_site.safe else 'blocked' }}"
-  vars:
-    __preview_site: "{{ hostvars[__maintain_site_hosts | first].__preview_impact }}"
   rescue:
     - name: Record the failure
       ansible.builtin.include_role:

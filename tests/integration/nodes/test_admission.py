@@ -136,6 +136,7 @@ def test_a_cancelled_job_stops_writing(trio, tasks):
         ({"kubeconfig": {"clusters": []}}, "cannot be used"),
         ({"context": "other"}, "no context 'other'. It has: lab"),
         ({"api_key": "s3cr3t"}, "401"),
+        ({"ca_cert": __file__}, "CA certificate cannot be used"),
         ({"timeout": 0}, "timeout is 0"),
         ({"max_unavailable": 0}, "max_unavailable is 0"),
         ({"driver": "harvester"}, "not Harvester"),
