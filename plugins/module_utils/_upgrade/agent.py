@@ -136,17 +136,24 @@ class Agent:
         except ApiError as error:
             if error.code not in (403, 404):
                 raise
-            # Cluster.serves would remember the answer of a server that has since been replaced.
-            served = {
-                item["groupVersion"] for group in self._get("/apis").get("groups", ()) for item in group["versions"]
-            }
-            kind = next((kind for kind in KINDS if kind.api_version in served), None)
+            kind = self._served_kind()
+            if kind is None and not self.last:
+                # A starting server leaves groups out, and restore would take the agent for absent.
+                self.cluster.transport.await_start()
+                kind = self._served_kind()
+                if kind == self.kind:
+                    return self._get(kind.path(NAME))
             if kind is None:
                 raise NoAgent(self.cluster.transport.host) from None
             if kind == self.kind:
                 raise
         self.kind = kind
         return self._get(kind.path(NAME))
+
+    def _served_kind(self) -> Kind | None:
+        """Cluster.serves would remember the answer of a server that has since been replaced."""
+        served = {item["groupVersion"] for group in self._get("/apis").get("groups", ()) for item in group["versions"]}
+        return next((kind for kind in KINDS if kind.api_version in served), None)
 
     def _release(self) -> str:
         return str(dig(self._get(CLUSTER_VERSION.path("version")), "status", "desired", "version", default=""))
