@@ -98,13 +98,19 @@ def test_a_closed_window_defers_the_cluster(sno, ansible, tmp_path):
     assert (report(tmp_path)["sno"]["outcome"], sno.plane.writes()) == ("deferred", [])
 
 
-def test_the_end_of_an_open_window_is_the_latest_time_for_the_reboot(sno, ansible, tmp_path):
-    window = {"name": "now", "store": tmp_path / "windows"}
-    start = datetime.now(UTC).isoformat(timespec="seconds")
-    end = succeed("window", **window, state="scheduled", start=start, duration=3600)["window"]["end"]
-    output = ansible.run(UPGRADE, "-vvv", upgrade_window=window, **REAL_MODULES).succeeded().output
-    assert f'"not_after": "{end}"' in output
-    assert (report(tmp_path)["sno"]["outcome"], sno.release()) == ("done", NEW)
+def test_an_upgrade_that_still_waits_when_its_window_ends_is_aborted(tmp_path):
+    with LightFleet(tmp_path, 1) as fleet:
+        cluster, ansible = fleet.clusters["sno001"], Ansible(tmp_path, fleet.hosts())
+        cluster.held = True
+        # On a busy machine a short window ends before the Upgrade is requested.
+        for seconds in (15, 45, 135):
+            window = {"name": f"for-{seconds}", "store": tmp_path / "windows"}
+            succeed("window", **window, state="scheduled", start=datetime.now(UTC).isoformat(), duration=seconds)
+            outcome = ansible.run(UPGRADE, **fleet.variables(), upgrade_window=window, upgrade_timeout=200)
+            if "Upgrade" in cluster.times:
+                break
+    assert (outcome.code, cluster.release, cluster.ibu["spec"]["stage"]) == (2, OLD, "Idle"), outcome.output
+    assert "not_after has passed" in report(tmp_path)["sno001"]["message"]
 
 
 def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible, tmp_path):
