@@ -20,6 +20,10 @@ class _QuietModule(AnsibleModule):
     def log(self, *args: Any, **kwargs: Any) -> None:
         return
 
+    def add_path_info(self, kwargs: Json) -> Json:
+        """Ansible would add the owner and mode of a returned `dest`, which a run in process does not."""
+        return kwargs
+
     def fail_json(self, msg: str, **kwargs: Any) -> NoReturn:
         super().fail_json(msg, **{**kwargs, "invocation": {}})
 

@@ -17,9 +17,11 @@ MODULES = {file.stem for file in CHECKOUT.glob("plugins/modules/*.py")}
 IN_PROCESS = {"delegate_to": "localhost"}
 BASTION = {"delegate_to": "bastion"}
 ASYNC = {"delegate_to": "bastion", "async": 600, "poll": 1}
-ANSIBLES_OWN = re.compile(r"_ansible_.*|ansible_job_id|results_file|started|finished|std(out|err)(_lines)?|exception")
-# Times, ports, and the ids that servers make up.
-VARYING = re.compile(r"\d{4}-?\d\d-?\d\d[T ][\d:.]+Z?|(?<=127.0.0.1:)\d+|\b[0-9a-f]{8}[0-9a-f-]{4,}|[\d.]+ s\b")
+ANSIBLES_OWN = re.compile(r"_?ansible_.*|results_file|started|finished|std(out|err)(_lines)?|exception")
+# Times, ports, and the names and ids that servers make up.
+VARYING = re.compile(
+    r"\d{4}-?\d\d-?\d\d[T ][\d:.]+Z?|(?<=127.0.0.1:)\d+|\b[0-9a-f]{8}[0-9a-f-]{4,}|[\d.]+ s\b|ntp-\w{5}"
+)
 
 
 @pytest.fixture(scope="module")
