@@ -113,7 +113,7 @@ def _displaced(circuit: Circuit, saved: Saved, outage: Outage, router: Router) -
     step = decide(original, outage, router)
     if step and step.action != WARN and not circuit.ends_in(outage) and router.carries(circuit.current):
         return Step(original, MOVE, saved.end_action, circuit.current, "it has been moved already, and stays away")
-    if step and step.action == MOVE and not circuit.enabled:
+    if step and step.action == MOVE and not circuit.enabled and saved.end_action == ENABLE:
         return Step(original, WARN, ENABLE, (), "another window has disabled it")
     return replace(step, path=circuit.current) if step and step.action == WARN else step
 

@@ -53,9 +53,12 @@ class Saved:
 
     def edits(self, circuit: Circuit) -> list[str]:
         """What someone else has changed."""
+        paths = (circuit.primary, circuit.backup)
+        # A redeploy that finds no path leaves the circuit stored as disabled.
+        dropped = not circuit.enabled and paths == self.our_paths[-1] != self.our_paths[0]
         changed = {
-            "paths": (circuit.primary, circuit.backup) not in self.our_paths or _frame(circuit) != self.frame,
-            "enabled flag": circuit.enabled not in self.our_enabled,
+            "paths": paths not in self.our_paths or _frame(circuit) != self.frame,
+            "enabled flag": circuit.enabled not in self.our_enabled and not dropped,
             "constraints": _terms(circuit) != self.terms,
         }
         return [what for what, differs in changed.items() if differs]

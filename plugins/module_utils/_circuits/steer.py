@@ -86,7 +86,7 @@ class Steering:
             return None
         self.run.note(label, "verify on the controller", lacks, "failed")
         if circuit.enabled and circuit.id in self.circuits:
-            undo = partial(self._patch, change.wanted, circuit)
+            undo = partial(self._patch, self.circuits[circuit.id], circuit)
             self.run.do(label, "put back as it was", "a failed redeploy leaves a circuit down", undo)
             self._read(circuit.id)
         now = self.circuits.get(circuit.id)
@@ -99,6 +99,9 @@ class Steering:
         if (wanted.primary, wanted.backup) != (circuit.primary, circuit.backup) or not body:
             body["primary_path"] = self.topology.as_request(wanted.primary, circuit.ends[0])
             body["backup_path"] = self.topology.as_request(wanted.backup, circuit.ends[0])
+        if wanted.enabled and not circuit.current:
+            # Without it, Kytos stores the circuit as disabled until a deploy succeeds.
+            body["enabled"] = True
         self.kytos.patch_circuit(circuit.id, body)
 
     def _verify(self, change: Change, avoid: Outage) -> str:

@@ -28,6 +28,8 @@ class Eline:
         self.deployments: list[tuple[str, list[str]]] = []
         # Links on which flows cannot be installed, as when they are out of VLANs.
         self.rejecting: set[str] = set()
+        # A redeploy stores the circuit as disabled, and only its success stores it again. GET reads what is stored.
+        self.stored_as_disabled: set[str] = set()
         self._serial = itertools.count()
 
     def create(self, body: Json) -> Json:
@@ -58,11 +60,15 @@ class Eline:
             raise Refusal(400, "The request body contains invalid API data.")
         circuit |= self._validated(circuit, body)
         redeploy, redeployed = bool(body.keys() & _REDEPLOYING), False
+        if "enabled" in body:
+            self.stored_as_disabled.discard(circuit_id)
+        if redeploy and circuit["enabled"] and (circuit["active"] or not body.get("enabled")):
+            self.stored_as_disabled.add(circuit_id)
         if circuit["active"] and body.get("enabled") is False:
             self._remove_flows(circuit)
         elif circuit["enabled"] and (redeploy or (body.get("enabled") and not circuit["active"])):
             redeployed = self._deploy(circuit)
-        return {circuit_id: self.as_json(circuit), "redeployed": redeployed}
+        return {circuit_id: self.as_json(circuit) | {"enabled": circuit["enabled"]}, "redeployed": redeployed}
 
     def delete(self, circuit_id: str) -> Json:
         self._remove_flows(circuit := self.find(circuit_id))
@@ -103,7 +109,8 @@ class Eline:
             copies[link] = (
                 self.network.link_json(link) | stale | {"metadata": {"s_vlan": {"tag_type": "vlan", "value": 1}}}
             )
-        return circuit | {path: [copies[link] for link in circuit[path]] for path in PATHS}
+        enabled = circuit["enabled"] and circuit["id"] not in self.stored_as_disabled
+        return circuit | {"enabled": enabled} | {path: [copies[link] for link in circuit[path]] for path in PATHS}
 
     def _validated(self, circuit: Json, body: Json) -> Json:
         merged = circuit | copy.deepcopy(body)
@@ -141,6 +148,7 @@ class Eline:
         if path is None or self.rejecting.intersection(path):
             return False
         circuit |= {"current_path": list(path), "active": self._unis_up(circuit)}
+        self.stored_as_disabled.discard(circuit["id"])
         self.deployments.append((circuit["id"], list(path)))
         if path and not circuit["primary_path"] and not circuit["backup_path"]:
             spare = self.network.find_path(*self._switches(circuit), circuit["secondary_constraints"], avoid=path)
