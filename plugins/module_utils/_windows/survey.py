@@ -45,7 +45,7 @@ def survey(window: Window, span: Span, kytos: Kytos, store: Store | None, *, for
         held
         for held in kytos.windows()
         if held["status"] != "finished"
-        and span.start < held["end"] - skew
+        and span.start + skew < held["end"]
         and (held["status"] == "running" or held["start"] - skew < span.end)
         and not any(hold.is_marked(held, mark) for mark in known_marks)
     ]

@@ -250,3 +250,11 @@ def test_a_circuit_whose_detour_is_down_too_gets_its_own_setup_back(net):
     assert codes(net.end()["cautions"]) == ["path_still_down"]
     net.repair_link(net.ab)
     assert circuit["current_path"] == net.upper
+
+
+def test_an_open_ended_window_on_a_controller_whose_clock_is_behind_is_avoided(net):
+    net.add("static", primary=net.upper)
+    net.kytos.maintenance.ahead = timedelta(minutes=-5)
+    net.kytos.maintenance.create({"id": "for-ever", "start": net.later(), "links": [net.ac]})
+    preview = succeed("impact_info", links=[net.ab], duration="1h", **net.common)
+    assert net.verdicts(preview) == {"static": ("disable", "enable")}
