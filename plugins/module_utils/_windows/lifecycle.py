@@ -228,6 +228,7 @@ def transact(store: Store, run: Run, work: Callable[[Run], Json]) -> Json:
         if not rehearsal.changed:
             raise
     if not rehearsal.changed:
+        store.sweep()
         run.caution(*rehearsal.cautions)
         return {**rehearsal.result, **result}
     with store.locked():

@@ -84,6 +84,10 @@ class Store(ABC):
         """One run at a time changes the windows of a store. A killed holder does not keep the lock."""
 
     @abstractmethod
+    def sweep(self) -> None:
+        """Remove what a killed holder has left of the lock."""
+
+    @abstractmethod
     def _where(self, key: str) -> str: ...
 
     @abstractmethod
@@ -126,6 +130,9 @@ class Folder(Store):
         with file:
             self._run.wait(take, poll=0.05)
             yield
+
+    def sweep(self) -> None:
+        """The kernel releases a file's lock with its holder."""
 
     def _where(self, key: str) -> str:
         return str(self._path / f"{key}.json")
@@ -189,6 +196,14 @@ class ConfigMaps(Store):
             stack.callback(renewing.join)
             stack.callback(done.set)
             yield
+
+    def sweep(self) -> None:
+        try:
+            self._lock.sweep()
+        except ApiError as error:
+            # An account that only reads has left no lock.
+            if error.code != 403:
+                raise
 
     def _renew(self, done: threading.Event) -> None:
         """Moving circuits takes longer than a Lease lasts."""

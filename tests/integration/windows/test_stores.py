@@ -8,6 +8,7 @@ from support import codes, fail, succeed
 
 NIGHT = {"start": "2031-03-01 22:00", "end": "02:00", "timezone": "Europe/Berlin"}
 CONFIG_MAPS = "/api/v1/namespaces/edgeops-maintenance/configmaps"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/edgeops-maintenance/leases"
 
 
 @pytest.fixture
@@ -65,6 +66,17 @@ def test_a_hub_holds_the_windows_and_a_viewer_can_read_them(site, cluster):
     assert succeed("window_info", kubeconfig=site.plane.kubeconfig_for("viewer"), at="2031-03-01 23:00")["open"]
     assert site.plane.writes() == []
     assert "403" in fail("window_info", kubeconfig=site.plane.kubeconfig_for("nobody"))["msg"]
+
+
+def test_a_run_with_nothing_to_do_removes_the_lock_of_a_killed_one(site, cluster):
+    succeed("window", name="w", **NIGHT, **cluster)
+    spec = {"holderIdentity": "killed", "leaseDurationSeconds": 1}
+    site.api.call("POST", LEASES, {"metadata": {"name": "edgeops-maintenance-windows"}, "spec": spec})
+    succeed("window", name="w", check_mode=True, **cluster)
+    succeed("window", name="w", kubeconfig=site.plane.kubeconfig_for("viewer"))
+    assert len(site.api.get(LEASES)["items"]) == 1
+    assert not succeed("window_step", step="close", visitor="one", window={"name": "w"}, **cluster)["changed"]
+    assert site.api.get(LEASES)["items"] == []
 
 
 def test_a_window_too_large_for_a_config_map_is_packed(site, cluster):
