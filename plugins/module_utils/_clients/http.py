@@ -35,6 +35,7 @@ ACCESS_OPTIONS: Json = {
 CREDENTIALS = ("token", "username", "password")
 LARGEST_REPLY = 2**30
 _TRIES = 4
+_INVITED_TRIES = 20
 _BUSY = (429, 502, 503, 504)
 
 
@@ -109,21 +110,27 @@ class Endpoint:
         while True:
             attempt += 1
             self.run.guard()
-            last = attempt == _TRIES or self.run.remaining() <= 0
+            last = attempt >= _TRIES or self.run.remaining() <= 0
+            pause = 0.1 * 2 ** min(attempt, _TRIES)
             try:
-                code, data = self._send(method, url, body)
+                code, data, retry_after = self._send(method, url, body)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 if last or not reads or "CERTIFICATE" in str(error):
                     raise self._unreachable(url, error) from None
             else:
+                if retry_after is not None:
+                    pause = max(pause, retry_after)
+                    last = attempt >= _INVITED_TRIES or pause >= self.run.remaining()
                 if last or not (code == 429 or (reads and code in _BUSY)):
                     return self._answer(method, url, code, data)
-            self.run.sleep(0.1 * 2**attempt)
+                if retry_after:
+                    self.run.say(f"waiting {pause:.0f} s, as {self.title} asks")
+            self.run.sleep(pause)
 
     def unexpected(self, url: str) -> MaintenanceError:
         return MaintenanceError(f"{url} does not answer like {self.title}. Check the address.")
 
-    def _send(self, method: str, url: str, body: Any) -> tuple[int, bytes]:
+    def _send(self, method: str, url: str, body: Any) -> tuple[int, bytes, float | None]:
         headers = {
             "Accept": "application/json",
             "Content-Type": "application/json",
@@ -150,7 +157,16 @@ class Endpoint:
             if len(data) > LARGEST_REPLY:
                 raise MaintenanceError(f"The reply of {url} is over 1 GiB. Check the address.")
         response.release_conn()
-        return response.status, bytes(data)
+        return response.status, bytes(data), self._seconds_until(response.headers.get("Retry-After", "").strip())
+
+    def _seconds_until(self, retry_after: str) -> float | None:
+        """The header holds seconds, or a date on the server's clock."""
+        if retry_after.isdecimal():
+            return float(retry_after)
+        try:
+            return max((parsedate_to_datetime(retry_after) - datetime.now(UTC) - self._skew).total_seconds(), 0)
+        except (ValueError, TypeError, OverflowError):
+            return None
 
     def _pool(self, secure: bool) -> Any:
         if secure not in self._pools:
@@ -187,6 +203,8 @@ class Endpoint:
             remedy = "Check the address, and that system's log."
             if code in (401, 403):
                 remedy = f"Check {self._prefix}token, or {self._prefix}username and {self._prefix}password."
+            elif code == 429:
+                remedy = "It limits requests: run this again later, or with a longer timeout."
             raise HttpError(f"{self.title} answered {code} to {method} {url}: {said}. {remedy}", code, said)
         try:
             return json.loads(data) if data.strip() else None
