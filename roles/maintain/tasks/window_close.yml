@@ -11,7 +11,7 @@
       context: "{{ maintain_context }}"
   block:
     - name: Run the window's test plan
-      when: maintain_window_test_tasks | default('', true) | length > 0
+      when: maintain_window_test_tasks | default('', true) | trim | length > 0
       block:
         - name: Release the items for their tests
           edgeops.maintenance.window_step:
@@ -21,8 +21,18 @@
           become: false
           register: __maintain_window_tests
 
+        # A host that finished in an earlier run has not looked for it, and may still owe the tests.
+        - name: Find the test plan
+          edgeops.maintenance.task_files_info:
+            files:
+              maintain_window_test_tasks: "{{ maintain_window_test_tasks }}"
+          delegate_to: localhost
+          become: false
+          register: __maintain_found
+          when: __maintain_window_tests.testing
+
         - name: Run the user's tests
-          ansible.builtin.include_tasks: "{{ maintain_window_test_tasks }}"
+          ansible.builtin.include_tasks: "{{ __maintain_found.files.maintain_window_test_tasks }}"
           when: __maintain_window_tests.testing
       rescue:
         - name: Keep the services away
