@@ -42,10 +42,14 @@ class Kytos:
 
     def circuit(self, circuit_id: str) -> Json:
         circuit: Json = self._request("GET", _CIRCUITS + quote(circuit_id, safe=""))
+        if not _is_circuit(circuit):
+            raise self.endpoint.unexpected(self.url)
         return circuit
 
     def create_circuit(self, body: Json) -> str:
-        return str(self._request("POST", _CIRCUITS, body)["circuit_id"])
+        if not (circuit_id := dig(self._request("POST", _CIRCUITS, body), "circuit_id")):
+            raise self.endpoint.unexpected(self.url)
+        return str(circuit_id)
 
     def patch_circuit(self, circuit_id: str, changes: Json) -> None:
         """Succeeds even where the circuit could not be deployed again."""
@@ -58,7 +62,8 @@ class Kytos:
         """With `start` and `end` as instants."""
         try:
             return [
-                {**window, **{key: datetime.fromisoformat(window[key]) for key in ("start", "end")}}
+                {**window, "id": window["id"], "status": window["status"]}
+                | {key: datetime.fromisoformat(window[key]) for key in ("start", "end")}
                 for window in self._request("GET", _WINDOWS)
             ]
         except (TypeError, KeyError, ValueError):
