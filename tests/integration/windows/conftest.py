@@ -15,7 +15,7 @@ from support import attempt, debian_program, fail, shared, succeed
 @functools.cache
 def upstream(napp):
     """An OpenAPI file, corrected only where the real controller's dumps and source contradict it."""
-    spec = yaml.safe_load(shared(f"samples/kytos/{napp}.openapi.yml").read_text())
+    spec = yaml.load(shared(f"samples/kytos/{napp}.openapi.yml").read_text(), yaml.CSafeLoader)
     schemas = spec["components"]["schemas"]
     if napp == "maintenance":
         schemas["ErrorMessage"]["required"].remove("name")
@@ -48,7 +48,13 @@ def check_reply(napp, path, reply):
     elif path == "/v2/evc":
         members = [("Circuit", circuit) for circuit in reply.values()]
     for name, member in members:
-        conforms(napp, {"$ref": f"#/components/schemas/{name}"}, member)
+        check_member(napp, name, json.dumps(member))
+
+
+@functools.cache
+def check_member(napp, name, text):
+    """Most switches, links and circuits are the same from one listing to the next."""
+    conforms(napp, {"$ref": f"#/components/schemas/{name}"}, json.loads(text))
 
 
 @functools.lru_cache(maxsize=2000)
