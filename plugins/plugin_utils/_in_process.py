@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import multiprocessing
 import os
@@ -33,6 +34,11 @@ class InProcessAction(ActionBase):
     # True for work that belongs on the controller whatever the connection, such as the report.
     controller_only: ClassVar[bool] = False
     _supports_check_mode = True
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # What has been imported lives to the end. Collections that walk it cost time, and copy its pages in each fork.
+        gc.freeze()
 
     def run(self, tmp: Any = None, task_vars: Json | None = None) -> Json:
         self._supports_async = not self.controller_only

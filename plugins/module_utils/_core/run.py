@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 MASK = "********"
 _CANCEL_CHECK = 0.25
+# News comes in bursts, and one look at a whole burst costs less than a look at each event.
+_GATHER = 0.01
 _QUIETEST = 1.0
 # ansible-runner's idle_timeout ends a job that prints nothing.
 _HEARTBEAT = 45.0
@@ -152,3 +154,4 @@ class Run:
             until = min(deadline, now + poll)
             while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _CANCEL_CHECK)):
                 self.guard()
+            time.sleep(_GATHER)
