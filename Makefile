@@ -1,5 +1,7 @@
 # Every target sets up what it needs. The machine only has to have Linux, Python 3.11 or later, and make.
 PYTHON ?= python3
+# More than two cores, as the tests spend much of their time waiting for servers.
+WORKERS ?= 3
 IMAGE ?= edgeops-maintenance-ee
 VENV := $(CURDIR)/.venv
 READY := $(VENV)/.ready
@@ -15,7 +17,7 @@ demo: $(READY)
 
 test: $(READY)
 	$(VENV)/bin/python -m lab.programs
-	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 test-guest: $(READY)
 	$(VENV)/bin/pytest -m guest $(ARGS)
