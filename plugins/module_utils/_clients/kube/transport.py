@@ -6,6 +6,7 @@ import contextlib
 import json
 import ssl
 import tempfile
+import threading
 import time
 import warnings
 from typing import Any
@@ -89,10 +90,12 @@ class Transport:
         self._back_at: float | None = None
         self._rejected_at: float | None = None
         self._quiet_until = 0.0
+        self._renewing = threading.Lock()
+        self._closed = False
         self.host = self._connection.host
         if not self._connection.configuration.verify_ssl:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        run.cleanup.callback(lambda: self._connection.pool.clear())
+        run.cleanup.callback(self._close)
 
     def request(
         self,
@@ -200,9 +203,16 @@ class Transport:
         if refusal.code == 401 and self._reached:
             self._rejected_at = self._rejected_at or time.monotonic()
             # Reads the kubeconfig or token file, or runs the login plugin, again. The file may be half written.
-            with contextlib.suppress(MaintenanceError):
-                self._connection = config.connect(self._options, self.run, self._scratch)
+            with self._renewing, contextlib.suppress(MaintenanceError):
+                if not self._closed:
+                    self._connection = config.connect(self._options, self.run, self._scratch)
         return refusal
+
+    def _close(self) -> None:
+        """A watch's thread must not write keys into the scratch folder while that is being removed."""
+        with self._renewing:
+            self._closed = True
+        self._connection.pool.clear()
 
     def _pause_after(self, error: ApiError | Unreachable, attempt: int) -> float | None:
         backoff = min(0.05 * 2.0 ** min(attempt, 5), 1.0)
