@@ -34,7 +34,7 @@ lint: $(READY)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
-	$(VENV)/bin/ansible-lint --profile production --offline </dev/null
+	$(VENV)/bin/ansible-lint --offline </dev/null
 
 reference: $(READY)
 	$(VENV)/bin/python -m reference

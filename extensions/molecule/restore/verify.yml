@@ -17,6 +17,8 @@
           - not cluster.nodes[0].cordoned
           - cluster.nodes[0].stopped_vms == []
           - cluster.nodes[0].finished == []
-          - report.hosts | selectattr('name', 'eq', inventory_hostname) | map(attribute='outcome') | first == ('restored' if inventory_hostname == 'node-a' else 'skipped')
+          - >-
+            report.hosts | selectattr('name', 'eq', inventory_hostname) | map(attribute='outcome') | first
+            == ('restored' if inventory_hostname == 'node-a' else 'skipped')
       vars:
         report: "{{ lookup('file', lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') ~ '/lab/report/report.json') | from_json }}"
