@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -30,8 +31,8 @@ class HostAction(InProcessAction):
     controller_only = True
     _supports_async = False
 
-    def perform(self, host: Host, options: Json, run: Run) -> Json:
-        raise NotImplementedError
+    @abstractmethod
+    def perform(self, host: Host, options: Json, run: Run) -> Json: ...
 
     def chosen_operation(self) -> Operation:
         return replace(self.operation, perform=lambda options, run: self.perform(_Connected(self, run), options, run))

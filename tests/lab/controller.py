@@ -7,6 +7,7 @@ import json
 import threading
 import time
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 import urllib3
@@ -74,7 +75,7 @@ def _key(obj: Json) -> tuple[str, str]:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 
-class Controller:
+class Controller(ABC):
     """Subclasses call `mirror` for what they watch, and write `reconcile`. A crash in it fails `stop`."""
 
     def __init__(self, api: Api) -> None:
@@ -88,8 +89,8 @@ class Controller:
         self._crash = ""
         self._thread = threading.Thread(target=self._loop, daemon=True)
 
-    def reconcile(self) -> None:
-        raise TypeError(f"{type(self).__name__} must define reconcile")
+    @abstractmethod
+    def reconcile(self) -> None: ...
 
     def mirror(self, path: str) -> Mirror:
         self._mirrors.append(Mirror(self.api, path, self._news))

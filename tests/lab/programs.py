@@ -18,26 +18,27 @@ def program(name: str) -> str:
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (Path(assets) / name).exists():
         return str(Path(assets) / name)
-    return str(_installed() / "bin" / name)
+    return str(from_conda_forge(*PACKAGES) / "bin" / name)
 
 
 @functools.cache
-def _installed() -> Path:
-    prefix = CACHE / "_".join(PACKAGES).replace("==", "-")
+def from_conda_forge(*packages: str) -> Path:
+    """The prefix that they are installed in."""
+    prefix = CACHE / "_".join(packages).replace("==", "-").replace("=", "-")
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            print(f"Installing {', '.join(PACKAGES)} from conda-forge into {CACHE}", flush=True)
-            asyncio.run(_install(prefix))
+            print(f"Installing {', '.join(packages)} from conda-forge into {CACHE}", flush=True)
+            asyncio.run(_install(list(packages), prefix))
             (prefix / "complete").touch()
     return prefix
 
 
-async def _install(prefix: Path) -> None:
+async def _install(packages: list[str], prefix: Path) -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix, cache_dir=CACHE / "packages", show_progress=False)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import sys
 from pathlib import Path
 
 from .playbooks import BIN
-from .programs import CACHE, CHECKOUT
+from .programs import CACHE, CHECKOUT, from_conda_forge
 
 _LIBRARIES = (CHECKOUT / "requirements.txt").read_text().split()
 # Each is the version of Python that it needs, if ours may not do, and its packages.
@@ -40,18 +39,7 @@ def environment(tool: str) -> Path:
 def _python(version: str | None) -> Path:
     if version in (None, f"{sys.version_info.major}.{sys.version_info.minor}"):
         return Path(sys.executable).resolve()
-    prefix = CACHE / f"python-{version}"
-    if not (prefix / "complete").exists():
-        asyncio.run(_from_conda_forge(f"python {version}.*", prefix))
-        (prefix / "complete").touch()
-    return prefix / "bin/python"
-
-
-async def _from_conda_forge(package: str, prefix: Path) -> None:
-    import rattler
-
-    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, target_prefix=prefix, cache_dir=CACHE / "packages", show_progress=False)
+    return from_conda_forge(f"python={version}") / "bin/python"
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from ..api import Json
@@ -18,7 +19,7 @@ from ..programs import CHECKOUT
 _PYTHONPATH = os.pathsep.join([str(Path(__file__).with_name("tap")), str(CHECKOUT / "tests")])
 
 
-class Runner:
+class Runner(ABC):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._pid = 0
@@ -42,8 +43,8 @@ class Runner:
         self._pid = pid
         self._started.set()
 
-    def _run(self, playbook: str, variables: Json, env: dict[str, str]) -> Outcome:
-        raise NotImplementedError
+    @abstractmethod
+    def _run(self, playbook: str, variables: Json, env: dict[str, str]) -> Outcome: ...
 
 
 class Playbooks(Runner):
