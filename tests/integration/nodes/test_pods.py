@@ -23,11 +23,11 @@ def test_all_blockers_come_together_and_nothing_is_written(trio, tasks):
         m.workload("Deployment", "solo"),
         m.budget("solo", minAvailable=1),
         m.workload("Deployment", "twice", 2),
-        m.budget("twice", maxUnavailable=1),
-        m.budget("again", "twice", maxUnavailable=1),
         m.workload("Deployment", "tied", nodeSelector={m.HOSTNAME: "node-a"}),
         on="node-a",
     )
+    # Afterwards, as a change of a pod makes the disruption controller look at only one of its budgets.
+    trio.add(m.budget("twice", maxUnavailable=1), m.budget("again", "twice", maxUnavailable=1))
     trio.kubelet.halt("witness")
     result = tasks.refused(force=True)
     expected = {"budget", "capacity", "emptydir_pod", "quorum", "two_budgets", "unmanaged_pod"}
