@@ -68,6 +68,8 @@ def play(world, steps, way, bastion, folder):
 
 def comparable(step, result):
     ours = {key: value for key, value in result.items() if not ANSIBLES_OWN.fullmatch(key)}
+    # Ansible adds this to a real module's result, and under async no action plugin can drop it. It must stay empty.
+    assert ours.pop("invocation", {}) == {}
     return step.module, json.loads(VARYING.sub("~", json.dumps(ours)))
 
 
@@ -94,9 +96,9 @@ def test_acting_gives_the_same_result_on_a_bastion_and_under_async(world, bastio
         with world.afresh() as steps:
             results.append(play(world, steps, way, bastion, tmp_path / name))
             assert (world.bmc.resets, world.site.host_of("router")) == (["ForceRestart"], "node-b")
-    for here, there, in_background in zip(*results, strict=True):
-        assert here == there
-        assert here == in_background
+    here, there, in_background = results
+    assert here == there
+    assert here == in_background
 
 
 WITHOUT_LIBRARIES = """
