@@ -4,7 +4,8 @@ from __future__ import annotations
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._power.host import Host, lock_down, without_a_host
+from ..module_utils._power.host import lock_down
+from ..module_utils._power.host_access import Host, without_a_host
 from ..modules import lockdown
 from ..plugin_utils._host import HostAction
 

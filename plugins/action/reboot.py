@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from ..module_utils._core.data import Json
 from ..module_utils._core.run import Run
-from ..module_utils._power.host import Host
+from ..module_utils._power.host_access import Host
 from ..module_utils._power.reboot import reboot
 from ..modules.reboot import OPERATION
 from ..plugin_utils._host import HostAction

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from ..module_utils._core.data import Json
 from ..module_utils._core.run import Run
 from ..module_utils._power import host as hosts
+from ..module_utils._power.host_access import Host
 from ..module_utils._power.ticket import ticket_from
 from ..modules import reboot_host
 from ..plugin_utils._host import HostAction
@@ -14,7 +15,7 @@ from ..plugin_utils._host import HostAction
 class ActionModule(HostAction):
     operation = reboot_host.OPERATION
 
-    def perform(self, host: hosts.Host, options: Json, run: Run) -> Json:
+    def perform(self, host: Host, options: Json, run: Run) -> Json:
         ticket = ticket_from(options["ticket"])
         if options["step"] == "prepare":
             return {"before": asdict(hosts.prepare(host, ticket, options, run, options["id"] or ""))}

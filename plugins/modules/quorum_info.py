@@ -80,6 +80,7 @@ cautions:
 """
 
 from ..module_utils._ansible import run_module
+from ..module_utils._clients.etcd import ETCD_OPTIONS
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._clients.kube.kinds import NODE
@@ -87,7 +88,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._quorum import guard
-from ..module_utils._quorum.members import ETCD_OPTIONS, observe_members
+from ..module_utils._quorum.members import observe_members
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -70,7 +70,7 @@ cautions:
 from ..module_utils._ansible import run_module
 from ..module_utils._core.operation import Operation
 from ..module_utils._power.control import CONTROL_OPTIONS
-from ..module_utils._power.host import without_a_host
+from ..module_utils._power.host_access import without_a_host
 from ..module_utils._power.lockdown.procedure import HOST_OPTIONS
 
 OPERATION = Operation({**CONTROL_OPTIONS, **HOST_OPTIONS}, without_a_host)

@@ -88,7 +88,7 @@ actions:
 
 from ..module_utils._ansible import run_module
 from ..module_utils._core.operation import Operation
-from ..module_utils._power.host import without_a_host
+from ..module_utils._power.host_access import without_a_host
 from ..module_utils._power.lockdown.procedure import HOST_OPTIONS
 
 _BEFORE = {

@@ -192,7 +192,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._windows.lifecycle import transact
 from ..module_utils._windows.options import WINDOW_OPTIONS
 from ..module_utils._windows.states import STATES, reach_state
-from ..module_utils._windows.store import open_store
+from ..module_utils._windows.store.choice import open_store
 
 
 def perform(options: Json, run: Run) -> Json:

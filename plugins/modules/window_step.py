@@ -132,7 +132,7 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._windows.lifecycle import transact
 from ..module_utils._windows.options import WINDOW_OPTIONS
-from ..module_utils._windows.store import open_store
+from ..module_utils._windows.store.choice import open_store
 from ..module_utils._windows.times import read_length
 from ..module_utils._windows.visits import STEPS, Visit, take_step
 

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ..module_utils._clients.bmc.base import bounded
+from ..module_utils._core.bounded import bounded
 from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._power.host import Answer, Host, Silent
+from ..module_utils._power.host_access import Answer, Host, Silent
 from ._in_process import InProcessAction, plain
 
 T = TypeVar("T")

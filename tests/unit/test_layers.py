@@ -1,4 +1,5 @@
 import ast
+import graphlib
 
 from lab.programs import CHECKOUT
 
@@ -29,6 +30,16 @@ def test_imports_point_one_way():
         for parts in imports(file):
             assert parts[0] != "plugins" or layer(parts) <= own, f"{file} imports {'.'.join(parts)}"
             assert parts[0] != "ansible" or own >= LAYERS.index("_ansible"), f"{file} imports Ansible"
+
+
+def test_no_files_import_each_other():
+    files = {file.relative_to(CHECKOUT).with_suffix("").parts: file for file in CHECKOUT.glob("plugins/**/*.py")}
+    # `from . import name` names a file, and `from .file import name` something in one.
+    graph = {
+        name: {whole for parts in imports(file) for whole in (tuple(parts), tuple(parts[:-1])) if whole in files}
+        for name, file in files.items()
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)
 
 
 def test_the_lab_imports_nothing_from_the_product():

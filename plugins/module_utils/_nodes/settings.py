@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
+from .._clients.etcd import ETCD_OPTIONS
 from .._core.data import Json
 from .._core.errors import MaintenanceError
-from .._quorum.members import ETCD_OPTIONS
+from .._core.instants import zoned_instant
 
 OWNER_KEY = "edgeops.maintenance/owner"
 LONGEST_ID = 200
@@ -81,14 +82,5 @@ class Settings:
             if len(given.get(name, "")) > longest:
                 raise MaintenanceError(f"{name} has {len(given[name])} characters. Shorten it to {longest}.")
         if "not_after" in given:
-            given["not_after"] = _instant(given["not_after"])
+            given["not_after"] = zoned_instant(given["not_after"], "not_after")
         return cls(**given, etcd={name: options.get(name) for name in ETCD_OPTIONS})
-
-
-def _instant(text: str) -> datetime:
-    try:
-        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
-            return moment
-    except ValueError:
-        pass
-    raise MaintenanceError(f"not_after is {text!r}. Give a time with its zone, such as 2030-01-31T04:00:00Z.")

@@ -1,4 +1,4 @@
-"""The half of a reboot that talks to the host, through the connection that only an action plugin has."""
+"""The half of a reboot that talks to the host."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from . import host_mark
+from .host_access import Host, Silent
 from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
@@ -24,25 +25,6 @@ _FALLS_SILENT_WITHIN = 30.0
 # For a reset to take effect before the host would come back by itself.
 _MARGIN = 5.0
 _LONGEST_LOCKDOWN = 600
-
-
-class Silent(MaintenanceError):
-    """The host does not answer."""
-
-
-class Answer(NamedTuple):
-    code: int
-    output: str
-
-
-class Host(Protocol):
-    label: str
-
-    def shell(self, script: str, as_root: bool = False) -> Answer:
-        """Raises Silent."""
-
-    def lockdown(self, arguments: Json, check_mode: bool) -> Json:
-        """The module's result. Raises Silent."""
 
 
 class _Boot(NamedTuple):
@@ -62,10 +44,6 @@ class Before:
     silenced: bool = False
     # An earlier run of this change has ended that boot, so no reset is due.
     rebooted: bool = False
-
-
-def without_a_host(options: Json, run: Run) -> Json:
-    raise MaintenanceError("This is an action, and cannot run as a module on a host. Call it from a task.")
 
 
 def check(host: Host, ticket: Ticket, options: Json, run: Run) -> None:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import hashlib
 import re
 import shlex
-from typing import TYPE_CHECKING
 
 from .._core import records
 from .._core.errors import Finding
 from .._core.run import Run
-
-if TYPE_CHECKING:
-    from .host import Host
+from .host_access import Host
 
 FOLDER = "/var/lib/edgeops-maintenance"
 FILE = f"{FOLDER}/reboot.json"

@@ -9,9 +9,10 @@ from .._core.errors import Cancelled, MaintenanceError
 from .._core.run import Run
 from . import host as hosts
 from .control import Control
+from .host_access import Host
 
 
-def reboot(host: hosts.Host, options: Json, run: Run) -> Json:
+def reboot(host: Host, options: Json, run: Run) -> Json:
     run.result.update(boot_id=None, confirmed=False, evidence=[], reset_type=None)
     control = Control(options, run)
     if (expected := control.check()).uses_host:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import asdict, dataclass, replace
 
-from .._clients.etcd import ETCD_OPTIONS, EtcdMember, ask_etcd
+from .._clients.etcd import EtcdMember, ask_etcd
 from .._clients.kube.kinds import annotations_of, condition, is_ready, labels_of, name_of
 from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, dig, listing
 from .._core.errors import MaintenanceError
 from .._core.run import Run
-
-__all__ = ["ETCD_OPTIONS", "Member", "is_witness", "members_of", "observe_members"]
 
 ETCD_LABEL = "node-role.kubernetes.io/etcd"
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import Any
 from .._clients.registry import Reference, logins
 from .._core.data import Json, dig, listing
 from .._core.errors import MaintenanceError
+from .._core.instants import zoned_instant
 from .._core.run import Run
 from . import versions
 
@@ -131,7 +131,7 @@ def parse(options: Json, run: Run) -> Request:
     annotations = {key: None if on else "Disabled" for key, on in switches.items()}
     if options["manifest_count"] is not None:
         annotations[MANIFEST_COUNT] = str(options["manifest_count"])
-    not_after = _not_after(options["not_after"]) if options.get("not_after") else None
+    not_after = zoned_instant(options["not_after"], "not_after") if options.get("not_after") else None
     return Request(_seed(options, bool(secret)), fields, annotations, config_maps, secret, options, not_after)
 
 
@@ -150,13 +150,6 @@ def object_name(name: Any, option: str) -> str:
         # Not quoted: it may be a secret that was pasted in place of its name.
         raise MaintenanceError(f"{option} is not a name in Kubernetes. Use lower-case letters, digits, '-' and '.'.")
     return name
-
-
-def _not_after(text: str) -> datetime:
-    with contextlib.suppress(ValueError):
-        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
-            return moment
-    raise MaintenanceError(f"not_after is {text[:80]!r}. Give a time with its zone, such as 2030-01-31T04:00:00Z.")
 
 
 def _seed(options: Json, makes_secret: bool) -> Json:

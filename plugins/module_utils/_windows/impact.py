@@ -6,13 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 from .._circuits.topology import KINDS
 from .._clients.kytos import Kytos
-from .._core.data import Json, listing, nearest
+from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
 from .notices import owners
 from .options import SCOPE_OPTIONS
 from .schedule import SCHEDULE_OPTIONS, Span
-from .store import Store, has_store, open_store
+from .store.base import Store
+from .store.choice import has_store, open_store
 from .survey import connection, provider_rows, providers_of, survey
 from .window import Window, checked_name, window_from
 
@@ -27,7 +28,7 @@ def network_impact(options: Json, run: Run, workloads: list[Json]) -> Json:
     stored = store.window(checked_name(options["window"])) if store and options.get("window") else None
     ends = bool(stored) or any(options.get(name) is not None for name in ("end", "duration"))
     if store and options.get("window") and not ends:
-        raise unknown_window(options["window"], store)
+        raise store.unknown(options["window"])
     # With no end, the question is about one moment.
     asked = {**options, "nodes": None, "name": options.get("window") or "(preview)"} | ({} if ends else {"duration": 1})
     window = window_from(asked, stored)
@@ -56,9 +57,3 @@ def who_is_hit(window: Window, span: Span, options: Json, store: Store | None, r
     for provider in providers:
         result["services"] += provider_rows(provider, provider.preview(ids))
     return result
-
-
-def unknown_window(name: str, store: Store) -> MaintenanceError:
-    known = nearest(name, (window.name for window in store.windows(unreadable=lambda error: None)))
-    hint = f"The nearest are: {listing(known)}." if known else "The store is empty."
-    return MaintenanceError(f"No window is called {name!r}. {hint} To create it, give its start, and end or duration.")

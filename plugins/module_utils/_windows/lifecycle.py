@@ -18,7 +18,7 @@ from .._core.run import Run
 from .network import Network
 from .schedule import Span
 from .silences import Silences
-from .store import Store
+from .store.base import Store
 from .survey import connection, provider_rows, providers_of
 from .window import ENDED, ENDING, STARTED, STARTING, TESTING, Window
 

@@ -8,8 +8,7 @@ from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
 from . import ical, times
-from .impact import unknown_window
-from .store import open_store
+from .store.choice import open_store
 from .window import checked_name
 
 
@@ -25,7 +24,7 @@ def describe(options: Json, run: Run) -> Json:
     else:
         windows = []
         remedy = "Nothing is open under that name."
-        run.caution(Finding("unknown_window", "Store", str(unknown_window(options["name"], store)), remedy))
+        run.caution(Finding("unknown_window", "Store", str(store.unknown(options["name"])), remedy))
     zones = {window.schedule.zone if window.schedule.zoned else None for window in windows}
     zone = (
         times.zone_named(options["timezone"]) if options.get("timezone") else zones.pop() if len(zones) == 1 else None

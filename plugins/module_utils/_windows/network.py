@@ -15,7 +15,7 @@ from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .._core.run import Run
 from .schedule import Span
-from .store import Store
+from .store.base import Store
 from .survey import Survey, neighbours, survey
 from .window import ENDING, STARTED, Window
 

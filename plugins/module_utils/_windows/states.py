@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .._core.run import Run
-from .impact import unknown_window, who_is_hit
+from .impact import who_is_hit
 from .lifecycle import Lifecycle
 from .notices import owners
-from .store import Store
+from .store.base import Store
 from .window import ENDED, SCHEDULED, STARTED, TESTING, Window, checked_name, settings_from, window_from
 
 ABSENT = "absent"
@@ -23,7 +23,7 @@ def reach_state(options: Json, store: Store, run: Run) -> Json:
     if stored is None and state == ABSENT:
         return {"window": None}
     if stored is None and (state in (TESTING, ENDED) or not gives_end(options)):
-        raise unknown_window(options["name"], store)
+        raise store.unknown(options["name"])
     if stored and state in (TESTING, ENDED, ABSENT):
         window = replace(stored, settings=settings_from(options, stored.settings))
     else:

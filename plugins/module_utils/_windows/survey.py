@@ -16,7 +16,7 @@ from .._core.data import Json
 from .._core.errors import Finding
 from .._core.run import Run
 from .schedule import Span
-from .store import Store
+from .store.base import Store
 from .window import Window
 
 

@@ -11,10 +11,9 @@ from datetime import UTC, datetime, timedelta
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
-from .impact import unknown_window
 from .lifecycle import Lifecycle
 from .states import gives_end, warn_of_times
-from .store import Store
+from .store.base import Store
 from .window import FAILED, STARTED, STARTING, TESTING, WORKING, checked_name, settings_from, window_from
 
 STEPS = ["open", "turn", "test", "close", "restore"]
@@ -38,7 +37,7 @@ class Visit:
 def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
     stored, arriving = store.window(checked_name(options["name"])), visit.step in ("open", "turn")
     if stored is None and not gives_end(options):
-        raise unknown_window(options["name"], store)
+        raise store.unknown(options["name"])
     if stored is None and not arriving:
         return {"testing": False}
     if stored and (stored.active or not arriving):

@@ -14,7 +14,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_ma
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.record import recalled
-from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store import Folder
+from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store.folder import Folder
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._journal import file_of
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.folder import ReportFolder
 

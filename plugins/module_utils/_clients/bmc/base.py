@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextvars
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ..._core.bounded import bounded
 from ..._core.errors import MaintenanceError
 from ..._core.run import Run
 from .address import Address
@@ -53,25 +51,6 @@ class Reading:
     power: str
     # The raw values of fields that a restart may move.
     signs: dict[str, str] = field(default_factory=dict)
-
-
-def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceError) -> T:
-    """Call a library that may never return, and leave it behind at the deadline."""
-    outcome: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    deadline = time.monotonic() + min(limit, max(run.remaining(), 2.0))
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    while not wait([outcome], 0.1).done:
-        run.guard()
-        if time.monotonic() >= deadline:
-            raise overdue
-    return outcome.result()
 
 
 class Bmc(ABC):

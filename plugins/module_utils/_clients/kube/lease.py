@@ -6,7 +6,9 @@ import contextlib
 import os
 import secrets
 import socket
+import threading
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from ..._core.data import Json, dig
@@ -39,6 +41,26 @@ class Lock:
             if (lease := self._read()) and self._is_ours(lease):
                 self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=_version(lease))
 
+    @contextlib.contextmanager
+    def renewed(self) -> Iterator[None]:
+        """Keep a lock that is held, for work that outlasts its term."""
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(SECONDS / 4):
+                with contextlib.suppress(MaintenanceError):
+                    self._cluster.patch(
+                        LEASE, self._name, self._namespace, {"spec": {"renewTime": _now()}}, retry=False
+                    )
+
+        renewing = threading.Thread(target=renew, daemon=True)
+        renewing.start()
+        try:
+            yield
+        finally:
+            done.set()
+            renewing.join()
+
     def sweep(self) -> None:
         """Remove the Lease that a killed run may have left. A live holder keeps it."""
         first = self._read()
@@ -66,8 +88,7 @@ class Lock:
         return bool(dig(lease, "spec", "holderIdentity") == self._holder)
 
     def _acquire(self) -> list[str]:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": now}
+        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": _now()}
         if (lease := self._read()) is None:
             metadata = {"name": self._name, "namespace": self._namespace}
             lease = self._cluster.create(LEASE, {"metadata": metadata, "spec": spec}) or self._read() or {}
@@ -87,6 +108,10 @@ class Lock:
             self._seen = (version, time.monotonic())
         term: int = dig(lease, "spec", "leaseDurationSeconds", default=SECONDS)
         return time.monotonic() - self._seen[1] > term
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _version(lease: Json) -> str:

@@ -17,10 +17,9 @@ from ..._core.errors import MaintenanceError
 from ..._core.run import Run
 from . import config
 
-try:
+# The kubernetes library needs it too, so `config.connect` says what is missing.
+with contextlib.suppress(ImportError):
     import urllib3
-except ImportError:
-    config.INSTALLED = False
 
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 30.0

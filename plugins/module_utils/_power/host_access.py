@@ -1,0 +1,32 @@
+"""The host, as an action plugin lends it: only those have its connection."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from .._core.data import Json
+from .._core.errors import MaintenanceError
+from .._core.run import Run
+
+
+class Silent(MaintenanceError):
+    """The host does not answer."""
+
+
+class Answer(NamedTuple):
+    code: int
+    output: str
+
+
+class Host(Protocol):
+    label: str
+
+    def shell(self, script: str, as_root: bool = False) -> Answer:
+        """Raises Silent."""
+
+    def lockdown(self, arguments: Json, check_mode: bool) -> Json:
+        """The module's result. Raises Silent."""
+
+
+def without_a_host(options: Json, run: Run) -> Json:
+    raise MaintenanceError("This is an action, and cannot run as a module on a host. Call it from a task.")
