@@ -47,8 +47,6 @@ group:
 """
 
 import hashlib
-import tempfile
-from pathlib import Path
 
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
@@ -61,12 +59,10 @@ def perform(options: Json, run: Run) -> Json:
     has_cluster = is_configured(options) if options["cluster"] is None else options["cluster"]
     address, identity = "", []
     if has_cluster:
-        with tempfile.TemporaryDirectory(prefix="edgeops-") as scratch:
-            connection = connect(options, run, scratch)
-            ca = connection.configuration.ssl_ca_cert
-            address = connection.host.partition("://")[2].rpartition("@")[2]
-            # Sites that are built alike have the same private address.
-            identity = [address, options["via"], connection.configuration.proxy, ca and Path(ca).read_bytes()]
+        connection = connect(options, run)
+        address = connection.host.partition("://")[2].rpartition("@")[2]
+        # Sites that are built alike have the same private address.
+        identity = [address, options["via"], connection.proxy, connection.ca]
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",

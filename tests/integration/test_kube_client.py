@@ -1,4 +1,9 @@
+import base64
+import tempfile
+from pathlib import Path
+
 import pytest
+import yaml
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.cluster import Cluster
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.kinds import CONFIG_MAP, Kind, name_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.lease import Lock
@@ -7,6 +12,8 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 
 from lab.control_plane import ControlPlane
+from lab.tunnel import Tunnel
+from support import fail, succeed
 
 
 @pytest.fixture(scope="module")
@@ -65,3 +72,32 @@ def test_the_lock_of_a_killed_holder_is_taken_over_and_then_removed(plane, conne
         assert lock.held()
         assert not killed.held()
     assert plane.api.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance") is None
+
+
+def test_an_inline_key_is_not_on_disk_while_the_task_runs(plane, tmp_path, monkeypatch):
+    """So a run that is killed leaves no copy of it."""
+    pair, config = plane.authority.issue("admin", "system:masters"), yaml.safe_load(Path(plane.kubeconfig).read_text())
+    files = {"client-certificate-data": pair.cert, "client-key-data": pair.key}
+    config["users"][0]["user"] = {key: base64.b64encode(file.read_bytes()).decode() for key, file in files.items()}
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    run = Run(60)
+    with run.cleanup:
+        cluster = Cluster({"kubeconfig": config}, run)
+        assert list(tmp_path.iterdir()) == []
+        assert cluster.create(CONFIG_MAP, config_map("by-certificate"))
+
+
+def test_the_servers_certificate_is_checked_unless_that_is_turned_off(plane):
+    options = {"host": plane.url, "api_key": plane.tokens["viewer"]}
+    assert "Give its CA as ca_cert" in fail("quorum_info", **options)["msg"]
+    assert succeed("quorum_info", **options, ca_cert=plane.authority.cert)["members"] == []
+    assert succeed("quorum_info", **options, validate_certs=False)["members"] == []
+
+
+def test_a_proxy_gets_the_login_in_its_address(plane):
+    with Tunnel(plane.port, "ops:p@ss word") as tunnel:
+        options = {"kubeconfig": plane.kubeconfig}
+        succeed("quorum_info", **options, proxy=f"http://ops:p%40ss%20word@{tunnel.address}")
+        assert tunnel.opened
+        refused = fail("quorum_info", **options, proxy=f"http://ops:mistyped@{tunnel.address}")["msg"]
+    assert "The proxy wants a login" in refused and "mistyped" not in refused

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import ssl
-import tempfile
 import threading
 import time
-import warnings
 from typing import Any
 from urllib.parse import urlencode
 
@@ -74,6 +72,8 @@ class Unreachable(MaintenanceError):
         cause = str(error).rpartition(">: ")[2]
         self.untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
         remedy = "Give its CA as ca_cert." if self.untrusted else "Check the address, the network and any proxy."
+        if "Tunnel connection failed: 407" in cause:
+            remedy = "The proxy wants a login: write it as http://USER:PASSWORD@HOST:PORT."
         super().__init__(f"Cannot reach the cluster at {host}: {cause}. {remedy}")
 
 
@@ -82,8 +82,7 @@ class Transport:
         """A cluster that has never answered fails at once, unless `patient`; later outages are waited out."""
         self.run = run
         self._options = options
-        self._scratch = run.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="edgeops-"))
-        self._connection = config.connect(options, run, self._scratch)
+        self._connection = config.connect(options, run)
         self._reached = patient
         self._away = False
         self._back_at: float | None = None
@@ -92,8 +91,6 @@ class Transport:
         self._renewing = threading.Lock()
         self._closed = False
         self.host = self._connection.host
-        if not self._connection.configuration.verify_ssl:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         run.cleanup.callback(self._close)
 
     def request(
@@ -204,11 +201,11 @@ class Transport:
             # Reads the kubeconfig or token file, or runs the login plugin, again. The file may be half written.
             with self._renewing, contextlib.suppress(MaintenanceError):
                 if not self._closed:
-                    self._connection = config.connect(self._options, self.run, self._scratch)
+                    self._connection = config.connect(self._options, self.run)
         return refusal
 
     def _close(self) -> None:
-        """A watch's thread must not write keys into the scratch folder while that is being removed."""
+        """A watch's thread must not be left writing keys to disk when the process ends."""
         with self._renewing:
             self._closed = True
         self._connection.pool.clear()
