@@ -33,6 +33,7 @@ ACCESS_OPTIONS: Json = {
     "client_key": {"type": "path", "no_log": False},
 }
 CREDENTIALS = ("token", "username", "password")
+TLS_OPTIONS = tuple(name for name in ACCESS_OPTIONS if name not in CREDENTIALS)
 LARGEST_REPLY = 2**30
 _TRIES = 4
 _INVITED_TRIES = 20
@@ -58,8 +59,10 @@ def access(options: Json, prefix: str) -> Json:
     return given
 
 
-def checked_url(url: str, option: str) -> str:
+def checked_url(url: str, option: str, query: bool = False) -> str:
     url = url.strip()
+    if "?" in url and not query:
+        raise MaintenanceError(f"{option} has a query. Give the root alone, and a credential in its own option.")
     if "@" in url.partition("://")[2].partition("/")[0]:
         raise MaintenanceError(f"{option} holds a credential. Give it in the username and password options instead.")
     try:
@@ -68,7 +71,9 @@ def checked_url(url: str, option: str) -> str:
             return url
     except ValueError:
         pass
-    raise MaintenanceError(f"{option} is {url.rpartition('@')[2][:200]!r}. Write it as https://host:port.")
+    raise MaintenanceError(
+        f"{option} is {url.partition('?')[0].rpartition('@')[2][:200]!r}. Write it as https://host:port."
+    )
 
 
 class Endpoint:

@@ -7,8 +7,9 @@ from typing import Any
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.run import Run
-from .http import ACCESS_OPTIONS, Endpoint, HttpError, checked_url
+from .http import ACCESS_OPTIONS, TLS_OPTIONS, Endpoint, HttpError, checked_url
 
+_URLS = ("preview_url", "update_url")
 PROVIDER_OPTIONS: Json = {
     "name": {"type": "str", "required": True},
     "preview_url": {"type": "str"},
@@ -17,33 +18,48 @@ PROVIDER_OPTIONS: Json = {
 }
 
 
+def storable(settings: Json) -> Json:
+    """Without its credentials. Of a query, which may be one, only the question mark is kept."""
+    kept = {key: settings[key] for key in ("name", *TLS_OPTIONS) if settings.get(key) is not None}
+    for key in filter(settings.get, _URLS):
+        url = checked_url(settings[key], f"{key} of provider {settings['name']}", query=True)
+        kept[key] = "".join(url.partition("?")[:2])
+    return kept
+
+
 class Provider:
     def __init__(self, settings: Json, run: Run) -> None:
         self.name: str = settings["name"]
         self.title = f"Provider {self.name}"
         self.preview_url, self.update_url = (
-            checked_url(settings[key], f"{key} of provider {self.name}") if settings.get(key) else ""
-            for key in ("preview_url", "update_url")
+            checked_url(settings[key], f"{key} of provider {self.name}", query=True) if settings.get(key) else ""
+            for key in _URLS
         )
         if not (self.preview_url or self.update_url):
             raise MaintenanceError(f"{self.title} has no address. Give it a preview_url, an update_url or both.")
+        run.hide(*(url.partition("?")[2] for url in (self.preview_url, self.update_url)))
         self._endpoint = Endpoint(self.title, "its ", settings, run)
 
     def preview(self, items: Json) -> list[str]:
         if not self.preview_url:
             return []
-        return self._names(self._endpoint.request("POST", self.preview_url, _interruption(items), reads=True))
+        return self._names(self._request("POST", self.preview_url, items, reads=True))
 
     def begin(self, items: Json) -> list[str]:
-        return self._names(self._endpoint.request("POST", self.update_url, _interruption(items)))
+        return self._names(self._request("POST", self.update_url, items))
 
     def end(self, items: Json) -> None:
         try:
-            self._endpoint.request("DELETE", self.update_url, _interruption(items))
+            self._request("DELETE", self.update_url, items)
         except HttpError as error:
             # A run that was cut off may never have told it, or may have ended it already.
             if error.code not in (404, 410):
                 raise
+
+    def _request(self, method: str, url: str, items: Json, reads: bool = False) -> Any:
+        if url.endswith("?"):
+            raise MaintenanceError(f"The query of {url} is not stored, as it may hold a secret. Give providers again.")
+        return self._endpoint.request(method, url, _interruption(items), reads=reads)
 
     def _names(self, answer: Any) -> list[str]:
         if not isinstance(answer, list) or not all(isinstance(name, str) for name in answer):

@@ -74,8 +74,9 @@ def connection(window: Window, options: Json) -> Json:
 
 
 def providers_of(window: Window, options: Json, run: Run) -> list[Provider]:
-    credentials = {given["name"]: given for given in options.get("providers") or ()}
-    return [Provider({**credentials.get(one["name"], {}), **one}, run) for one in window.settings.get("providers", ())]
+    """Those of the task, which have their credentials, or else those that the window remembers."""
+    given = options.get("providers")
+    return [Provider(one, run) for one in (window.settings.get("providers", ()) if given is None else given)]
 
 
 def provider_rows(provider: Provider, services: Iterable[str]) -> list[Json]:

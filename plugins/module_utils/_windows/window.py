@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 
 from .._circuits.topology import KINDS
-from .._clients.http import checked_url
+from .._clients import providers
+from .._clients.http import TLS_OPTIONS, checked_url
 from .._clients.kytos import root_url
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
@@ -21,9 +22,8 @@ ITEM_KINDS = ("nodes", *KINDS)
 WORKING, FAILED = "working", "failed"
 
 # Remembered, so that a later task needs only the name. No credential is.
-_TLS = ("validate_certs", "ca_cert", "client_cert", "client_key")
 _SETTINGS = (
-    *(f"{system}_{option}" for system in ("kytos", "alertmanager") for option in ("url", *_TLS)),
+    *(f"{system}_{option}" for system in ("kytos", "alertmanager") for option in ("url", *TLS_OPTIONS)),
     "description",
     "confirm_outage",
     "protected_services",
@@ -147,8 +147,7 @@ def settings_from(options: Json, stored: Json) -> Json:
             raise MaintenanceError(f"silence_labels has {listing(sorted(unknown))}. Use {listing(ITEM_KINDS)}.")
         given["silence_labels"] = {k: names(v, "silence_labels") for k, v in given["silence_labels"].items()}
     if "providers" in given:
-        kept = ("name", "preview_url", "update_url", *_TLS)
-        given["providers"] = [{k: one[k] for k in kept if one.get(k) is not None} for one in given["providers"]]
+        given["providers"] = list(map(providers.storable, given["providers"]))
     for option in ("providers", "test_circuits"):
         entries = given.get(option, [])
         if len({entry["name"] for entry in entries}) < len(entries) or len(entries) > 100:

@@ -128,6 +128,25 @@ def test_providers_are_asked_and_told_and_their_services_join_the_report(net):
     assert not any(b"provider-secret" in file.read_bytes() for file in net.store.iterdir())
 
 
+def test_a_token_in_a_providers_query_is_sent_and_neither_stored_nor_shown(net):
+    with Provider("optical", {}) as provider:
+        providers = [provider.options | {"update_url": provider.options["update_url"] + "?key=query-secret"}]
+        queries = []
+        provider.server.answer = lambda request: (queries.append(request.query), provider.answer(request))[1]
+        net.start(links=["a-b"], providers=providers)
+        assert queries[-1] == {"key": ["query-secret"]}
+        assert "Give providers again" in net.end(run=fail)["msg"]
+        assert net.kytos.maintenance.windows == {}
+
+        provider.server.answer = lambda request: Reply(500)
+        failure = net.end(run=fail, providers=providers)
+        assert "answered 500" in failure["msg"] and "query-secret" not in str(failure)
+        provider.server.answer = provider.answer
+        net.end(providers=providers)
+        assert provider.interruptions == []
+    assert not any(b"query-secret" in file.read_bytes() for file in net.store.iterdir())
+
+
 def test_a_provider_that_answers_nonsense_stops_the_start(net):
     with Provider("odd", {}) as provider:
         provider.server.answer = lambda request: Reply(200, {"services": 3})
