@@ -18,11 +18,12 @@ from .._nodes.emptiness import require_empty
 from .._nodes.record import existing_node, record_of
 from . import intent as intents
 from .connection import BMC_OPTIONS, RESTART, connect
+from .lockdown.identity import identity
 from .plan import POWER_ONS, Plan
 from .policy import forbids_power_off
 from .proof import await_node
 from .switching import Switch
-from .ticket import Ticket
+from .ticket import Ticket, boot_number, drives_itself
 
 CONTROL_OPTIONS: Json = {
     **CLUSTER_OPTIONS,
@@ -185,6 +186,7 @@ class Control:
             host_may_be_silent=not in_band and (off or again),
             forced=not in_band and plan.requests[0] == "ForceRestart",
             disable_power_off=bool(forbidder),
+            driven_from=boot_number(identity()["boot_id"]),
         )
 
     def _plan(self, switch: Switch) -> Plan:
@@ -208,6 +210,8 @@ def _blockers(
     if node and not intents.boot_id_of(node):
         message = "It reports no boot id, so its reboot could not be proved."
         found.append(Finding("no_boot_id", target, message, "Check its kubelet."))
+    elif node and intents.boot_id_of(node) == identity()["boot_id"]:
+        found.append(drives_itself(target))
     if hung and not has_bmc:
         message = "It is NotReady, and only a BMC can reset a machine that hangs."
         found.append(Finding("recover_needs_bmc", target, message, "Give its BMC, or run without recover."))

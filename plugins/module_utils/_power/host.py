@@ -17,7 +17,7 @@ from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
 from .proof import NO_RESEND, Unmoved
-from .ticket import Ticket
+from .ticket import Ticket, boot_number, drives_itself
 
 _BOOT = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\s+(\d+\.\d+)")
 _SBIN = 'PATH="$PATH:/sbin:/usr/sbin"; '
@@ -127,11 +127,15 @@ def await_boot(host: Host, ticket: Ticket, before: Before, run: Run, meanwhile: 
 
 def _first_look(host: Host, ticket: Ticket) -> _Boot | None:
     try:
-        return _boot_of(host)
+        boot = _boot_of(host)
     except Silent as error:
         if ticket.host_may_be_silent:
             return None
         raise MaintenanceError(f"{error} Check its connection. If it hangs, reset it with maintain_recover.") from None
+    # The controller is refused later, where its network tells it from a namespace on the same kernel.
+    if boot_number(boot.id) == ticket.driven_from and boot.id != identity()["boot_id"]:
+        raise Refused("reboot", [drives_itself(host.label)])
+    return boot
 
 
 def _boot_of(host: Host) -> _Boot:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, fields
 
 from .._core.data import Json
-from .._core.errors import MaintenanceError
+from .._core.errors import Finding, MaintenanceError
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,17 @@ class Ticket:
     host_may_be_silent: bool = False
     forced: bool = False
     disable_power_off: bool = True
+    # The boot of the machine that talks to the BMC and the cluster.
+    driven_from: int = 0
+
+
+def boot_number(boot_id: str) -> int:
+    return int.from_bytes(hashlib.sha256(boot_id.encode()).digest()[:6])
+
+
+def drives_itself(target: str) -> Finding:
+    message = "The tasks that reach the BMC and the cluster run on it, and would end with its reboot."
+    return Finding("drives_itself", target, message, "Run from another machine, or give this host another bastion.")
 
 
 def ticket_from(given: Json | None) -> Ticket:

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -269,3 +270,10 @@ def test_a_failure_after_lockdown_takes_the_intent_back_and_the_next_run_finishe
     host.reset()
     ansible.run("edgeops.maintenance.maintain", broken=False).succeeded()
     assert (node.bmc.resets, host.record) == (["ForceRestart"], ["stop kubelet"] * 2)
+
+
+def test_the_node_that_the_task_runs_on_is_refused_even_without_lockdown(node):
+    here = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    node.site.api.patch("/api/v1/nodes/node-a/status", {"status": {"nodeInfo": {"bootID": here}}})
+    assert codes(node.step("begin", fail)["blockers"]) == ["drives_itself"]
+    assert (node.site.plane.writes(), node.bmc.resets) == ([], [])

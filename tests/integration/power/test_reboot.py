@@ -87,6 +87,13 @@ def test_the_controller_is_refused(host, bmc, tmp_path):
     assert host.record == []
 
 
+def test_a_host_that_is_its_own_bastion_is_refused(host, tmp_path):
+    inventory = {"host": {**host.variables, "maintain_action": "reboot", "maintain_bastion": "host"}}
+    outcome = Ansible(tmp_path, inventory).run("edgeops.maintenance.maintain")
+    assert outcome.code and "give this host another bastion" in outcome.output
+    assert host.record == []
+
+
 def test_check_mode_plans_the_lockdown_and_the_reset(host, bmc, play):
     result = play(host.variables, "reboot", "--check", bmc=bmc.options, links=["uplink"])
     assert [action["what"] for action in result["actions"]] == [
