@@ -18,7 +18,7 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
     "firing": ("name", "labels"),
     "windows": ("name",),
     "upgrades": ("host",),
-    "waves": ("site",),
+    "waves": ("site", "host"),
 }
 LISTS = ("hosts", *_ROW_KEYS)
 # A later run that finds nothing left to do does not take back what an earlier one did.
@@ -46,7 +46,7 @@ def from_entries(change: str, title: str, entries: Iterable[Json]) -> Json:
         report["firing"] += entry.get("firing", ())
         report["windows"] += [entry["window"]] if "window" in entry else []
         report["upgrades"] += [origin | entry["upgrade"]] if "upgrade" in entry else []
-        report["waves"] += [{"site": entry["site"], "waves": entry["waves"]}] if "waves" in entry else []
+        report["waves"] += [origin | {"waves": entry["waves"]}] if "waves" in entry else []
         report["topology"] = entry.get("topology") or report["topology"]
     return report
 

@@ -77,3 +77,11 @@ def test_a_report_that_we_cannot_read_is_not_overwritten(tmp_path, text):
     with pytest.raises(MaintenanceError, match="left untouched"):
         run(tmp_path, "one", "anything")
     assert (tmp_path / "report.json").read_text() == text
+
+
+def test_the_order_of_each_slice_of_a_site_is_kept():
+    def of(host, *waves):
+        return from_entries("c", "Maintenance", [{"time": TIME, "host": host, "site": "s", "waves": list(waves)}])
+
+    report = merged([of("a", ["c"], ["a"]), of("b", ["b"]), of("a", ["a"], ["c"])])
+    assert [row["waves"] for row in report["waves"]] == [[["a"], ["c"]], [["b"]]]
