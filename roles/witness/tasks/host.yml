@@ -12,7 +12,7 @@
       ansible.builtin.copy:
         dest: "{{ __witness_config_dir }}/config.yaml.d/90-edgeops-witness.yaml"
         content: >-
-          {{ witness_config
+          {{ witness_config | default({}, true)
              | combine(__witness_joining | dict2items | selectattr('value') | items2dict)
              | combine(__witness_etcd_only, list_merge='append_rp')
              | to_nice_yaml }}
@@ -27,15 +27,15 @@
       block:
         - name: Copy the agent's unit
           ansible.builtin.copy:
-            src: "{{ witness_unit_dir }}/k3s-agent.service"
-            dest: "{{ witness_unit_dir }}/k3s.service"
+            src: "{{ __witness_unit_dir }}/k3s-agent.service"
+            dest: "{{ __witness_unit_dir }}/k3s.service"
             remote_src: true
             force: false
             mode: preserve
 
         - name: Have the copy start the server
           ansible.builtin.replace:
-            path: "{{ witness_unit_dir }}/k3s.service"
+            path: "{{ __witness_unit_dir }}/k3s.service"
             regexp: '^(ExecStart=\S+[\s\\]+)agent\b'
             replace: '\1server'
 

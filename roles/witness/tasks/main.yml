@@ -4,11 +4,11 @@
     dest: "{{ witness_join_file }}"
     server_url: "{{ witness_server_url }}"
     token: "{{ witness_token }}"
-    hostname: "{{ witness_node }}"
+    hostname: "{{ __witness_node }}"
     password: "{{ witness_join_password }}"
     os: "{{ witness_join_os }}"
     install: "{{ witness_join_install }}"
-  delegate_to: "{{ witness_bastion }}"
+  delegate_to: "{{ __witness_bastion }}"
   become: false
   when: witness_join_file is truthy
 

@@ -15,7 +15,7 @@
       recover: "{{ witness_recover }}"
       delete_emptydir_data: "{{ witness_delete_emptydir_data }}"
       delete_unmanaged: "{{ witness_delete_unmanaged }}"
-    name: "{{ witness_node }}"
+    name: "{{ __witness_node }}"
     replaces: "{{ witness_replaces }}"
     policy: "{{ witness_policy }}"
     storage: "{{ witness_storage }}"
@@ -24,7 +24,7 @@
     daemonsets: "{{ witness_daemonsets }}"
     cronjobs: "{{ witness_cronjobs }}"
     jobs: "{{ witness_jobs }}"
-  delegate_to: "{{ witness_bastion }}"
+  delegate_to: "{{ __witness_bastion }}"
   become: false
   register: __witness_plan
   changed_when: ansible_check_mode and __witness_plan.steps | default([]) is truthy
@@ -52,7 +52,7 @@
         daemonsets: "{{ witness_daemonsets }}"
         cronjobs: "{{ witness_cronjobs }}"
         jobs: "{{ witness_jobs }}"
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
 
     - name: Remove the former witness
@@ -60,25 +60,25 @@
         <<: *drain
         name: "{{ witness_replaces }}"
         allow_degraded: true
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
       when: witness_replaces is truthy
 
     - name: Point the admission policy at this node
       edgeops.maintenance.witness_policy:
         <<: *cluster
-        witness: "{{ witness_node }}"
-      delegate_to: "{{ witness_bastion }}"
+        witness: "{{ __witness_node }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
-      when: witness_policy | bool
+      when: __witness_policy
 
     - name: Drain the node and request the role
       edgeops.maintenance.node_role:
         <<: *drain
-        name: "{{ witness_node }}"
+        name: "{{ __witness_node }}"
         role: witness
         wait: false
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
 
     - name: Make the host an etcd-only server
@@ -88,9 +88,9 @@
     - name: Wait for the member to vote
       edgeops.maintenance.node_role:
         <<: *drain
-        name: "{{ witness_node }}"
+        name: "{{ __witness_node }}"
         role: witness
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
 
     - name: Give new volumes two replicas
@@ -98,14 +98,14 @@
         <<: *cluster
         storage_class: "{{ witness_storage_class }}"
         source_class: "{{ witness_source_class }}"
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
-      when: witness_storage | bool
+      when: __witness_storage
 
     - name: Count the members
       edgeops.maintenance.quorum_info:
         <<: *members
-      delegate_to: "{{ witness_bastion }}"
+      delegate_to: "{{ __witness_bastion }}"
       become: false
       register: __witness_quorum
 

@@ -1,4 +1,10 @@
 ---
+# A blank answer is the default.
+__witness_node: "{{ witness_node or maintain_node | default(inventory_hostname, true) }}"
+__witness_bastion: "{{ witness_bastion or maintain_bastion | default('localhost', true) }}"
+__witness_unit_dir: "{{ witness_unit_dir or '/etc/systemd/system' }}"
+__witness_policy: "{{ witness_policy in ['', none] or witness_policy | bool }}"
+__witness_storage: "{{ witness_storage in ['', none] or witness_storage | bool }}"
 __witness_services:
   rke2: {agent: rke2-agent, server: rke2-server, installed: rke2-server}
   k3s: {agent: k3s-agent, server: k3s, installed: k3s-agent}
