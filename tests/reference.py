@@ -15,7 +15,7 @@ INTERFACE = CHECKOUT / "tests" / "unit" / "compatibility" / "interface.json"
 
 def plugins():
     """The name, documentation and return values of each."""
-    for folder, kind in (("modules", "module"), ("inventory", "inventory")):
+    for folder, kind in (("modules", "module"), ("inventory", "inventory"), ("lookup", "lookup")):
         for file in sorted((CHECKOUT / "plugins" / folder).glob("*.py")):
             doc, _, returns, _ = get_docstring(
                 str(file), fragment_loader, collection_name="edgeops.maintenance", plugin_type=kind

@@ -1,15 +1,13 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-import os
-from pathlib import Path
-
 from ansible.errors import AnsibleError
 
 from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..plugin_utils import _user_files
 from ..plugin_utils._in_process import InProcessAction
 
 ARGUMENT_SPEC = {"files": {"type": "dict", "required": True}}
@@ -27,11 +25,7 @@ class ActionModule(InProcessAction):
 
     def _checked(self, variable: str, path: str) -> str:
         """Ansible would find a fault only on reaching the file, with the node drained, and past any rescue."""
-        playbooks, ours = Path(self.variable("playbook_dir")), Path(__file__).resolve().parents[2] / "playbooks"
-        folders = [playbooks if playbooks.resolve() != ours else None, Path.cwd(), self.variable("inventory_dir")]
-        places = dict.fromkeys(Path(folder, os.path.expanduser(path)) for folder in folders if folder)
-        if (file := next(filter(os.path.isfile, places), None)) is None:
-            raise MaintenanceError(f"{variable} names no file: there is no {' or '.join(map(str, places))}. Check it.")
+        file = _user_files.find(variable, path, self.variable("playbook_dir"), self.variable("inventory_dir"))
         try:
             tasks = self._loader.load_from_file(str(file), cache="none") or []
         except AnsibleError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import select
 import sys
 from typing import Any, NoReturn
@@ -9,7 +10,7 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ._core.data import Json
+from ._core.data import Json, dig
 from ._core.errors import MaintenanceError
 from ._core.operation import Operation, execute
 
@@ -55,9 +56,16 @@ def without_blanks(spec: Json, arguments: Json) -> Json:
         option = spec.get(name, {})
         if isinstance(value, dict) and "options" in option:
             value = without_blanks(option["options"], value)
+        elif isinstance(value, str) and value.strip() and option.get("type") == "list":
+            value = [value] if dig(option, "context", "documents") else _entries(value)
         if not option or not (value is None or (isinstance(value, str) and not value.strip())):
             given[name] = value
     return given
+
+
+def _entries(text: str) -> list[str]:
+    """A survey's text area has one on each line. Ansible would part them at commas only, and keep the spaces."""
+    return [entry.strip() for entry in re.split(r"[,\r\n]", text) if entry.strip()]
 
 
 def _nobody_listens() -> bool:

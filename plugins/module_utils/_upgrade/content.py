@@ -34,6 +34,7 @@ def wanted(request: Request, stage: str) -> list[Content]:
     """The agent reads the ConfigMaps again before the pivot, but the pull secret only in Prep."""
     objects = []
     for (namespace, name), texts in request.config_maps.items():
+        texts = [inner for text in texts for inner in _unlisted(text)]
         if namespace == OADP_NAMESPACE:
             texts = [inner for text in texts for inner in _unwrapped(text)]
         data = {f"{number:03}.yaml": text for number, text in enumerate(texts, 1)}
@@ -70,6 +71,20 @@ def store(cluster: Cluster, content: Content) -> None:
     current = cluster.get(content.kind, content.name, content.namespace)
     if current is None or change(current):
         cluster.run.do(content.label, "update" if current else "create", "the Lifecycle Agent reads it", write)
+
+
+def _unlisted(text: str) -> list[str]:
+    """`oc get -o yaml` wraps several objects in a List, inside which the agent would not look."""
+    try:
+        found = documents.parse(text)
+    except documents.Undecodable:
+        return [text]
+    groups = [
+        item["items"] if item.get("kind") == "List" and isinstance(item.get("items"), list) else None for item in found
+    ]
+    if not any(groups):
+        return [text]
+    return [json.dumps(inner) for item, group in zip(found, groups, strict=True) for inner in group or [item]]
 
 
 def _unwrapped(text: str) -> list[str]:

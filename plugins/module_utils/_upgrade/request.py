@@ -28,6 +28,8 @@ MOST_CPUS = 8192
 # An object in etcd holds 1 MiB.
 LARGEST_CONTENT = 1_000_000
 
+# One text in place of a list is one entry, whatever commas and lines it has.
+_DOCUMENTS: Json = {"type": "list", "elements": "str", "context": {"documents": True}}
 SEED_OPTIONS: Json = {
     "seed_image": {"type": "str"},
     "seed_version": {"type": "str"},
@@ -36,9 +38,9 @@ SEED_OPTIONS: Json = {
     "pull_secret": {"type": "str", "no_log": False},
     "pull_secret_json": {"type": "raw", "no_log": True},
     "oadp_content": {"type": "list", "elements": "raw"},
-    "oadp_yaml": {"type": "list", "elements": "str"},
+    "oadp_yaml": _DOCUMENTS,
     "extra_manifests": {"type": "list", "elements": "raw"},
-    "extra_manifests_yaml": {"type": "list", "elements": "str"},
+    "extra_manifests_yaml": _DOCUMENTS,
     "manifest_count": {"type": "int"},
     "init_monitor_timeout": {"type": "int"},
     "auto_rollback": {"type": "dict", "options": {name: {"type": "bool"} for name in SWITCHES}},
@@ -169,7 +171,7 @@ def _seed(options: Json, makes_secret: bool) -> Json:
 def _pull_secret(given: Any, run: Run) -> str:
     if not given:
         return ""
-    text = given if isinstance(given, str) else json.dumps(given, sort_keys=True)
+    text = given.lstrip("\ufeff") if isinstance(given, str) else json.dumps(given, sort_keys=True)
     if len(text) > LARGEST_CONTENT or logins(text, run) is None:
         raise MaintenanceError(
             "pull_secret_json is not a pull secret. Give JSON of under 1 MB with 'auths', as podman login writes."

@@ -21,7 +21,7 @@ argument_specs:
         description: The host that can reach the cluster, the hub and the registry.
         type: str
       upgrade_state:
-        description: How far to go. C(upgraded) leaves the upgrade open for a soak.
+        description: How far to go. C(upgraded) leaves the upgrade open for a soak. A blank is refused, as the default cannot be undone.
         type: str
         choices: [prepared, upgraded, finalized, aborted, rolled_back]
         default: finalized
@@ -102,7 +102,7 @@ argument_specs:
       upgrade_on_failed_test:
         description: Whether a failed test rolls back, or keeps the upgrade open.
         type: str
-        choices: [rollback, keep]
+        choices: [rollback, keep, ""]
         default: rollback
       upgrade_retry:
         description: Whether to start afresh where an earlier attempt has failed or was rolled back.

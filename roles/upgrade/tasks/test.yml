@@ -25,13 +25,13 @@
         timeout: "{{ upgrade_timeout }}"
       delegate_to: "{{ upgrade_bastion or 'localhost' }}"
       become: false
-      when: upgrade_on_failed_test == 'rollback'
+      when: upgrade_on_failed_test != 'keep'
 
     - name: Fail the cluster
       ansible.builtin.fail:
         msg: >-
           {{ __upgrade_test_failure }}
-          The upgrade was {{ 'rolled back' if upgrade_on_failed_test == 'rollback' else 'left open' }}.
+          The upgrade was {{ 'left open' if upgrade_on_failed_test == 'keep' else 'rolled back' }}.
 
 - name: Finalize, which deletes the old release
   edgeops.maintenance.ibu:

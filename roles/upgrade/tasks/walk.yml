@@ -10,11 +10,14 @@
     seed_cpus: "{{ upgrade_seed_cpus }}"
     seed_reserved_cpus: "{{ upgrade_seed_reserved_cpus }}"
     pull_secret: "{{ upgrade_pull_secret }}"
-    pull_secret_json: "{{ lookup('file', upgrade_pull_secret_file) if upgrade_pull_secret_file else '' }}"
+    pull_secret_json: >-
+      {{ query('edgeops.maintenance.texts', upgrade_pull_secret_file, variable='upgrade_pull_secret_file') | join if upgrade_pull_secret_file else '' }}
     oadp_content: "{{ upgrade_oadp_content or '' }}"
-    oadp_yaml: "{{ query('file', *__upgrade_oadp_files, rstrip=false) }}"
+    oadp_yaml: "{{ query('edgeops.maintenance.texts', upgrade_oadp_files, variable='upgrade_oadp_files') if upgrade_oadp_files else '' }}"
     extra_manifests: "{{ upgrade_extra_manifests or '' }}"
-    extra_manifests_yaml: "{{ query('file', *__upgrade_extra_files, rstrip=false) }}"
+    extra_manifests_yaml: >-
+      {{ query('edgeops.maintenance.texts', upgrade_extra_manifest_files, variable='upgrade_extra_manifest_files')
+         if upgrade_extra_manifest_files else '' }}
     manifest_count: "{{ upgrade_manifest_count }}"
     init_monitor_timeout: "{{ upgrade_init_monitor_timeout }}"
     auto_rollback: "{{ upgrade_auto_rollback }}"
@@ -27,17 +30,13 @@
     not_after: "{{ __upgrade_window.windows[0].end | default('') }}"
     hub_kubeconfig: "{{ upgrade_hub_kubeconfig }}"
     hub_context: "{{ upgrade_hub_context }}"
-    managed_cluster: "{{ upgrade_managed_cluster }}"
+    managed_cluster: "{{ upgrade_managed_cluster or inventory_hostname }}"
     retry: "{{ upgrade_retry }}"
     clean_up: "{{ upgrade_clean_up }}"
     manual_cleanup_done: "{{ upgrade_manual_cleanup_done }}"
     abort_on_timeout: "{{ upgrade_abort_on_timeout }}"
     timeout: "{{ upgrade_timeout }}"
     connect_timeout: "{{ upgrade_connect_timeout }}"
-  vars:
-    # One path may be given without a list around it.
-    __upgrade_oadp_files: "{{ [upgrade_oadp_files] | flatten | select | list }}"
-    __upgrade_extra_files: "{{ [upgrade_extra_manifest_files] | flatten | select | list }}"
   delegate_to: "{{ upgrade_bastion or 'localhost' }}"
   become: false
   register: __upgrade_walk

@@ -34,7 +34,9 @@ def test_two_rke2_nodes_and_a_joined_third_become_two_and_a_witness(etcd_site, t
     site.add(manifests.manifest("storage.k8s.io/v1", "StorageClass", "longhorn", None, **longhorn))
     site.add(manifests.workload("Deployment", "web", 2), on="witness")
     etcd = {f"witness_{name}": value for name, value in site.etcd.options.items()}
-    settings = {"witness_daemonsets": ["default/ntp"], "witness_token": TOKEN, "witness_config": {"cni": "cilium"}}
+    settings = {"witness_daemonsets": "default/ntp\r\n", "witness_token": TOKEN, "witness_config": {"cni": "cilium"}}
+    # Answers that a survey left blank.
+    settings |= {f"witness_{name}": "" for name in ("policy", "storage", "storage_class", "node", "bastion", "force")}
     run = ansible_for(site, tmp_path, "witness", host, **settings, **etcd)
 
     preview = run("--check").succeeded()

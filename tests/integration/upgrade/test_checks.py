@@ -124,6 +124,11 @@ def test_all_blockers_come_together_and_each_can_be_made_a_caution(sno, check):
     assert found(check(ignore_blockers=["unhealthy"], seed_cpus=None)) == ([], ["cpus_unchecked", "unhealthy"])
 
 
+def test_one_text_in_place_of_a_list_is_not_cut_at_its_commas(sno, check):
+    sno.add(*openshift.oadp())
+    assert found(check("peer", oadp_yaml=openshift.backup_and_restore(), extra_manifests_yaml=manifest())) == ([], [])
+
+
 def test_6_the_config_maps_are_checked_again_before_the_upgrade(sno, drive):
     sno.add(*openshift.oadp(), thing("ConfigMap", "oadp", OADP, data={"any": openshift.backup_and_restore()}))
     assert drive.run("prepared", **SEED, oadp_content=["oadp"])["outcome"] == "prepared"

@@ -7,6 +7,7 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 
 from lab import openshift
 from lab.hub import NO_IMPORT
@@ -77,13 +78,40 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
     }
 
 
-@pytest.mark.parametrize(("choice", "release"), [("rollback", OLD), ("keep", NEW)])
+@pytest.mark.parametrize(("choice", "release"), [("", OLD), ("keep", NEW)])
 def test_a_failed_test_plan_rolls_back_or_leaves_the_upgrade_open(sno, ansible, tmp_path, choice, release):
     tests = file(tmp_path, "tests.yml", [{"name": "Call the app", "ansible.builtin.fail": {}}])
     assert ansible.run(UPGRADE, upgrade_test_tasks=tests, upgrade_on_failed_test=choice).code == 2
     assert (sno.release(), "Finalizing" in sno.agent.started) == (release, False)
     row = report(tmp_path)["sno"]
     assert (row["outcome"], "Call the app" in row["message"]) == ("failed", True)
+
+
+def test_files_are_taken_as_people_name_and_save_them(sno, ansible, tmp_path):
+    sno.add(*openshift.oadp())
+    site = openshift.thing("ConfigMap", "site", openshift.AGENT, data={"city": "Zürich"})
+    other = openshift.thing("ConfigMap", "other", openshift.AGENT)
+    listed = yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [site]}, allow_unicode=True)
+    (tmp_path / "listed.yaml").write_text(listed, encoding="utf-16", newline="\r\n")
+    (tmp_path / "other.json").write_text(json.dumps(other), encoding="utf-8-sig")
+    (tmp_path / "pull.json").write_text(secret := '{"auths": {}}', encoding="utf-8-sig")
+    answers = {"upgrade_extra_manifest_files": "listed.yaml\nother.json\n", "upgrade_pull_secret_file": "~/pull.json"}
+    answers |= {f"upgrade_{name}": "" for name in ("oadp_files", "managed_cluster", "canaries", "batches", "bastion")}
+
+    ansible.run(UPGRADE, upgrade_state="prepared", **answers).succeeded()
+
+    stored = sno.api.get(f"/api/v1/namespaces/{openshift.AGENT}/configmaps/edgeops-upgrade-manifests")["data"]
+    assert list(map(json.loads, stored.values())) == [site, other]
+    stored = sno.api.get(f"/api/v1/namespaces/{openshift.AGENT}/secrets/edgeops-upgrade-pull-secret")["data"]
+    assert stored == openshift.pull_secret("any", secret)["data"]
+
+
+def test_a_secret_pasted_in_place_of_its_path_is_refused_unseen(sno, ansible, tmp_path):
+    file(tmp_path, "answers.json", {"upgrade_pull_secret_file": '{"auths": {"r.example": {"auth": "aHVudGVyMg=="}}}'})
+    outcome = ansible.run(UPGRADE, "--extra-vars=@answers.json")
+    assert "upgrade_pull_secret_file holds content" in report(tmp_path)["sno"]["message"]
+    assert "aHVudGVyMg" not in outcome.output + json.dumps(report(tmp_path))
+    assert sno.plane.writes() == []
 
 
 def test_a_missing_test_plan_is_refused_before_the_upgrade(sno, ansible, tmp_path):

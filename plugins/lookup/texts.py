@@ -1,0 +1,59 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: texts
+short_description: The texts of the files that a role's variable names
+version_added: 0.1.0
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+description:
+  - Looks for a relative path beside your playbook and in its C(files), in the current folder, and beside the inventory.
+  - Reads UTF-8, and UTF-16 or UTF-32 with a byte order mark, with any line ends. A file may have up to 4 MiB.
+options:
+  _terms:
+    description: Paths, as lists or as text with one on each line. Blank ones are left out.
+    type: list
+    elements: raw
+    required: true
+  variable:
+    description: The variable that holds the paths, for error messages.
+    type: str
+    default: A variable
+"""
+
+EXAMPLES = r"""
+- name: Check an upgrade with the manifests that a survey names
+  edgeops.maintenance.ibu_info:
+    extra_manifests_yaml: "{{ query('edgeops.maintenance.texts', manifest_files, variable='manifest_files') }}"
+"""
+
+RETURN = r"""
+_list:
+  description: One text for each file.
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils._core.errors import MaintenanceError
+from ..plugin_utils import _user_files
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
+        self.set_options(direct=kwargs)
+        name = self.get_option("variable")
+        given = [item for term in terms for item in (term if isinstance(term, list) else [term]) if item]
+        if any(isinstance(item, dict | list) or "{" in str(item) for item in given):
+            # Not quoted: it may be a secret that was pasted in place of its path.
+            raise AnsibleError(f"{name} holds content. Give the path of a file.")
+        paths = [line.strip() for item in given for line in str(item).splitlines() if line.strip()]
+        folders = variables["playbook_dir"], variables.get("inventory_dir")
+        try:
+            return [_user_files.text_of(name, _user_files.find(name, p, *folders, ("files", ""))) for p in paths]
+        except MaintenanceError as error:
+            raise AnsibleError(str(error)) from None
