@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._ansible import without_blanks
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
+from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade import documents
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._user_files import LARGEST_TEXT, text_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,6 +30,19 @@ def test_a_file_that_cannot_be_read_for_sure_is_refused(tmp_path, content, cause
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(MaintenanceError, match=f"^files .*{cause}"):
         text_of("files", tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("apiVersion:\xa0v1\nkind: Secret", "line 1, which has a no-break space"),
+        ("```yaml\nkind: Secret\n```", "line 1, which has a Markdown fence"),
+        ("a: 1\nb: c: d", "line 2"),
+    ],
+)
+def test_a_fault_that_an_editor_hides_is_named(text, place):
+    with pytest.raises(documents.Undecodable, match=f"is not valid YAML at {place}$"):
+        documents.parse(text)
 
 
 @given(st.lists(st.from_regex(r"[a-z0-9/-]+", fullmatch=True), min_size=1), ENDS | st.sampled_from([",", ", ", ",\n"]))

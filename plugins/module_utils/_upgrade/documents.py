@@ -8,6 +8,7 @@ from typing import Any
 
 from .._core.data import Json
 from .._core.errors import MissingLibrary
+from .._core.yaml_faults import located
 
 try:
     import yaml
@@ -32,8 +33,7 @@ def parse(text: str) -> list[Json]:
         _limit(found)
         plain: list[Json] = json.loads(json.dumps(found, default=str))
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise Undecodable("is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
+        raise Undecodable(f"is not valid YAML{located(error, text)}") from None
     except (RecursionError, TypeError, ValueError, LookupError, AttributeError):
         raise Undecodable("is nested too deeply, or holds a value that JSON cannot") from None
     if not all(isinstance(item, dict) for item in plain):

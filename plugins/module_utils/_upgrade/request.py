@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -173,10 +174,18 @@ def _pull_secret(given: Any, run: Run) -> str:
         return ""
     text = given.lstrip("\ufeff") if isinstance(given, str) else json.dumps(given, sort_keys=True)
     if len(text) > LARGEST_CONTENT or logins(text, run) is None:
-        raise MaintenanceError(
-            "pull_secret_json is not a pull secret. Give JSON of under 1 MB with 'auths', as podman login writes."
-        )
+        remedy = "Give JSON of under 1 MB with 'auths', as podman login writes."
+        raise MaintenanceError(f"pull_secret_json is not a pull secret{_json_fault(text)}. {remedy}")
     return text
+
+
+def _json_fault(text: str) -> str:
+    with contextlib.suppress(ValueError, RecursionError):
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            return f": it is not JSON at line {error.lineno} ({error.msg})"
+    return ""
 
 
 def _references(items: list[Any], option: str, namespace: str) -> list[Json]:

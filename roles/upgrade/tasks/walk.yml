@@ -11,12 +11,12 @@
     seed_reserved_cpus: "{{ upgrade_seed_reserved_cpus }}"
     pull_secret: "{{ upgrade_pull_secret }}"
     pull_secret_json: >-
-      {{ query('edgeops.maintenance.texts', upgrade_pull_secret_file, variable='upgrade_pull_secret_file') | join if upgrade_pull_secret_file else '' }}
+      {{ query('edgeops.maintenance.documents', upgrade_pull_secret_file, variable='upgrade_pull_secret_file') | join if upgrade_pull_secret_file else '' }}
     oadp_content: "{{ upgrade_oadp_content or '' }}"
-    oadp_yaml: "{{ query('edgeops.maintenance.texts', upgrade_oadp_files, variable='upgrade_oadp_files') if upgrade_oadp_files else '' }}"
+    oadp_yaml: "{{ query('edgeops.maintenance.documents', upgrade_oadp_files, variable='upgrade_oadp_files') if upgrade_oadp_files else '' }}"
     extra_manifests: "{{ upgrade_extra_manifests or '' }}"
     extra_manifests_yaml: >-
-      {{ query('edgeops.maintenance.texts', upgrade_extra_manifest_files, variable='upgrade_extra_manifest_files')
+      {{ query('edgeops.maintenance.documents', upgrade_extra_manifest_files, variable='upgrade_extra_manifest_files')
          if upgrade_extra_manifest_files else '' }}
     manifest_count: "{{ upgrade_manifest_count }}"
     init_monitor_timeout: "{{ upgrade_init_monitor_timeout }}"

@@ -114,6 +114,13 @@ def test_a_secret_pasted_in_place_of_its_path_is_refused_unseen(sno, ansible, tm
     assert sno.plane.writes() == []
 
 
+def test_a_broken_manifest_is_refused_by_its_file_and_line(sno, ansible, tmp_path):
+    broken = file(tmp_path, "secret.yaml", "kind: Secret\nstringData:\n\tkey: hunter2\n")
+    outcome = ansible.run(UPGRADE, upgrade_extra_manifest_files=[broken])
+    assert f"({broken}) is not valid YAML at line 3, which has a tab" in report(tmp_path)["sno"]["message"]
+    assert ("hunter2" in outcome.output, sno.plane.writes()) == (False, [])
+
+
 def test_a_missing_test_plan_is_refused_before_the_upgrade(sno, ansible, tmp_path):
     assert "names no file" in ansible.run(UPGRADE, upgrade_test_tasks=tmp_path / "absent.yml").output
     assert sno.plane.writes() == []

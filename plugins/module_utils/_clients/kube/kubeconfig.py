@@ -12,6 +12,7 @@ from typing import Any
 from ..._core.data import Json, dig, listing
 from ..._core.errors import MaintenanceError
 from ..._core.run import Run
+from ..._core.yaml_faults import located
 
 # `config.connect` says what is missing.
 with contextlib.suppress(ImportError):
@@ -84,9 +85,7 @@ def _parse(source: Any, where: str) -> Json:
         try:
             source = yaml.safe_load(source)
         except yaml.YAMLError as error:
-            # The parser's own message quotes the line, which may hold a token.
-            mark = getattr(error, "problem_mark", None)
-            place = f" at line {mark.line + 1}" if mark else ""
+            place = located(error, source if isinstance(source, str) else source.decode(errors="replace"))
             raise MaintenanceError(f"{where} is not valid YAML{place}. Repair it, or fetch it again.") from None
     lists = ("clusters", "contexts", "users")
     if not isinstance(source, dict) or not all(isinstance(source.get(key) or [], list) for key in lists):

@@ -2,13 +2,14 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-name: texts
-short_description: The texts of the files that a role's variable names
+name: documents
+short_description: The texts of the YAML or JSON files that a variable names
 version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
   - Looks for a relative path beside your playbook and in its C(files), in the current folder, and beside the inventory.
   - Reads UTF-8, and UTF-16 or UTF-32 with a byte order mark, with any line ends. A file may have up to 4 MiB.
+  - A file that cannot be parsed is refused by its name and line. Its content is never quoted.
 options:
   _terms:
     description: Paths, as lists or as text with one on each line. Blank ones are left out.
@@ -24,7 +25,7 @@ options:
 EXAMPLES = r"""
 - name: Check an upgrade with the manifests that a survey names
   edgeops.maintenance.ibu_info:
-    extra_manifests_yaml: "{{ query('edgeops.maintenance.texts', manifest_files, variable='manifest_files') }}"
+    extra_manifests_yaml: "{{ query('edgeops.maintenance.documents', manifest_files, variable='manifest_files') }}"
 """
 
 RETURN = r"""
@@ -34,12 +35,14 @@ _list:
   elements: str
 """
 
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._upgrade import documents
 from ..plugin_utils import _user_files
 
 
@@ -54,6 +57,15 @@ class LookupModule(LookupBase):
         paths = [line.strip() for item in given for line in str(item).splitlines() if line.strip()]
         folders = variables["playbook_dir"], variables.get("inventory_dir")
         try:
-            return [_user_files.text_of(name, _user_files.find(name, p, *folders, ("files", ""))) for p in paths]
+            return [_checked(name, _user_files.find(name, path, *folders, ("files", ""))) for path in paths]
         except MaintenanceError as error:
             raise AnsibleError(str(error)) from None
+
+
+def _checked(variable: str, file: Path) -> str:
+    text = _user_files.text_of(variable, file)
+    try:
+        documents.parse(text)
+    except documents.Undecodable as error:
+        raise MaintenanceError(f"{variable} ({file}) {error}. Repair it.") from None
+    return text
