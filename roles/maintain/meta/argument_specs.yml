@@ -153,3 +153,5 @@ argument_specs:
         type: raw
   # The playbook's first play enters here.
   plan: *main
+  # The preview and restore roles enter here.
+  sites: *main

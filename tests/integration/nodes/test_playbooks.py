@@ -128,6 +128,11 @@ def test_bad_variables_get_a_message_and_change_nothing(trio, ansible, variables
     assert trio.plane.writes() == []
 
 
+def test_the_preview_refuses_an_action_that_maintain_would(trio, ansible):
+    outcome = ansible.run(PREVIEW, maintain_action="Reboot")
+    assert outcome.code and "value of maintain_action must be one of" in outcome.output
+
+
 def test_a_node_that_gets_a_pod_after_its_drain_is_not_reset(trio, bmcs, ansible):
     pod = {"url": trio.plane.url + "/api/v1/namespaces/default/pods", "ca_path": str(trio.plane.authority.cert)}
     pod |= {"method": "POST", "body": m.pod("late", "node-a"), "body_format": "json", "status_code": 201}
