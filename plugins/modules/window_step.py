@@ -96,23 +96,21 @@ blockers:
   type: list
   elements: dict
 services:
-  description:
-    - The services that are hit, each with C(id), C(name), C(owner), C(action), C(end_action), C(reason),
-      C(path_before) and C(path). The end adds C(outcome) and C(path_at_end).
+  description: As M(edgeops.maintenance.window) returns it.
   returned: when services were looked at
   type: list
   elements: dict
 topology:
-  description: The C(switches), C(links) and C(interfaces), each marked if it is under C(maintenance).
+  description: As M(edgeops.maintenance.window) returns it.
   returned: when Kytos was read
   type: dict
 firing:
-  description: The alerts that fire once the silences are gone, each with C(name), C(labels), C(since) and C(in_window).
+  description: As M(edgeops.maintenance.window) returns it.
   returned: at the end, with an Alertmanager
   type: list
   elements: dict
 log:
-  description: Every action of this occurrence, from whichever task or job.
+  description: As M(edgeops.maintenance.window) returns it.
   returned: at the end
   type: list
   elements: dict

@@ -94,7 +94,7 @@ argument_specs:
         description: The hub's context.
         type: str
       upgrade_managed_cluster:
-        description: The cluster's name on the hub.
+        description: The cluster's name on the hub. It defaults to the inventory name.
         type: str
       upgrade_test_tasks:
         description: A task file that tests the new release.
@@ -121,7 +121,7 @@ argument_specs:
         type: raw
         default: true
       upgrade_timeout:
-        description: Seconds for all stages together, and again for what follows a test plan.
+        description: Seconds for all stages together, and again for what follows a test plan. By default C(maintain_timeout), or 7200.
         type: raw
       upgrade_connect_timeout:
         description: Seconds to wait for a cluster that an earlier run may have left rebooting.
