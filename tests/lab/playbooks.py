@@ -39,6 +39,7 @@ class Ansible:
     def __init__(self, folder: Path, hosts: dict[str, Any] | None = None, env: dict[str, str] | None = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
+        self.programs = BIN
         self.inventory = folder / "inventory.json"
         self.inventory.write_text(json.dumps({"all": {"hosts": hosts or {}}}, default=str))
         # Neither the user's clusters nor their Ansible settings may leak into the lab.
@@ -62,7 +63,7 @@ class Ansible:
             (self.folder / "playbook.yml").write_text(yaml.safe_dump(json.loads(json.dumps(playbook, default=str))))
             playbook = str(self.folder / "playbook.yml")
         extra = ["-e", json.dumps(variables, default=str)] if variables else []
-        return [str(BIN / "ansible-playbook"), "-i", str(self.inventory), playbook, *extra, *arguments]
+        return [str(self.programs / "ansible-playbook"), "-i", str(self.inventory), playbook, *extra, *arguments]
 
     def start(self, playbook: str | list[Any], *arguments: str, **variables: Any) -> subprocess.Popen[str]:
         return subprocess.Popen(
