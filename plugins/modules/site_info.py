@@ -44,6 +44,11 @@ group:
   description: A group name that is the same for all hosts of one site.
   returned: success
   type: str
+cautions:
+  description: One if no cluster is configured and O(cluster) does not say that this is meant.
+  returned: always
+  type: list
+  elements: dict
 """
 
 import hashlib
@@ -51,6 +56,7 @@ import hashlib
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
 from ..module_utils._core.data import Json
+from ..module_utils._core.errors import Finding
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 
@@ -63,6 +69,10 @@ def perform(options: Json, run: Run) -> Json:
         address = connection.host.partition("://")[2].rpartition("@")[2]
         # Sites that are built alike have the same private address.
         identity = [address, options["via"], connection.proxy, connection.ca]
+    elif options["cluster"] is None:
+        message = "No cluster is configured for them, so they are not drained and no quorum is guarded."
+        remedy = "Set maintain_kubeconfig or attach the credential, or else set maintain_cluster to false."
+        run.caution(Finding("no_cluster", "Hosts without a cluster", message, remedy))
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",

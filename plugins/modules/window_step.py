@@ -155,7 +155,7 @@ def perform(options: Json, run: Run) -> Json:
 OPERATION = Operation(
     {
         **CLUSTER_OPTIONS,
-        "window": {"type": "dict", "required": True},
+        "window": {"type": "dict", "required": True, "context": {"logins": True}},
         "step": {"type": "str", "choices": STEPS, "required": True},
         "visitor": {"type": "str", "required": True},
         "node": {"type": "str"},

@@ -23,6 +23,7 @@ from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation, execute
 from . import _journal
 from ._bmc_login import with_bmc_login
+from ._forwarding import with_ambient_logins
 
 display = Display()
 
@@ -50,10 +51,13 @@ class InProcessAction(ActionBase):
         operation = self.chosen_operation()
         arguments = without_blanks(operation.argument_spec, plain(self._task.args))
         try:
-            with self._task_environment():
+            with self._task_environment() as environment:
                 arguments = with_bmc_login(operation.argument_spec, arguments, self.variable)
                 options = validated(operation.argument_spec, arguments, **operation.rules)
-                result = self._here(operation, options) if self._runs_here() else self._on_host(arguments)
+                if self._runs_here():
+                    result = self._here(operation, options)
+                else:
+                    result = self.on_host(with_ambient_logins(operation.argument_spec, arguments, environment))
         except MaintenanceError as error:
             result = {"failed": True, "changed": False, "msg": str(error)}
         skipped = self.variable(_journal.SKIP_VARIABLE, ())
@@ -84,7 +88,7 @@ class InProcessAction(ActionBase):
             on_action=lambda action: self.record({"actions": [action]}),
         )
 
-    def _on_host(self, arguments: Json) -> Json:
+    def on_host(self, arguments: Json) -> Json:
         in_background = bool(self._task.async_val and not self._connection.has_native_async)
         with ending_with_the_job():
             result: Json = self._execute_module(
@@ -106,14 +110,14 @@ class InProcessAction(ActionBase):
                 display.warning(f"The report will be incomplete. {error}")
 
     @contextlib.contextmanager
-    def _task_environment(self) -> Iterator[None]:
+    def _task_environment(self) -> Iterator[Json]:
         """The `environment` keyword, which a real module would find in its process."""
         wanted: Json = {}
         self._compute_environment_string(wanted)
         before = {name: os.environ.get(name) for name in wanted}
         os.environ.update({str(name): str(value) for name, value in wanted.items()})
         try:
-            yield
+            yield wanted
         finally:
             for name, value in before.items():
                 if value is None:

@@ -182,6 +182,7 @@ def test_hosts_without_a_cluster_take_turns_halt_on_a_failure_and_resume(tmp_pat
     assert logged(log) == ["a"]
     ansible.run(MAINTAIN, broken="", **change).succeeded()
     assert logged(log) == ["a", "b", "c"]
+    assert [caution["code"] for caution in report(ansible)["cautions"]] == ["no_cluster"]
 
 
 def test_three_sites_finish_with_two_forks(trio, bmcs, tmp_path):
