@@ -12,7 +12,7 @@ from .._clients.kube.marks import in_maintenance
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.admission import LEASE_NAME
+from .._nodes.admission import LEASE_NAME, sweep_lease
 from .._nodes.maintenance import enter, leave
 from .._nodes.record import record_of, unknown_node
 from .._nodes.settings import Settings
@@ -186,6 +186,8 @@ class Promotion:
 
     def _leave(self, ours: bool) -> None:
         if not ours:
+            # A run that was killed just after its request leaves the next nothing else to do.
+            sweep_lease(self._cluster)
             return
         if self._run.check_mode:
             self._run.did(self._subject, "left maintenance", "the role is requested")

@@ -11,6 +11,7 @@ from .._clients.kube.kinds import NODE, annotations_of, condition, field_is, nam
 from .._clients.kube.watch import Watch
 from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError, Refused
+from .._nodes.admission import sweep_lease
 from .._nodes.guests import NODE_NAME, STOPPED, VM
 from .._nodes.maintenance import enter
 from .._nodes.settings import Settings
@@ -33,6 +34,8 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
     if blockers := _blockers(cluster, nodes, node, settings, allow_degraded):
         raise Refused(f"remove node {name}", dict.fromkeys(blockers + drain_blockers(cluster, name, settings)))
     enter(cluster, name, settings, run)
+    # Leaving maintenance would do this, and the node never leaves.
+    sweep_lease(cluster)
     # A drain takes long enough for another member or a replica to fail.
     nodes = list(cluster.list(NODE))
     if now := _find(nodes, name):
