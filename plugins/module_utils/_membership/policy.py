@@ -43,9 +43,11 @@ def ensure(cluster: Cluster, nodes: list[Json], witness: str | None) -> str:
     wanted = {POLICY: _policy_spec(witness), BINDING: {"policyName": NAME, "validationActions": ["Deny"]}}
     found = _installed(cluster)
     written = [_write(cluster, kind, found.get(kind), spec, witness) for kind, spec in wanted.items()]
-    if any(written) and nodes and not run.check_mode:
+    # Also with nothing written, as the run that wrote may have been killed before its proof.
+    if nodes and not run.check_mode:
         run.wait(lambda: [] if _only(witness) in _refusal(cluster, nodes, witness) else ["the policy to act"], poll=0.2)
-        run.note(POLICY.label(NAME), "proved", "the API server refused a dry run of a forbidden label")
+        if any(written):
+            run.note(POLICY.label(NAME), "proved", "the API server refused a dry run of a forbidden label")
     return witness
 
 
@@ -54,8 +56,9 @@ def remove(cluster: Cluster, nodes: list[Json]) -> None:
     found = _installed(cluster)
     for kind in reversed(found):
         run.do(kind.label(NAME), "delete", "the policy is not wanted", partial(cluster.delete, kind, NAME))
-    if found and nodes and not run.check_mode:
-        witness = _witness_in(*next(iter(found.items())))
+    if nodes and not run.check_mode:
+        # Once the objects are gone, as after a killed run, only the Nodes say whom the policy named.
+        witness = _witness_in(*next(iter(found.items()))) if found else name_of(max(nodes, key=is_witness))
         run.wait(lambda: ["the policy to stop acting"] if _refusal(cluster, nodes, witness) else [], poll=0.2)
 
 
