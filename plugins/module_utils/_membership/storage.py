@@ -44,8 +44,9 @@ def ensure_default(cluster: Cluster, name: str, source_name: str | None) -> str:
     elif not _fits(classes[name]):
         message = f"It exists, is no Longhorn class of at most {REPLICAS} replicas, and cannot be changed."
         raise _refused("storage_class_exists", name, message, "Choose another name as storage_class.")
-    # The old default goes first, since Harvester refuses a second one.
-    for old in defaults:
+    # The old defaults go first, since Harvester refuses a second one. Those that are the reason go last of them,
+    # or a run that is cut off in between would leave the next one nothing to do.
+    for old in sorted(defaults, key=_needs_a_third_node):
         if name_of(old) != name:
             marks = {mark: "false" for mark in _DEFAULT_MARKS if mark in annotations_of(old)}
             _annotate(cluster, name_of(old), marks, "unset as default", f"{name} takes its place")
@@ -87,10 +88,14 @@ def _fits(storage_class: Json) -> bool:
     return _is_longhorn(storage_class) and count in map(str, range(1, REPLICAS + 1))
 
 
+def _needs_a_third_node(storage_class: Json) -> bool:
+    return _is_longhorn(storage_class) and not _fits(storage_class)
+
+
 def _nothing_to_do(classes: list[Json], defaults: list[Json]) -> str:
     if not any(map(_is_longhorn, classes)):
         return "the cluster has no Longhorn class"
-    if defaults and all(_fits(item) or not _is_longhorn(item) for item in defaults):
+    if defaults and not any(map(_needs_a_third_node, defaults)):
         return f"the default class, {listing(map(name_of, defaults))}, asks Longhorn for no third replica"
     return ""
 
