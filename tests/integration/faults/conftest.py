@@ -4,11 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.alertmanager import Alertmanager
-from lab.faults import scenes
+from lab.etcd_site import EtcdSite
 from lab.faults.runners import Playbooks, Sequences
+from lab.faults.scenes import fittings, membership, nodes, upgrade, windows
 from lab.hub import Hub
 from lab.single_node import SingleNode
-from support import debian_program
+from support import debian_program, succeed
 
 
 @pytest.fixture(scope="session")
@@ -38,16 +39,40 @@ def sno_and_hub(tmp_path_factory):
         yield started
 
 
+@pytest.fixture(scope="module")
+def etcd_site(tmp_path_factory):
+    with EtcdSite(tmp_path_factory.mktemp("etcd-site")) as site:
+        yield site
+
+
 @pytest.fixture
 def stage(request, tmp_path):
     """Sets up the scene of that name, and starts only the servers that it needs."""
     given = request.getfixturevalue
+
+    def fitting(kind, *arguments):
+        return membership.Fitting(given("site"), kind(given("site"), *arguments))
+
+    def policy_to_remove():
+        scene = fitting(fittings.Policy, "absent")
+        succeed("witness_policy", kubeconfig=given("site").kubeconfig)
+        return scene
+
     makers = {
-        "reboot": lambda: scenes.Reboot(given("site")),
-        "harvester": lambda: scenes.Harvester(given("site")),
-        "silenced": lambda: scenes.Silenced(given("site"), given("alertmanager")),
-        "circuits": lambda: scenes.Circuits(given("site"), given("alertmanager"), tmp_path / "store"),
-        "upgrade": lambda: scenes.Upgrade(*given("sno_and_hub")),
+        "reboot": lambda: nodes.Reboot(given("site")),
+        "ipmi": lambda: nodes.Ipmi(given("site"), tmp_path / "bmc"),
+        "harvester": lambda: nodes.Harvester(given("site")),
+        "silenced": lambda: windows.Silenced(given("site"), given("alertmanager")),
+        "circuits": lambda: windows.Circuits(given("site"), given("alertmanager"), tmp_path / "store"),
+        "upgrade": lambda: upgrade.Upgrade(*given("sno_and_hub")),
+        "to-witness": lambda: membership.Role(given("site"), "witness"),
+        "to-management": lambda: membership.Role(given("site"), "management"),
+        "removal": lambda: membership.Removal(given("site")),
+        "tolerations": lambda: fitting(fittings.Tolerations),
+        "policy": lambda: fitting(fittings.Policy, "present"),
+        "no-policy": policy_to_remove,
+        "storage": lambda: fitting(fittings.Classes),
+        "replacement": lambda: membership.Replacement(given("etcd_site")),
     }
     with contextlib.ExitStack() as staged:
         yield lambda name: staged.enter_context(makers[name]())

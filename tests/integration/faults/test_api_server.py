@@ -14,7 +14,7 @@ import yaml
 from lab import manifests
 from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, Once
 from lab.faults.proxy import Answer
-from lab.faults.scenes import NODE_PATCH, RESET, Reboot
+from lab.faults.scenes.nodes import NODE_PATCH, RESET, Reboot
 from lab.site import Site
 from support import succeed
 

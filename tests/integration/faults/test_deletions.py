@@ -4,7 +4,8 @@ import pytest
 
 from lab.api import path_to
 from lab.faults.cutter import AFTER, BEFORE, Cut, Once
-from lab.faults.scenes import NODE_PATCH, RESET
+from lab.faults.scenes.nodes import NODE_PATCH, RESET
+from lab.harvester import RUN_STRATEGY
 from lab.processes import until
 
 exhaustive = pytest.mark.exhaustive
@@ -72,3 +73,4 @@ def test_a_deleted_node_fails_the_run_and_restore_starts_its_vms_elsewhere(cut, 
     restarted = ("router", "licence-server", "camera-gpu")
     until(lambda: {site.host_of(vm) for vm in restarted} == {"node-b"}, "the VMs to run on the other node")
     assert (scene.locks(), len(scene.bmc.resets) <= 1) == ([], True)
+    assert [vm for vm in scene.vms if site.vm(vm)["metadata"].get("annotations", {}).keys() - {RUN_STRATEGY}] == []

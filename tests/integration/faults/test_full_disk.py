@@ -7,7 +7,8 @@ import pytest
 
 from lab.faults.cutter import AFTER, Cut, Cutter, Once
 from lab.faults.disk import SmallDisk
-from lab.faults.scenes import NODE_PATCH, Circuits
+from lab.faults.scenes.nodes import NODE_PATCH
+from lab.faults.scenes.windows import Circuits
 from support import debian_program
 
 exhaustive = pytest.mark.exhaustive

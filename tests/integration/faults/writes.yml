@@ -37,6 +37,15 @@ circuits:
   kytos DELETE maintenance/v1/edgeops-ID: 1
   store DELETE setups.json: 1
   alertmanager DELETE silence/ID: 2
+  provider-optical POST update: 1
+  provider-ip POST update: 1
+  provider-optical DELETE update: 1
+  provider-ip DELETE update: 1
 upgrade:
   cluster PATCH imagebasedupgrades/upgrade: 3
   hub PATCH managedclusters/sno: 2
+ipmi:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 7
+  cluster DELETE leases/edgeops-maintenance: 1
+  bmc POST chassis/hard-reset: 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from http.server import BaseHTTPRequestHandler
 
 import urllib3
 
+from ..api import Json
 from ..pki import Authority
 from ..web import WebServer
 
@@ -38,6 +40,11 @@ class Call:
     @property
     def watches(self) -> bool:
         return "watch=true" in self.target
+
+    @property
+    def spec(self) -> Json:
+        """What it writes to the spec of an object in a cluster."""
+        return json.loads(self.body or "{}").get("spec", {})
 
     @property
     def label(self) -> str:

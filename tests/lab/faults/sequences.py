@@ -1,4 +1,4 @@
-"""The module calls that the maintain and restore playbooks make for one host, without Ansible's cost.
+"""The module calls that the maintain, restore and witness playbooks make for one host, without Ansible's cost.
 
 As a program, it loads the modules once, and then forks a run for each line that it reads.
 """
@@ -19,7 +19,10 @@ from support import PLUGINS, attempt
 from ..api import Json
 from ..programs import CHECKOUT
 
-_MODULES = "impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore"
+_MODULES = """
+    impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore
+    node_role node_removal quorum_info witness_plan witness_policy witness_storage witness_tolerations
+"""
 
 
 class TaskFailed(Exception):
@@ -50,6 +53,24 @@ class Sequence:
         self._task("ibu_restore", **self._hub, connect_timeout=0)
         self._task("node_maintenance", **self._change, state="absent", ours_only=True)
         self._window("restore")
+
+    def witness(self) -> None:
+        """On Harvester, where nothing runs on the host."""
+        given = {key.removeprefix("witness_"): value for key, value in self._given.items()}
+        etcd = {key: value for key, value in given.items() if key.startswith("etcd_")}
+        self._task("witness_plan", name=self._node, replaces=given["replaces"], daemonsets=given["daemonsets"], **etcd)
+        self._task("witness_tolerations", daemonsets=given["daemonsets"])
+        self._task("node_removal", name=given["replaces"], allow_degraded=True, **etcd)
+        self._task("witness_policy", witness=self._node)
+        for wait in (False, True):
+            self._task("node_role", name=self._node, role="witness", wait=wait, **etcd)
+        self._task("witness_storage")
+        if self._task("quorum_info", **etcd)["can_lose"] < 1:
+            raise TaskFailed("The witness votes, but etcd can spare no member.")
+
+    def task(self) -> None:
+        """No playbook, but `lab_module` alone with `lab_options`."""
+        self._task(self._given["lab_module"], **self._given["lab_options"])
 
     def _plan(self) -> bool:
         preview = self._task("impact_info", nodes=[self._node], id=self._given["id"], wait_turn=True, **self._recover)

@@ -1,0 +1,128 @@
+"""A node's maintenance: the drain by either driver, and the reset by either protocol."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+from ... import harvester
+from ...api import Json
+from ...demo_site import VMS
+from ...kubelet import is_true
+from ...redfish import RedfishBmc
+from ...site import Site
+from ...web import Reply, Request, WebServer
+from ..ipmi_front import IpmiFront
+from .base import CHANGE, unless
+from .workloads import HOME, Occupied
+
+NODE = "node-a"
+FINISHED, STATE = "edgeops.maintenance/finished", "edgeops.maintenance/state"
+# The labels of the writes that many tests aim at.
+NODE_PATCH, RESET = f"cluster PATCH nodes/{NODE}", "bmc POST Systems/1/Actions/ComputerSystem.Reset"
+IPMI_RESET = "bmc POST chassis/hard-reset"
+
+
+class Drain(Occupied):
+    """Two nodes and a witness. On one are the VMs, and a pod under a budget."""
+
+    def __init__(self, site: Site, vms: Mapping[str, str], pods: int = 1) -> None:
+        super().__init__(site, NODE, "management", vms, pods, {"ShutdownAndRestartAfterDisable": HOME})
+        site.add_node("node-b", "management")
+        site.add_node("witness", "witness")
+
+    def marks(self) -> Json:
+        return self.site.node(NODE)["metadata"].get("annotations", {})
+
+    def faults(self, finished: bool) -> list[str]:
+        spec, marks = self.site.node(NODE)["spec"], self.marks()
+        return [
+            *super().faults(finished),
+            *unless(not spec, f"the node is left with {spec}"),
+            *unless(marks.keys() <= {FINISHED}, f"the node is left with {marks}"),
+            *unless(not finished or CHANGE in marks.get(FINISHED, ""), "the change is not recorded as finished"),
+        ]
+
+
+class Harvester(Drain):
+    """Harvester's controller evicts the pod."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {"camera-gpu": VMS["camera-gpu"]})
+        site.plane.install_crds([harvester.DEFINITION])
+        self.controller = harvester.HarvesterDrain(site.api).start()
+        self.callback(self.controller.stop)
+
+    def faults(self, finished: bool) -> list[str]:
+        return [*super().faults(finished), *unless(not self.controller.refused, "Harvester refused a request")]
+
+
+class Reset(Drain, ABC):
+    """`reset` is what the BMC's record calls the one request that it may get."""
+
+    reset: str
+
+    @abstractmethod
+    def received(self) -> list[str]: ...
+
+    def reset_in_doubt(self) -> bool:
+        return bool(json.loads(self.marks().get(STATE, "{}")).get("reboot")) and not self.received()
+
+    def faults(self, finished: bool) -> list[str]:
+        received = self.received()
+        return [
+            *super().faults(finished),
+            *unless(received in ([], [self.reset]), f"the BMC received {received}"),
+            *unless(received or FINISHED not in self.marks(), "the change is recorded as finished without a reset"),
+            *unless(is_true(self.site.node(NODE)), "the node is not Ready"),
+        ]
+
+    def _reboot(self) -> None:
+        if node := self.site.node(NODE):
+            emptied = node["spec"].get("unschedulable") and not self.site.pods(on=NODE)
+            self._breaches += unless(emptied, "the node was reset while it was in service")
+        self.site.kubelet.reboot(NODE)
+
+    def _through(self, bmc: Json) -> None:
+        self.site.kubelet.boot_seconds = 0.2
+        self.variables |= {"maintain_action": "reboot", "maintain_lockdown": False, "maintain_bmc": bmc}
+
+
+class Reboot(Reset):
+    """A VM of each strategy, and a reset over Redfish."""
+
+    reset = "ForceRestart"
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, VMS)
+        self.bmc = RedfishBmc(site.plane.authority, on_reset=self._reboot)
+        self.callback(self.bmc.stop)
+        self._through(self.bmc.options | {"address": self._behind_proxy("bmc", self.bmc.url, site.plane.authority)})
+
+    def received(self) -> list[str]:
+        return self.bmc.resets
+
+
+class Ipmi(Reset):
+    """An empty node, and a reset over IPMI."""
+
+    reset = "hard-reset"
+
+    def __init__(self, site: Site, folder: Path) -> None:
+        super().__init__(site, {}, pods=0)
+        self._received: list[str] = []
+        chassis = WebServer(self._control)
+        self.callback(chassis.stop)
+        front = IpmiFront(folder, self._behind_proxy("bmc", chassis.url))
+        self.callback(front.stop)
+        self._through(front.options)
+
+    def received(self) -> list[str]:
+        return self._received
+
+    def _control(self, request: Request) -> Reply:
+        self._received.append(request.path.rpartition("/")[2])
+        self._reboot()
+        return Reply(204)
