@@ -20,8 +20,9 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachineinstancemigrations]
     verbs: [create, delete]
+  # Cancelling an evacuation is checked twice: as evacuate by the API server, and as evacuate/cancel by KubeVirt.
   - apiGroups: [subresources.kubevirt.io]
-    resources: [virtualmachines/start, virtualmachineinstances/evacuate]
+    resources: [virtualmachines/start, virtualmachineinstances/evacuate, virtualmachineinstances/evacuate/cancel]
     verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
