@@ -7,7 +7,6 @@
   vars:
     # To be given: awx_project, awx_inventory and awx_image.
     awx_organization: Default
-    awx_credentials: []
     awx_slices: 1
     awx_forks: 50
     awx_approval_timeout: 86400
@@ -39,10 +38,11 @@
         inventory: "{{ awx_inventory }}"
         playbook: "{{ item.playbook }}"
         execution_environment: edgeops.maintenance
-        credentials: "{{ awx_credentials }}"
+        # An empty list or dict would remove what was added in AWX.
+        credentials: "{{ awx_credentials | default(omit) }}"
         forks: "{{ awx_forks }}"
         job_slice_count: "{{ item.slices | default(1) }}"
-        extra_vars: "{{ item.variables | default({}) }}"
+        extra_vars: "{{ item.variables | default(omit) }}"
         survey_enabled: true
         survey_spec: "{{ __awx_survey }}"
       loop:
@@ -63,6 +63,8 @@
       awx.awx.workflow_job_template_node:
         workflow_job_template: Maintenance with approval
         organization: "{{ awx_organization }}"
+        # Or the template is looked for by its name in every organization.
+        lookup_organization: "{{ awx_organization }}"
         identifier: "{{ item.step }}"
         unified_job_template: "{{ item.template | default(omit) }}"
         approval_node: "{{ item.approval | default(omit) }}"

@@ -60,6 +60,14 @@ def test_nothing_leads_from_the_preview_to_the_maintenance_but_the_approval(made
     assert [job["playbook"] for job in made["job_template"] if int(job["job_slice_count"]) > 1] == ["maintain.yml"]
 
 
+def test_a_second_run_keeps_what_was_added_in_awx(made):
+    assert not [job for job in made["job_template"] if "credentials" in job or job.get("extra_vars") == {}]
+
+
+def test_the_steps_take_the_templates_of_our_organization(made):
+    assert {node.get("lookup_organization") for node in made[NODE]} == {"Default"}
+
+
 def test_the_injectors_reach_awx_as_templates(made):
     assert made["credential_type"][0]["injectors"]["env"]["BMC_PASSWORD"] == "{{ password }}"
 
