@@ -73,8 +73,10 @@ keyed_groups:
     prefix: rack
 """
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +85,7 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.utils.display import Display
 
-from ..module_utils._core.data import Json
+from ..module_utils._core.data import Json, dig
 from ..module_utils._core.errors import MaintenanceError
 from ..plugin_utils import _fleet
 from ..plugin_utils._in_process import plain
@@ -105,11 +107,13 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             for name in hosts:
                 if name in inventory.hosts and "edgeops_node" in inventory.hosts[name].vars:
                     raise _fleet.same_name(name)
+            _refuse_shared_groups([*hosts.values(), *(host.vars for host in inventory.hosts.values())])
         except MaintenanceError as error:
             raise AnsibleParserError(str(error)) from None
         # Only now, as Ansible goes on with whatever a source added before it failed.
-        for name, variables in hosts.items():
-            self._add(inventory, name, _as_text(variables))
+        with _all_or_nothing(inventory):
+            for name, variables in hosts.items():
+                self._add(inventory, name, _as_text(variables))
 
     def _add(self, inventory: Any, name: str, variables: Json) -> None:
         inventory.add_host(name)
@@ -121,11 +125,40 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
         keys = {"cluster": node["cluster"], "role": node["role"], "zone": node["zone"], "maintenance": node["state"]}
         for kind, value in keys.items():
             if value:
-                inventory.add_child(inventory.add_group(re.sub(r"\W", "_", f"{kind}_{value}", flags=re.ASCII)), name)
+                inventory.add_child(inventory.add_group(_group(kind, value)), name)
         strict = self.get_option("strict")
         self._set_composite_vars(self.get_option("compose"), variables, name, strict)
         self._add_host_to_composed_groups(self.get_option("groups"), {}, name, strict)
         self._add_host_to_keyed_groups(self.get_option("keyed_groups"), {}, name, strict)
+
+
+def _group(kind: str, value: str) -> str:
+    return re.sub(r"\W", "_", f"{kind}_{value}", flags=re.ASCII)
+
+
+def _refuse_shared_groups(hosts: list[Json]) -> None:
+    """A run on one cluster's group would take the other cluster along."""
+    owners: dict[str, str] = {}
+    for cluster in filter(None, (dig(variables, "edgeops_node", "cluster") for variables in hosts)):
+        if (other := owners.setdefault(group := _group("cluster", cluster), cluster)) != cluster:
+            raise MaintenanceError(
+                f"The clusters {other} and {cluster} would both be the group {group}. "
+                "Give one a name that differs in an ASCII letter or a digit, and set its context."
+            )
+
+
+@contextlib.contextmanager
+def _all_or_nothing(inventory: Any) -> Iterator[None]:
+    """The user's expressions can fail at any host."""
+    hosts, groups = set(inventory.hosts), set(inventory.groups)
+    try:
+        yield
+    except Exception:
+        for name in inventory.hosts.keys() - hosts:
+            inventory.remove_host(inventory.hosts[name])
+        for name in inventory.groups.keys() - groups:
+            inventory.remove_group(inventory.groups[name])
+        raise
 
 
 def _as_text(variables: Json) -> Json:

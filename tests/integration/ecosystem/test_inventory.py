@@ -2,7 +2,7 @@ import json
 import subprocess
 
 import pytest
-from ansible.errors import AnsibleParserError
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.inventory.data import InventoryData
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.loader import inventory_loader
@@ -123,6 +123,25 @@ def test_a_cluster_that_does_not_answer_fails_all_or_is_left_out(site, viewer, r
     assert list(read(clusters=clusters, skip_unreachable=True).hosts) == ["up_n1"]
     with pytest.raises(AnsibleParserError, match="403"):
         read(kubeconfig=site.plane.kubeconfig_for("nobody"), skip_unreachable=True)
+
+
+def test_two_clusters_never_share_a_group(site, viewer, read):
+    site.add_node("n1")
+    first, second = ({"name": name, "context": "lab"} for name in ("hall-1", "hall.1"))
+    with pytest.raises(AnsibleParserError, match="both be the group cluster_hall_1"):
+        read(kubeconfig=viewer, clusters=[first, second])
+    with pytest.raises(AnsibleParserError, match="both be the group cluster_hall_1"):
+        read(read(kubeconfig=viewer, clusters=[first]), kubeconfig=viewer, clusters=[second])
+
+
+def test_an_expression_that_fails_at_a_later_host_leaves_no_part_of_the_cluster(site, viewer, read):
+    add_node(site, "w1", labels={"rack": "r7"})
+    add_node(site, "w2")
+    inventory = InventoryData()
+    inventory.add_host("bastion", inventory.add_group("bastions"))
+    with pytest.raises(AnsibleError, match="w2"):
+        read(inventory, kubeconfig=viewer, strict=True, keyed_groups=[{"key": "edgeops_node.labels.rack"}])
+    assert (list(inventory.hosts), groups(inventory)) == (["bastion"], {"bastions": ["bastion"]})
 
 
 def test_the_credential_of_awx_names_the_cluster_and_stays_out_of_the_inventory(site, read, monkeypatch):
