@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import shutil
 import subprocess
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from .playbooks import BIN, Ansible
 from .programs import CHECKOUT
 
 AWX = CHECKOUT / "awx"
+_NAMES = {"awx_job_template_name": "A template", "awx_workflow_job_name": "Maintenance with approval"}
 
 
 def credential(kind: str, **inputs: str) -> dict[str, str]:
@@ -43,6 +46,18 @@ def survey(**answers: Any) -> Json:
     return {question["variable"]: question["default"] for question in questions} | answers
 
 
+def sliced(variables: Json) -> Json:
+    """AWX runs the slices of a job in a workflow of their own, which has the template's name."""
+    return variables | {"awx_workflow_job_name": _NAMES["awx_job_template_name"]}
+
+
+class _Untrusted(yaml.SafeDumper):
+    """AWX marks every text in a job's variables so, the keys too."""
+
+
+_Untrusted.add_representer(str, lambda dumper, text: dumper.represent_scalar("!unsafe", text))
+
+
 class Job:
     """`playbook` is a file of awx/project, or a list of plays."""
 
@@ -58,7 +73,7 @@ class Job:
         if isinstance(playbook, list):
             (folder / "project" / "own.yml").write_text(json.dumps(playbook))
         (folder / "env").mkdir()
-        (folder / "env" / "extravars").write_text(json.dumps(variables))
+        (folder / "env" / "extravars").write_text(yaml.dump(_NAMES | variables, Dumper=_Untrusted))
         (folder / "env" / "envvars").write_text(json.dumps(self._env | (env or {})))
         (folder / "env" / "settings").write_text(json.dumps({"pexpect_timeout": 0.1, "job_timeout": 900}))
 
@@ -97,6 +112,13 @@ class Job:
         self.events = sorted(events, key=lambda event: event["counter"])
         self.status = next(results.glob("artifacts/**/status")).read_text()
         return self
+
+    def everything_left(self) -> str:
+        """Its events, its reports, and the report that is packed in its artifacts."""
+        reports = [file.read_text() for file in self.folder.glob("project/maintenance-reports/*/report.*")]
+        packed = [base64.b64decode(value["packed"]) for value in self.artifacts.values() if "packed" in value]
+        assert (len(reports), len(packed)) == (3, 1), self.output[-6000:]
+        return "\n".join([json.dumps(self.events), *reports, zlib.decompress(packed[0]).decode()])
 
     @property
     def output(self) -> str:

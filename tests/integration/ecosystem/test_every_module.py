@@ -144,9 +144,28 @@ def test_a_missing_library_gives_the_one_clear_message(world, absent):
         done = subprocess.run(command, input=json.dumps(tasks), cwd=CHECKOUT / "tests", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     messages = {result["msg"] for result in json.loads(done.stdout) if result.get("failed")}
-    wanted = {
+    # A task asks for these two only once it has reached its server.
+    named = set(absent.split()) - ({"networkx", "grpc"} if "urllib3" in absent else set())
+    assert messages == {missing(LIBRARIES[name]) for name in named}
+
+
+def test_a_bastion_without_pyyaml_gives_the_one_clear_message(world, bastion, tmp_path):
+    """Ansible itself needs it, so only a real module can find it missing."""
+    (tmp_path / "yaml.py").write_text("raise ImportError")
+    with world.afresh() as steps:
+        given = {step.module: step.arguments for step in steps}
+        tasks = [{f"edgeops.maintenance.{module}": given[module]} for module in ("witness_join_config", "ibu")]
+        keywords = {"gather_facts": False, "ignore_errors": True, "environment": {"PYTHONPATH": str(tmp_path)}}
+        plays = [{"hosts": "bastion", "tasks": tasks, **keywords}]
+        job = Job(tmp_path / "job", plays, {"bastion": bastion.variables}, {}).run()
+    join, upgrade = (event["event_data"]["res"]["msg"] for event in job.events if event["event"] == "runner_on_failed")
+    assert join == missing("PyYAML")
+    # Installing either brings it.
+    assert upgrade in (missing("PyYAML"), missing("kubernetes"))
+
+
+def missing(package):
+    return (
         f"The Python library '{package}' is missing where this task runs. "
         f"Install it with: {sys.executable} -m pip install {package}"
-        for package in map(LIBRARIES.get, absent.split())
-    }
-    assert messages and messages <= wanted
+    )

@@ -1,9 +1,7 @@
 """One job under the real ansible-runner."""
 
-import base64
-import json
+import re
 import time
-import zlib
 from datetime import datetime
 
 import pytest
@@ -17,14 +15,6 @@ from lab.kytos import Kytos, metro
 from lab.processes import until
 
 KYTOS_LOGIN = ("noc", "lab-kytos-secret")
-
-
-def everything_left_by(job):
-    """Its events, its reports, and the reports that are packed in its artifacts."""
-    reports = [file.read_text() for file in job.folder.glob("project/maintenance-reports/*/report.*")]
-    packed = [base64.b64decode(value["packed"]) for value in job.artifacts.values() if "packed" in value]
-    assert (len(reports), len(packed)) == (3, 1)
-    return "\n".join([json.dumps(job.events), *reports, zlib.decompress(packed[0]).decode()])
 
 
 def outcomes(job):
@@ -68,7 +58,14 @@ def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp
     assert site.pods(on="node-b") and not site.node("node-a")["spec"].get("unschedulable")
     assert any(write.method == "PATCH" and write.status == 200 for write in kytos.writes())
     assert outcomes(job) == {"node-a": "done"}
-    left = everything_left_by(job)
+    # The files that docs/first-run.md applies are enough, where the lab applies all.
+    reasons = " ".join(request["annotations"]["authorization.k8s.io/reason"] for request in site.plane.requests())
+    assert set(re.findall(r'Role "edgeops-maintenance-(.*?)"', reasons)) - {"read-power"} == {
+        "read-nodes",
+        "drain",
+        "admission",
+    }
+    left = job.everything_left()
     secrets = [site.plane.tokens["operator"], bmc.options["password"], KYTOS_LOGIN[1], *kytos.tokens]
     assert [secret for secret in secrets if secret in left] == []
 
@@ -94,7 +91,7 @@ def test_secrets_in_variables_reach_no_event_and_no_report(site, tmp_path, playb
         answers = survey(maintain_id="CHG-2", maintain_action="reboot", maintain_lockdown="false")
         job = Job(tmp_path / "job", playbook, {"node-a": host}, answers).run(verbosity=4)
     assert outcomes(job) == {"node-a": outcome}, job.output[-6000:]
-    left = everything_left_by(job)
+    left = job.everything_left()
     secrets = [site.plane.tokens["operator"], "stale-bmc-secret", "lab-kytos-token"]
     assert [secret for secret in secrets if secret in left] == []
 

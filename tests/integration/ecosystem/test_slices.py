@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab import manifests
-from lab.awx import Job, survey
+from lab.awx import Job, sliced, survey
 from lab.control_plane import ControlPlane
 from lab.demo_site import bmcs_of, inventory_of
 from lab.kubelet import Kubelet
@@ -46,7 +46,7 @@ def fleet(tmp_path_factory):
         answers = survey(maintain_id="CHG-3", maintain_action="reboot", maintain_timeout=300)
         # AWX deals the hosts out in turn.
         slices = [dict(list(hosts.items())[number::3]) for number in range(3)]
-        jobs = [Job(folder / f"slice-{number}", "maintain.yml", part, answers) for number, part in enumerate(slices)]
+        jobs = [Job(folder / f"slice-{n}", "maintain.yml", part, sliced(answers)) for n, part in enumerate(slices)]
         list(pool.map(Job.run_on_a_worker, jobs))
         yield SimpleNamespace(sites=sites, jobs=jobs, hosts=dict.fromkeys(hosts), answers=answers)
 
