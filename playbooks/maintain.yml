@@ -1,8 +1,13 @@
 ---
 - name: Plan
-  hosts: "{{ maintain_hosts | default('all', true) }}"
+  hosts: "{{ query('edgeops.maintenance.host_pattern', __edgeops_pattern, variable='maintain_hosts') }}"
   gather_facts: false
+  vars:
+    __edgeops_pattern: "{{ maintain_hosts | default('all', true) }}"
   tasks:
+    - name: Check the host pattern
+      ansible.builtin.import_tasks: tasks/pattern.yml
+
     - name: Look at everything first
       ansible.builtin.import_role:
         name: edgeops.maintenance.maintain

@@ -1,9 +1,16 @@
 ---
 - name: Plan the rollout
-  hosts: "{{ upgrade_hosts | default('all', true) }}"
+  hosts: "{{ query('edgeops.maintenance.host_pattern', __edgeops_pattern, variable=__upgrade_pattern_from) }}"
   gather_facts: false
   run_once: true # noqa: run-once[play]
+  vars:
+    # Whoever narrows the preview with maintain_hosts does not mean to upgrade the whole fleet.
+    __upgrade_pattern_from: "{{ 'maintain_hosts' if upgrade_hosts | default('all', true) == 'all' else 'upgrade_hosts' }}"
+    __edgeops_pattern: "{{ lookup('ansible.builtin.vars', __upgrade_pattern_from, default='') or 'all' }}"
   tasks:
+    - name: Check the host pattern
+      ansible.builtin.import_tasks: tasks/pattern.yml
+
     - name: Plan
       ansible.builtin.import_role:
         name: edgeops.maintenance.upgrade
