@@ -6,16 +6,18 @@ import base64
 import json
 import re
 import zlib
+from pathlib import Path
 from typing import Any
 
 from ...module_utils._core import records
 from ...module_utils._core.data import Json
 from .._journal import digest
 from .folder import LARGEST_REPORT
+from .model import LISTS
 
 
 def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
-    """A readable key for each site, and one that holds the whole report."""
+    """A readable key for each site, and one that holds the report of these hosts."""
     rows = [host for host in report["hosts"] if hosts is None or host["name"] in hosts]
     sites: dict[str, Json] = {}
     for host in rows:
@@ -25,14 +27,20 @@ def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
         _key(f"{kind}_{site}", outcomes): {"id": report["id"], "site": site, "hosts": outcomes}
         for site, outcomes in sites.items()
     }
+    # A folder that outlives its jobs knows of other hosts, and must not overrule the slices that have them now.
+    foreign = {host["name"] for host in report["hosts"]} - {host["name"] for host in rows}
+    own = {name: [row for row in report[name] if row.get("host") not in foreign] for name in LISTS} | {"hosts": rows}
     # Packed, as artifacts become the next job's variables: it is small, and nothing in it can pass for a template.
-    packed = base64.b64encode(zlib.compress(records.encode(report).encode())).decode()
-    whole = {"id": report["id"], "title": report["title"], "packed": packed}
+    packed = base64.b64encode(zlib.compress(records.encode(report | own).encode())).decode()
+    failed = [host["name"] for host in rows if host["outcome"] in ("failed", "unfinished")]
+    whole = {"id": report["id"], "title": report["title"], "failed_hosts": failed, "packed": packed}
     return found | {_key(f"report_{kind}", [host["name"] for host in rows]): whole}
 
 
 def unpacked(source: Any) -> Any:
-    """The report in an artifact. Anything else is returned as it is."""
+    """The report in an artifact, or in a file with a job's artifacts. Anything else is returned as it is."""
+    if isinstance(source, str):
+        source = _saved_in(source) or source
     if not (isinstance(source, dict) and "packed" in source):
         return source
     try:
@@ -42,6 +50,17 @@ def unpacked(source: Any) -> Any:
     if not isinstance(report, dict):
         raise records.unreadable("an artifact to merge", "it is damaged, or holds over 256 MiB")
     return report
+
+
+def _saved_in(path: str) -> Any:
+    """Read here and not with `-e @file`, where Ansible would run whatever Jinja a survey answer put into it."""
+    try:
+        file = Path(path).expanduser()
+        saved = json.loads(file.read_bytes()) if file.is_file() and file.stat().st_size <= LARGEST_REPORT else {}
+        [artifact] = (value for key, value in saved.items() if key.startswith("edgeops_report_"))
+    except (OSError, ValueError, AttributeError, RuntimeError):
+        return None
+    return artifact
 
 
 def _key(name: str, hosts: Json | list[str]) -> str:

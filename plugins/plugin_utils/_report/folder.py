@@ -7,7 +7,8 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,12 @@ from .tables import as_markdown
 
 FILES = {"json": "report.json", "markdown": "report.md", "html": "report.html"}
 LARGEST_REPORT = 256 * 2**20
-_NEEDED = {
-    "hosts": ("name", "site", "outcome", "message"),
-    "actions": ("time", "host", "object", "what", "outcome"),
-    "workloads": ("namespace", "name"),
-    "owners": ("owner", "notice"),
+_NEEDED: dict[str, dict[str, type]] = {
+    "hosts": dict.fromkeys(("name", "site", "outcome", "message"), str),
+    "actions": dict.fromkeys(("time", "host", "object", "what", "outcome"), str),
+    "workloads": dict.fromkeys(("namespace", "name"), object),
+    "owners": dict.fromkeys(("owner", "notice"), str),
+    "waves": {"waves": list},
 }
 
 
@@ -35,16 +37,19 @@ class ReportFolder:
         self.path = Path(path).expanduser().absolute()
         self._change = change
 
-    def current(self, title: str = "", hosts: list[str] | None = None) -> Json:
-        """What is known of the change by now: its earlier report, and the journals of these hosts or of all."""
+    def current(self, title: str = "", hosts: list[str] | None = None, others: Sequence[Json] = ()) -> Json:
+        """What is known of the change: its earlier report, other jobs', and the journals of these hosts or all."""
         entries = [entry for file in self._journals(hosts) for entry in _journal.entries(file)]
-        stored = [without_findings_of(report, {entry["host"] for entry in entries}) for report in self._stored()]
-        return merged([*stored[:1], from_entries(self._change, title, entries)])
+        # What a job wrote is news to this folder. What none wrote, such as the hosts to expect, only fills gaps.
+        news, gaps = ([other for other in others if ("written" in other) == dated] for dated in (True, False))
+        judged = {entry["host"] for entry in entries} | {host["name"] for job in news for host in job.get("hosts", ())}
+        stored = [without_findings_of(report, judged) for report in self._stored()]
+        return merged([*gaps, *stored[:1], *news, from_entries(self._change, title, entries)])
 
     def write(self, title: str, hosts: list[str] | None, others: list[Json]) -> Json:
         with self._locked():
             consumed = self._journals(hosts)
-            report = merged([*others, self.current(title, hosts)])
+            report = self.current(title, hosts, others)
             for host in report["hosts"]:
                 host["outcome"] = host["outcome"] or "unfinished"
             texts = {"html": as_html(report), "markdown": as_markdown(report), "json": records.encode(report, indent=1)}
@@ -113,10 +118,23 @@ def read_report(source: Any) -> Json:
             raise MaintenanceError(f"Cannot read {where}: {error.strerror}. Check the path.") from None
     if not isinstance(report.get("id"), str):
         raise records.unreadable(where, "it has no id")
+    for name, kind in {"title": str, "topology": dict}.items():
+        if not isinstance(report.get(name, kind()), kind):
+            raise records.unreadable(where, f"its {name} is not as we write it")
     for name in LISTS:
         rows = report.get(name, [])
-        if not isinstance(rows, list) or not all(
-            isinstance(r, dict) and r.keys() >= {*_NEEDED.get(name, ())} for r in rows
-        ):
+        if not isinstance(rows, list) or not all(_is_sound(name, row) for row in rows):
             raise records.unreadable(where, f"its {name} are not as we write them")
     return report
+
+
+def _is_sound(name: str, row: Any) -> bool:
+    needed = _NEEDED.get(name, {})
+    if not (isinstance(row, dict) and all(key in row and isinstance(row[key], kind) for key, kind in needed.items())):
+        return False
+    if name == "waves":
+        return all(isinstance(wave, list) and all(isinstance(node, str) for node in wave) for wave in row["waves"])
+    try:
+        return name != "actions" or datetime.fromisoformat(row["time"]).tzinfo is not None
+    except ValueError:
+        return False

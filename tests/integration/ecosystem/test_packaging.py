@@ -120,6 +120,25 @@ def test_the_inventory_and_real_modules_work_under_the_oldest_and_the_newest_cor
     (tmp_path / "nodes.yml").write_text(f"plugin: edgeops.maintenance.nodes\nkubeconfig: {site.kubeconfig}\n")
     shown = user.call("ansible", "-i", "nodes.yml", "maintenance_drained", "-m", "debug", "-a", "var=edgeops_node")
     assert '"reason": "{{ 6 * 7 }}"' in shown
+    # As AWX imports an inventory, and hands it to a job.
+    user.call("ansible-inventory", "-i", "nodes.yml", "--list", "--export", "--output", "exported.json")
+    (tmp_path / "hosts").write_text("#!/bin/sh\nexec cat exported.json\n")
+    (tmp_path / "hosts").chmod(0o700)
+    shown = user.call("ansible", "-i", "hosts", "maintenance_drained", "-m", "debug", "-a", "var=edgeops_node")
+    assert '"reason": "{{ 6 * 7 }}"' in shown
+
+
+@pytest.mark.ecosystem
+@pytest.mark.parametrize("core", CORES)
+def test_every_playbook_heeds_its_host_pattern_under_the_oldest_and_the_newest_core(tarball, tmp_path, core):
+    user = User(tmp_path, {"node-a": {}, "node-b": {}}, tools.environment(core))
+    user.install(tarball)
+    for file in sorted(CHECKOUT.glob("playbooks/*.yml")):
+        outcome = user.run(f"edgeops.maintenance.{file.stem}", maintain_hosts="nodea", witness_hosts="nodea")
+        assert outcome.code != 0 and "(nodea) matches no host" in " ".join(outcome.output.split()), outcome.output
+    user.run("edgeops.maintenance.restore", maintain_hosts=["node-a"], maintain_id="first").succeeded()
+    merge = {"maintain_hosts": ["node-a"], "merge_reports_files": "maintenance-reports/first"}
+    assert "Hosts: 1 skipped" in user.run("edgeops.maintenance.merge_reports", **merge).succeeded().output
 
 
 @pytest.mark.ecosystem
