@@ -10,7 +10,7 @@ from pathlib import Path
 from ... import harvester
 from ...api import Json
 from ...demo_site import VMS
-from ...kubelet import is_true
+from ...kubelet import UNREACHABLE, is_true
 from ...redfish import RedfishBmc
 from ...site import Site
 from ...web import Reply, Request, WebServer
@@ -40,10 +40,15 @@ class Drain(Occupied):
         spec, marks = self.site.node(NODE)["spec"], self.marks()
         return [
             *super().faults(finished),
-            *unless(not spec, f"the node is left with {spec}"),
+            *unless(spec in ({}, {"taints": [UNREACHABLE]}), f"the node is left with {spec}"),
             *unless(marks.keys() <= {FINISHED}, f"the node is left with {marks}"),
             *unless(not finished or CHANGE in marks.get(FINISHED, ""), "the change is not recorded as finished"),
         ]
+
+    def unsettled(self, finished: bool) -> list[str]:
+        """Restore does not wait for a node that is booting."""
+        node = self.site.node(NODE)
+        return [*super().unsettled(finished), *unless(is_true(node) and not node["spec"], "the node is not back")]
 
 
 class Harvester(Drain):
@@ -76,7 +81,6 @@ class Reset(Drain, ABC):
             *super().faults(finished),
             *unless(received in ([], [self.reset]), f"the BMC received {received}"),
             *unless(received or FINISHED not in self.marks(), "the change is recorded as finished without a reset"),
-            *unless(is_true(self.site.node(NODE)), "the node is not Ready"),
         ]
 
     def _reboot(self) -> None:
