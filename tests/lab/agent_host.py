@@ -19,7 +19,8 @@ case "$1" in
   show)
     [ -e "units/$unit.service" ] && echo LoadState=loaded || echo LoadState=not-found
     [ -e "state/$unit.active" ] && echo ActiveState=active || echo ActiveState=inactive
-    exit ;;
+    [ -e "units/$unit.service" ] && sed -n '/^ExecStart=/,$p' "units/$unit.service" | tr -d '\\n' && echo
+    exit 0 ;;
   is-enabled) [ -e "state/$unit.enabled" ] && echo enabled || {{ echo disabled; exit 1; }}; exit ;;
   daemon-reload) exit ;;
 esac
@@ -33,7 +34,9 @@ case "$1" in
 esac
 echo "$1 $unit" >> state/log
 """
-_K3S_AGENT = "[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n\t'--node-label' \\\n\t'kind=agent' \\\n"
+UNIT_TOKEN = "t0ken-in-the-unit"
+_K3S_ARGUMENTS = "".join(f"\t'{word}' \\\n" for word in ("--node-label", "kind=agent", "--token", UNIT_TOKEN))
+_K3S_AGENT = f"[Service]\nExecStart=/usr/local/bin/k3s \\\n    agent \\\n{_K3S_ARGUMENTS}"
 
 
 class AgentHost:

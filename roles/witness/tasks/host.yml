@@ -40,16 +40,16 @@
             replace: '\1server'
 
     - name: Stop the agent
-      ansible.builtin.systemd_service:
-        name: "{{ __witness_service.agent }}"
-        state: stopped
-        enabled: false
-        daemon_reload: true
+      ansible.builtin.import_tasks: service.yml
+      vars:
+        __witness_unit: {name: "{{ __witness_service.agent }}", state: stopped, enabled: false, daemon_reload: true}
 
     # Without blocking: the unit has no time limit, and the wait for the vote has one.
     - name: Start the server with this configuration
-      ansible.builtin.systemd_service:
-        name: "{{ __witness_service.server }}"
-        state: "{{ 'restarted' if __witness_configuration is changed else 'started' }}"
-        enabled: true
-        no_block: true
+      ansible.builtin.import_tasks: service.yml
+      vars:
+        __witness_unit:
+          name: "{{ __witness_service.server }}"
+          state: "{{ 'restarted' if __witness_configuration is changed else 'started' }}"
+          enabled: true
+          no_block: true

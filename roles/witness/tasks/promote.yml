@@ -30,12 +30,10 @@
   changed_when: ansible_check_mode and __witness_plan.steps | default([]) is truthy
 
 - name: Check that the host answers and has the service
-  ansible.builtin.systemd_service:
-    name: "{{ __witness_service.installed }}"
-    state: started
-  become: true
+  ansible.builtin.import_tasks: service.yml
+  vars:
+    __witness_unit: {name: "{{ __witness_service.installed }}", state: started, looks_only: true}
   check_mode: true
-  changed_when: false
   when: __witness_plan.configure_host
 
 - name: Show the plan

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from lab import kubevirt, manifests
-from lab.agent_host import AgentHost
+from lab.agent_host import UNIT_TOKEN, AgentHost
 from lab.api import ApiFailure
 from lab.etcd_site import THREE, TWO
 from lab.harvester import DEFINITION, REQUEST, HarvesterDrain
@@ -74,7 +74,8 @@ def test_a_dead_witness_is_replaced_on_k3s(etcd_site, tmp_path):
     succeed("witness_policy", kubeconfig=site.kubeconfig)
     site.halt("witness")
 
-    ansible_for(site, tmp_path, "spare", host, witness_replaces="witness", witness_policy="yes")().succeeded()
+    run = ansible_for(site, tmp_path, "spare", host, witness_replaces="witness", witness_policy="yes")
+    assert UNIT_TOKEN not in run("-vvvv", "--diff").succeeded().output
 
     assert site.rke2.history == [("witness", "removed"), ("spare", "learner"), ("spare", "voter")]
     assert site.etcd.voters() == ["node-a", "node-b", "spare"] and site.node("witness") is None
