@@ -31,7 +31,7 @@ class Hub:
         self.label = MANAGED_CLUSTER.label(self.name)
         # A context alone names another cluster in the same kubeconfig.
         kubeconfig = options["hub_kubeconfig"] or options["kubeconfig"]
-        self._cluster = Cluster({"kubeconfig": kubeconfig, "context": options["hub_context"]}, run)
+        self._cluster = Cluster({"kubeconfig": kubeconfig, "context": options["hub_context"]}, run, title="hub")
         self._run = run
 
     @classmethod

@@ -12,7 +12,7 @@ from lab.programs import SHARED
 from lab.single_node import NEW, OLD, SingleNode
 from lab.upgrade_driver import CAUSE, SEED, Driver
 from lab.web import Reply
-from support import codes
+from support import codes, fail
 
 
 def test_18_and_19_import_is_disabled_from_the_upgrade_stage_to_its_confirmed_end(sno, drive, hub):
@@ -155,3 +155,8 @@ def test_restore_waits_through_an_outage_while_the_hub_shows_our_upgrade(sno, dr
     drive.until_said("may be rebooting")
     back.set()
     assert (task.result()["outcome"], hub.annotations("sno")) == ("aborted", {})
+
+
+def test_a_refusal_by_the_hub_is_not_laid_at_the_clusters_door(sno, hub):
+    options = hub.options | {"hub_kubeconfig": hub.kubeconfig_for("nobody"), "kubeconfig": sno.kubeconfig}
+    assert fail("ibu", state="prepared", **options)["msg"].startswith("The hub answered 403")

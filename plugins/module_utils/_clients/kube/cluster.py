@@ -16,9 +16,10 @@ _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=met
 
 
 class Cluster:
-    def __init__(self, options: Json, run: Run, patient: bool = False) -> None:
+    def __init__(self, options: Json, run: Run, patient: bool = False, title: str = "cluster") -> None:
+        """`title` names it in errors, for a task that talks to two."""
         self.run = run
-        self.transport = Transport(options, run, patient)
+        self.transport = Transport(options, run, patient, title)
         self._served: set[str] | None = None
         self._started = False
 

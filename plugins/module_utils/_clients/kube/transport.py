@@ -37,7 +37,9 @@ ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 class ApiError(MaintenanceError):
     """The server said no. `status` is its Status object, empty where it sent none."""
 
-    def __init__(self, method: str, path: str, code: int, body: bytes, retry_after: float | None = None) -> None:
+    def __init__(
+        self, method: str, path: str, code: int, body: bytes, retry_after: float | None = None, title: str = "cluster"
+    ) -> None:
         try:
             status = json.loads(body)
         except ValueError:
@@ -51,7 +53,7 @@ class ApiError(MaintenanceError):
             401: "Check the token or client certificate; it may have expired.",
             403: "Grant the permission; the manifests in the collection's rbac folder hold all that is needed.",
         }.get(code, "")
-        super().__init__(f"The cluster answered {code} to {method} {path}: {self.said.rstrip('.')}. {remedy}".strip())
+        super().__init__(f"The {title} answered {code} to {method} {path}: {self.said.rstrip('.')}. {remedy}".strip())
 
     @property
     def throttled(self) -> bool:
@@ -68,20 +70,21 @@ class ApiError(MaintenanceError):
 class Unreachable(MaintenanceError):
     """No answer came, so a write may or may not have happened."""
 
-    def __init__(self, host: str, error: BaseException) -> None:
+    def __init__(self, host: str, error: BaseException, title: str = "cluster") -> None:
         cause = str(error).rpartition(">: ")[2]
         self.untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
         remedy = "Give its CA as ca_cert." if self.untrusted else "Check the address, the network and any proxy."
         if "Tunnel connection failed: 407" in cause:
             remedy = "The proxy wants a login: write it as http://USER:PASSWORD@HOST:PORT."
-        super().__init__(f"Cannot reach the cluster at {host}: {cause}. {remedy}")
+        super().__init__(f"Cannot reach the {title} at {host}: {cause}. {remedy}")
 
 
 class Transport:
-    def __init__(self, options: Json, run: Run, patient: bool = False) -> None:
+    def __init__(self, options: Json, run: Run, patient: bool = False, title: str = "cluster") -> None:
         """A cluster that has never answered fails at once, unless `patient`; later outages are waited out."""
         self.run = run
         self._options = options
+        self._title = title
         self._connection = config.connect(options, run)
         self._reached = patient
         self._away = False
@@ -168,9 +171,10 @@ class Transport:
             refusal = response.data
         except (urllib3.exceptions.HTTPError, OSError) as error:
             self._away = True
-            raise Unreachable(self.host, error) from None
+            raise Unreachable(self.host, error, self._title) from None
         wait = response.headers.get("Retry-After", "")
-        raise self._heeded(ApiError(method, path, response.status, refusal, float(wait) if wait.isdigit() else None))
+        retry_after = float(wait) if wait.isdigit() else None
+        raise self._heeded(ApiError(method, path, response.status, refusal, retry_after, self._title))
 
     def await_start(self) -> None:
         """A server answers requests before it has finished starting. One that hides /readyz is taken as started."""

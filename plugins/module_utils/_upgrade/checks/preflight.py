@@ -71,7 +71,7 @@ def window(cluster: Cluster, request: Request) -> Iterator[Finding]:
     if not given or given.get("store"):
         return
     if given.get("store_kubeconfig"):
-        store = Cluster({"kubeconfig": given["store_kubeconfig"]}, cluster.run)
+        store = Cluster({"kubeconfig": given["store_kubeconfig"]}, cluster.run, title="hub")
         # By identity, as one cluster can have several addresses.
         if len({dig(side.get(NAMESPACE, "kube-system"), "metadata", "uid") for side in (cluster, store)}) == 2:
             return

@@ -24,4 +24,5 @@ def open_store(options: Json, run: Run) -> Store:
     if not has_store(options):
         raise MaintenanceError("Windows have no place to live. Set store to a folder, or name a cluster by kubeconfig.")
     hub = options.get("store_kubeconfig")
-    return ConfigMaps(Cluster({"kubeconfig": hub} if hub else options, run), options["store_namespace"])
+    cluster = Cluster({"kubeconfig": hub}, run, title="hub") if hub else Cluster(options, run)
+    return ConfigMaps(cluster, options["store_namespace"])
