@@ -7,7 +7,7 @@ from ..module_utils._core.run import Run
 from ..plugin_utils._in_process import InProcessAction, display
 from ..plugin_utils._report.artifacts import artifacts_of, unpacked
 from ..plugin_utils._report.folder import FILES, ReportFolder, read_report
-from ..plugin_utils._report.model import merged, new_report
+from ..plugin_utils._report.model import new_report
 from ..plugin_utils._report.tables import as_text, summary
 
 
@@ -22,7 +22,7 @@ def perform(options: Json, run: Run) -> Json:
         others.insert(0, new_report(options["id"], options["title"]) | {"hosts": missing})
     files = {kind: str(folder.path / name) for kind, name in FILES.items()}
     if run.check_mode:
-        report = merged([*others, folder.current(options["title"], options["hosts"])])
+        report = folder.current(options["title"], options["hosts"], others)
     else:
         report = folder.write(options["title"], options["hosts"], others)
     if options["show"]:

@@ -34,7 +34,8 @@ options:
   merge:
     description:
       - Other reports to take in, such as those of a job's slices.
-      - Each is a path, a report's content, or the value of an C(edgeops_report_*) artifact.
+      - Each is the path of a report or of a job's saved artifacts, a report's content, or the value of an
+        C(edgeops_report_*) artifact.
     type: list
     elements: raw
   expected:

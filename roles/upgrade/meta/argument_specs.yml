@@ -8,7 +8,7 @@ argument_specs:
       - Numbers and booleans may be given as text, as a survey gives them, and blank for the default.
     options: &options
       upgrade_hosts:
-        description: The playbook's host pattern. Each host is one single-node cluster.
+        description: The playbook's host pattern. Each host is one single-node cluster. Left at C(all), it follows C(maintain_hosts).
         type: raw
         default: all
       upgrade_kubeconfig:
