@@ -53,8 +53,12 @@ def test_a_run_that_loses_a_reply_finishes(name, cut, stage, sequences):
     assert scene.judge(finished=True) == []
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize(("name", "runner"), [*((name, "sequences") for name in WRITES), ("replacement", "playbooks")])
+ALONE = [(name, "sequences") for name in WRITES if name != "replacement"]
+
+
+@pytest.mark.parametrize(
+    ("name", "runner"), sampled([*ALONE, ("replacement", "sequences"), ("replacement", "playbooks")], ALONE)
+)
 def test_the_list_of_writes_is_complete(name, runner, stage, request):
     scene, counter = stage(name), Cutter()
     scene.play(request.getfixturevalue(runner), scene.job, counter).succeeded()
