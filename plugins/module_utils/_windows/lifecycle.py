@@ -147,7 +147,8 @@ class Lifecycle:
         """Every system is tried, so that one that is down keeps nothing from being put back in the others."""
         window, run = self.window, self.run
         if window.active:
-            window.phase = ENDING
+            # From here on a provider may have heard of the end, so a new start has to tell it again.
+            window.phase, window.told = ENDING, dict.fromkeys(window.told, False)
             self.commit("begin to end", why)
         problems: list[Finding] = []
         if self.network and window.ids:

@@ -20,12 +20,6 @@ LEFT_AT = {
     "circuits": Cut(AFTER, NODE_PATCH, 2),
     "upgrade": Cut(AFTER, "cluster PATCH imagebasedupgrades/upgrade", 2),
 }
-# A provider has heard of the end, and the store has not. A window that starts again then leaves that provider out.
-UNTOLD = {
-    Cut(AFTER, "provider-optical DELETE update"),
-    *cuts({"provider-ip DELETE update": 1, "alertmanager DELETE silence/ID": 2}),
-    Cut(BEFORE, "store PUT window-uplink-ID.json", 2),
-}
 
 
 @pytest.fixture
@@ -38,9 +32,7 @@ def abandoned(name, stage, sequences):
 
 
 @pytest.mark.parametrize(("name", "cut", "sequel"), sampled(CASES, random.Random(SEED).sample(CASES, 2)))
-def test_a_killed_restore(name, cut, sequel, abandoned, sequences, request):
-    if (name, sequel) == ("circuits", "maintain") and cut in UNTOLD:
-        request.applymarker(pytest.mark.xfail(reason="a provider is not told of the second start", strict=True))
+def test_a_killed_restore(cut, sequel, abandoned, sequences):
     abandoned.cut_off(sequences, "restore", cut)
     abandoned.shorten_locks()
     if sequel == "maintain":
