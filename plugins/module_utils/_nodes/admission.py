@@ -19,7 +19,7 @@ from .._quorum.members import members_of
 from .cluster_rules import turn_blockers
 from .model import Node
 from .plan import plan_for
-from .record import Record, deleted, failure_of, finished_changes, record_of, released, stored
+from .record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
 from .recovery import baseline_of, offered_by
 from .settings import UNNAMED, Settings
 from .snapshot import Snapshot, observe
@@ -101,7 +101,7 @@ def _record(
         # What was done by hand before this change began is no part of it.
         record = replace(record, done=[], reboot={})
     if record.phase == "leaving":
-        record = replace(record, phase="draining", requested=False)
+        record = replace(after_release(record, node.raw), phase="draining", requested=False)
     patch: Json = {"metadata": {"annotations": stored(record)}}
     if not record.in_place:
         patch["spec"] = {"unschedulable": True}

@@ -16,7 +16,17 @@ from .harvester import hand_over
 from .migrations import cancel_migrations
 from .model import HOSTNAME, Node
 from .plan import plan_for
-from .record import Record, deleted, existing_node, finished_changes, record_of, released, stored, stored_finished
+from .record import (
+    Record,
+    after_release,
+    deleted,
+    existing_node,
+    finished_changes,
+    record_of,
+    released,
+    stored,
+    stored_finished,
+)
 from .recovery import await_recovery, await_reset_to_show
 from .settings import Settings
 from .snapshot import observe
@@ -126,6 +136,7 @@ def _record_to_undo(node: Json, settings: Settings) -> Record | None:
     record = record_of(node)
     if record and (blockers := held_by_another_change(Node.of(node), settings)):
         raise Refused(f"take node {node['metadata']['name']} out of maintenance", blockers)
+    record = record and after_release(record, node)
     if record and settings.finished:
         finished_changes(node)
         record = replace(record, done=list(dict.fromkeys([*record.done, WORK])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, name_of
@@ -113,6 +113,13 @@ def unknown_node(name: str, known: list[str]) -> MaintenanceError:
 
 def deleted(name: str) -> MaintenanceError:
     return MaintenanceError(f"Node {name} was deleted during its maintenance. Run restore to start its VMs again.")
+
+
+def after_release(record: Record, node: Json) -> Record:
+    """Our cordon went in the patch that began the leaving, so one that is there now is someone else's."""
+    if record.phase != "leaving" or record.had_status:
+        return record
+    return replace(record, was_cordoned=bool(node["spec"].get("unschedulable")))
 
 
 def released(node: Json, record: Record, *, forget: bool = False) -> Json:

@@ -202,3 +202,15 @@ def test_a_preview_takes_options_for_single_nodes(trio, tasks):
     trio.add(m.pod("one", "node-a"), m.pod("two", "node-b"))
     result = tasks.preview("node-a", "node-b", per_node=[{"name": "node-b", "delete_unmanaged": "yes"}])
     assert tasks.actions(result) == {"one": "blocked", "two": "evict"}
+
+
+@pytest.mark.parametrize("enters_again", [False, True])
+def test_a_cordon_that_is_set_after_ours_was_lifted_stays(trio, tasks, enters_again):
+    tasks.enter()
+    tasks.attempt(state="absent", cancelled=lambda: not trio.node("node-a")["spec"].get("unschedulable"))
+    assert '"phase":"leaving"' in str(trio.node("node-a")["metadata"]["annotations"])
+    trio.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": True}})
+    if enters_again:
+        tasks.enter()
+    assert tasks.leave()["status"] == "left"
+    assert trio.node("node-a")["spec"].get("unschedulable")
