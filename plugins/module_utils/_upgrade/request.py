@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from .._clients.kube.kinds import is_name
 from .._clients.registry import Reference, logins
 from .._core.data import Json, dig, listing
 from .._core.errors import MaintenanceError
@@ -53,7 +54,6 @@ SEED_OPTIONS: Json = {
     "agent_namespace": {"type": "str", "default": AGENT_NAMESPACE},
 }
 
-_OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _CPU_RANGE = re.compile(r"\s*([0-9]{1,5})(?:-([0-9]{1,5}))?\s*")
 
 
@@ -149,10 +149,10 @@ def cpu_set(text: str) -> frozenset[int] | None:
 
 
 def object_name(name: Any, option: str) -> str:
-    if not isinstance(name, str) or not _OBJECT_NAME.fullmatch(name):
+    if not is_name(name):
         # Not quoted: it may be a secret that was pasted in place of its name.
         raise MaintenanceError(f"{option} is not a name in Kubernetes. Use lower-case letters, digits, '-' and '.'.")
-    return name
+    return str(name)
 
 
 def _seed(options: Json, makes_secret: bool) -> Json:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError
+
+LONGEST_NAME = 253
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +41,11 @@ CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 SECRET = Kind("v1", "Secret", "secrets")
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+
+
+def is_name(text: object) -> bool:
+    """Whether Kubernetes accepts it as the name of an object."""
+    return isinstance(text, str) and len(text) <= LONGEST_NAME and bool(_NAME.fullmatch(text))
 
 
 def name_of(obj: Json) -> str:
