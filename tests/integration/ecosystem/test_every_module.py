@@ -70,7 +70,16 @@ def comparable(step, result):
     ours = {key: value for key, value in result.items() if not ANSIBLES_OWN.fullmatch(key)}
     # Ansible adds this to a real module's result, and under async no action plugin can drop it. It must stay empty.
     assert ours.pop("invocation", {}) == {}
-    return step.module, json.loads(VARYING.sub("~", json.dumps(ours)))
+    return step.module, steadied(ours)
+
+
+def steadied(value):
+    """Only texts vary. A long number would pass for an id."""
+    if isinstance(value, dict):
+        return {steadied(key): steadied(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(steadied, value))
+    return VARYING.sub("~", value) if isinstance(value, str) else value
 
 
 def test_the_table_misses_no_module(world):
