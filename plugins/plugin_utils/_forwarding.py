@@ -38,8 +38,11 @@ def _is_login(variable: str) -> bool:
 
 
 def _with_logins(options: Json, systems: list[str]) -> Json:
-    found = {f"{system}_{name}": access(options, system)[name] for system in systems for name in CREDENTIALS}
-    return options | {name: value for name, value in found.items() if value}
+    options = dict(options)
+    for system in systems:
+        found = access(options, system)
+        options |= {f"{system}_{name}": found[name] for name in CREDENTIALS if found[name]}
+    return options
 
 
 def _with_files_inlined(inherited: Json, given: Json) -> Json:

@@ -1,6 +1,8 @@
 import pytest
 
 from lab.site import Site
+from lab.sshd import Sshd
+from support import debian_program
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +16,10 @@ def site(_shared_site):
     """An empty cluster with KubeVirt."""
     _shared_site.reset()
     return _shared_site
+
+
+@pytest.fixture(scope="session")
+def bastion(tmp_path_factory):
+    debian_program("ssh", "openssh-client")
+    with Sshd(tmp_path_factory.mktemp("sshd"), debian_program("sshd", "openssh-server")) as server:
+        yield server

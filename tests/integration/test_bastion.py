@@ -2,19 +2,8 @@
 
 import json
 
-import pytest
-
 from lab.kytos import Kytos, metro
 from lab.playbooks import Ansible
-from lab.sshd import Sshd
-from support import debian_program
-
-
-@pytest.fixture(scope="module")
-def bastion(tmp_path_factory):
-    debian_program("ssh", "openssh-client")
-    with Sshd(tmp_path_factory.mktemp("sshd"), debian_program("sshd", "openssh-server")) as server:
-        yield server
 
 
 def credential(site):

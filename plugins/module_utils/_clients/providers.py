@@ -22,19 +22,19 @@ def storable(settings: Json) -> Json:
     """Without its credentials. Of a query, which may be one, only the question mark is kept."""
     kept = {key: settings[key] for key in ("name", *TLS_OPTIONS) if settings.get(key) is not None}
     for key in filter(settings.get, _URLS):
-        url = checked_url(settings[key], f"{key} of provider {settings['name']}", query=True)
-        kept[key] = "".join(url.partition("?")[:2])
+        kept[key] = "".join(_url(settings, key).partition("?")[:2])
     return kept
+
+
+def _url(settings: Json, key: str) -> str:
+    return checked_url(settings[key], f"{key} of provider {settings['name']}", query=True)
 
 
 class Provider:
     def __init__(self, settings: Json, run: Run) -> None:
         self.name: str = settings["name"]
         self.title = f"Provider {self.name}"
-        self.preview_url, self.update_url = (
-            checked_url(settings[key], f"{key} of provider {self.name}", query=True) if settings.get(key) else ""
-            for key in _URLS
-        )
+        self.preview_url, self.update_url = (_url(settings, key) if settings.get(key) else "" for key in _URLS)
         if not (self.preview_url or self.update_url):
             raise MaintenanceError(f"{self.title} has no address. Give it a preview_url, an update_url or both.")
         run.hide(*(url.partition("?")[2] for url in (self.preview_url, self.update_url)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -180,11 +179,12 @@ def _pull_secret(given: Any, run: Run) -> str:
 
 
 def _json_fault(text: str) -> str:
-    with contextlib.suppress(ValueError, RecursionError):
-        try:
-            json.loads(text)
-        except json.JSONDecodeError as error:
-            return f": it is not JSON at line {error.lineno} ({error.msg})"
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f": it is not JSON at line {error.lineno} ({error.msg})"
+    except (ValueError, RecursionError):
+        pass
     return ""
 
 

@@ -31,9 +31,6 @@ class User(Ansible):
         for name in ("ANSIBLE_COLLECTIONS_PATH", "PYTHONPATH"):
             self.env.pop(name, None)
 
-    def command(self, *arguments, **variables):
-        return [str(self.programs / "ansible-playbook"), *super().command(*arguments, **variables)[1:]]
-
     def call(self, *command):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         done = subprocess.run(command, cwd=self.folder, env=self.env, text=True, timeout=900, **streams)
