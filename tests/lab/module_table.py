@@ -54,7 +54,10 @@ class World:
         site.two_and_a_witness()
         site.add_node("worker")
         site.add(manifests.vm("router", "Migrate"), on="node-a")
-        site.add(manifests.workload("DaemonSet", "ntp"))
+        ntp = manifests.workload("DaemonSet", "ntp")
+        # Otherwise its new tolerations replace its pods, while the next tasks list them.
+        ntp["spec"]["updateStrategy"] = {"type": "OnDelete"}
+        site.add(ntp)
         default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
         longhorn = {"provisioner": "driver.longhorn.io", "metadata": default}
         site.add(manifests.manifest("storage.k8s.io/v1", "StorageClass", "longhorn", None, **longhorn))
