@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import secrets
-from collections.abc import Iterable
+import signal
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import yaml
@@ -157,6 +159,16 @@ class ControlPlane:
         """The requests that tried to change something."""
         reads = ("get", "list", "watch")
         return [e for e in self.requests() if e["verb"] not in reads and "dryRun=" not in e["requestURI"]]
+
+    @contextlib.contextmanager
+    def controllers_paused(self) -> Iterator[None]:
+        """As on a busy cluster, where a status lags behind what has happened."""
+        manager = self._others[-1].process
+        manager.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            manager.send_signal(signal.SIGCONT)
 
     def _workload_servers(self) -> list[Server]:
         common = [

@@ -26,6 +26,8 @@ class Budget:
     healthy: int
     expected: int
     sync_failure: str
+    # The API server lists an evicted pod here, until the controller has seen it go and has counted again.
+    evictions_uncounted: bool
 
     @classmethod
     def of(cls, obj: Json) -> Budget:
@@ -40,6 +42,7 @@ class Budget:
             healthy=status.get("currentHealthy", 0),
             expected=status.get("expectedPods", 0),
             sync_failure=verdict.get("message", "") if verdict.get("reason") == "SyncFailed" else "",
+            evictions_uncounted=bool(status.get("disruptedPods")),
         )
 
     def __str__(self) -> str:
@@ -50,6 +53,11 @@ class Budget:
         """KubeVirt's and Longhorn's own budgets refuse until the guests have left, which is as it should be."""
         component = dig(self.spec, "selector", "matchLabels", "longhorn.io/component")
         return self.name.startswith("kubevirt-disruption-budget-") or component == "instance-manager"
+
+    @property
+    def lags(self) -> bool:
+        """`healthy` may still count an evicted pod. A budget that its controller cannot work out never catches up."""
+        return self.evictions_uncounted and not (self.sync_failure or self.lifted_by_its_operator)
 
     @property
     def counts_pods(self) -> bool:

@@ -54,7 +54,10 @@ def await_recovery(cluster: Cluster, name: str, record: Record, etcd: Json, run:
             raise deleted(name)
         if lacking := _lacking(known[name], record.offered, time.monotonic() - began < _DEVICE_PATIENCE):
             return [f"Node {name} {what}" for what in lacking]
-        missing = _pods_missing(map(Budget.of, budgets.items()), lambda space: map(Pod.of, pods_in(space).items()))
+        limits = [Budget.of(budget) for budget in budgets.items()]
+        if lagging := [f"{budget} to count its evicted pods" for budget in limits if budget.lags]:
+            return lagging
+        missing = _pods_missing(limits, lambda space: map(Pod.of, pods_in(space).items()))
         missing |= _replicas_missing(volumes_of(volumes.items(), replicas.items()), known.values(), name)
         if short := {what: count for what, count in missing.items() if count > record.baseline.get(what, 0)}:
             return [f"{what}, which is {count} short" for what, count in short.items()]

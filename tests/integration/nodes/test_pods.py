@@ -72,7 +72,7 @@ def test_cases_14_and_21_a_refusal_is_retried_until_the_deadline_and_then_quoted
         on="node-a",
     )
     trio.kubelet.start_seconds = 600
-    result = tasks.refused(timeout=4)
+    result = tasks.refused(timeout=6)
     (left,) = trio.pods("node-a")
     assert f"Pod default/{left['metadata']['name']}: Cannot evict pod" in result["msg"]
     assert "needs 1 healthy pods" in result["msg"]
@@ -154,8 +154,18 @@ def test_recovery_waits_for_budgets_but_not_for_one_that_was_unwell_before(trio,
     assert "annotations" not in trio.node("node-a")["metadata"]
 
 
+def test_recovery_does_not_trust_a_budget_that_has_yet_to_count_the_eviction(trio, tasks):
+    trio.add(m.workload("Deployment", "web"), m.budget("web", maxUnavailable=1), on="node-a")
+    with trio.plane.controllers_paused():
+        tasks.enter()
+        assert trio.pods() == []
+        assert "PodDisruptionBudget default/web" in tasks.refused(state="absent", wait_recovery=True, timeout=3)["msg"]
+    tasks.leave(wait_recovery=True)
+    assert [pod["status"]["phase"] for pod in trio.pods()] == ["Running"]
+
+
 def test_a_pod_that_its_controller_binds_to_the_node_is_evicted_once_and_then_left(trio, tasks):
-    trio.add(m.workload("Deployment", "bound", metadata={"annotations": {"lab/stop-seconds": "1"}}, nodeName="node-a"))
+    trio.add(m.workload("Deployment", "bound", metadata={"annotations": {"lab/stop-seconds": "3"}}, nodeName="node-a"))
     assert codes(tasks.enter()["cautions"]) == ["bound_to_node"]
     assert tasks.actions(tasks.enter()).popitem()[1] == "stay"
     assert len(evictions(trio)) == 1
