@@ -125,7 +125,9 @@ def test_case_18_leaving_cancels_the_evacuation_that_the_controller_began(trio, 
     trio.api.patch(NODE, {"metadata": {"annotations": {REQUEST: "true"}}})
     migrations = "/apis/kubevirt.io/v1/virtualmachineinstancemigrations"
     until(lambda: trio.api.list(migrations), "the evacuation")
-    tasks.leave()
+    # An eviction that is under way would mark the VM again; see "Harvester" in docs/nodes.md.
+    with harvester.lock:
+        tasks.leave()
     assert "evacuationNodeName" not in trio.vmi("busy")["status"]
     until(lambda: not trio.api.list(migrations), "the migration to go")
 

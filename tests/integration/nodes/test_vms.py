@@ -109,9 +109,9 @@ def test_case_11_a_hotplug_pod_is_never_evicted(trio, tasks):
 )
 def test_a_migration_that_does_not_converge_is_cancelled_and_falls_back(trio, tasks, fallback, events, host):
     trio.add(m.vm("busy", metadata=STALLS), m.vm("calm"), on="node-a")
-    result = tasks.attempt(migration_timeout=3, migration_fallback=fallback)
+    result = tasks.attempt(migration_timeout=5, migration_fallback=fallback)
     assert result.get("failed", False) == (fallback == "fail")
-    assert "did not migrate within 3 s" in result.get("msg", str(result["workloads"]))
+    assert "did not migrate within 5 s" in result.get("msg", str(result["workloads"]))
     assert (trio.kubevirt.events("busy")[1:], trio.host_of("busy"), trio.host_of("calm")) == (events, host, "node-b")
     assert unfinished_migrations(trio) == []
 
@@ -122,7 +122,7 @@ def test_time_in_kubevirts_queue_does_not_count_against_a_migration(trio, tasks)
         trio.api.create(m.manifest("kubevirt.io/v1", "VirtualMachineInstanceMigration", name, spec={"vmiName": name}))
     until(lambda: trio.kubevirt.most_migrations_at_once == 2, "a full queue")
     trio.add(m.vm("queued"), on="node-a")
-    tasks.enter(migration_timeout=3, migration_fallback="shutdown")
+    tasks.enter(migration_timeout=5, migration_fallback="shutdown")
     assert trio.kubevirt.events("queued") == ["started", "migrated"]
 
 

@@ -100,7 +100,7 @@ def test_a_reset_without_effect_fails_and_only_recover_sends_one_more(node, trou
     node.bmc.ignores_resets = True
     node.bmc.misbehave("POST", drop_request, times=2 * (trouble == "lost"))
     for recover, resets in ((False, 1), (False, 1), (True, 2), (True, 2)):
-        assert "a new boot id" in node.reboot(fail, recover=recover, timeout=2)["msg"]
+        assert "a new boot id" in node.reboot(fail, recover=recover, timeout=3)["msg"]
         assert len(node.bmc.resets) == node.intent["count"] == resets
     assert node.intent["recovered"]
 

@@ -17,7 +17,7 @@ STATE = "edgeops.maintenance/state"
 
 
 class Writer(threading.Thread):
-    """Writes through the API server all the time. A write fails if its one retry, after an election, fails too."""
+    """Writes through the API server all the time. Each reset may cause an election, and allows it one retry."""
 
     def __init__(self, site):
         super().__init__(daemon=True)
@@ -28,10 +28,17 @@ class Writer(threading.Thread):
     def run(self):
         while not self.done.wait(0.05):
             self.fewest_alive = min(self.fewest_alive, sum(map(self.site.etcd.running, THREE)))
-            if self.write():
+            error, retried_after = self.write(), None
+            # etcd takes 7 s to give up a write to a dead leader, by when the next node may be due.
+            while error and retried_after != self.resets():
+                retried_after = self.resets()
                 self.retried += 1
                 self.done.wait(3)
-                self.failures += filter(None, [self.write()])
+                error = self.write()
+            self.failures += filter(None, [error])
+
+    def resets(self):
+        return sum(state == "down" for _, _, state in self.site.kubelet.history)
 
     def write(self):
         try:
