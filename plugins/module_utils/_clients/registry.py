@@ -16,6 +16,7 @@ from urllib.request import getproxies, proxy_bypass
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError, MissingLibrary
 from .._core.run import Run
+from .proxy import login_headers
 
 try:
     import urllib3
@@ -187,9 +188,9 @@ class Registry:
         proxy = "" if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme, "")
         if proxy not in self._pools:
             if proxy:
-                self._run.hide(urlsplit(proxy).password)
-                login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
-                self._pools[proxy] = urllib3.ProxyManager(proxy, proxy_headers=login, **self._tls)
+                address = proxy if "://" in proxy else f"http://{proxy}"
+                login = login_headers(address, self._run)
+                self._pools[proxy] = urllib3.ProxyManager(address, proxy_headers=login, **self._tls)
             else:
                 self._pools[proxy] = urllib3.PoolManager(**self._tls)
             self._run.cleanup.callback(self._pools[proxy].clear)

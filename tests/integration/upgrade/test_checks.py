@@ -15,6 +15,7 @@ from lab.openshift import AGENT, OADP, conditions, seed_labels, thing
 from lab.processes import until
 from lab.registry import LAYER, digest_of
 from lab.single_node import NEW, OLD
+from lab.tunnel import Tunnel
 from lab.upgrade_driver import SEED
 from lab.web import Reply, WebServer
 from support import codes, shared, succeed
@@ -337,6 +338,22 @@ def test_a_registry_that_we_cannot_reach_or_trust_is_a_caution(registry, check_i
     assert check_image(SEED["seed_image"]) == ([], ["seed_unchecked"])
     assert check_image(image, registry_ca_cert=None) == ([], ["seed_unchecked"])
     assert check_image(image, registry_ca_cert=None, registry_validate_certs=False) == (["seed_version"], [])
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_the_proxy_before_a_registry_gets_the_login_in_its_address(sno, registry, check_image, monkeypatch, scheme):
+    config = json.dumps({"config": {"Labels": seed_labels("4.16.4")}}).encode()
+    manifest = {"config": {"digest": digest_of(config)}}
+    front = WebServer(lambda request: Reply(200, config if "/blobs/" in request.path else manifest), registry.pair)
+    host = front.url.removeprefix("https://")
+    try:
+        with Tunnel(int(host.rpartition(":")[2]), "ops:p@ss word") as tunnel:
+            monkeypatch.setenv("https_proxy", f"{scheme}ops:p%40ss%20word@{tunnel.address}")
+            monkeypatch.setenv("no_proxy", sno.plane.url.removeprefix("https://"))
+            assert check_image(f"{host}/seed:1") == (["seed_version"], [])
+            assert tunnel.opened
+    finally:
+        front.stop()
 
 
 def test_basic_authentication_works_and_redirected_storage_gets_no_login(registry, check_image):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import shutil
 import socket
@@ -12,11 +11,12 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
+from ..proxy import login_headers
 from . import kubeconfig
 
 try:
@@ -131,11 +131,7 @@ def _configured(settings: Json, run: Run, scratch: str) -> Any:
 def _pool(configuration: Any, run: Run) -> Any:
     if configuration.proxy:
         configuration.proxy = _checked_address(configuration.proxy, run)
-        proxy = urlsplit(configuration.proxy)
-        # urllib3 takes the login from the address of a SOCKS proxy only.
-        if proxy.username and proxy.scheme.startswith("http"):
-            login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-            configuration.proxy_headers = {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+        configuration.proxy_headers = login_headers(configuration.proxy, run) or None
     configuration.connection_pool_maxsize = CONNECTIONS
     configuration.socket_options = _socket_options()
     context = _tls(configuration)
