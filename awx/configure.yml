@@ -46,7 +46,7 @@
         survey_enabled: true
         survey_spec: "{{ __awx_survey }}"
       loop:
-        - {name: Preview maintenance, playbook: preview.yml, variables: {preview_fail_on_blockers: true}}
+        - {name: Preview maintenance, playbook: preview.yml, variables: {preview_fail_on_blockers: true, preview_check_hosts: true}}
         - {name: Maintain, playbook: maintain.yml, slices: "{{ awx_slices }}"}
         - {name: Merge maintenance reports, playbook: merge_reports.yml}
         - {name: Restore after maintenance, playbook: restore.yml}

@@ -22,33 +22,10 @@
   failed_when: false
   when: __maintain_pending and __maintain_drains and __maintain_leader
 
-- name: Check each host
-  when: __maintain_pending
-  module_defaults:
-    group/edgeops.maintenance.k8s: "{{ __maintain_connection }}"
+- name: Check the hosts
+  ansible.builtin.import_tasks: check.yml
   vars:
     __maintain_site_preview: "{{ hostvars[__maintain_site_hosts | first].__maintain_preview if __maintain_drains else {} }}"
-  block:
-    - name: Find the task files
-      edgeops.maintenance.task_files_info:
-        files:
-          maintain_tasks: "{{ maintain_tasks }}"
-          maintain_test_tasks: "{{ maintain_test_tasks }}"
-          maintain_switch_tasks: "{{ maintain_switch_tasks }}"
-          maintain_window_test_tasks: "{{ maintain_window_test_tasks }}"
-      delegate_to: localhost
-      become: false
-      register: __maintain_found
-
-    - name: Check what the action needs
-      ansible.builtin.include_tasks: "{{ __maintain_action }}_check.yml"
-      when:
-        - __maintain_action != 'none'
-        - __maintain_site_preview.msg is not defined
-        - __maintain_node not in __maintain_site_preview.already_finished | default([])
-  rescue:
-    - name: Record the failure
-      ansible.builtin.include_tasks: failed.yml
 
 - name: Give each host its turn
   when: __maintain_pending

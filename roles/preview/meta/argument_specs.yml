@@ -9,3 +9,7 @@ argument_specs:
         description: Fail the hosts of a site that has blockers.
         type: raw
         default: false
+      preview_check_hosts:
+        description: Also make the checks of C(maintain) on task files, BMCs, hosts and an upgrade's seed, and fail the hosts that do not pass.
+        type: raw
+        default: false

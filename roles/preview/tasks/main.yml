@@ -37,6 +37,14 @@
         msg: "{{ __preview_site.msg }}"
       when: __preview_site.safe is not defined
 
+    - name: Check the hosts as maintain will
+      ansible.builtin.include_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: check
+      vars:
+        __maintain_site_preview: "{{ __preview_site }}" # noqa: var-naming[no-role-prefix]
+      when: preview_check_hosts | default(false, true) | bool
+
     - name: Note the verdict
       ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
         __maintain_outcome: "{{ 'safe' if __preview_site.safe else 'blocked' }}"

@@ -128,6 +128,24 @@ def test_bad_variables_get_a_message_and_change_nothing(trio, ansible, variables
     assert trio.plane.writes() == []
 
 
+def test_the_preview_checks_bmcs_and_task_files_where_asked(trio, bmcs, tmp_path):
+    hosts = inventory_of(trio, bmcs)
+    hosts["node-a"]["maintain_bmc"] = bmcs["node-a"].options | {"password": "stale-secret"}
+    hosts["node-b"]["maintain_tasks"] = "absent.yml"
+    ansible = Ansible(tmp_path, hosts)
+    change = {"maintain_action": "reboot", "maintain_id": "CHG-1"}
+    ansible.run(PREVIEW, **change).succeeded()
+    assert not any(bmc.requests for bmc in bmcs.values())
+
+    outcome = ansible.run(PREVIEW, preview_check_hosts="yes", **change)
+    assert outcome.code == 2 and "stale-secret" not in outcome.output
+    said = {host["name"]: (host["outcome"], host["message"]) for host in report(ansible, "preview-CHG-1")["hosts"]}
+    assert said["node-a"][0] == "failed" and "answered 401" in said["node-a"][1]
+    assert said["node-b"][0] == "failed" and "maintain_tasks names no file" in said["node-b"][1]
+    assert said["witness"] == ("safe", "") and bmcs["witness"].requests
+    assert trio.plane.writes() == [] and not any(bmc.resets for bmc in bmcs.values())
+
+
 def test_the_preview_refuses_an_action_that_maintain_would(trio, ansible):
     outcome = ansible.run(PREVIEW, maintain_action="Reboot")
     assert outcome.code and "value of maintain_action must be one of" in outcome.output

@@ -158,6 +158,15 @@ def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible
     assert (again.changed, "the test plan ran" in again.output) == (0, False)
 
 
+def test_the_preview_checks_the_seed_where_asked(sno, hub, ansible, tmp_path):
+    asked = {"maintain_action": "upgrade", "preview_check_hosts": True, "preview_fail_on_blockers": True}
+    assert ansible.run("edgeops.maintenance.preview", **asked).succeeded().changed == 0
+    assert report(tmp_path)["sno"]["outcome"] == "safe"
+    older = ansible.run("edgeops.maintenance.preview", maintain_seed_version="4.1.0", **asked)
+    assert older.code == 2 and "4.1.0" in report(tmp_path)["sno"]["message"]
+    assert sno.plane.writes() == hub.writes() == []
+
+
 def test_maintain_refuses_a_window_stored_in_the_cluster(sno, ansible):
     outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_window={"name": "night", "duration": 3600})
     assert (outcome.code, "the pivot would erase it" in outcome.output) == (2, True)
