@@ -1,4 +1,5 @@
 import base64
+import json
 import tempfile
 from pathlib import Path
 
@@ -101,3 +102,15 @@ def test_a_proxy_gets_the_login_in_its_address(plane):
         assert tunnel.opened
         refused = fail("quorum_info", **options, proxy=f"http://ops:mistyped@{tunnel.address}")["msg"]
     assert "The proxy wants a login" in refused and "mistyped" not in refused
+
+
+def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):
+    status = {"token": plane.tokens["operator"], "expirationTimestamp": "2001-01-01T00:00:00Z"}
+    version = "client.authentication.k8s.io/v1beta1"
+    answer, calls = tmp_path / "answer", tmp_path / "calls"
+    answer.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+    plugin = {"apiVersion": version, "command": "sh", "args": ["-c", f"echo >> {calls}; cat {answer}"]}
+    config = yaml.safe_load(Path(plane.kubeconfig).read_text())
+    config["users"][0]["user"] = {"exec": plugin}
+    succeed("quorum_info", kubeconfig=config)
+    assert len(calls.read_text().splitlines()) > 1

@@ -55,7 +55,8 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
     context = settings.get("context")
     if context and context not in contexts:
         raise MaintenanceError(f"{where} has no context {context!r}. It has: {listing(contexts) or 'none'}.")
-    for user in (item for document in documents for item in document.get("users") or ()):
+    users = [item for document in documents for item in document.get("users") or ()]
+    for user in users:
         run.hide(*(dig(user, "user", key) for key in ("token", "password", "client-key-data")))
     common = {"context": context, "client_configuration": configuration, "temp_file_path": scratch}
     try:
@@ -66,6 +67,9 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
             kube_config.load_kube_config_from_dict(documents[0], persist_config=False, **common)
     except (kube_config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise MaintenanceError(f"{where} cannot be used: {error}. Check it with `kubectl config view`.") from None
+    # The library reads the whole environment again before each request, though only these two can renew a token.
+    if not any(dig(user, "user", source) for user in users for source in ("exec", "auth-provider")):
+        configuration.refresh_api_key_hook = None
 
 
 def _read(paths: str) -> list[Json]:
