@@ -13,6 +13,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 
 from lab.control_plane import ControlPlane
+from lab.processes import free_port
 from lab.tunnel import Tunnel
 from support import fail, succeed
 
@@ -102,6 +103,12 @@ def test_a_proxy_gets_the_login_in_its_address(plane):
         assert tunnel.opened
         refused = fail("quorum_info", **options, proxy=f"http://ops:mistyped@{tunnel.address}")["msg"]
     assert "The proxy wants a login" in refused and "mistyped" not in refused
+
+
+@pytest.mark.parametrize("password", ["s3c/ret", "s3c#ret", "s3c[ret]"])
+def test_a_proxys_login_that_is_not_encoded_is_refused_unseen(plane, password):
+    result = fail("quorum_info", kubeconfig=plane.kubeconfig, proxy=f"http://ops:{password}@127.0.0.1:{free_port()}")
+    assert "percent-encoded" in result["msg"] and "s3c" not in result["msg"]
 
 
 def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):

@@ -7,6 +7,13 @@ from urllib.parse import unquote, urlsplit
 
 from .._core.run import Run
 
+HOW_TO_WRITE = "Write it as http://USER:PASSWORD@HOST:PORT, with any / ? # [ or ] in the login percent-encoded."
+
+
+def has_plain_login(address: str) -> bool:
+    """Otherwise a part of the login passes for the host or the path, and errors would show it."""
+    return not set("/?#[]") & set(address.split("://", 1)[-1].rpartition("@")[0])
+
 
 def login_headers(address: str, run: Run) -> dict[str, str]:
     parts = urlsplit(address)

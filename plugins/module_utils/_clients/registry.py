@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -16,7 +17,7 @@ from urllib.request import getproxies, proxy_bypass
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError, MissingLibrary
 from .._core.run import Run
-from .proxy import login_headers
+from .proxy import HOW_TO_WRITE, has_plain_login, login_headers
 
 try:
     import urllib3
@@ -188,13 +189,18 @@ class Registry:
         proxy = "" if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme, "")
         if proxy not in self._pools:
             if proxy:
-                address = proxy if "://" in proxy else f"http://{proxy}"
-                login = login_headers(address, self._run)
-                self._pools[proxy] = urllib3.ProxyManager(address, proxy_headers=login, **self._tls)
+                self._pools[proxy] = self._through(proxy if "://" in proxy else f"http://{proxy}")
             else:
                 self._pools[proxy] = urllib3.PoolManager(**self._tls)
             self._run.cleanup.callback(self._pools[proxy].clear)
         return self._pools[proxy]
+
+    def _through(self, proxy: str) -> Any:
+        # The libraries' errors quote the part that they cannot parse, which may be the password.
+        with contextlib.suppress(ValueError):
+            if has_plain_login(proxy):
+                return urllib3.ProxyManager(proxy, proxy_headers=login_headers(proxy, self._run), **self._tls)
+        raise RegistryError(f"The proxy in https_proxy cannot be used. {HOW_TO_WRITE}")
 
 
 def _digest_of(descriptor: Any) -> str:

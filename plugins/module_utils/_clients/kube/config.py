@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
-from ..proxy import login_headers
+from ..proxy import HOW_TO_WRITE, has_plain_login, login_headers
 from . import kubeconfig
 
 try:
@@ -130,6 +130,8 @@ def _configured(settings: Json, run: Run, scratch: str) -> Any:
 
 def _pool(configuration: Any, run: Run) -> Any:
     if configuration.proxy:
+        if not has_plain_login(configuration.proxy):
+            raise MaintenanceError(f"The cluster's proxy cannot be used. {HOW_TO_WRITE}")
         configuration.proxy = _checked_address(configuration.proxy, run)
         configuration.proxy_headers = login_headers(configuration.proxy, run) or None
     configuration.connection_pool_maxsize = CONNECTIONS
