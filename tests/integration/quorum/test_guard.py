@@ -23,11 +23,10 @@ class Writer(threading.Thread):
         super().__init__(daemon=True)
         self.site = site
         self.done = threading.Event()
-        self.written, self.retried, self.failures, self.fewest_alive = 0, 0, [], 3
+        self.written, self.retried, self.failures = 0, 0, []
 
     def run(self):
         while not self.done.wait(0.05):
-            self.fewest_alive = min(self.fewest_alive, sum(map(self.site.etcd.running, THREE)))
             error, retried_after = self.write(), None
             # etcd takes 7 s to give up a write to a dead leader, by when the next node may be due.
             while error and retried_after != self.resets():
@@ -63,9 +62,18 @@ def writing(site):
 
 
 @pytest.fixture
-def bmcs(trio):
+def alive_at_resets():
+    return []
+
+
+@pytest.fixture
+def bmcs(trio, alive_at_resets):
+    def reset(name):
+        alive_at_resets.append(sum(map(trio.etcd.running, THREE)))
+        trio.reboot(name)
+
     with contextlib.ExitStack() as running:
-        made = {name: RedfishBmc(trio.plane.authority, lambda name=name: trio.reboot(name)) for name in THREE}
+        made = {name: RedfishBmc(trio.plane.authority, lambda name=name: reset(name)) for name in THREE}
         for bmc in made.values():
             running.callback(bmc.stop)
         yield made
@@ -85,12 +93,12 @@ def reboot(site, bmcs, folder, names):
     )
 
 
-def test_a_rolling_reboot_of_all_three_never_fails_a_writing_client(trio, bmcs, tmp_path):
+def test_a_rolling_reboot_of_all_three_never_fails_a_writing_client(trio, bmcs, alive_at_resets, tmp_path):
     before = {name: trio.etcd.seats[name].server.process.pid for name in THREE}
     with writing(trio) as writer:
         reboot(trio, bmcs, tmp_path, THREE).succeeded()
     print(f"{writer.written} writes, {writer.retried} retried")
-    assert (writer.failures, writer.fewest_alive) == ([], 2)
+    assert (writer.failures, alive_at_resets) == ([], [3, 3, 3])
     assert [bmc.resets for bmc in bmcs.values()] == [["ForceRestart"]] * 3
     until(lambda: all(map(trio.etcd.healthy, THREE)), "all members")
     assert all(trio.etcd.seats[name].server.process.pid != before[name] for name in THREE)
