@@ -11,18 +11,30 @@
   vars:
     __preview_site: "{{ hostvars[__maintain_site_hosts | first].__preview_impact }}"
   block:
+    - name: Find the node of a cluster to upgrade, which the inventory need not name
+      edgeops.maintenance.node_maintenance_info:
+        kubeconfig: "{{ maintain_kubeconfig }}"
+        context: "{{ maintain_context }}"
+      delegate_to: "{{ __maintain_bastion }}"
+      become: false
+      register: __preview_upgraded
+      # The next task meets the same fault, and tells the whole site.
+      failed_when: false
+      when: __maintain_leader and __maintain_has_cluster and not __maintain_drains
+
     - name: Work out who is hit
       edgeops.maintenance.impact_info:
         kubeconfig: "{{ maintain_kubeconfig }}"
         context: "{{ maintain_context }}"
-        nodes: "{{ __maintain_site_nodes if __maintain_has_cluster else [] }}"
-        per_node: "{{ __maintain_per_node }}"
+        nodes: "{{ __preview_nodes if __maintain_has_cluster else [] }}"
+        per_node: "{{ __maintain_per_node if __preview_upgraded.nodes is not defined else [] }}"
         window: "{{ maintain_window.name | default('') }}"
         id: "{{ __maintain_given_id }}"
         timeout: "{{ maintain_timeout }}"
       module_defaults:
         edgeops.maintenance.impact_info: "{{ __maintain_plan_options | combine(__preview_network) }}"
       vars:
+        __preview_nodes: "{{ __preview_upgraded.nodes | default([]) | map(attribute='name') | list or __maintain_site_nodes }}"
         __preview_network: >-
           {{ maintain_window | default({}, true) | dict2items
              | rejectattr('key', 'match', '(name|state|description|nodes|timeout|test_.*|silence_.*|alertmanager_.*)$') | items2dict }}
@@ -42,7 +54,7 @@
         name: edgeops.maintenance.maintain
         tasks_from: check
       vars:
-        __maintain_site_preview: "{{ __preview_site }}" # noqa: var-naming[no-role-prefix]
+        __maintain_site_preview: "{{ __preview_site if __maintain_drains else {} }}" # noqa: var-naming[no-role-prefix]
       when: preview_check_hosts | default(false, true) | bool
 
     - name: Note the verdict

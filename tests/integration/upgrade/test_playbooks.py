@@ -167,6 +167,15 @@ def test_the_preview_checks_the_seed_where_asked(sno, hub, ansible, tmp_path):
     assert sno.plane.writes() == hub.writes() == []
 
 
+def test_the_preview_of_an_upgrade_needs_no_node_name_and_skips_no_finished_id(sno, tmp_path):
+    host = {"maintain_kubeconfig": sno.kubeconfig, "maintain_id": "CHG-1", "upgrade_check_seed": False}
+    ansible = Ansible(tmp_path, {"site-7": host})
+    ansible.run(MAINTAIN, maintain_node="sno").succeeded()
+    asked = {"maintain_action": "upgrade", "maintain_seed_image": IMAGE, "preview_check_hosts": True}
+    outcome = ansible.run("edgeops.maintenance.preview", maintain_seed_version="4.1.0", **asked)
+    assert outcome.code == 2 and "4.1.0" in report(tmp_path)["site-7"]["message"]
+
+
 def test_maintain_refuses_a_window_stored_in_the_cluster(sno, ansible):
     outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_window={"name": "night", "duration": 3600})
     assert (outcome.code, "the pivot would erase it" in outcome.output) == (2, True)
