@@ -1,5 +1,7 @@
 import base64
 import json
+import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run impo
 
 from lab.control_plane import ControlPlane
 from lab.processes import free_port
+from lab.programs import program
 from lab.tunnel import Tunnel
 from support import fail, succeed
 
@@ -103,6 +106,49 @@ def test_a_proxy_gets_the_login_in_its_address(plane):
         assert tunnel.opened
         refused = fail("quorum_info", **options, proxy=f"http://ops:mistyped@{tunnel.address}")["msg"]
     assert "The proxy wants a login" in refused and "mistyped" not in refused
+
+
+@pytest.mark.parametrize("source", ["option", "kubeconfig"])
+def test_a_named_proxy_is_used_whatever_no_proxy_says(plane, monkeypatch, source):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    config = yaml.safe_load(Path(plane.kubeconfig).read_text())
+    with Tunnel(plane.port, "ops:word") as tunnel:
+        proxy = f"http://ops:word@{tunnel.address}"
+        if source == "kubeconfig":
+            config["clusters"][0]["cluster"]["proxy-url"] = proxy
+        succeed("quorum_info", kubeconfig=config, proxy=proxy if source == "option" else None)
+    assert tunnel.opened
+
+
+def test_a_proxy_without_a_scheme_speaks_plain_http(plane, monkeypatch):
+    with Tunnel(plane.port, "ops:word") as tunnel:
+        monkeypatch.setenv("https_proxy", f"ops:word@{tunnel.address}")
+        monkeypatch.setenv("no_proxy", "10.0.0.0/8,.example")
+        succeed("quorum_info", kubeconfig=plane.kubeconfig)
+    assert tunnel.opened
+
+
+@pytest.mark.parametrize("exempt", ["127.0.0.1", "*", ".example, 127.0.0.0/8"])
+def test_a_proxy_that_no_proxy_sets_aside_is_not_judged(plane, monkeypatch, exempt):
+    monkeypatch.setenv("https_proxy", f"http://ops:s3c/ret@127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", exempt)
+    assert succeed("quorum_info", kubeconfig=plane.kubeconfig)["members"] == []
+
+
+@pytest.mark.parametrize("order", ["blank lab other", "lab blank", "other lab"])
+def test_several_kubeconfigs_give_the_cluster_that_kubectl_takes(plane, tmp_path, order):
+    other = {
+        "current-context": "other",
+        "contexts": [{"name": "other", "context": {"cluster": "other"}}],
+        "clusters": [{"name": "other", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
+    }
+    files = {"lab": plane.kubeconfig, "other": tmp_path / "other", "blank": tmp_path / "blank"}
+    files["other"].write_text(json.dumps(other))
+    files["blank"].write_text('current-context: ""\n')
+    paths = os.pathsep.join(str(files[name]) for name in order.split())
+    view = [program("kubectl"), "config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}"]
+    server = subprocess.check_output(view, env={"KUBECONFIG": paths}, text=True)
+    assert succeed("site_info", kubeconfig=paths)["site"] == server.removeprefix("https://")
 
 
 @pytest.mark.parametrize("password", ["s3c/ret", "s3c#ret", "s3c[ret]"])

@@ -1,13 +1,35 @@
-"""The login in a proxy's address, which urllib3 takes by itself for a SOCKS proxy only."""
+"""Which proxy leads to an address, and its login, which urllib3 takes by itself for a SOCKS proxy only."""
 
 from __future__ import annotations
 
 import base64
+from ipaddress import ip_address, ip_network
 from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from .._core.run import Run
 
 HOW_TO_WRITE = "Write it as http://USER:PASSWORD@HOST:PORT, with any / ? # [ or ] in the login percent-encoded."
+
+
+def from_environment(url: str) -> str:
+    """Empty where no_proxy exempts the host: by name or, which urllib does not know, by network."""
+    parts, proxies = urlsplit(url), getproxies()
+    networks = proxies.get("no", "").split(",")
+    if proxy_bypass(parts.netloc.rpartition("@")[2]) or any(_holds(network, parts.hostname) for network in networks):
+        return ""
+    return proxies.get(parts.scheme, "")
+
+
+def _holds(network: str, host: str | None) -> bool:
+    try:
+        return ip_address(host or "") in ip_network(network.strip(), strict=False)
+    except ValueError:
+        return False
+
+
+def with_scheme(address: str) -> str:
+    return address if "://" in address else f"http://{address.strip()}"
 
 
 def has_plain_login(address: str) -> bool:

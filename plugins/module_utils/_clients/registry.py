@@ -11,13 +11,12 @@ import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode, urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urlencode, urljoin
 
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError, MissingLibrary
 from .._core.run import Run
-from .proxy import HOW_TO_WRITE, has_plain_login, login_headers
+from .proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers, with_scheme
 
 try:
     import urllib3
@@ -185,11 +184,10 @@ class Registry:
         raise RegistryError(f"The registry redirected more than {_MOST_REDIRECTS} times.")
 
     def _pool(self, url: str) -> Any:
-        parts = urlsplit(url)
-        proxy = "" if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme, "")
+        proxy = from_environment(url)
         if proxy not in self._pools:
             if proxy:
-                self._pools[proxy] = self._through(proxy if "://" in proxy else f"http://{proxy}")
+                self._pools[proxy] = self._through(with_scheme(proxy))
             else:
                 self._pools[proxy] = urllib3.PoolManager(**self._tls)
             self._run.cleanup.callback(self._pools[proxy].clear)

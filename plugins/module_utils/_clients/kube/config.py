@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
-from ..proxy import HOW_TO_WRITE, has_plain_login, login_headers
+from ..proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers, with_scheme
 from . import kubeconfig
 
 try:
@@ -105,7 +105,8 @@ def connect(options: Json, run: Run) -> Connection:
         run.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         configuration = _configured(chosen_settings(options), run, scratch)
         host = _checked_address(str(configuration.host), run)
-        pool = _pool(configuration, run)
+        _choose_proxy(configuration, host, run)
+        pool = _pool(configuration)
         ca = configuration.ssl_ca_cert and Path(configuration.ssl_ca_cert).read_bytes()
     connection = Connection(host, pool, configuration, configuration.proxy, ca)
     token = (connection.authorization() or "").partition(" ")[2]
@@ -117,6 +118,8 @@ def connect(options: Json, run: Run) -> Connection:
 
 def _configured(settings: Json, run: Run, scratch: str) -> Any:
     configuration = Configuration()
+    # Releases of the library read the proxy variables differently, and let no_proxy overrule a named proxy.
+    configuration.proxy = configuration.no_proxy = None
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:
         kubeconfig.load_identity(settings, configuration, run, scratch)
     for option, attribute in _OVERRIDES.items():
@@ -128,12 +131,15 @@ def _configured(settings: Json, run: Run, scratch: str) -> Any:
     return configuration
 
 
-def _pool(configuration: Any, run: Run) -> Any:
-    if configuration.proxy:
-        if not has_plain_login(configuration.proxy):
+def _choose_proxy(configuration: Any, host: str, run: Run) -> None:
+    if proxy := configuration.proxy or from_environment(host):
+        if not has_plain_login(proxy):
             raise MaintenanceError(f"The cluster's proxy cannot be used. {HOW_TO_WRITE}")
-        configuration.proxy = _checked_address(configuration.proxy, run)
+        configuration.proxy = _checked_address(with_scheme(proxy), run)
         configuration.proxy_headers = login_headers(configuration.proxy, run) or None
+
+
+def _pool(configuration: Any) -> Any:
     configuration.connection_pool_maxsize = CONNECTIONS
     configuration.socket_options = _socket_options()
     context = _tls(configuration)

@@ -51,8 +51,10 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
     is_path = isinstance(source, str) and "\n" not in source.strip() and not source.lstrip().startswith("{")
     where = f"The kubeconfig {source}" if is_path else "The kubeconfig"
     documents = _read(source.strip()) if is_path else [_parse(source, where)]
-    contexts = [str(dig(item, "name")) for document in documents for item in document.get("contexts") or ()]
-    context = settings.get("context")
+    contexts = _merged(documents, "context")
+    # Of several files kubectl follows the first that has a current context, and the library the last.
+    named = [settings.get("context"), *(document.get("current-context") for document in documents)]
+    context = next(map(str, filter(None, named)), None)
     if context and context not in contexts:
         raise MaintenanceError(f"{where} has no context {context!r}. It has: {listing(contexts) or 'none'}.")
     users = [item for document in documents for item in document.get("users") or ()]
@@ -70,6 +72,18 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
     # The library reads the whole environment again before each request, though only these two can renew a token.
     if not any(dig(user, "user", source) for user in users for source in ("exec", "auth-provider")):
         configuration.refresh_api_key_hook = None
+    # Older releases of the library overlook it.
+    cluster = _merged(documents, "cluster").get(str(dig(contexts.get(context or ""), "cluster")))
+    configuration.proxy = str(dig(cluster, "proxy-url") or "") or None
+
+
+def _merged(documents: list[Json], kind: str) -> Json:
+    """Contexts or clusters by name. The first of a name counts."""
+    found: Json = {}
+    for document in documents:
+        for item in document.get(f"{kind}s") or ():
+            found.setdefault(str(dig(item, "name")), dig(item, kind))
+    return found
 
 
 def _read(paths: str) -> list[Json]:
