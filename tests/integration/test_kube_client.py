@@ -157,6 +157,43 @@ def test_a_proxys_login_that_is_not_encoded_is_refused_unseen(plane, password):
     assert "percent-encoded" in result["msg"] and "s3c" not in result["msg"]
 
 
+def impersonating(plane, fields):
+    config = yaml.safe_load(Path(plane.kubeconfig_for("admin")).read_text())
+    config["users"][0]["user"] |= fields
+    return config
+
+
+def test_a_kubeconfig_that_impersonates_has_only_the_rights_of_that_account(plane):
+    refused = fail("witness_policy", kubeconfig=impersonating(plane, {"as": "nobody"}), state="absent")["msg"]
+    assert 'User "nobody" cannot' in refused
+
+
+def test_every_field_of_an_impersonation_reaches_the_server(plane):
+    fields = {"as": "zoë", "as-uid": "7", "as-groups": ["day", "night"], "as-user-extra": {"a.example/b": ["x", "y"]}}
+    reviews = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
+    run = Run(30)
+    with run.cleanup:
+        cluster = Cluster({"kubeconfig": impersonating(plane, fields)}, run)
+        review = cluster.create(reviews, {"metadata": {}})
+    groups = ["day", "night", "system:authenticated"]
+    seen = {"username": "zoë", "uid": "7", "groups": groups, "extra": {"a.example/b": ["x", "y"]}}
+    assert review["status"]["userInfo"] == seen
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"as-groups": ["day"]},
+        {"as": "a\nb"},
+        {"as": " "},
+        {"as": "a", "as-groups": "b"},
+        {"as": "a", "as-user-extra": [1]},
+    ],
+)
+def test_an_impersonation_that_cannot_be_sent_is_refused(plane, fields):
+    assert "whom to impersonate" in fail("quorum_info", kubeconfig=impersonating(plane, fields))["msg"]
+
+
 def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):
     status = {"token": plane.tokens["operator"], "expirationTimestamp": "2001-01-01T00:00:00Z"}
     version = "client.authentication.k8s.io/v1beta1"

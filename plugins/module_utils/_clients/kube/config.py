@@ -70,6 +70,7 @@ class Connection:
     # With the host, what tells one cluster from another.
     proxy: str | None
     ca: bytes | None
+    impersonation: kubeconfig.Headers
 
     def authorization(self) -> str | None:
         """Asked for each request, as the library renews a token that is about to expire."""
@@ -103,12 +104,12 @@ def connect(options: Json, run: Run) -> Connection:
     with tempfile.TemporaryDirectory(prefix="edgeops-") as scratch:
         # A login plugin that renews its certificate makes the folder again.
         run.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        configuration = _configured(chosen_settings(options), run, scratch)
+        configuration, impersonation = _configured(chosen_settings(options), run, scratch)
         host = _checked_address(str(configuration.host), run)
         _choose_proxy(configuration, host, run)
         pool = _pool(configuration)
         ca = configuration.ssl_ca_cert and Path(configuration.ssl_ca_cert).read_bytes()
-    connection = Connection(host, pool, configuration, configuration.proxy, ca)
+    connection = Connection(host, pool, configuration, configuration.proxy, ca, impersonation)
     token = (connection.authorization() or "").partition(" ")[2]
     run.hide(token)
     if not (token.isascii() and token.isprintable()):
@@ -116,19 +117,19 @@ def connect(options: Json, run: Run) -> Connection:
     return connection
 
 
-def _configured(settings: Json, run: Run, scratch: str) -> Any:
-    configuration = Configuration()
+def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, kubeconfig.Headers]:
+    configuration, impersonation = Configuration(), []
     # Releases of the library read the proxy variables differently, and let no_proxy overrule a named proxy.
     configuration.proxy = configuration.no_proxy = None
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:
-        kubeconfig.load_identity(settings, configuration, run, scratch)
+        impersonation = kubeconfig.load_identity(settings, configuration, run, scratch)
     for option, attribute in _OVERRIDES.items():
         if option in settings:
             setattr(configuration, attribute, settings[option])
     if "api_key" in settings:
         configuration.refresh_api_key_hook = None
         configuration.api_key = dict.fromkeys(("BearerToken", "authorization"), f"Bearer {settings['api_key'].strip()}")
-    return configuration
+    return configuration, impersonation
 
 
 def _choose_proxy(configuration: Any, host: str, run: Run) -> None:

@@ -8,6 +8,7 @@ import os
 import threading
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from ..._core.data import Json, dig, listing
 from ..._core.errors import MaintenanceError
@@ -19,6 +20,8 @@ with contextlib.suppress(ImportError):
     import yaml
     from kubernetes import config as kube_config
 
+Headers = list[tuple[str, str]]
+
 LARGEST_KUBECONFIG = 16 * 2**20
 _loading = threading.Lock()
 
@@ -28,15 +31,15 @@ def default_path() -> str | None:
     return os.environ.get("KUBECONFIG") or (default if os.path.exists(default) else None)
 
 
-def load_identity(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
-    """`scratch` is a private folder, for the keys that the library can only hand on as files."""
+def load_identity(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
+    """Returns the headers of any impersonation. `scratch` is a private folder, for keys that must be files."""
     with _loading:
         # The library would reuse a key file from another connection's folder, which may be removed first.
         getattr(kube_config.kube_config, "_temp_files", {}).clear()
-        _load(settings, configuration, run, scratch)
+        return _load(settings, configuration, run, scratch)
 
 
-def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
+def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
     if "api_key" in settings and not settings.keys() & {"kubeconfig", "context"}:
         raise MaintenanceError("api_key is set, but not the cluster that it belongs to. Set host too.")
     source = settings.get("kubeconfig") or default_path()
@@ -47,7 +50,7 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
             raise MaintenanceError(
                 "No cluster is configured. Set kubeconfig, or host and api_key, or the K8S_AUTH_* variables."
             ) from None
-        return
+        return []
     is_path = isinstance(source, str) and "\n" not in source.strip() and not source.lstrip().startswith("{")
     where = f"The kubeconfig {source}" if is_path else "The kubeconfig"
     documents = _read(source.strip()) if is_path else [_parse(source, where)]
@@ -72,13 +75,40 @@ def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> None:
     # The library reads the whole environment again before each request, though only these two can renew a token.
     if not any(dig(user, "user", source) for user in users for source in ("exec", "auth-provider")):
         configuration.refresh_api_key_hook = None
+    chosen = contexts.get(context or "")
+    cluster, user = (_merged(documents, kind).get(str(dig(chosen, kind))) for kind in ("cluster", "user"))
     # Older releases of the library overlook it.
-    cluster = _merged(documents, "cluster").get(str(dig(contexts.get(context or ""), "cluster")))
     configuration.proxy = str(dig(cluster, "proxy-url") or "") or None
+    return _impersonation(user, where)
+
+
+def _impersonation(user: Any, where: str) -> Headers:
+    """The library ignores these fields, and would act with all the rights of the account behind them."""
+    name, uid, groups, extra = (dig(user, key) for key in ("as", "as-uid", "as-groups", "as-user-extra"))
+    if not (name or uid or groups or extra):
+        return []
+    if name and isinstance(extra or {}, dict):
+        fields = {"User": [name], "Uid": [uid] if uid else [], "Group": groups or []}
+        fields |= {f"Extra-{quote(key, safe='')}": values for key, values in (extra or {}).items()}
+        if all(map(_are_names, fields.values())):
+            # http.client sends text as Latin-1, and the server reads UTF-8.
+            return [
+                (f"Impersonate-{field}", value.encode().decode("latin-1"))
+                for field, values in fields.items()
+                for value in values
+            ]
+    raise MaintenanceError(
+        f"{where} does not say whom to impersonate. Give its user `as` with a name, "
+        "and lists of names in any `as-groups` and `as-user-extra`."
+    )
+
+
+def _are_names(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(v, str) and v.strip() and v.isprintable() for v in values)
 
 
 def _merged(documents: list[Json], kind: str) -> Json:
-    """Contexts or clusters by name. The first of a name counts."""
+    """Contexts, clusters or users by name. The first of a name counts."""
     found: Json = {}
     for document in documents:
         for item in document.get(f"{kind}s") or ():

@@ -148,13 +148,15 @@ class Transport:
         sent = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
         if authorization := self._connection.authorization():
             sent["Authorization"] = authorization
+        fields = urllib3.HTTPHeaderDict(sent | (headers or {}))
+        fields.extend(self._connection.impersonation)
         patience = max(self.run.remaining(), 2.0)
         try:
             response = self._connection.pool.urlopen(
                 method,
                 self.host + path + (f"?{urlencode(query)}" if query else ""),
                 body=None if body is None else json.dumps(body).encode(),
-                headers=sent | (headers or {}),
+                headers=fields,
                 timeout=urllib3.Timeout(
                     connect=min(_CONNECT_TIMEOUT, patience), read=stream_for or min(_READ_TIMEOUT, patience)
                 ),
