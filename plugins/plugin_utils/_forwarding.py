@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from ..module_utils._clients.http import CREDENTIALS, access
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, chosen_settings
-from ..module_utils._clients.kube.kubeconfig import LARGEST_KUBECONFIG
+from ..module_utils._clients.kube.kubeconfig import LARGEST_KUBECONFIG, Context, files_of, resolve
 from ..module_utils._core.data import Json, dig
 from ..module_utils._core.errors import MaintenanceError
 
@@ -49,19 +49,24 @@ def _with_files_inlined(inherited: Json, given: Json) -> Json:
     """A path that the controller does not have is passed on, as one that the bastion may have."""
     settings = dict(inherited)
     if "kubeconfig" in settings:
-        if content := _content(settings["kubeconfig"]):
-            settings["kubeconfig"] = content.decode("utf-8-sig", errors="replace")
+        if files_of(settings["kubeconfig"]):
+            context = resolve(settings["kubeconfig"], (settings | given).get("context"))
+            settings["kubeconfig"] = _self_contained(context).as_kubeconfig()
     elif "host" in settings and "context" not in settings | given:
         # A certificate can travel only inside a kubeconfig.
         cluster = {"server": settings["host"]} | _inlined(settings, {"ca_cert": "certificate-authority-data"})
         user = _inlined(settings, {"client_cert": "client-certificate-data", "client_key": "client-key-data"})
-        settings["kubeconfig"] = {
-            "current-context": "job",
-            "contexts": [{"name": "job", "context": {"cluster": "job", "user": "job"}}],
-            "clusters": [{"name": "job", "cluster": cluster}],
-            "users": [{"name": "job", "user": user}],
-        }
+        settings["kubeconfig"] = Context("job", cluster, user).as_kubeconfig()
     return settings
+
+
+def _self_contained(context: Context) -> Context:
+    cluster, user = dict(context.cluster), dict(context.user)
+    keys = {key: f"{key}-data" for key in ("certificate-authority", "client-certificate", "client-key")}
+    if token := _content(user.get("tokenFile", "")).decode("utf-8-sig", errors="replace").strip():
+        user["token"] = token
+        del user["tokenFile"]
+    return Context(context.name, _inlined(cluster, keys) | cluster, _inlined(user, keys) | user)
 
 
 def _inlined(settings: Json, keys: dict[str, str]) -> Json:

@@ -23,6 +23,7 @@ from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation, execute
 from . import _journal
 from ._bmc_login import with_bmc_login
+from ._first_seen import first_seen
 from ._forwarding import with_ambient_logins
 
 display = Display()
@@ -85,6 +86,7 @@ class InProcessAction(ActionBase):
             diff=bool(self._task.diff),
             say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
             cancelled=job_is_gone,
+            first_seen=first_seen,
             on_action=lambda action: self.record({"actions": [action]}),
         )
 

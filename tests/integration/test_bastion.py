@@ -1,6 +1,9 @@
 """The logins in the controller's environment, as AWX injects them, reach a bastion."""
 
 import json
+from pathlib import Path
+
+import yaml
 
 from lab.kytos import Kytos, metro
 from lab.playbooks import Ansible
@@ -37,9 +40,13 @@ def test_a_kubeconfig_travels_and_what_the_task_says_wins(site, bastion, tmp_pat
         ask(register="seen", failed_when="'403' not in seen.msg")
         | {"edgeops.maintenance.quorum_info": {"kubeconfig": nobody}},
     ]
-    # The bastion starts in its own home, where this path leads nowhere.
-    (tmp_path / "kubeconfig").symlink_to(site.kubeconfig)
-    ansible = Ansible(tmp_path, {"bastion": bastion.variables}, {"K8S_AUTH_KUBECONFIG": "~/kubeconfig"})
+    # The bastion starts in its own home, where these paths lead nowhere.
+    config = yaml.safe_load(Path(site.kubeconfig).read_text())
+    config["clusters"][0]["cluster"] = {"server": site.plane.url, "certificate-authority": "ca.pem"}
+    (tmp_path / "ca.pem").symlink_to(site.plane.authority.cert)
+    (tmp_path / "users").write_text(json.dumps({"users": config.pop("users")}))
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    ansible = Ansible(tmp_path, {"bastion": bastion.variables}, {"K8S_AUTH_KUBECONFIG": "~/kubeconfig:~/users"})
     ansible.run([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]).succeeded()
 
 

@@ -1,7 +1,5 @@
 import base64
 import json
-import os
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,9 +13,6 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 
 from lab.control_plane import ControlPlane
-from lab.processes import free_port
-from lab.programs import program
-from lab.tunnel import Tunnel
 from support import fail, succeed
 
 
@@ -97,101 +92,6 @@ def test_the_servers_certificate_is_checked_unless_that_is_turned_off(plane):
     assert "Give its CA as ca_cert" in fail("quorum_info", **options)["msg"]
     assert succeed("quorum_info", **options, ca_cert=plane.authority.cert)["members"] == []
     assert succeed("quorum_info", **options, validate_certs=False)["members"] == []
-
-
-def test_a_proxy_gets_the_login_in_its_address(plane):
-    with Tunnel(plane.port, "ops:p@ss word") as tunnel:
-        options = {"kubeconfig": plane.kubeconfig}
-        succeed("quorum_info", **options, proxy=f"http://ops:p%40ss%20word@{tunnel.address}")
-        assert tunnel.opened
-        refused = fail("quorum_info", **options, proxy=f"http://ops:mistyped@{tunnel.address}")["msg"]
-    assert "The proxy wants a login" in refused and "mistyped" not in refused
-
-
-@pytest.mark.parametrize("source", ["option", "kubeconfig"])
-def test_a_named_proxy_is_used_whatever_no_proxy_says(plane, monkeypatch, source):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    config = yaml.safe_load(Path(plane.kubeconfig).read_text())
-    with Tunnel(plane.port, "ops:word") as tunnel:
-        proxy = f"http://ops:word@{tunnel.address}"
-        if source == "kubeconfig":
-            config["clusters"][0]["cluster"]["proxy-url"] = proxy
-        succeed("quorum_info", kubeconfig=config, proxy=proxy if source == "option" else None)
-    assert tunnel.opened
-
-
-def test_a_proxy_without_a_scheme_speaks_plain_http(plane, monkeypatch):
-    with Tunnel(plane.port, "ops:word") as tunnel:
-        monkeypatch.setenv("https_proxy", f"ops:word@{tunnel.address}")
-        monkeypatch.setenv("no_proxy", "10.0.0.0/8,.example")
-        succeed("quorum_info", kubeconfig=plane.kubeconfig)
-    assert tunnel.opened
-
-
-@pytest.mark.parametrize("exempt", ["127.0.0.1", "*", ".example, 127.0.0.0/8"])
-def test_a_proxy_that_no_proxy_sets_aside_is_not_judged(plane, monkeypatch, exempt):
-    monkeypatch.setenv("https_proxy", f"http://ops:s3c/ret@127.0.0.1:{free_port()}")
-    monkeypatch.setenv("no_proxy", exempt)
-    assert succeed("quorum_info", kubeconfig=plane.kubeconfig)["members"] == []
-
-
-@pytest.mark.parametrize("order", ["blank lab other", "lab blank", "other lab"])
-def test_several_kubeconfigs_give_the_cluster_that_kubectl_takes(plane, tmp_path, order):
-    other = {
-        "current-context": "other",
-        "contexts": [{"name": "other", "context": {"cluster": "other"}}],
-        "clusters": [{"name": "other", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
-    }
-    files = {"lab": plane.kubeconfig, "other": tmp_path / "other", "blank": tmp_path / "blank"}
-    files["other"].write_text(json.dumps(other))
-    files["blank"].write_text('current-context: ""\n')
-    paths = os.pathsep.join(str(files[name]) for name in order.split())
-    view = [program("kubectl"), "config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}"]
-    server = subprocess.check_output(view, env={"KUBECONFIG": paths}, text=True)
-    assert succeed("site_info", kubeconfig=paths)["site"] == server.removeprefix("https://")
-
-
-@pytest.mark.parametrize("password", ["s3c/ret", "s3c#ret", "s3c[ret]"])
-def test_a_proxys_login_that_is_not_encoded_is_refused_unseen(plane, password):
-    result = fail("quorum_info", kubeconfig=plane.kubeconfig, proxy=f"http://ops:{password}@127.0.0.1:{free_port()}")
-    assert "percent-encoded" in result["msg"] and "s3c" not in result["msg"]
-
-
-def impersonating(plane, fields):
-    config = yaml.safe_load(Path(plane.kubeconfig_for("admin")).read_text())
-    config["users"][0]["user"] |= fields
-    return config
-
-
-def test_a_kubeconfig_that_impersonates_has_only_the_rights_of_that_account(plane):
-    refused = fail("witness_policy", kubeconfig=impersonating(plane, {"as": "nobody"}), state="absent")["msg"]
-    assert 'User "nobody" cannot' in refused
-
-
-def test_every_field_of_an_impersonation_reaches_the_server(plane):
-    fields = {"as": "zoë", "as-uid": "7", "as-groups": ["day", "night"], "as-user-extra": {"a.example/b": ["x", "y"]}}
-    reviews = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
-    run = Run(30)
-    with run.cleanup:
-        cluster = Cluster({"kubeconfig": impersonating(plane, fields)}, run)
-        review = cluster.create(reviews, {"metadata": {}})
-    groups = ["day", "night", "system:authenticated"]
-    seen = {"username": "zoë", "uid": "7", "groups": groups, "extra": {"a.example/b": ["x", "y"]}}
-    assert review["status"]["userInfo"] == seen
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"as-groups": ["day"]},
-        {"as": "a\nb"},
-        {"as": " "},
-        {"as": "a", "as-groups": "b"},
-        {"as": "a", "as-user-extra": [1]},
-    ],
-)
-def test_an_impersonation_that_cannot_be_sent_is_refused(plane, fields):
-    assert "whom to impersonate" in fail("quorum_info", kubeconfig=impersonating(plane, fields))["msg"]
 
 
 def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):

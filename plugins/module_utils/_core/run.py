@@ -31,6 +31,7 @@ class Run:
         say: Callable[[str], None] = lambda line: None,
         cancelled: Callable[[], bool] = lambda: False,
         on_action: Callable[[Json], None] = lambda action: None,
+        first_seen: Callable[[str, str], str] | None = None,
     ) -> None:
         self.check_mode = check_mode
         self.timeout = timeout
@@ -41,6 +42,8 @@ class Run:
         self.result: Json = {}
         # Unwound when the task ends.
         self.cleanup = ExitStack()
+        # Gives the value first offered for a subject: in this task or, on the controller, in the whole playbook run.
+        self.first_seen = first_seen or dict[str, str]().setdefault
         self._deadline = time.monotonic() + timeout
         self._say = say
         self._cancelled = cancelled

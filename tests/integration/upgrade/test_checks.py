@@ -349,8 +349,8 @@ def test_the_proxy_before_a_registry_gets_the_login_in_its_address(sno, registry
     try:
         with Tunnel(int(host.rpartition(":")[2]), "ops:p@ss word") as tunnel:
             monkeypatch.setenv("https_proxy", f"{scheme}ops:p%40ss%20word@{tunnel.address}")
-            monkeypatch.setenv("no_proxy", sno.plane.url.removeprefix("https://"))
-            assert check_image(f"{host}/seed:1") == (["seed_version"], [])
+            monkeypatch.setenv("no_proxy", "")
+            assert check_image("registry.invalid/seed:1", registry_validate_certs=False) == (["seed_version"], [])
             assert tunnel.opened
     finally:
         front.stop()

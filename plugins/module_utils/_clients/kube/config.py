@@ -17,7 +17,7 @@ from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
 from ..proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers, with_scheme
-from . import kubeconfig
+from . import identity, kubeconfig
 
 try:
     import urllib3
@@ -41,6 +41,7 @@ CLUSTER_OPTIONS: Json = {
 }
 CONNECTIONS = 32
 
+_BAD_PROXY = f"The cluster's proxy cannot be used. {HOW_TO_WRITE}"
 _VARIABLES = {
     "kubeconfig": "K8S_AUTH_KUBECONFIG",
     "context": "K8S_AUTH_CONTEXT",
@@ -70,7 +71,11 @@ class Connection:
     # With the host, what tells one cluster from another.
     proxy: str | None
     ca: bytes | None
-    impersonation: kubeconfig.Headers
+    impersonation: identity.Headers
+
+    def stands_in_for(self, other: Connection) -> bool:
+        """Whether only the credentials differ."""
+        return (self.host, self.proxy, self.impersonation) == (other.host, other.proxy, other.impersonation)
 
     def authorization(self) -> str | None:
         """Asked for each request, as the library renews a token that is about to expire."""
@@ -117,12 +122,12 @@ def connect(options: Json, run: Run) -> Connection:
     return connection
 
 
-def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, kubeconfig.Headers]:
+def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, identity.Headers]:
     configuration, impersonation = Configuration(), []
     # Releases of the library read the proxy variables differently, and let no_proxy overrule a named proxy.
     configuration.proxy = configuration.no_proxy = None
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:
-        impersonation = kubeconfig.load_identity(settings, configuration, run, scratch)
+        impersonation = identity.load(settings, configuration, run, scratch)
     for option, attribute in _OVERRIDES.items():
         if option in settings:
             setattr(configuration, attribute, settings[option])
@@ -135,7 +140,7 @@ def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, kubeconfig
 def _choose_proxy(configuration: Any, host: str, run: Run) -> None:
     if proxy := configuration.proxy or from_environment(host):
         if not has_plain_login(proxy):
-            raise MaintenanceError(f"The cluster's proxy cannot be used. {HOW_TO_WRITE}")
+            raise MaintenanceError(_BAD_PROXY)
         configuration.proxy = _checked_address(with_scheme(proxy), run)
         configuration.proxy_headers = login_headers(configuration.proxy, run) or None
 
@@ -148,6 +153,8 @@ def _pool(configuration: Any) -> Any:
         pool = RESTClientObject(configuration).pool_manager
     except ImportError:
         raise MissingLibrary("PySocks") from None
+    except ValueError:
+        raise MaintenanceError(_BAD_PROXY) from None
     pool.connection_pool_kw.update(ssl_context=context, ca_certs=None, cert_file=None, key_file=None)
     if not configuration.verify_ssl:
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)

@@ -1,29 +1,50 @@
-"""Reading a kubeconfig, or a pod's own account, with errors that never quote a secret."""
+"""From kubeconfig files to the one context that kubectl would use, with errors that never quote a secret.
+
+The kubernetes library merges files by other rules, so it is given only the result.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
-import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ..._core.data import Json, dig, listing
 from ..._core.errors import MaintenanceError
-from ..._core.run import Run
 from ..._core.yaml_faults import located
 
 # `config.connect` says what is missing.
 with contextlib.suppress(ImportError):
     import yaml
-    from kubernetes import config as kube_config
-
-Headers = list[tuple[str, str]]
 
 LARGEST_KUBECONFIG = 16 * 2**20
-_loading = threading.Lock()
+_PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@dataclass(frozen=True)
+class Context:
+    """Its paths are absolute, and its empty fields are left out."""
+
+    name: str
+    cluster: Json
+    user: Json
+
+    def as_kubeconfig(self) -> Json:
+        return {
+            "current-context": self.name,
+            "contexts": [{"name": self.name, "context": {"cluster": "chosen", "user": "chosen"}}],
+            "clusters": [{"name": "chosen", "cluster": self.cluster}],
+            "users": [{"name": "chosen", "user": self.user}],
+        }
+
+
+@dataclass(frozen=True)
+class _Document:
+    content: Json
+    folder: str = ""
 
 
 def default_path() -> str | None:
@@ -31,99 +52,70 @@ def default_path() -> str | None:
     return os.environ.get("KUBECONFIG") or (default if os.path.exists(default) else None)
 
 
-def load_identity(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
-    """Returns the headers of any impersonation. `scratch` is a private folder, for keys that must be files."""
-    with _loading:
-        # The library would reuse a key file from another connection's folder, which may be removed first.
-        getattr(kube_config.kube_config, "_temp_files", {}).clear()
-        return _load(settings, configuration, run, scratch)
+def files_of(source: Any) -> list[str]:
+    """Those that exist. A kubeconfig that is given as content has none."""
+    parts = source.strip().split(os.pathsep) if _is_path(source) else []
+    return [os.path.abspath(path) for path in map(os.path.expanduser, parts) if os.path.isfile(path)]
 
 
-def _load(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
-    if "api_key" in settings and not settings.keys() & {"kubeconfig", "context"}:
-        raise MaintenanceError("api_key is set, but not the cluster that it belongs to. Set host too.")
-    source = settings.get("kubeconfig") or default_path()
-    if source is None:
-        try:
-            kube_config.load_incluster_config(client_configuration=configuration)
-        except kube_config.ConfigException:
-            raise MaintenanceError(
-                "No cluster is configured. Set kubeconfig, or host and api_key, or the K8S_AUTH_* variables."
-            ) from None
-        return []
-    is_path = isinstance(source, str) and "\n" not in source.strip() and not source.lstrip().startswith("{")
-    where = f"The kubeconfig {source}" if is_path else "The kubeconfig"
-    documents = _read(source.strip()) if is_path else [_parse(source, where)]
-    contexts = _merged(documents, "context")
-    # Of several files kubectl follows the first that has a current context, and the library the last.
-    named = [settings.get("context"), *(document.get("current-context") for document in documents)]
-    context = next(map(str, filter(None, named)), None)
-    if context and context not in contexts:
-        raise MaintenanceError(f"{where} has no context {context!r}. It has: {listing(contexts) or 'none'}.")
-    users = [item for document in documents for item in document.get("users") or ()]
-    for user in users:
-        run.hide(*(dig(user, "user", key) for key in ("token", "password", "client-key-data")))
-    common = {"context": context, "client_configuration": configuration, "temp_file_path": scratch}
-    try:
-        if is_path:
-            paths = os.pathsep.join(map(os.path.expanduser, source.strip().split(os.pathsep)))
-            kube_config.load_kube_config(paths, persist_config=False, **common)
-        else:
-            kube_config.load_kube_config_from_dict(documents[0], persist_config=False, **common)
-    except (kube_config.ConfigException, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
-        raise MaintenanceError(f"{where} cannot be used: {error}. Check it with `kubectl config view`.") from None
-    # The library reads the whole environment again before each request, though only these two can renew a token.
-    if not any(dig(user, "user", source) for user in users for source in ("exec", "auth-provider")):
-        configuration.refresh_api_key_hook = None
-    chosen = contexts.get(context or "")
-    cluster, user = (_merged(documents, kind).get(str(dig(chosen, kind))) for kind in ("cluster", "user"))
-    # Older releases of the library overlook it.
-    configuration.proxy = str(dig(cluster, "proxy-url") or "") or None
-    return _impersonation(user, where)
+def unusable(source: Any, cause: object) -> MaintenanceError:
+    return MaintenanceError(f"{_title(source)} cannot be used: {cause}. Check it with `kubectl config view`.")
 
 
-def _impersonation(user: Any, where: str) -> Headers:
-    """The library ignores these fields, and would act with all the rights of the account behind them."""
-    name, uid, groups, extra = (dig(user, key) for key in ("as", "as-uid", "as-groups", "as-user-extra"))
-    if not (name or uid or groups or extra):
-        return []
-    if name and isinstance(extra or {}, dict):
-        fields = {"User": [name], "Uid": [uid] if uid else [], "Group": groups or []}
-        fields |= {f"Extra-{quote(key, safe='')}": values for key, values in (extra or {}).items()}
-        if all(map(_are_names, fields.values())):
-            # http.client sends text as Latin-1, and the server reads UTF-8.
-            return [
-                (f"Impersonate-{field}", value.encode().decode("latin-1"))
-                for field, values in fields.items()
-                for value in values
-            ]
-    raise MaintenanceError(
-        f"{where} does not say whom to impersonate. Give its user `as` with a name, "
-        "and lists of names in any `as-groups` and `as-user-extra`."
-    )
+def resolve(source: Any, name: str | None) -> Context:
+    """Of several files, the first that has a current context, or an entry of some name, counts."""
+    documents = _read(source) if _is_path(source) else [_Document(_parse(source, _title(source)))]
+    named = [name, *(document.content.get("current-context") for document in documents)]
+    if not (name := next(map(str, filter(None, named)), None)):
+        raise unusable(source, "it has no current-context, and the option context is not set")
+    if (context := _entry(documents, "context", name, source)) is None:
+        known = (str(dig(item, "name")) for document in documents for item in document.content.get("contexts") or ())
+        raise MaintenanceError(f"{_title(source)} has no context {name!r}. It has: {listing(known) or 'none'}.")
+    cluster, user = (_entry(documents, kind, context.get(kind), source) or {} for kind in ("cluster", "user"))
+    if not isinstance(cluster.get("server"), str):
+        raise unusable(source, f"the context {name!r} leads to no cluster with a server")
+    unverified = cluster.get("insecure-skip-tls-verify", False)
+    if not isinstance(unverified, bool):
+        raise unusable(source, "insecure-skip-tls-verify must be true or false, without quotes")
+    if unverified and cluster.keys() & {"certificate-authority", "certificate-authority-data"}:
+        raise unusable(source, "it has both a certificate authority and insecure-skip-tls-verify")
+    return Context(name, cluster, user)
 
 
-def _are_names(values: Any) -> bool:
-    return isinstance(values, list) and all(isinstance(v, str) and v.strip() and v.isprintable() for v in values)
-
-
-def _merged(documents: list[Json], kind: str) -> Json:
-    """Contexts, clusters or users by name. The first of a name counts."""
-    found: Json = {}
+def _entry(documents: list[_Document], kind: str, name: object, source: Any) -> Json | None:
     for document in documents:
-        for item in document.get(f"{kind}s") or ():
-            found.setdefault(str(dig(item, "name")), dig(item, kind))
-    return found
+        for item in document.content.get(f"{kind}s") or ():
+            if name is None or str(dig(item, "name")) != str(name):
+                continue
+            if not isinstance(fields := item.get(kind) or {}, dict) or (not fields and item.keys() - {"name", kind}):
+                raise unusable(source, f"the fields of the {kind} {name!r} are not indented under `{kind}:`")
+            return _anchored({key: value for key, value in fields.items() if value not in (None, "")}, document.folder)
+    return None
 
 
-def _read(paths: str) -> list[Json]:
-    files = [path for part in paths.split(os.pathsep) if (path := Path(part).expanduser()) and os.path.isfile(path)]
-    if not files:
-        raise MaintenanceError(f"The kubeconfig {paths[:200]} does not exist where this task runs. Check the path.")
+def _anchored(fields: Json, folder: str) -> Json:
+    fields |= {key: os.path.join(folder, str(fields[key])) for key in _PATHS if key in fields}
+    # A bare name is looked for in PATH.
+    if os.sep in (command := str(dig(fields, "exec", "command"))):
+        fields["exec"] = fields["exec"] | {"command": os.path.join(folder, command)}
+    return fields
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str) and "\n" not in source.strip() and not source.lstrip().startswith("{")
+
+
+def _title(source: Any) -> str:
+    return f"The kubeconfig {source[:200]}" if _is_path(source) else "The kubeconfig"
+
+
+def _read(paths: str) -> list[_Document]:
+    if not (files := [Path(file) for file in files_of(paths)]):
+        raise MaintenanceError(f"{_title(paths)} does not exist where this task runs. Check the path.")
     try:
         if any(file.stat().st_size > LARGEST_KUBECONFIG for file in files):
-            raise MaintenanceError(f"The kubeconfig {paths} is over 16 MiB. Check that it is the right file.")
-        return [_parse(file.read_bytes(), f"The kubeconfig {file}") for file in files]
+            raise MaintenanceError(f"{_title(paths)} is over 16 MiB. Check that it is the right file.")
+        return [_Document(_parse(file.read_bytes(), _title(str(file))), str(file.parent)) for file in files]
     except OSError as error:
         raise MaintenanceError(f"Cannot read the kubeconfig {paths}: {error.strerror}. Check its owner.") from None
 
@@ -131,7 +123,7 @@ def _read(paths: str) -> list[Json]:
 def _parse(source: Any, where: str) -> Json:
     if isinstance(source, (str, bytes)):
         try:
-            source = yaml.safe_load(source)
+            source = yaml.safe_load(source) or {}
         except yaml.YAMLError as error:
             place = located(error, source if isinstance(source, str) else source.decode(errors="replace"))
             raise MaintenanceError(f"{where} is not valid YAML{place}. Repair it, or fetch it again.") from None
