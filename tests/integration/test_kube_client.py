@@ -1,5 +1,4 @@
 import base64
-import json
 import tempfile
 from pathlib import Path
 
@@ -92,15 +91,3 @@ def test_the_servers_certificate_is_checked_unless_that_is_turned_off(plane):
     assert "Give its CA as ca_cert" in fail("quorum_info", **options)["msg"]
     assert succeed("quorum_info", **options, ca_cert=plane.authority.cert)["members"] == []
     assert succeed("quorum_info", **options, validate_certs=False)["members"] == []
-
-
-def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):
-    status = {"token": plane.tokens["operator"], "expirationTimestamp": "2001-01-01T00:00:00Z"}
-    version = "client.authentication.k8s.io/v1beta1"
-    answer, calls = tmp_path / "answer", tmp_path / "calls"
-    answer.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
-    plugin = {"apiVersion": version, "command": "sh", "args": ["-c", f"echo >> {calls}; cat {answer}"]}
-    config = yaml.safe_load(Path(plane.kubeconfig).read_text())
-    config["users"][0]["user"] = {"exec": plugin}
-    succeed("quorum_info", kubeconfig=config)
-    assert len(calls.read_text().splitlines()) > 1

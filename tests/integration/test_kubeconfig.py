@@ -217,3 +217,13 @@ def test_a_run_does_not_follow_a_switch_of_the_current_context(plane, tmp_path):
     outcome = ansible.run([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}])
     assert "changed from 'lab' to 'production' during this run" in outcome.output and "ok=3" in outcome.output
     ansible.run([{"hosts": "localhost", "gather_facts": False, "tasks": tasks[:1]}]).succeeded()
+
+
+def test_a_login_plugin_is_asked_again_before_its_token_expires(plane, tmp_path):
+    status = {"token": plane.tokens["operator"], "expirationTimestamp": "2001-01-01T00:00:00Z"}
+    version = "client.authentication.k8s.io/v1beta1"
+    answer, calls = tmp_path / "answer", tmp_path / "calls"
+    answer.write_text(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
+    plugin = {"apiVersion": version, "command": "sh", "args": ["-c", f"echo >> {calls}; cat {answer}"]}
+    succeed("quorum_info", kubeconfig=edited(plane, user={"exec": plugin}))
+    assert len(calls.read_text().splitlines()) > 1

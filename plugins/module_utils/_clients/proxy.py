@@ -33,10 +33,6 @@ def _exempts(rule: str, host: str, port: int) -> bool:
         return bool(domain := rule.lstrip("*.")) and f".{host}".endswith(f".{domain}")
 
 
-def with_scheme(address: str) -> str:
-    return address if "://" in address else f"http://{address.strip()}"
-
-
 def has_plain_login(address: str) -> bool:
     """Otherwise a part of the login passes for the host or the path, and errors would show it."""
     return not set("/\\?#[]") & set(address.split("://", 1)[-1].rpartition("@")[0])

@@ -16,7 +16,8 @@ from urllib.parse import urlencode, urljoin
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError, MissingLibrary
 from .._core.run import Run
-from .proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers, with_scheme
+from .proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers
+from .urls import with_scheme
 
 try:
     import urllib3
@@ -187,7 +188,7 @@ class Registry:
         proxy = from_environment(url)
         if proxy not in self._pools:
             if proxy:
-                self._pools[proxy] = self._through(with_scheme(proxy))
+                self._pools[proxy] = self._through(with_scheme(proxy, "http"))
             else:
                 self._pools[proxy] = urllib3.PoolManager(**self._tls)
             self._run.cleanup.callback(self._pools[proxy].clear)

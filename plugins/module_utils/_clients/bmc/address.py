@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
 from ..._core.errors import MaintenanceError
+from ..urls import with_scheme
 
 REDFISH_SCHEMES = (
     "redfish",
@@ -53,7 +54,7 @@ def parse(text: str) -> Address:
     if not text.isprintable() or " " in text:
         raise _malformed(text, "it holds a space or a control character")
     try:
-        url = urlsplit(text if "://" in text else f"ipmi://{text}")
+        url = urlsplit(with_scheme(text, "ipmi"))
         host, port = url.hostname or "", url.port
     except ValueError:
         raise _malformed(text, "its host or port is malformed (an IPv6 address goes in brackets)") from None

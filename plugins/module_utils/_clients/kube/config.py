@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
-from ..proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers, with_scheme
+from ..proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers
+from ..urls import with_scheme
 from . import identity, kubeconfig
 
 try:
@@ -141,7 +142,7 @@ def _choose_proxy(configuration: Any, host: str, run: Run) -> None:
     if proxy := configuration.proxy or from_environment(host):
         if not has_plain_login(proxy):
             raise MaintenanceError(_BAD_PROXY)
-        configuration.proxy = _checked_address(with_scheme(proxy), run)
+        configuration.proxy = _checked_address(with_scheme(proxy, "http"), run)
         configuration.proxy_headers = login_headers(configuration.proxy, run) or None
 
 
@@ -188,7 +189,7 @@ def _tls(configuration: Any) -> Any:
 def _checked_address(address: str, run: Run) -> str:
     address = address.strip().rstrip("/")
     try:
-        parts = urlsplit(address if "://" in address else f"https://{address}")
+        parts = urlsplit(with_scheme(address, "https"))
         run.hide(parts.password)
         if parts.hostname and parts.port != 0 and parts.scheme.startswith(("http", "socks")):
             return parts.geturl()

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from ..._core.data import Json
 from ..._core.errors import MaintenanceError
 from ..._core.run import Run
+from ..urls import with_scheme
 from . import kubeconfig
 
 # `config.connect` says what is missing.
@@ -34,7 +35,7 @@ def load(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
     if "context" not in settings and (files := kubeconfig.files_of(source)):
         _refuse_a_switch(os.pathsep.join(files), context.name, run)
     server = (settings.get("host") or context.cluster["server"]).strip()
-    cluster = context.cluster | {"server": server if "://" in server else f"https://{server}"}
+    cluster = context.cluster | {"server": with_scheme(server, "https")}
     # Like kubectl, send no credential in clear text.
     user = {} if server.lower().startswith("http://") else _with_token_read(context.user, source)
     run.hide(*(user.get(key) for key in ("token", "password", "client-key-data")))

@@ -206,10 +206,10 @@ class Transport:
             self._rejected_at = self._rejected_at or time.monotonic()
             # Reads the kubeconfig or token file, or runs the login plugin, again. The file may be half written.
             with self._renewing, contextlib.suppress(MaintenanceError):
-                if not self._closed and (new := config.connect(self._options, self.run)).stands_in_for(
-                    self._connection
-                ):
-                    self._connection = new
+                if not self._closed:
+                    renewed = config.connect(self._options, self.run)
+                    if renewed.stands_in_for(self._connection):
+                        self._connection = renewed
         return refusal
 
     def _close(self) -> None:
