@@ -28,10 +28,10 @@ class Authority:
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.cert = self._sign("ca", self._name, self._key, [x509.BasicConstraints(True, None), usage]).cert
 
-    def issue(self, name: str, group: str = "lab") -> Pair:
+    def issue(self, name: str, group: str = "lab", host: str = "localhost") -> Pair:
         """A certificate for a server on loopback, and for a client of this name and group."""
         subject = [x509.NameAttribute(NameOID.COMMON_NAME, name), x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)]
-        hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        hosts = [x509.DNSName(host), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
         key = ec.generate_private_key(ec.SECP256R1())
         return self._sign(name, x509.Name(subject), key, [x509.SubjectAlternativeName(hosts)])
 

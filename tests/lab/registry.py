@@ -44,12 +44,12 @@ class Registry:
     """Anyone may pull from repositories under public/. The others need `pull_secret`."""
 
     def __init__(self, folder: Path, program: str) -> None:
-        authority = Authority(folder / "pki")
-        self.ca = str(authority.cert)
+        self.authority = Authority(folder / "pki")
+        self.ca = str(self.authority.cert)
         self.host = f"127.0.0.1:{free_port()}"
         self.login = base64.b64encode(f"puller:{secrets.token_hex(8)}".encode()).decode()
         self.pull_secret = json.dumps({"auths": {self.host: {"auth": self.login}}})
-        self.pair = authority.issue("registry")
+        self.pair = self.authority.issue("registry")
         self._tokens = WebServer(self._grant, self.pair)
         self._pool = urllib3.PoolManager(ca_certs=self.ca, retries=False)
         token = {"realm": f"{self._tokens.url}/token", "service": "lab", "issuer": "lab", "rootcertbundle": self.ca}

@@ -344,13 +344,14 @@ def test_a_registry_that_we_cannot_reach_or_trust_is_a_caution(registry, check_i
 def test_the_proxy_before_a_registry_gets_the_login_in_its_address(sno, registry, check_image, monkeypatch, scheme):
     config = json.dumps({"config": {"Labels": seed_labels("4.16.4")}}).encode()
     manifest = {"config": {"digest": digest_of(config)}}
-    front = WebServer(lambda request: Reply(200, config if "/blobs/" in request.path else manifest), registry.pair)
+    pair = registry.authority.issue("front", host="registry.invalid")
+    front = WebServer(lambda request: Reply(200, config if "/blobs/" in request.path else manifest), pair)
     host = front.url.removeprefix("https://")
     try:
         with Tunnel(int(host.rpartition(":")[2]), "ops:p@ss word") as tunnel:
             monkeypatch.setenv("https_proxy", f"{scheme}ops:p%40ss%20word@{tunnel.address}")
             monkeypatch.setenv("no_proxy", "")
-            assert check_image("registry.invalid/seed:1", registry_validate_certs=False) == (["seed_version"], [])
+            assert check_image("registry.invalid/seed:1") == (["seed_version"], [])
             assert tunnel.opened
     finally:
         front.stop()
