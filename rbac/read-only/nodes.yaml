@@ -26,6 +26,11 @@ rules:
     resources: [settings]
     resourceNames: [server-version]
     verbs: [get]
+  # Whether it is a two-node OpenShift cluster with fencing.
+  - apiGroups: [config.openshift.io]
+    resources: [infrastructures]
+    resourceNames: [cluster]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
