@@ -13,6 +13,7 @@ action_groups:
     - node_role
     - quorum_info
     - reboot
+    - reboot_host
     - reboot_step
     - site_info
     - vm_strategy

@@ -10,6 +10,8 @@ description:
     own, use M(edgeops.maintenance.reboot).
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
+  - edgeops.maintenance.cluster
+  - edgeops.maintenance.etcd
   - edgeops.maintenance.bmc.lockdown
   - edgeops.maintenance.attributes
 options:
@@ -25,6 +27,11 @@ options:
     description: What M(edgeops.maintenance.reboot_step) returned.
     type: dict
     required: true
+  node:
+    description:
+      - For V(prepare), the host's Node. The cluster is then read from the controller as the last thing before an
+        in-band reboot, which is not sent unless the node is still empty, can be spared, and is held by the ticket.
+    type: str
   id:
     description:
       - For V(prepare) on a host without a cluster, the change's name. It is kept in
@@ -87,6 +94,8 @@ actions:
 """
 
 from ..module_utils._ansible import run_module
+from ..module_utils._clients.etcd import ETCD_OPTIONS
+from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 from ..module_utils._power.lockdown.procedure import HOST_OPTIONS
@@ -100,9 +109,12 @@ _BEFORE = {
 }
 OPERATION = Operation(
     {
+        **CLUSTER_OPTIONS,
+        **ETCD_OPTIONS,
         **HOST_OPTIONS,
         "step": {"type": "str", "required": True, "choices": ["check", "prepare", "prove"]},
         "ticket": {"type": "dict", "required": True},
+        "node": {"type": "str"},
         "id": {"type": "str"},
         "before": {"type": "dict", "options": _BEFORE},
         "timeout": {"type": "int", "default": 1800},

@@ -22,7 +22,7 @@ options:
     choices:
       check: Only reads. Logs in to the BMC, and refuses what cannot work.
       begin: Checks again, and records the intent on the Node.
-      finish: Sends the reset if the ticket says so, and waits for the Node's proof.
+      finish: Reads the cluster once more, sends the reset if the ticket says so, and waits for the Node's proof.
       withdraw: Takes the intent back, and fails with O(cause).
   ticket:
     description: What V(begin) returned.

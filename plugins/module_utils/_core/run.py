@@ -115,6 +115,16 @@ class Run:
         finally:
             self._deadline = deadline
 
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Allow at most this long, for what is of no use later."""
+        deadline = self._deadline
+        self._deadline = min(deadline, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self._deadline = deadline
+
     def wake(self) -> None:
         """Make `wait` look again now. Watches call this from their threads."""
         self._news.set()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from .._clients.kube.cluster import Cluster
 from .._core.data import Json
 from .._core.errors import Finding, Refused
@@ -14,13 +16,16 @@ from .snapshot import observe
 from .steps import Action
 
 
-def require_empty(cluster: Cluster, name: str, etcd: Json | None = None) -> None:
+def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False) -> None:
     """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty."""
     settings = Settings(
         driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True, etcd=etcd or {}
     )
     snapshot = observe(cluster, [name], settings)
     node = snapshot.nodes[name]
+    if locked_down:
+        # It is NotReady by our own doing, and is not excused as a node that hangs is.
+        snapshot = replace(snapshot, nodes=snapshot.nodes | {name: replace(node, ready=True)})
     record = record_of(node.raw)
     plan = plan_for(snapshot, [name], settings)
     blockers = [blocker for blocker in plan.blockers if blocker.code in ("quorum", "last_replica")]

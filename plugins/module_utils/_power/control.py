@@ -17,6 +17,7 @@ from .._core.run import Run
 from .._nodes.emptiness import require_empty
 from .._nodes.record import existing_node, record_of
 from . import intent as intents
+from . import last_look
 from .connection import BMC_OPTIONS, RESTART, connect
 from .lockdown.identity import identity
 from .plan import POWER_ONS, Plan
@@ -68,6 +69,7 @@ class Control:
         ticket = self._check(node)
         if node is None or not ticket.reset or self.run.check_mode:
             return ticket
+        ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node))
         require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
         self.run.guard()
         if not (number := intents.claim(self.cluster, node, recover, ticket.forced)):
@@ -77,15 +79,29 @@ class Control:
         self.run.did(NODE.label(self._name), "record the intent to reset", why)
         return replace(ticket, claim=number)
 
+    def still_due(self, ticket: Ticket, lockdown_left: float | None = None) -> bool:
+        """The last thing before a reset, through the BMC or in-band. Raises if the cluster no longer allows it."""
+        return not ticket.claim or last_look.still_due(self.cluster, self._options, ticket, lockdown_left)
+
     def reset(self, ticket: Ticket, lockdown_left: float | None = None) -> None:
         """Send the one reset. `lockdown_left` is the time until a host that is locked down comes back by itself."""
         began = time.monotonic()
+
+        def left() -> float | None:
+            if lockdown_left is None:
+                return None
+            if (seconds := began + lockdown_left - time.monotonic()) <= 0:
+                raise MaintenanceError("The lockdown ran out before the reset could be sent. Raise undo_after.")
+            return seconds
+
         bmc = connect(self._options["bmc"], self.run, ticket.disable_power_off)
         self._switch = switch = Switch(bmc)
         try:
             plan = self._plan_after_lockdown(switch) if lockdown_left is not None else self._plan(switch)
-            if lockdown_left is not None and time.monotonic() - began >= lockdown_left:
-                raise MaintenanceError("The lockdown ran out before the reset could be sent. Raise undo_after.")
+            # To power on a machine that is off takes nothing from the cluster.
+            if plan.requests[0] not in POWER_ONS and not self.still_due(ticket, left()):
+                return
+            left()
             if lockdown_left is None and plan.requests[0].startswith("Force") and plan.requests[0] not in POWER_ONS:
                 self.run.caution(_unflushed(bmc))
             switch.send(plan, "the machine is to be rebooted")
@@ -97,14 +113,17 @@ class Control:
 
     def withdrawn(self, ticket: Ticket, cause: MaintenanceError) -> MaintenanceError:
         """Take back the intent of a reset that was never carried out. The answer is the error to fail with."""
-        text = f"{cause} The machine was not reset, and stays on."
+        gap = "\n" if "\n" in str(cause) else " "
+        text = f"{cause}{gap}The machine was not reset, and stays on."
         if ticket.lockdown:
             text += " If it is locked down, it comes back by itself after undo_after."
         if ticket.claim:
             try:
                 with self.run.overtime(30):
-                    intents.withdraw(self.cluster, existing_node(self.cluster, self._name), ticket.claim)
-                self.run.did(NODE.label(self._name), "withdraw the intent to reset", "the reset was not carried out")
+                    held = intents.withdraw(self.cluster, existing_node(self.cluster, self._name), ticket.claim)
+                if held:
+                    self.run.did(NODE.label(self._name), "withdraw the intent to reset", "no reset was carried out")
+                    text += " The intent to reset it was withdrawn, so the next run starts afresh."
             except MaintenanceError as error:
                 text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
         return MaintenanceError(text, **cause.details)
@@ -175,6 +194,8 @@ class Control:
         in_band = not options["bmc"]
         off = not in_band and plan.requests[0] in POWER_ONS
         lockdown = options["lockdown"] and not (in_band or hung or off)
+        if node and lockdown and not (record and record.in_place) and last_look.is_the_address(self.cluster, node):
+            self.run.caution(last_look.unwatched(self._name))
         again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
         return Ticket(
             reset=True,

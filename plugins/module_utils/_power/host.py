@@ -55,8 +55,13 @@ def check(host: Host, ticket: Ticket, options: Json, run: Run) -> None:
         _lockdown_result(host, _lockdown_arguments(ticket, options, run), check_mode=True)
 
 
-def prepare(host: Host, ticket: Ticket, options: Json, run: Run, change: str = "") -> Before:
-    """Lock the host down, or reboot it in-band. When this fails, the host has not been told to reboot."""
+def prepare(
+    host: Host, ticket: Ticket, options: Json, run: Run, change: str = "", still_due: Callable[[], bool] = lambda: True
+) -> Before:
+    """Lock the host down, or reboot it in-band. When this fails, the host has not been told to reboot.
+
+    `still_due` is the last look at the cluster before an in-band reboot.
+    """
     if (boot := _first_look(host, ticket)) is None:
         run.note(host.label, "lock down" if ticket.lockdown else "read the boot id", "it does not answer", "skipped")
         return Before(time=time.time())
@@ -68,7 +73,8 @@ def prepare(host: Host, ticket: Ticket, options: Json, run: Run, change: str = "
     if ticket.in_band:
         _check_in_band(host, boot)
         began = time.time()
-        run.do(host.label, "reboot in-band", "it has no BMC", lambda: _reboot_in_band(host, boot))
+        if still_due():
+            run.do(host.label, "reboot in-band", "it has no BMC", lambda: _reboot_in_band(host, boot))
         return Before(boot.id, began)
     if not ticket.lockdown:
         return Before(boot.id, time.time())

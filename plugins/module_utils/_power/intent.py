@@ -60,11 +60,13 @@ def claim(cluster: Cluster, node: Json, recover: bool, forced: bool) -> int:
     return ours.claim if _swap(cluster, name_of(node), seen, ours) == ours else 0
 
 
-def withdraw(cluster: Cluster, node: Json, number: int) -> None:
-    """Take back a claim whose reset certainly was not carried out."""
-    if number and (seen := intent_of(node)).claim == number:
-        earlier = replace(seen, count=seen.count - 1, claim=0, recovered=False)
-        _swap(cluster, name_of(node), seen, earlier if earlier.count else Intent())
+def withdraw(cluster: Cluster, node: Json, number: int) -> bool:
+    """Take back a claim whose reset certainly was not carried out. False if the record no longer holds it."""
+    if (seen := intent_of(node)).claim != number:
+        return False
+    earlier = replace(seen, count=seen.count - 1, claim=0, recovered=False)
+    _swap(cluster, name_of(node), seen, earlier if earlier.count else Intent())
+    return True
 
 
 def record_proof(cluster: Cluster, node: Json) -> None:

@@ -21,7 +21,7 @@ def reboot(host: Host, options: Json, run: Run) -> Json:
     before = hosts.Before()
     if ticket.uses_host:
         try:
-            before = hosts.prepare(host, ticket, options, run)
+            before = hosts.prepare(host, ticket, options, run, still_due=lambda: control.still_due(ticket))
         except Cancelled:
             raise
         except MaintenanceError as error:

@@ -21,6 +21,8 @@ class Ticket:
     uses_host: bool = False
     host_may_be_silent: bool = False
     forced: bool = False
+    # The API server, as this run reaches it, goes away with the lockdown.
+    serves_api: bool = False
     disable_power_off: bool = True
     # The boot of the machine that talks to the BMC and the cluster.
     driven_from: int = 0

@@ -27,6 +27,14 @@
         step: prepare
         id: "{{ '' if __maintain_has_cluster | bool else __maintain_given_id }}"
         ticket: "{{ __maintain_reboot.ticket }}"
+        # This task runs on the controller, which may have no way to the cluster.
+        node: "{{ __maintain_node if __maintain_bastion == 'localhost' and edgeops_in_process | default(true) | bool else '' }}"
+        kubeconfig: "{{ maintain_kubeconfig }}"
+        context: "{{ maintain_context }}"
+        etcd_endpoints: "{{ __maintain_plan_options.etcd_endpoints }}"
+        etcd_ca_cert: "{{ __maintain_plan_options.etcd_ca_cert }}"
+        etcd_client_cert: "{{ __maintain_plan_options.etcd_client_cert }}"
+        etcd_client_key: "{{ __maintain_plan_options.etcd_client_key }}"
         links: "{{ maintain_lockdown_links | default('', true) }}"
         keep_links: "{{ maintain_lockdown_keep_links | default('', true) }}"
         services: "{{ maintain_lockdown_services | default('', true) }}"
@@ -63,6 +71,10 @@
     node: "{{ __maintain_node if __maintain_has_cluster | bool else '' }}"
     bmc: "{{ maintain_bmc | default('', true) }}"
     restart: "{{ maintain_restart | default('') }}"
+    etcd_endpoints: "{{ __maintain_plan_options.etcd_endpoints }}"
+    etcd_ca_cert: "{{ __maintain_plan_options.etcd_ca_cert }}"
+    etcd_client_cert: "{{ __maintain_plan_options.etcd_client_cert }}"
+    etcd_client_key: "{{ __maintain_plan_options.etcd_client_key }}"
     lockdown_left: "{{ __maintain_locked_until | float - now().timestamp() if __maintain_locked_until | float else '' }}"
     timeout: "{{ maintain_timeout }}"
   vars:

@@ -8,49 +8,13 @@ import pytest
 
 from lab import manifests
 from lab.crds import short_crd
+from lab.drained_node import STATE, Node
 from lab.playbooks import Ansible
 from lab.processes import free_port, until
 from lab.redfish import drop_reply, drop_request, refuse
-from support import attempt, codes, fail, succeed
+from support import attempt, codes, fail
 
-STATE = "edgeops.maintenance/state"
 HOSTS = "/apis/metal3.io/v1alpha1/namespaces/default/baremetalhosts"
-
-
-class Node:
-    """A drained node with a BMC."""
-
-    def __init__(self, site, make_bmc):
-        self.site = site
-        site.add_node("node-a")
-        site.add_node("node-b")
-        self.bmc = make_bmc(lambda: site.kubelet.reboot("node-a"))
-        site.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": True}})
-        self.record(phase="drained")
-        self.first_boot = self.boot_id
-        self.options = {"kubeconfig": site.kubeconfig, "node": "node-a", "bmc": self.bmc.options, "lockdown": False}
-        site.plane.forget_requests()
-
-    def annotate(self, key, value):
-        self.site.api.patch("/api/v1/nodes/node-a", {"metadata": {"annotations": {key: value}}})
-
-    def record(self, **fields):
-        self.annotate(STATE, json.dumps({"format": 1, "id": "change-1", **fields}))
-
-    @property
-    def boot_id(self):
-        return self.site.node("node-a")["status"]["nodeInfo"]["bootID"]
-
-    @property
-    def intent(self):
-        return json.loads(self.site.node("node-a")["metadata"]["annotations"][STATE]).get("reboot", {})
-
-    def step(self, step, run=succeed, **options):
-        return run("reboot_step", step=step, **{**self.options, "timeout": 40, **options})
-
-    def reboot(self, run=succeed, **options):
-        ticket = self.step("begin", **{**options, "timeout": 40})["ticket"]
-        return self.step("finish", run, ticket=ticket, **options)
 
 
 @pytest.fixture
