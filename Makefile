@@ -10,7 +10,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-guest test-faults test-ecosystem lint reference bench build execution-environment constraints
+.PHONY: demo test test-guest test-faults test-ecosystem test-stock lint reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -29,6 +29,10 @@ test-faults: $(READY)
 test-ecosystem: $(READY)
 	$(VENV)/bin/python -m lab.tools
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m ecosystem $(ARGS)
+
+test-stock: $(READY)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) -m stock tests/integration/stock $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check

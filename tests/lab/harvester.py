@@ -88,6 +88,7 @@ class HarvesterDrain(Controller):
             for pod in self._pods.items()
             if pod["spec"].get("nodeName") == node
             and phase(pod) not in ENDED
+            and "kubernetes.io/config.mirror" not in _annotations(pod)
             and _labels(pod).get("app") not in ("csi-attacher", "csi-provisioner")
             and _labels(pod).get("kubevirt.io") != "hotplug-disk"
             and not any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))

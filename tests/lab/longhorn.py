@@ -63,6 +63,7 @@ class Longhorn(Controller):
         with self.lock:
             volumes = self.api.list(path_of(VERSION, "Volume"))
             budgets = self.api.list(path_of("policy/v1", "PodDisruptionBudget", None, NAMESPACE))
+            budgets = [budget for budget in budgets if budget["metadata"]["name"].startswith("instance-manager-")]
             return (
                 all(volume.get("status") == self._status(volume) for volume in volumes)
                 and all(r.get("status") == self._replica_status(r) for r in self.api.list(path_of(VERSION, "Replica")))

@@ -1,0 +1,52 @@
+"""A whole reboot roll of each stock cluster. The hosts are pretend, so lockdown is off; no other option is set."""
+
+import pytest
+
+from lab.demo_site import bmcs_of, inventory_of
+from lab.playbooks import Ansible
+from lab.stock import Outages, serving, stock_site
+from lab.stock_clusters import CLUSTERS
+
+pytestmark = pytest.mark.stock
+
+
+def standing(site):
+    """Each node's cordon and taints, and its boot id."""
+    nodes = {node["metadata"]["name"]: node for node in site.api.list("/api/v1/nodes")}
+    return {name: node["spec"] for name, node in nodes.items()}, {
+        node["status"]["nodeInfo"]["bootID"] for node in nodes.values()
+    }
+
+
+@pytest.mark.parametrize("name", CLUSTERS)
+def test_it_rolls_with_the_default_options(name, tmp_path):
+    stock = CLUSTERS[name]
+    with stock_site(tmp_path / "site", stock) as site, bmcs_of(site) as bmcs:
+        # Long enough for a roll that does not wait to overtake them.
+        site.kubelet.start_seconds = 2
+        specs, boots = standing(site)
+        ansible = Ansible(tmp_path / "ansible", inventory_of(site, bmcs))
+        with Outages(site.api) as outages:
+            ansible.run("edgeops.maintenance.maintain", maintain_action="reboot").succeeded()
+            after = serving(site.pods())
+
+        reset = "GracefulRestart" if stock.topology == "DualReplica" else "ForceRestart"
+        assert {node: bmc.resets for node, bmc in bmcs.items()} == {node: [reset] for node in stock.names}
+        assert site.kubelet.most_down_together() == 1
+        specs_now, boots_now = standing(site)
+        assert specs_now == specs and boots_now.isdisjoint(boots)
+        assert after == outages.before
+        # A single replica is down while it moves, and a single node has only those.
+        assert {service for service in outages.down if outages.before[service] > 1} == set()
+
+        assert [event["requestURI"] for event in site.plane.requests() if denied(event)] == []
+        pod_writes = [event["objectRef"] for event in site.plane.writes() if event["objectRef"]["resource"] == "pods"]
+        assert all(write.get("subresource") == "eviction" for write in pod_writes)
+        assert bool(pod_writes) == (len(stock.nodes) > 1)
+        assert not {write["name"] for write in pod_writes} & {pod["metadata"]["name"] for pod in stock.static}
+        if stock.harvester:
+            assert site.host_of("guest") and set(site.kubevirt.events()) == {"started", "migrated"}
+
+
+def denied(event):
+    return event.get("responseStatus", {}).get("code") == 403
