@@ -23,7 +23,6 @@ from . import identity, kubeconfig
 try:
     import urllib3
     from kubernetes.client import Configuration
-    from kubernetes.client.rest import RESTClientObject
 
     INSTALLED = True
 except ImportError:
@@ -125,8 +124,8 @@ def connect(options: Json, run: Run) -> Connection:
 
 def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, identity.Headers]:
     configuration, impersonation = Configuration(), []
-    # Releases of the library read the proxy variables differently, and let no_proxy overrule a named proxy.
-    configuration.proxy = configuration.no_proxy = None
+    # Some releases of the library take it from the environment, by other rules than kubectl's.
+    configuration.proxy = None
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:
         impersonation = identity.load(settings, configuration, run, scratch)
     for option, attribute in _OVERRIDES.items():
@@ -147,19 +146,24 @@ def _choose_proxy(configuration: Any, host: str, run: Run) -> None:
 
 
 def _pool(configuration: Any) -> Any:
-    configuration.connection_pool_maxsize = CONNECTIONS
-    configuration.socket_options = _socket_options()
-    context = _tls(configuration)
+    settings: Json = {"maxsize": CONNECTIONS, "socket_options": _socket_options(), "ssl_context": _tls(configuration)}
+    if configuration.tls_server_name:
+        settings["server_hostname"] = configuration.tls_server_name
+    if not configuration.verify_ssl:
+        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+    if not (proxy := configuration.proxy):
+        return urllib3.PoolManager(**settings)
     try:
-        pool = RESTClientObject(configuration).pool_manager
+        if not proxy.startswith("socks"):
+            return urllib3.ProxyManager(proxy, proxy_headers=configuration.proxy_headers, **settings)
+        # Imported here, as it needs PySocks.
+        from urllib3.contrib.socks import SOCKSProxyManager
+
+        return SOCKSProxyManager(proxy, **settings)
     except ImportError:
         raise MissingLibrary("PySocks") from None
     except ValueError:
         raise MaintenanceError(_BAD_PROXY) from None
-    pool.connection_pool_kw.update(ssl_context=context, ca_certs=None, cert_file=None, key_file=None)
-    if not configuration.verify_ssl:
-        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-    return pool
 
 
 def _tls(configuration: Any) -> Any:
@@ -170,6 +174,8 @@ def _tls(configuration: Any) -> Any:
             raise MaintenanceError(f"The certificate or key {shown} is not a file. Give the path of a PEM file.")
     required = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
     context, what = urllib3.util.create_urllib3_context(cert_reqs=required), "CA certificate"
+    # As kubectl: trust ends at any certificate that is given, root or not, and a CA needs no keyUsage.
+    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
     try:
         if configuration.ssl_ca_cert:
             context.load_verify_locations(configuration.ssl_ca_cert)

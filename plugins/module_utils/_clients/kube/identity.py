@@ -42,6 +42,7 @@ def load(settings: Json, configuration: Any, run: Run, scratch: str) -> Headers:
     try:
         with _loading:
             # The library would reuse a key file from another connection's folder, which may be removed first.
+            # It has no public way to forget them, so requirements.txt bounds its version.
             getattr(kube_config.kube_config, "_temp_files", {}).clear()
             document = kubeconfig.Context(context.name, cluster, user).as_kubeconfig()
             kube_config.load_kube_config_from_dict(
