@@ -95,6 +95,9 @@ class VirtApi:
         if request.path == SUBRESOURCES:
             listed = {"groupVersion": SUBRESOURCES.removeprefix("/apis/"), "resources": []}
             return Reply(200, {"kind": "APIResourceList", "apiVersion": "v1", **listed})
+        # These routes declare no response type, and go-restful then serves only a client that takes any.
+        if "*/*" not in request.headers.get("Accept", "*/*") and request.method == "PUT":
+            return Reply(406, b"406: Not Acceptable\n\nAvailable representations: ", {"Content-Type": "text/plain"})
         match request.method, request.path.removeprefix(SUBRESOURCES).split("/"):
             case "PUT", ["", "namespaces", namespace, "virtualmachines", name, "start"]:
                 return self._start(name, namespace)

@@ -7,6 +7,7 @@ import json
 import ssl
 import threading
 import time
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -21,6 +22,8 @@ with contextlib.suppress(ImportError):
 
 _CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 30.0
+# A request that is sent at the deadline, or after it, still gets this long.
+_LEAST_PATIENCE = 2.0
 _FIRST_CONTACT_TRIES = 3
 # A restarted server refuses valid credentials until its caches are filled.
 _WARM_UP = 10.0
@@ -28,7 +31,10 @@ _WARM_UP = 10.0
 _RENEWAL = 15.0
 # How /readyz lists the checks that only a starting server fails.
 _START_UP_CHECKS = (b"[-]poststarthook/", b"[-]autoregister-completion", b"[-]informer-sync")
+_OUTAGES = (500, 502, 503, 504)
 _PASSING_CAUSES = ("etcdserver", "rpc error", "deadline", "failed calling webhook")
+# KubeVirt's actions declare no response type, and answer 406 to a client that takes only JSON.
+_HEADERS = {"Accept": "application/json, */*", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
 
 # A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -49,10 +55,12 @@ class ApiError(MaintenanceError):
         self.said: str = self.status.get("message") or body[:200].decode(errors="replace").strip()
         self.retry_after = retry_after
         self.starting = any(check in body for check in _START_UP_CHECKS)
+        # The server's own failures are a Status, or the checks of /readyz. Rancher's proxy sends a 500 in plain text.
+        self.from_gateway = code in _OUTAGES and self.status.get("kind") != "Status" and b"[-]" not in body
         remedy = {
             401: "Check the token or client certificate; it may have expired.",
             403: "Grant the permission; the manifests in the collection's rbac folder hold all that is needed.",
-        }.get(code, "")
+        }.get(code, "Check that the proxy or gateway in front of it can reach it." if self.from_gateway else "")
         super().__init__(f"The {title} answered {code} to {method} {path}: {self.said.rstrip('.')}. {remedy}".strip())
 
     @property
@@ -62,21 +70,30 @@ class ApiError(MaintenanceError):
 
     @property
     def passing(self) -> bool:
-        """The server is busy, or its etcd or a webhook is away, as they are just after a reboot."""
+        """The server is busy or cut off from its gateway, or its etcd or a webhook is away, as after a reboot."""
         behind_it = self.code == 500 and any(sign in self.said for sign in _PASSING_CAUSES)
-        return self.throttled or behind_it or self.code in (502, 503, 504)
+        return self.throttled or self.from_gateway or behind_it or self.code in (502, 503, 504)
 
 
 class Unreachable(MaintenanceError):
     """No answer came, so a write may or may not have happened."""
 
-    def __init__(self, host: str, error: BaseException, title: str = "cluster") -> None:
+    def __init__(self, host: str, error: BaseException | str, title: str = "cluster") -> None:
         cause = str(error).rpartition(">: ")[2]
         self.untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
         remedy = "Give its CA as ca_cert." if self.untrusted else "Check the address, the network and any proxy."
         if "Tunnel connection failed: 407" in cause:
             remedy = "The proxy wants a login: write it as http://USER:PASSWORD@HOST:PORT."
         super().__init__(f"Cannot reach the {title} at {host}: {cause}. {remedy}")
+
+
+@dataclass(frozen=True, slots=True)
+class _Silence:
+    """From when the first request went unanswered until the last one failed."""
+
+    since: float
+    until: float
+    error: Unreachable
 
 
 class Transport:
@@ -88,6 +105,7 @@ class Transport:
         self._connection = config.connect(options, run)
         self._reached = patient
         self._away = False
+        self._silence: _Silence | None = None
         self._back_at: float | None = None
         self._rejected_at: float | None = None
         self._quiet_until = 0.0
@@ -108,14 +126,19 @@ class Transport:
     ) -> Json:
         """Retried through outages until the deadline, so a write must be safe to repeat, or set `retry` false."""
         attempt = 0
+        silence = self._silence
+        if retry and silence and self._time_left() <= 0 and time.monotonic() - silence.until < _LEAST_PATIENCE:
+            # Each further request would add its own wait to a task that is over.
+            raise silence.error
         while True:
             try:
-                data = self.send(method, path, body, query=query, headers=headers).data
+                within = self._time_left() if retry else None
+                data = self.send(method, path, body, query=query, headers=headers, within=within).data
                 break
             except (ApiError, Unreachable) as error:
                 attempt += 1
                 pause = self._pause_after(error, attempt) if retry else None
-                if pause is None or self.run.remaining() <= pause:
+                if pause is None or self._time_left() <= pause:
                     raise
                 if attempt % 40 == 4:
                     self.run.say(f"waiting for the API server: {error}")
@@ -136,6 +159,7 @@ class Transport:
         *,
         query: Json | None = None,
         headers: dict[str, str] | None = None,
+        within: float | None = None,
         stream_for: float | None = None,
     ) -> Any:
         """One attempt. With `stream_for`, the caller reads the response, which may be silent for that long."""
@@ -145,12 +169,13 @@ class Transport:
             self.run.guard()
             if self.run.check_mode and "dryRun" not in query:
                 raise AssertionError(f"{method} {path} in check mode")
-        sent = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
+        sent = dict(_HEADERS)
         if authorization := self._connection.authorization():
             sent["Authorization"] = authorization
         fields = urllib3.HTTPHeaderDict(sent | (headers or {}))
         fields.extend(self._connection.impersonation)
-        patience = max(self.run.remaining(), 2.0)
+        patience = max(self.run.remaining() if within is None else within, _LEAST_PATIENCE)
+        began = time.monotonic()
         try:
             response = self._connection.pool.urlopen(
                 method,
@@ -164,6 +189,7 @@ class Transport:
                 redirect=False,
                 preload_content=stream_for is None,
             )
+            self._silence = None
             # Every account may read the discovery, once a starting server knows its own rules.
             if self._away or (path, response.status, self._back_at) == ("/apis", 403, None):
                 self._away, self._back_at = False, time.monotonic()
@@ -172,8 +198,7 @@ class Transport:
                 return response
             refusal = response.data
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            self._away = True
-            raise Unreachable(self.host, error, self._title) from None
+            raise self._unanswered(error, began) from None
         wait = response.headers.get("Retry-After", "")
         retry_after = float(wait) if wait.isdigit() else None
         raise self._heeded(ApiError(method, path, response.status, refusal, retry_after, self._title))
@@ -185,7 +210,7 @@ class Transport:
             try:
                 self.send("GET", "/readyz")
             except (ApiError, Unreachable) as error:
-                if isinstance(error, Unreachable) or error.starting or error.throttled:
+                if isinstance(error, Unreachable) or error.starting or error.throttled or error.from_gateway:
                     return [f"the API server at {self.host} to finish starting"]
             return []
 
@@ -198,8 +223,23 @@ class Transport:
         warming_up = self._back_at is not None and now - self._back_at < _WARM_UP
         return warming_up or (code == 401 and self._reached and waited < _RENEWAL)
 
+    def _time_left(self) -> float:
+        """One outage is waited out for the task's timeout at most, whatever overtime the task takes to clean up."""
+        silent_for = time.monotonic() - silence.since if (silence := self._silence) else 0.0
+        return min(self.run.remaining(), self.run.timeout - silent_for)
+
+    def _unanswered(self, error: BaseException, began: float) -> Unreachable:
+        now, since = time.monotonic(), silence.since if (silence := self._silence) else began
+        mute = isinstance(error, urllib3.exceptions.ReadTimeoutError)
+        unreachable = Unreachable(
+            self.host, f"it gave no answer for {now - since:.0f} s" if mute else error, self._title
+        )
+        self._away, self._silence = True, _Silence(since, now, unreachable)
+        return unreachable
+
     def _heeded(self, refusal: ApiError) -> ApiError:
         """Prepares the next request, so that callers that retry by themselves behave as well as `request` does."""
+        self._away |= refusal.from_gateway
         if refusal.throttled and refusal.retry_after:
             self._quiet_until = time.monotonic() + refusal.retry_after
         if refusal.code == 401 and self._reached:
