@@ -62,6 +62,15 @@ options:
     description: Take a node that is not Ready without draining it, as it can confirm nothing.
     type: bool
     default: false
+  platform_namespaces:
+    description:
+      - More namespaces that hold the platform's own pods, as names or as patterns with C(*). V(!NAME) takes one out.
+      - There, an emptyDir, a guard pod, and a replica that must wait for its node while another serves are no blockers.
+      - Built in are C(kube-system), C(openshift-*), C(cattle-*), C(harvester-system), C(longhorn-system), C(kubevirt),
+        C(cdi), C(calico-system), C(calico-apiserver) and C(tigera-operator).
+    type: list
+    elements: str
+    default: []
   owner_key:
     description: The label or annotation that names a workload's owner. Without it, the owner is the namespace.
     type: str

@@ -67,7 +67,7 @@ options:
     type: bool
     default: false
   wait_recovery:
-    description: On leaving, keep the node's place until it is Ready and budgets and volumes are as well as before.
+    description: On leaving, keep the node's place until it is Ready and workloads and volumes are as well as before.
     type: bool
     default: false
   finished:

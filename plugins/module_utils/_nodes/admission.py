@@ -16,6 +16,7 @@ from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from .._quorum.members import members_of
+from .carried import with_carried
 from .cluster_rules import turn_blockers
 from .model import Node
 from .plan import plan_for
@@ -102,6 +103,7 @@ def _record(
         record = replace(record, done=[], reboot={})
     if record.phase == "leaving":
         record = replace(after_release(record, node.raw), phase="draining", requested=False)
+    record = with_carried(snapshot, node.name, plan, settings, record)
     patch: Json = {"metadata": {"annotations": stored(record)}}
     if not record.in_place:
         patch["spec"] = {"unschedulable": True}

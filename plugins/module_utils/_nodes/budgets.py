@@ -20,6 +20,8 @@ class Budget:
     name: str
     version: str
     spec: Json
+    # The kind and name of the object that it was made for, if an operator made it.
+    owner: str
     # Whether the controller has looked at this spec; the figures below mean nothing until it has.
     observed: bool
     allowed: int
@@ -37,6 +39,7 @@ class Budget:
             name=name_of(obj),
             version=obj["metadata"].get("resourceVersion", ""),
             spec=obj["spec"],
+            owner=next((f"{ref['kind']} {ref['name']}" for ref in obj["metadata"].get("ownerReferences") or ()), ""),
             observed=status.get("observedGeneration", 0) >= obj["metadata"].get("generation", 1),
             allowed=status.get("disruptionsAllowed", 0),
             healthy=status.get("currentHealthy", 0),
@@ -63,6 +66,11 @@ class Budget:
     def counts_pods(self) -> bool:
         """Its `expected` is then no controller's scale, but every pod that it selects, finished ones too."""
         return isinstance(self.spec.get("minAvailable"), int)
+
+    @property
+    def selector_keys(self) -> set[str]:
+        expressions = dig(self.spec, "selector", "matchExpressions", default=())
+        return {*dig(self.spec, "selector", "matchLabels", default=()), *(item["key"] for item in expressions)}
 
     def covers(self, pod: Pod) -> bool:
         return pod.namespace == self.namespace and selects(self.spec.get("selector"), pod.labels)

@@ -16,7 +16,7 @@ from .placement import Mover, Placement
 from .requests import Amounts
 
 NOT_MODELLED = (
-    "topology spread constraints",
+    "topology spread constraints, but for one pod's over hostnames",
     "priority and preemption",
     "limits on attached volumes",
     "dynamic resource claims",
@@ -47,6 +47,11 @@ class Contest:
                 return True
             nodes.append(node)
         return self._cannot_be_shut_out(mover, nodes, clashes)
+
+    def unmodelled(self, mover: Mover) -> list[str]:
+        others = ((rule, other) for rule in mover.rules.spread for other in self._movers if other is not mover)
+        shared = any(self._placement.spreads_with(rule, mover, other) for rule, other in others)
+        return [*mover.rules.unmodelled, *(["a topology spread constraint over several pods that move"] * shared)]
 
     @cached_property
     def _total(self) -> Counter[str]:

@@ -11,7 +11,7 @@ from .._core.run import Run
 from .evictions import Evictions
 from .guests import VMI, Vmi
 from .migrations import Migrations
-from .model import ENDED, Pod
+from .model import Pod, has_ended
 from .settings import Settings
 from .steps import STOPS, Action, Plan, Step
 from .stopping import stop
@@ -68,7 +68,7 @@ def _doing(steps: list[Step], *actions: Action) -> list[Step]:
 def _is_there(step: Step, pods: Watch, vmis: Watch) -> bool:
     subject = step.subject
     obj: Json | None = (pods if isinstance(subject, Pod) else vmis).get(subject.name, subject.namespace)
-    over = isinstance(subject, Pod) and dig(obj, "status", "phase") in ENDED
+    over = isinstance(subject, Pod) and obj is not None and has_ended(obj)
     return dig(obj, "metadata", "uid") == subject.uid and not over
 
 

@@ -14,17 +14,21 @@ from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError
 from .budgets import BUDGET, Budget, covering
-from .model import Pod
+from .model import Pod, has_ended
 from .steps import Step
 
 CONCURRENCY = 12
 _LONGEST_PAUSE = 5.0
+# How the API server words the denial of a webhook or a policy, whatever code that chose. Either may relent.
+_ADMISSION = ("admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy")
 
 
 @dataclass(slots=True)
 class _Eviction:
     pod: Pod
     reason: str
+    # The version that `pod` was read from.
+    seen: str = ""
     request: Future[ApiError | None] | None = None
     accepted: bool = False
     refusal: str = ""
@@ -54,14 +58,19 @@ class Evictions:
         for eviction in self._open:
             if eviction.request and eviction.request.done():
                 self._settle(eviction, eviction.request.result())
-        self._open = [eviction for eviction in self._open if eviction.request or self._current(eviction)]
+        self._open = [eviction for eviction in self._open if eviction.request or self._holds(eviction)]
         waiting = [eviction for eviction in self._open if not eviction.accepted and not eviction.request]
         budgets = [Budget.of(obj) for obj in self._budgets.items()] if waiting and self._budgets else []
         # The server makes evictions under one budget conflict, and then sleeps, so they go one at a time.
         busy = {str(eviction.budget) for eviction in self._open if eviction.request and eviction.budget}
         for eviction in waiting:
+            if (obj := self._current(eviction)) is None:
+                continue
+            if obj["metadata"]["resourceVersion"] != eviction.seen:
+                # An operator may have relabelled it since, and so put it under another budget or none.
+                eviction.pod, eviction.seen = Pod.of(obj), obj["metadata"]["resourceVersion"]
             budget = next(iter(covering(budgets, eviction.pod)), None)
-            if (obj := self._current(eviction)) and str(budget) not in busy and self._is_due(eviction, obj, budget):
+            if str(budget) not in busy and self._is_due(eviction, obj, budget):
                 eviction.budget, eviction.version = budget, obj["metadata"]["resourceVersion"]
                 eviction.request = self._pool.submit(ask_to_evict, self._cluster, eviction.pod)
                 eviction.request.add_done_callback(lambda request: self._run.wake())
@@ -72,6 +81,13 @@ class Evictions:
         """By uid, as a StatefulSet's next pod has the same name."""
         obj = self._pods.get(eviction.pod.name, eviction.pod.namespace)
         return obj if obj and obj["metadata"]["uid"] == eviction.pod.uid else None
+
+    def _holds(self, eviction: _Eviction) -> bool:
+        """Nothing of a finished pod runs, so it is asked for once, and a finalizer or a webhook may keep it."""
+        if (obj := self._current(eviction)) is None:
+            return False
+        asked = eviction.accepted or eviction.refusal or "deletionTimestamp" in obj["metadata"]
+        return not (asked and has_ended(obj))
 
     def _is_due(self, eviction: _Eviction, obj: Json, budget: Budget | None) -> bool:
         if "deletionTimestamp" in obj["metadata"] or time.monotonic() < eviction.not_before:
@@ -95,7 +111,8 @@ class Evictions:
     def _settle(self, eviction: _Eviction, refusal: ApiError | None) -> None:
         eviction.request = None
         budget = eviction.budget
-        if refusal is None or refusal.code == 404:
+        denied = refusal is not None and any(words in refusal.said for words in _ADMISSION)
+        if refusal is None or (refusal.code == 404 and not denied):
             eviction.accepted = True
             if refusal is None:
                 self._run.did(str(eviction.pod), "evicted", eviction.reason)
@@ -106,7 +123,7 @@ class Evictions:
         causes = {cause.get("reason") for cause in dig(refusal.status, "details", "causes", default=())}
         if budget and "DisruptionBudget" in causes:
             self._refused[str(budget)] = (budget.version, eviction.refusal)
-        elif refusal.code in (409, 429) or "NamespaceTerminating" in causes:
+        elif denied or refusal.code in (409, 429) or "NamespaceTerminating" in causes:
             eviction.refusals += 1
             eviction.not_before = time.monotonic() + min(_LONGEST_PAUSE, 0.25 * 2 ** min(eviction.refusals, 5))
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of
@@ -11,6 +12,7 @@ from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from .admission import admit, held_by_another_change, sweep_lease
+from .carried import with_carried
 from .drain import drain
 from .harvester import hand_over
 from .migrations import cancel_migrations
@@ -19,6 +21,7 @@ from .plan import plan_for
 from .record import (
     Record,
     after_release,
+    amend,
     deleted,
     existing_node,
     finished_changes,
@@ -81,7 +84,7 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
     if record:
         if settings.wait_recovery and not run.check_mode:
-            await_recovery(cluster, name, record, settings.etcd, run)
+            await_recovery(cluster, name, record, settings, run)
         change = (settings.id or record.id) if settings.finished else ""
         run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change))
     return {"status": "left" if record or starts else "untouched"}
@@ -109,10 +112,12 @@ def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Se
             return rebinding
         if run.remaining() <= 0:
             raise TimedOut(f"New workloads kept arriving on node {name}. Find what puts them there despite the cordon.")
-        plan = plan_for(observe(cluster, [name], settings), [name], settings)
+        snapshot = observe(cluster, [name], settings)
+        plan = plan_for(snapshot, [name], settings)
         run.caution(*plan.cautions)
         if plan.blockers:
             raise Refused(f"finish draining node {name}", plan.blockers)
+        amend(cluster, name, partial(with_carried, snapshot, name, plan, settings))
 
 
 def _mark_drained(cluster: Cluster, name: str, rebinding: set[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .._clients.kube.kinds import annotations_of, is_ready, labels_of, name_of, namespace_of
+from .._clients.kube.kinds import annotations_of, condition, is_ready, labels_of, name_of, namespace_of
 from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, dig
 from .._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
@@ -63,15 +63,19 @@ class Rules:
     tolerations: Sequence[Json] = ()
     near: Sequence[Json] = ()
     apart: Sequence[Json] = ()
+    # Its spread constraints over hostnames.
+    spread: Sequence[Json] = ()
     # Rules that it has and that we do not model.
     unmodelled: Sequence[str] = ()
 
     @classmethod
     def of(cls, spec: Json) -> Rules:
         affinity = spec.get("affinity")
-        spread = spec.get("topologySpreadConstraints") or ()
+        spread = [
+            r for r in spec.get("topologySpreadConstraints") or () if r.get("whenUnsatisfiable") == "DoNotSchedule"
+        ]
         others = {
-            "a topology spread constraint": any(item.get("whenUnsatisfiable") == "DoNotSchedule" for item in spread),
+            "a topology spread constraint": any(rule.get("topologyKey") != HOSTNAME for rule in spread),
             "a resource claim": spec.get("resourceClaims"),
             "another scheduler": spec.get("schedulerName") not in (None, "", "default-scheduler"),
         }
@@ -81,6 +85,7 @@ class Rules:
             tolerations=spec.get("tolerations") or (),
             near=dig(affinity, "podAffinity", _REQUIRED, default=()),
             apart=dig(affinity, "podAntiAffinity", _REQUIRED, default=()),
+            spread=[rule for rule in spread if rule.get("topologyKey") == HOSTNAME],
             unmodelled=[name for name, present in others.items() if present],
         )
 
@@ -97,6 +102,16 @@ class Pod:
     deleting: bool
     # The owner reference of its controller, or an empty one.
     controller: Json
+    # Whether it has any owner, controller or not.
+    owned: bool
+    # What it is one replica of, as messages name it: a Deployment and not its ReplicaSet, or else the pod itself.
+    workload: str
+    runs_to_an_end: bool
+    ended: bool
+    # The end of its first container's id.
+    container: str
+    # The scheduler's words, while it finds no node.
+    unschedulable: str
     mirror: bool
     # Its maker named the node, so no scheduler placed it and no cordon keeps its successor away.
     bound_by_maker: bool
@@ -110,6 +125,7 @@ class Pod:
     def of(cls, obj: Json, owner_key: str = "") -> Pod:
         metadata, spec = obj["metadata"], obj["spec"]
         volumes = spec.get("volumes") or ()
+        controller, containers = controller_of(obj), dig(obj, "status", "containerStatuses") or [{}]
         return cls(
             namespace=namespace_of(obj),
             name=metadata["name"],
@@ -119,7 +135,13 @@ class Pod:
             phase=dig(obj, "status", "phase", default="Pending"),
             ready=is_ready(obj),
             deleting="deletionTimestamp" in metadata,
-            controller=controller_of(obj),
+            controller=controller,
+            owned=bool(metadata.get("ownerReferences")),
+            workload=_workload_of(obj, controller),
+            runs_to_an_end=spec.get("restartPolicy", "Always") != "Always",
+            ended=has_ended(obj),
+            container=containers[0].get("containerID", "")[-12:],
+            unschedulable="" if spec.get("nodeName") else condition(obj, "PodScheduled").get("message", ""),
             mirror="kubernetes.io/config.mirror" in annotations_of(obj),
             bound_by_maker=any(
                 "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()
@@ -135,8 +157,9 @@ class Pod:
         return f"Pod {self.namespace}/{self.name}"
 
     @property
-    def ended(self) -> bool:
-        return self.phase in ENDED
+    def operated(self) -> bool:
+        """Its controller is none of Kubernetes' own."""
+        return "." in self.controller.get("apiVersion", "")
 
     @property
     def vmi_uid(self) -> str:
@@ -163,8 +186,26 @@ class Pod:
         return tolerates(self.rules.tolerations, CORDON)
 
 
+def has_ended(pod: Json) -> bool:
+    """Nothing of it runs. The kubelet takes away a deleted pod's grace period once it has stopped."""
+    return dig(pod, "status", "phase") in ENDED or pod["metadata"].get("deletionGracePeriodSeconds") == 0
+
+
 def controller_of(obj: Json) -> Json:
     return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), {})
+
+
+def _workload_of(pod: Json, controller: Json) -> str:
+    kind, name = controller.get("kind", "Node"), controller.get("name", "")
+    group = controller.get("apiVersion", "").rpartition("/")[0]
+    template = "-" + labels_of(pod).get("pod-template-hash", "")
+    if kind == "Node":
+        kind, name = "Pod", name_of(pod)
+    elif "." in group:
+        kind = f"{kind}.{group}"
+    elif kind == "ReplicaSet" and name.endswith(template):
+        kind, name = "Deployment", name.removesuffix(template)
+    return f"{kind} {namespace_of(pod)}/{name}"
 
 
 def owner_of(obj: Json, key: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._core.data import Json, listing
-from .model import KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod, Rules
+from .model import HOSTNAME, KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod, Rules
 from .requests import HOST_PORT, ONE, Amounts
 from .selectors import Labels, any_term_matches, has_all, selects, tolerates
 from .snapshot import Snapshot
@@ -31,13 +31,14 @@ class Placement:
     def __init__(self, snapshot: Snapshot, taking: Collection[str], returning: Collection[str] = ()) -> None:
         """`returning` nodes are counted on as healthy and in service."""
         self.snapshot = snapshot
-        self._taking = taking
+        self.taking = taking
         self._returning = returning
         self._closed = {
             node.name: self._why_closed(node) for node in snapshot.nodes.values() if node.name not in taking
         }
         self.open = [self._as_expected(snapshot.nodes[name]) for name, why in self._closed.items() if not why]
         self._repelled: dict[Mover, set[tuple[str, str]]] = {}
+        self._unskewed: dict[Mover, set[str]] = {}
         self._domains: dict[str, set[tuple[str, str]]] = {}
 
     def destinations(self, mover: Mover) -> Iterator[Node]:
@@ -67,6 +68,8 @@ class Placement:
             return f"has no room ({', '.join(short)})"
         if not self._repelled_from(mover).isdisjoint(node.labels.items()):
             return "is ruled out by pod anti-affinity"
+        if mover.rules.spread and node.name not in self._within_skew(mover):
+            return "is ruled out by its topology spread constraint"
         if any(term["topologyKey"] not in node.labels for term in mover.rules.near):
             return "lacks the topology key of its pod affinity"
         if mover.rules.near and not self._is_near(mover, node):
@@ -75,15 +78,8 @@ class Placement:
 
     def fixed_objection(self, mover: Mover, node: Node) -> str:
         """What no coming and going of pods can change."""
-        rules = mover.rules
-        if not has_all(node.labels, rules.node_selector):
-            missing = listing((f"{k}={v}" for k, v in rules.node_selector.items() if node.labels.get(k) != v), most=2)
-            return f"does not match its node selector ({missing})"
-        if rules.node_terms is not None and not any_term_matches(rules.node_terms, node.name, node.labels):
-            return "does not match its node affinity"
-        for taint in node.taints:
-            if not tolerates(rules.tolerations, taint):
-                return f"has the taint {taint['key']}"
+        if why := _unselected(mover.rules, node) or _tainted(mover.rules, node):
+            return "is the witness" if node.witness else why
         for claim in mover.claims:
             for terms in self.snapshot.claim_terms.get((mover.namespace, claim), ()):
                 if not any_term_matches(terms, node.name, node.labels):
@@ -115,7 +111,7 @@ class Placement:
         if domains := self.anchored(mover):
             return all((t["topologyKey"], node.labels[t["topologyKey"]]) in domains for t in mover.rules.near)
         # What it wants may move too; capacity.py judges whether they will meet again.
-        leaving = (pod for name in self._taking for pod in self.snapshot.pods_on[name])
+        leaving = (pod for name in self.taking for pod in self.snapshot.pods_on[name])
         return self.is_anchor(mover, mover) or any(self.is_anchor(pod, mover) for pod in leaving)
 
     def _repelled_from(self, mover: Mover) -> set[tuple[str, str]]:
@@ -134,13 +130,42 @@ class Placement:
             self._repelled[mover] = domains
         return self._repelled[mover]
 
+    def spreads_with(self, rule: Json, mover: Mover, other: Mover | Pod) -> bool:
+        """Whether a spread constraint of `mover` counts `other`."""
+        alike = {key: mover.labels[key] for key in rule.get("matchLabelKeys") or () if key in mover.labels}
+        counted = selects(rule.get("labelSelector"), other.labels) and has_all(other.labels, alike)
+        return counted and other.namespace == mover.namespace
+
+    def _within_skew(self, mover: Mover) -> set[str]:
+        """A node that is taken still counts, with no pods, so the others soon reach the skew."""
+        if mover not in self._unskewed:
+            allowed = set(self.snapshot.nodes)
+            staying = [pod for pod in self._staying(mover, {}) if not pod.deleting]
+            for rule in mover.rules.spread:
+                found = Counter(pod.node for pod in staying if self.spreads_with(rule, mover, pod))
+                counts = {n.name: found[n.name] for n in self.snapshot.nodes.values() if self._counts(n, rule, mover)}
+                fewest = min(counts.values()) if len(counts) >= (rule.get("minDomains") or 1) else 0
+                most = fewest + rule["maxSkew"] - self.spreads_with(rule, mover, mover)
+                allowed &= {name for name, count in counts.items() if count <= most}
+            self._unskewed[mover] = allowed
+        return self._unskewed[mover]
+
+    def _counts(self, node: Node, rule: Json, mover: Mover) -> bool:
+        """Whether the node is a domain of this spread constraint."""
+        if HOSTNAME not in node.labels or (
+            rule.get("nodeAffinityPolicy") != "Ignore" and _unselected(mover.rules, node)
+        ):
+            return False
+        closed = self._closed.get(node.name) != "" or _tainted(mover.rules, self._as_expected(node))
+        return not (closed and rule.get("nodeTaintsPolicy") == "Honor")
+
     def _staying(self, mover: Mover, term: Json) -> Iterator[Pod]:
         anywhere = term.get("namespaces") or term.get("namespaceSelector") is not None
         return filter(self._stays, self.snapshot.pods if anywhere else self.snapshot.live_pods_in[mover.namespace])
 
     def _stays(self, pod: Pod) -> bool:
         placed = pod.node in self.snapshot.nodes and not pod.ended and not (pod.deleting and pod.vmi_uid)
-        return placed and (pod.node not in self._taking or pod.of_daemon_set or pod.mirror)
+        return placed and (pod.node not in self.taking or pod.of_daemon_set or pod.mirror)
 
     def _domain(self, pod: Pod, term: Json) -> set[tuple[str, str]]:
         value = self.snapshot.nodes[pod.node].labels.get(term["topologyKey"])
@@ -159,8 +184,6 @@ class Placement:
         )
 
     def _why_closed(self, node: Node) -> str:
-        if node.witness:
-            return "is the witness"
         if node.name in self._returning and (node.in_maintenance or not node.cordoned):
             return ""
         states = {
@@ -169,3 +192,19 @@ class Placement:
             "is cordoned": node.cordoned,
         }
         return next((why for why, holds in states.items() if holds), "")
+
+
+def _unselected(rules: Rules, node: Node) -> str:
+    if not has_all(node.labels, rules.node_selector):
+        missing = listing((f"{k}={v}" for k, v in rules.node_selector.items() if node.labels.get(k) != v), most=2)
+        return f"does not match its node selector ({missing})"
+    if rules.node_terms is not None and not any_term_matches(rules.node_terms, node.name, node.labels):
+        return "does not match its node affinity"
+    return ""
+
+
+def _tainted(rules: Rules, node: Node) -> str:
+    for taint in node.taints:
+        if not tolerates(rules.tolerations, taint):
+            return f"has the taint {taint['key']}"
+    return ""

@@ -7,12 +7,14 @@ from dataclasses import replace
 from itertools import islice
 
 from .._core.data import listing
+from .budget_rules import judge_budgets
 from .capacity import Contest
 from .cluster_rules import choose_driver, turn_blockers
 from .guests import Vmi
 from .model import Pod
 from .placement import Mover, Placement
-from .pod_rules import judge_budgets, step_for_pod
+from .platform_rules import may_wait_for_its_node
+from .pod_rules import step_for_pod
 from .record import finished_changes, record_of
 from .settings import Settings
 from .snapshot import Snapshot
@@ -67,7 +69,7 @@ def _plan_drain(
     movers = [step.mover for step in plan.steps if step.mover]
     contest = Contest(placement, movers + _still_moving(placement, taking, returning, settings))
     plan.steps = [_placed(step, placement, contest, settings, plan) for step in plan.steps]
-    judge_budgets(snapshot, plan)
+    judge_budgets(snapshot, settings, plan)
     stopped = (step.subject for step in plan.steps if step.action in STOPS)
     used = {(vmi.namespace, claim) for vmi in stopped for claim in vmi.claims}
     plan.detaching = [volume.name for claim, volume in claims.items() if claim in used]
@@ -76,8 +78,8 @@ def _plan_drain(
 def _placed(step: Step, placement: Placement, contest: Contest, settings: Settings, plan: Plan) -> Step:
     if (mover := step.mover) is None:
         return step
-    if mover.rules.unmodelled:
-        message = f"It has {listing(mover.rules.unmodelled)}, which this check of room does not model."
+    if unmodelled := contest.unmodelled(mover):
+        message = f"It has {listing(unmodelled)}, which this check of room does not model."
         plan.caution("rule_not_modelled", step.subject, message, "Check that it can be scheduled elsewhere.")
     nodes = tuple(node.name for node in islice(placement.destinations(mover), DESTINATIONS_SHOWN))
     if nodes and contest.is_sure(mover):
@@ -89,6 +91,8 @@ def _placed(step: Step, placement: Placement, contest: Contest, settings: Settin
     if isinstance(step.subject, Vmi):
         # Not for force to settle: which VMs give way to which is the user's choice.
         plan.block("capacity", step.subject, message, "Make room, or give it or another VM a shutdown strategy.")
+    elif may_wait_for_its_node(step.subject, placement.snapshot, placement.taking, settings):
+        return replace(step, reason=f"{step.reason}; it may wait for its node, as the platform has another replica")
     elif settings.allow_pending:
         plan.caution("pending", step.subject, message, "It waits until its node is back.")
         return replace(step, reason=f"it may be Pending until its node is back: {cause}", outage=True)

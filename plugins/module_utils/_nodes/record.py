@@ -38,6 +38,8 @@ class Record:
     baseline: Json = field(default_factory=dict)
     # What the node offered before we came: KubeVirt's label, extended resources, and the taints that it had anyway.
     offered: Json = field(default_factory=dict)
+    # The workloads that had pods on the node, and how well they were, as carried.py writes it.
+    carried: Json = field(default_factory=dict)
     # The uids of controllers that put their pods back on the node despite the cordon.
     rebinding: list[str] = field(default_factory=list)
     # The role's steps that are done.

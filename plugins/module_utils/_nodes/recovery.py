@@ -1,4 +1,4 @@
-"""Whether the cluster is as well as it was before: the node, its etcd member, the budgets and the volumes."""
+"""Whether the cluster is as well as it was before: the node, its etcd member, workloads and volumes."""
 
 from __future__ import annotations
 
@@ -12,18 +12,24 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, POD, field_is, is_ready
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
+from .._core.errors import Finding
 from .._core.run import Run
 from .._quorum.members import observe_members
 from .budgets import BUDGET, Budget
+from .carried import Carried, Shortfall, shortfalls
 from .longhorn import REPLICA, VOLUME, Volume, volumes_of
 from .model import CORDON, KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod
 from .record import Record, deleted
+from .settings import Settings
 from .snapshot import Snapshot
+from .workloads import replicas_of, scaled_kinds
 
 # The baseline is kept in an annotation, whose room is limited.
 _LARGEST_BASELINE = 500
 # A device other than KubeVirt's may have been taken out on purpose.
 _DEVICE_PATIENCE = 120
+# How long an operator or an autoscaler has to make a pod that it may no longer want.
+_BENEFIT_OF_DOUBT = 30
 # Kubernetes takes up to 50 s to notice a silent node, and a graceful restart may take minutes to begin.
 _RESET_SHOWS_WITHIN = {True: 60, False: 300}
 
@@ -43,7 +49,11 @@ def offered_by(node: Node) -> Json:
     }
 
 
-def await_recovery(cluster: Cluster, name: str, record: Record, etcd: Json, run: Run) -> None:
+def await_recovery(cluster: Cluster, name: str, record: Record, settings: Settings, run: Run) -> None:
+    carried = Carried.of(record.carried)
+    scales = {kind: Watch(cluster, kind) for kind in scaled_kinds(carried.ready)}
+    doubt_ends = time.monotonic() + min(_BENEFIT_OF_DOUBT, run.remaining() / 2)
+    doubted: list[Shortfall] = []
     nodes, budgets, volumes, replicas = (Watch(cluster, kind) for kind in (NODE, BUDGET, VOLUME, REPLICA))
     pods_in = functools.cache(lambda namespace: Watch(cluster, POD, namespace))
     began = time.monotonic()
@@ -61,11 +71,18 @@ def await_recovery(cluster: Cluster, name: str, record: Record, etcd: Json, run:
         missing |= _replicas_missing(volumes_of(volumes.items(), replicas.items()), known.values(), name)
         if short := {what: count for what, count in missing.items() if count > record.baseline.get(what, 0)}:
             return [f"{what}, which is {count} short" for what, count in short.items()]
-        members = observe_members(nodes.items(), etcd, run)
+        pods = (Pod.of(obj) for namespace in carried.namespaces for obj in pods_in(namespace).items())
+        wanted = {key: count for kind, seen in scales.items() for key, count in replicas_of(kind, seen.items()).items()}
+        doubted[:] = shortfalls(carried, known[name], pods, wanted, settings)
+        if late := [item.text for item in doubted if not item.doubtful or time.monotonic() < doubt_ends]:
+            return late
+        members = observe_members(nodes.items(), settings.etcd, run)
         return [f"the etcd member {name}, which {m.no_vote}" for m in members if m.name == name and m.no_vote]
 
     run.wait(pending, remedy="The node is back in service, and keeps its place until these recover. Then run it again.")
-    run.note(f"Node {name}", "recovered", "it is Ready, and budgets and volumes are as healthy as before")
+    message = "It has fewer Ready pods than before, and none is on its way, so it is taken as scaled down."
+    run.caution(*(Finding("fewer_pods", item.workload, message, "Check that this was meant.") for item in doubted))
+    run.note(f"Node {name}", "recovered", "it is Ready, and workloads, budgets and volumes are as healthy as before")
 
 
 def await_reset_to_show(cluster: Cluster, name: str, record: Record, run: Run) -> None:

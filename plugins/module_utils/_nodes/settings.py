@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
@@ -15,6 +16,7 @@ LONGEST_ID = 200
 LONGEST_REASON = 2000
 # The roles make up an id with this start when the user gives none.
 UNNAMED = "unnamed-"
+_NAMESPACE_PATTERN = re.compile(r"!?[-a-z0-9*?]+")
 
 PLAN_OPTIONS: Json = {
     "force": {"type": "bool", "default": False},
@@ -24,6 +26,7 @@ PLAN_OPTIONS: Json = {
     "allow_pending": {"type": "bool", "default": False},
     "allow_control_plane_outage": {"type": "bool", "default": False},
     "recover": {"type": "bool", "default": False},
+    "platform_namespaces": {"type": "list", "elements": "str", "default": []},
     "owner_key": {"type": "str", "default": OWNER_KEY, "no_log": False},
     **ETCD_OPTIONS,
 }
@@ -48,6 +51,7 @@ class Settings:
     allow_pending: bool = False
     allow_control_plane_outage: bool = False
     recover: bool = False
+    platform_namespaces: list[str] = field(default_factory=list)
     owner_key: str = OWNER_KEY
     single_node: str = "refuse"
     reason: str = ""
@@ -81,6 +85,12 @@ class Settings:
         for name, longest in (("id", LONGEST_ID), ("reason", LONGEST_REASON)):
             if len(given.get(name, "")) > longest:
                 raise MaintenanceError(f"{name} has {len(given[name])} characters. Shorten it to {longest}.")
+        for pattern in given.get("platform_namespaces", ()):
+            if not _NAMESPACE_PATTERN.fullmatch(pattern):
+                raise MaintenanceError(
+                    f"platform_namespaces (maintain_platform_namespaces) has {pattern!r}, which fits no namespace. "
+                    "Give a name such as monitoring, a pattern such as 'acme-*', or '!NAME' to take one out."
+                )
         if "not_after" in given:
             given["not_after"] = zoned_instant(given["not_after"], "not_after")
         return cls(**given, etcd={name: options.get(name) for name in ETCD_OPTIONS})

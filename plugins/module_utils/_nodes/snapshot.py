@@ -21,6 +21,7 @@ from .record import unknown_node
 from .requests import Amounts
 from .selectors import Labels
 from .settings import Settings
+from .workloads import Job, observe_jobs, observe_replicas
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -46,6 +47,9 @@ class Snapshot:
     storage: Storage = field(default_factory=Storage)
     # None where the cluster is not Harvester.
     harvester_version: str | None = None
+    # By workload, for at least those that have a pod on the nodes in question.
+    replicas: Mapping[str, int] = field(default_factory=dict)
+    jobs: Mapping[str, Job] = field(default_factory=dict)
 
     @cached_property
     def pods_on(self) -> dict[str, list[Pod]]:
@@ -57,9 +61,9 @@ class Snapshot:
 
     @cached_property
     def siblings(self) -> dict[str, list[Pod]]:
-        """The serving pods of each controller, by its uid."""
+        """The serving pods of each workload."""
         serving = (pod for pod in self.pods if pod.ready and not pod.deleting)
-        return _grouped(serving, lambda pod: pod.controller.get("uid", ""))
+        return _grouped(serving, lambda pod: pod.workload)
 
     @cached_property
     def launchers(self) -> dict[str, list[Pod]]:
@@ -114,6 +118,10 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         storage = pool.submit(observe_storage, cluster)
         harvester = pool.submit(cluster.get, HARVESTER_SETTING, "server-version")
         members = observe_members(raw_nodes, settings.etcd, cluster.run)
+        asked = set(names)
+        leaving = [pod for pod in pods.result() if pod.node in asked]
+        replicas = pool.submit(observe_replicas, cluster, leaving)
+        jobs = pool.submit(observe_jobs, cluster, leaving)
     version = harvester.result()
     return Snapshot(
         nodes=nodes,
@@ -126,6 +134,8 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         namespaces=spaces.result(),
         claim_terms=_claim_terms(cluster) if any(pod.claims for pod in pods.result()) else {},
         storage=storage.result(),
+        replicas=replicas.result(),
+        jobs=jobs.result(),
         harvester_version=(version.get("value") or version.get("default") or "") if version else None,
     )
 

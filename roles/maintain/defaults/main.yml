@@ -27,6 +27,7 @@ maintain_driver: auto
 maintain_delete_emptydir_data: false
 maintain_delete_unmanaged: false
 maintain_allow_pending: false
+maintain_platform_namespaces: []
 maintain_allow_control_plane_outage: false
 maintain_migration_timeout: ""
 maintain_migration_fallback: fail

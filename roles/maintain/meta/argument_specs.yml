@@ -93,6 +93,10 @@ argument_specs:
         description: Evict pods that may stay Pending until their node is back.
         type: raw
         default: false
+      maintain_platform_namespaces:
+        description: More namespaces whose emptyDirs, guard pods and one-a-node replicas are no blockers. V(!NAME) takes one out.
+        type: raw
+        default: []
       maintain_allow_control_plane_outage:
         description: Take the only control-plane node of a cluster that has other nodes.
         type: raw

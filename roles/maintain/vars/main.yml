@@ -28,6 +28,7 @@ __maintain_plan_options:
   delete_unmanaged: "{{ maintain_delete_unmanaged }}"
   allow_pending: "{{ maintain_allow_pending }}"
   allow_control_plane_outage: "{{ maintain_allow_control_plane_outage }}"
+  platform_namespaces: "{{ maintain_platform_namespaces }}"
   owner_key: "{{ maintain_owner_key }}"
   max_unavailable: "{{ 1 if maintain_max_unavailable in ['', none] else maintain_max_unavailable }}"
   single_node: "{{ 'stop_vms' if __maintain_action == 'reboot' else 'keep_running' }}"
