@@ -45,7 +45,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [edgeops-maintenance]
+    resourceNames: [edgeops-maintenance, edgeops-maintenance-reboots]
     verbs: [get, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

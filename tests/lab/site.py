@@ -92,7 +92,8 @@ class Site:
         self.kubelet.start_seconds = self.kubelet.stop_seconds = 0.05
         self.kubelet.boot_seconds = 1.0
         until(self._wipe, "an empty cluster")
-        self.api.delete("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance")
+        for lease in ("edgeops-maintenance", "edgeops-maintenance-reboots"):
+            self.api.delete(f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}")
         if self.kubevirt:
             self.kubevirt.forget()
             self.kubevirt.migration_seconds = 0.1

@@ -30,6 +30,7 @@ from .record import (
     stored,
     stored_finished,
 )
+from .record_copy import drop_copy, with_record_back
 from .recovery import await_recovery, await_reset_to_show
 from .settings import Settings
 from .snapshot import observe
@@ -43,8 +44,8 @@ _DRAIN_TAINT = "kubevirt.io/drain"
 
 def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result |= {"workloads": [], "done": []}
+    node = with_record_back(cluster, existing_node(cluster, name))
     if settings.id:
-        node = existing_node(cluster, name)
         record = record_of(node)
         if record is None and settings.id in finished_changes(node):
             return {"status": "finished"}
@@ -67,7 +68,10 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
 
 def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result["workloads"] = []
-    node = cluster.get(NODE, name)
+    if node := cluster.get(NODE, name):
+        node = with_record_back(cluster, node)
+    else:
+        drop_copy(cluster, name)
     record = _record_to_undo(node, settings) if node else None
     starts = stopped_for(cluster, name, ours_only=settings.ours_only)
     if node is None and not starts:
@@ -79,6 +83,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     if node and record:
         if not run.check_mode:
             await_reset_to_show(cluster, name, record, run)
+        if record.reboot and not record.reboot.get("proved"):
+            drop_copy(cluster, name)
         node = _release(cluster, node, record, why, run)
         cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)

@@ -16,6 +16,7 @@ from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
 from .._nodes.record import existing_node, record_of
+from .._nodes.record_copy import with_record_back
 from . import intent as intents
 from . import last_look
 from .connection import BMC_OPTIONS, RESTART, connect
@@ -65,7 +66,7 @@ class Control:
 
     def begin(self) -> Ticket:
         """Decide whether this run resets the machine, and record that before anything is done to it."""
-        node, recover = self._node(), self._options["recover"]
+        node, recover = self._held_node() if self._name else None, self._options["recover"]
         ticket = self._check(node)
         if node is None or not ticket.reset or self.run.check_mode:
             return ticket
@@ -120,7 +121,7 @@ class Control:
         if ticket.claim:
             try:
                 with self.run.overtime(30):
-                    held = intents.withdraw(self.cluster, existing_node(self.cluster, self._name), ticket.claim)
+                    held = intents.withdraw(self.cluster, self._held_node(), ticket.claim)
                 if held:
                     self.run.did(NODE.label(self._name), "withdraw the intent to reset", "no reset was carried out")
                     text += " The intent to reset it was withdrawn, so the next run starts afresh."
@@ -161,9 +162,12 @@ class Control:
     def _node(self) -> Json | None:
         return existing_node(self.cluster, self._name) if self._name else None
 
+    def _held_node(self) -> Json:
+        return with_record_back(self.cluster, existing_node(self.cluster, self._name))
+
     def _resume(self) -> None:
         """An earlier run may have been cut off between a power-off and the power-on."""
-        node = existing_node(self.cluster, self._name)
+        node = self._held_node()
         intent = intents.intent_of(node)
         if intents.has_rebooted(intent, node):
             return

@@ -10,7 +10,8 @@ from .._clients.kube.kinds import is_ready, name_of
 from .._clients.kube.marks import STATE
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
-from .._nodes.record import Record, amend, record_of
+from .._nodes.record import Record, amend, existing_node, record_of
+from .._nodes.record_copy import drop_copy, keep_copy
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,13 +58,17 @@ def claim(cluster: Cluster, node: Json, recover: bool, forced: bool) -> int:
     seen = intent_of(node)
     recovering = recover and (seen.count > 0 or not is_ready(node))
     ours = Intent(boot_id_of(node), timestamp(), seen.count + 1, secrets.randbelow(2**48) + 1, recovering, forced)
-    return ours.claim if _swap(cluster, name_of(node), seen, ours) == ours else 0
+    if _swap(cluster, name_of(node), seen, ours) != ours:
+        return 0
+    keep_copy(cluster, existing_node(cluster, name_of(node)))
+    return ours.claim
 
 
 def withdraw(cluster: Cluster, node: Json, number: int) -> bool:
     """Take back a claim whose reset certainly was not carried out. False if the record no longer holds it."""
     if (seen := intent_of(node)).claim != number:
         return False
+    drop_copy(cluster, name_of(node))
     earlier = replace(seen, count=seen.count - 1, claim=0, recovered=False)
     _swap(cluster, name_of(node), seen, earlier if earlier.count else Intent())
     return True
@@ -71,6 +76,8 @@ def withdraw(cluster: Cluster, node: Json, number: int) -> bool:
 
 def record_proof(cluster: Cluster, node: Json) -> None:
     seen = intent_of(node)
+    # First, so that no copy outlasts the intent that leads a later run to it.
+    drop_copy(cluster, name_of(node))
     _swap(cluster, name_of(node), seen, replace(seen, new_boot_id=boot_id_of(node), proved=timestamp()))
 
 

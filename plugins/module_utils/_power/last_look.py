@@ -16,6 +16,7 @@ from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._nodes.emptiness import require_empty
 from .._nodes.model import Node
 from .._nodes.record import existing_node, record_of
+from .._nodes.record_copy import with_record_back
 from .._quorum.members import members_of
 from .intent import has_rebooted, intent_of
 from .ticket import Ticket
@@ -84,7 +85,7 @@ def _judge(cluster: Cluster, options: Json, ticket: Ticket) -> bool:
         require_empty(cluster, name, {key: options[key] for key in ETCD_OPTIONS}, locked_down=ticket.lockdown)
     except Refused as refusal:
         blockers = refusal.blockers
-    node = existing_node(cluster, name)
+    node = with_record_back(cluster, existing_node(cluster, name))
     if (intent := intent_of(node)).claim != ticket.claim:
         message = "This run no longer holds it: another run has restored it, or has taken its reset over."
         blockers = [Finding("claim_lost", NODE.label(name), message, "Let that run end, and then run this again.")]

@@ -10,7 +10,7 @@ from .._clients.kube.kinds import NODE, field_is, is_ready
 from .._clients.kube.watch import Watch
 from .._core.data import Json
 from .._core.errors import MaintenanceError
-from .._nodes.record import deleted
+from .._nodes.record_copy import with_record_back
 from .intent import Intent, has_rebooted, intent_of
 
 # Well past the minute in which a cluster notices a dead node, and the seconds in which a forced reset acts.
@@ -49,12 +49,19 @@ def await_node(cluster: Cluster, name: str, meanwhile: Callable[[], None]) -> tu
             unmoved.judge(False)
             meanwhile()
             return [f"{label} to reboot, and the API server to answer ({trouble})"]
-        if not (node := watch.get(name) or {}):
-            raise deleted(name)
+        if not (found := watch.get(name)):
+            unmoved.judge(False)
+            meanwhile()
+            return [f"its kubelet to register again, as {label} was deleted during its reboot"]
+        earlier, node = node, with_record_back(cluster, found)
         # A run that raced us may already have ended the maintenance, and removed the record.
-        intent = current if (current := intent_of(node)).count else intent
+        same = earlier and earlier["metadata"]["uid"] == node["metadata"]["uid"]
+        intent = current if (current := intent_of(node)).count or not same else intent
         if not intent.count:
-            raise MaintenanceError(f"{label} no longer has a reset on record: another run took it back. Run again.")
+            raise MaintenanceError(
+                f"{label} no longer has a reset on record. Another run took it back, or the Node was deleted and "
+                "nothing shows that the same machine has registered it again. Look at it before you run this again."
+            )
         if has_rebooted(intent, node):
             return [] if is_ready(node) else [f"{label} to be Ready after its reboot"]
         unmoved.judge(intent.forced and is_ready(node))

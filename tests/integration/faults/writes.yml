@@ -1,7 +1,8 @@
 ---
 # Every write that takes effect in each scene, and how often. test_cuts.py holds this to the real playbook.
 reboot:
-  cluster POST leases: 1
+  cluster POST leases: 2
+  cluster DELETE leases/edgeops-maintenance-reboots: 1
   cluster PATCH nodes/node-a: 7
   cluster DELETE leases/edgeops-maintenance: 1
   cluster PATCH virtualmachines/camera-gpu: 3
@@ -45,7 +46,8 @@ upgrade:
   cluster PATCH imagebasedupgrades/upgrade: 3
   hub PATCH managedclusters/sno: 2
 ipmi:
-  cluster POST leases: 1
+  cluster POST leases: 2
+  cluster DELETE leases/edgeops-maintenance-reboots: 1
   cluster PATCH nodes/node-a: 7
   cluster DELETE leases/edgeops-maintenance: 1
   bmc POST chassis/hard-reset: 1
