@@ -58,7 +58,6 @@
         survey_enabled: true
         survey_spec: "{{ __awx_survey }}"
 
-    # From the last to the first, as a step can only lead to one that exists.
     - name: Add the workflow's steps
       awx.awx.workflow_job_template_node:
         workflow_job_template: Maintenance with approval
@@ -68,15 +67,25 @@
         identifier: "{{ item.step }}"
         unified_job_template: "{{ item.template | default(omit) }}"
         approval_node: "{{ item.approval | default(omit) }}"
-        success_nodes: "{{ item.on_success | default([]) }}"
-        always_nodes: "{{ item.always | default([]) }}"
       loop:
-        - {step: report, template: Merge maintenance reports}
-        - {step: maintain, template: Maintain, always: [report]}
+        - {step: preview, template: Preview maintenance}
         - step: approve
           approval:
             name: Approve the maintenance
             description: The preview job's output says who is hit.
             timeout: "{{ awx_approval_timeout | int }}"
-          on_success: [maintain]
-        - {step: preview, template: Preview maintenance, on_success: [approve]}
+        - {step: maintain, template: Maintain}
+        - {step: report, template: Merge maintenance reports}
+
+    # Apart, as the module also sends a step's links to its approval template, which answers 404.
+    - name: Link the steps
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: Maintenance with approval
+        organization: "{{ awx_organization }}"
+        identifier: "{{ item.step }}"
+        success_nodes: "{{ item.on_success | default([]) }}"
+        always_nodes: "{{ item.always | default([]) }}"
+      loop:
+        - {step: approve, on_success: [maintain]}
+        - {step: preview, on_success: [approve]}
+        - {step: maintain, always: [report]}

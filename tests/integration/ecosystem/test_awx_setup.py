@@ -1,19 +1,19 @@
-"""awx/configure.yml, with awx.awx's modules replaced by a recorder, against their documented options."""
+"""awx/configure.yml, with awx.awx's modules replaced by a recorder, and with the real ones against a stand-in."""
 
 import json
 
 import pytest
 import yaml
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.parsing.plugin_docs import read_docstring
 
 from benchmarks._peers import peer_collections
 from lab.awx import AWX
+from lab.awx_api import AwxApi
 from lab.playbooks import Ansible
 from lab.programs import CHECKOUT
 
 KINDS = ("execution_environment", "credential_type", "job_template", "workflow_job_template")
 NODE = "workflow_job_template_node"
+GIVEN = {"awx_project": "edge", "awx_inventory": "fleet", "awx_image": "registry.invalid/ee", "awx_slices": "3"}
 RECORDER = """
 import json
 from ansible.plugins.action import ActionBase
@@ -33,8 +33,7 @@ def made(tmp_path_factory):
     plugins.mkdir(parents=True)
     for kind in (*KINDS, NODE):
         (plugins / f"{kind}.py").write_text(RECORDER.replace('"recorded"', repr(str(folder / "recorded"))))
-    given = {"awx_project": "edge", "awx_inventory": "fleet", "awx_image": "registry.invalid/ee", "awx_slices": "3"}
-    Ansible(folder, env={"ANSIBLE_COLLECTIONS_PATH": str(folder)}).run(str(AWX / "configure.yml"), **given).succeeded()
+    Ansible(folder, env={"ANSIBLE_COLLECTIONS_PATH": str(folder)}).run(str(AWX / "configure.yml"), **GIVEN).succeeded()
     calls = [json.loads(line) for line in (folder / "recorded").read_text().splitlines()]
     return {kind: [arguments for name, arguments in calls if name == kind] for kind in (*KINDS, NODE)}
 
@@ -44,6 +43,7 @@ def test_nothing_leads_from_the_preview_to_the_maintenance_but_the_approval(made
     steps = {
         node["identifier"]: playbooks[node["unified_job_template"]] if "approval_node" not in node else "approval"
         for node in made[NODE]
+        if node.keys() & {"unified_job_template", "approval_node"}
     }
     edges = {
         (steps[node["identifier"]], kind, steps[later])
@@ -60,12 +60,17 @@ def test_nothing_leads_from_the_preview_to_the_maintenance_but_the_approval(made
     assert [job["playbook"] for job in made["job_template"] if int(job["job_slice_count"]) > 1] == ["maintain.yml"]
 
 
+def test_no_link_is_sent_along_with_an_approval(made):
+    (approval,) = [node for node in made[NODE] if "approval_node" in node]
+    assert not [option for option in approval if option.endswith("_nodes")]
+
+
 def test_a_second_run_keeps_what_was_added_in_awx(made):
     assert not [job for job in made["job_template"] if "credentials" in job or job.get("extra_vars") == {}]
 
 
 def test_the_steps_take_the_templates_of_our_organization(made):
-    assert {node.get("lookup_organization") for node in made[NODE]} == {"Default"}
+    assert {node.get("lookup_organization") for node in made[NODE] if "unified_job_template" in node} == {"Default"}
 
 
 def test_the_injectors_reach_awx_as_templates(made):
@@ -79,10 +84,16 @@ def test_the_survey_asks_only_for_variables_of_the_role(made):
 
 
 @pytest.mark.ecosystem
-def test_the_modules_of_awx_take_these_arguments(made):
-    for kind, calls in made.items():
-        docs = read_docstring(str(peer_collections() / f"ansible_collections/awx/awx/plugins/modules/{kind}.py"))
-        keys = ("type", "elements", "required", "choices", "aliases")
-        spec = {name: {k: v for k, v in option.items() if k in keys} for name, option in docs["doc"]["options"].items()}
-        assert calls
-        assert [ArgumentSpecValidator(spec).validate(call).error_messages for call in calls] == [[]] * len(calls)
+def test_the_modules_of_awx_set_the_workflow_up_and_a_second_run_adds_nothing(tmp_path):
+    with AwxApi() as awx:
+        ansible = Ansible(tmp_path, env=awx.env | {"ANSIBLE_COLLECTIONS_PATH": str(peer_collections())})
+        counts = []
+        for _run in range(2):
+            ansible.run(str(AWX / "configure.yml"), **GIVEN).succeeded()
+            counts.append(len(awx.objects))
+            assert awx.workflow() == {
+                ("Preview maintenance", "success_nodes", "Approve the maintenance"),
+                ("Approve the maintenance", "success_nodes", "Maintain"),
+                ("Maintain", "always_nodes", "Merge maintenance reports"),
+            }
+    assert counts[0] == counts[1]
