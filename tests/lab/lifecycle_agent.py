@@ -59,6 +59,8 @@ class LifecycleAgent(Controller):
         self.started: list[str] = []
         self._reboot = reboot
         self._saved: Json | None = None
+        # The copy that stays in the old stateroot.
+        self._before_pivot: Json = {}
         self._trigger = None
         self.serve(version)
 
@@ -87,6 +89,15 @@ class LifecycleAgent(Controller):
 
     def write_status(self, ibu: Json) -> Json:
         return self.api.call("PUT", f"{self.path}/status", ibu)
+
+    def reconcile_ip_config(self) -> None:
+        """The agent's other controller, from 4.20, as at each start. It waits for an upgrade that is not idle."""
+        path = "/apis/lca.openshift.io/v1/ipconfigs/ipconfig"
+        ibu, config = self.api.get(self.path), Status(self.api.get(path))
+        if not (ibu["spec"]["stage"] == "Idle" and Status(ibu).holds("Idle")):
+            stage = config.ibu["spec"]["stage"]
+            config.set("Idle" if stage == "Idle" else f"{stage}InProgress", False, "Blocked", "IBU is not idle")
+            self.api.patch(path, {"status": config.fields})
 
     def reconcile(self) -> None:
         if self._saved and not self._restore():
@@ -161,10 +172,10 @@ class LifecycleAgent(Controller):
         if not self.pivoted or status.ibu["metadata"].get("annotations", {}).get(NO_ROLLBACK) == "Disabled":
             status.fail("Upgrade", cause)
             return False
-        # Only the copy for the old release learns of the failure.
-        status.fail("Upgrade", f"Rollback due to {cause}")
-        status.fields.pop("rollbackAvailabilityExpiration")
-        return self._boot(status, new=False)
+        # Nothing that was written since the pivot comes back.
+        old = Status(self._before_pivot)
+        old.fail("Upgrade", f"Rollback due to {cause}")
+        return self._boot(old, new=False)
 
     def _rollback(self, status: Status) -> bool:
         status.progress("Rollback", STEPS["rollback"])
@@ -192,6 +203,8 @@ class LifecycleAgent(Controller):
             self.pivoted = False
 
     def _boot(self, status: Status, new: bool) -> bool:
+        if new:
+            self._before_pivot = copy.deepcopy(status.ibu)
         self._saved, self.pivoted, self.step = status.ibu, new, "reboot"
         self._reboot(status.ibu["spec"]["seedImageRef"]["version"] if new else None)
         self.step = "agent-start"

@@ -117,7 +117,7 @@ def read(obj: Json, running: str) -> Reading:
     next_stages = tuple(status.get("validNextStages") or ())
     phase, message = _phase(obj)
     on_seed = running == dig(obj, "spec", "seedImageRef", "version")
-    # Not by the next stages: the copy saved for an automatic rollback has generation 1 too, and still offers Rollback.
+    # Not by the next stages: an automatic rollback brings back the copy from before the pivot, which offers only Idle.
     if phase is Phase.FAILED_BEFORE_PIVOT and message.startswith(_ROLLBACK_SIGNS) and not on_seed:
         phase = Phase.AUTO_ROLLED_BACK
     elif "Rollback" in next_stages or on_seed:

@@ -1,6 +1,7 @@
 """What ibu_info finds. A number names the public case that a test comes from."""
 
 import base64
+import contextlib
 import json
 
 import pytest
@@ -87,6 +88,17 @@ def test_a_certificate_request_blocks_until_it_is_approved(sno, check):
     assert found(check()) == ([], [])
 
 
+@contextlib.contextmanager
+def serving(sno, api_version, kind):
+    crd = short_crd(api_version, kind, namespaced=False)
+    sno.plane.install_crds([crd])
+    try:
+        yield
+    finally:
+        sno.api.delete(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd['metadata']['name']}")
+        until(lambda: kind not in str(sno.api.get(f"/apis/{api_version}")), "the kind to go")
+
+
 @pytest.mark.parametrize(
     ("api_version", "kind", "name", "status", "code"),
     [
@@ -95,17 +107,29 @@ def test_a_certificate_request_blocks_until_it_is_approved(sno, check):
     ],
 )
 def test_9_an_optional_kind_counts_once_it_is_served(sno, check, api_version, kind, name, status, code):
-    crd = short_crd(api_version, kind, namespaced=False)
-    sno.plane.install_crds([crd])
-    try:
+    with serving(sno, api_version, kind):
         until(lambda: found(check()) == ([code], []), "its absence to block")
         sno.add(thing(kind, name, apiVersion=api_version, status=conditions(Idle=False)))
         assert found(check()) == ([code], [])
         sno.add(thing(kind, name, apiVersion=api_version, status=status))
         assert found(check()) == ([], [])
-    finally:
-        sno.api.delete(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd['metadata']['name']}")
-        until(lambda: kind not in str(sno.api.get(f"/apis/{api_version}")), "the kind to go")
+
+
+def test_an_ip_config_that_waits_for_the_upgrade_does_not_block_it(sno, drive, check):
+    def ip_config(stage):
+        version = "lca.openshift.io/v1"
+        sno.add(thing("IPConfig", "ipconfig", apiVersion=version, spec={"stage": stage}, status=conditions(Idle=True)))
+
+    drive.to("prepared")
+    with serving(sno, "lca.openshift.io/v1", "IPConfig"):
+        until(lambda: found(check())[0] == ["ipconfig_busy"], "its absence to block")
+        ip_config("Config")
+        assert found(check())[0] == ["ipconfig_busy"]
+        sno.agent.reconcile_ip_config()
+        assert found(check())[0] == []
+        ip_config("Idle")
+        sno.agent.reconcile_ip_config()
+        assert drive.run("upgraded")["outcome"] == "upgraded"
 
 
 def test_5_a_csv_is_judged_by_its_phase_alone_and_the_agents_own_not_at_all(sno, check):

@@ -279,6 +279,18 @@ def test_15_and_16_an_automatic_rollback_is_reported_with_its_whole_cause(sno, d
     assert is_idle(sno) == clean_up
 
 
+def test_an_automatic_rollback_is_known_from_the_copy_that_was_saved_before_the_pivot(sno, drive):
+    drive.to("after_pivot")
+    sno.agent.script.fail["post-pivot"] = CAUSE
+    sno.agent.script.hold = {"stale-status"}
+    sno.agent.wake()
+    until(lambda: sno.agent.step == "stale-status", "the old release to show its copy")
+    assert sno.ibu()["status"]["validNextStages"] == ["Idle"]
+    sno.agent.script.hold = set()
+    sno.agent.wake()
+    assert drive.run("upgraded")["outcome"] == "auto_rolled_back"
+
+
 def test_an_upgrade_still_waiting_is_aborted_unless_the_user_asks_otherwise(sno, drive):
     drive.to("before_pivot")
     left = drive.run("upgraded", timeout=1, abort_on_timeout=False)

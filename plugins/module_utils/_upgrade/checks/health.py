@@ -35,7 +35,7 @@ def findings(cluster: Cluster, nodes: list[Json]) -> Iterator[Finding]:
         yield Finding("csr_not_approved", CSR.label(listing(waiting)), "Not approved.", remedy)
     if _has(cluster, IP_CONFIG):
         config = cluster.get(IP_CONFIG, "ipconfig")
-        if config is None or (config.get("status") and not _holds(config, "Idle")):
+        if config is None or not _lets_upgrade(config):
             remedy = "Wait until it is Idle: a stage that it blocks starts later, unattended."
             yield Finding("ipconfig_busy", IP_CONFIG.label("ipconfig"), "It is missing or not idle.", remedy)
 
@@ -54,6 +54,14 @@ def _has(cluster: Cluster, kind: Kind) -> bool:
 
 def _holds(obj: Json, kind: str) -> bool:
     return condition(obj, kind).get("status") == "True"
+
+
+def _lets_upgrade(config: Json) -> bool:
+    """The agent's own rule. An IPConfig that is Blocked waits for the upgrade, which then does not wait for it."""
+    stage = dig(config, "spec", "stage", default="Idle")
+    asked = condition(config, "Idle" if stage == "Idle" else f"{stage}InProgress")
+    idle = stage == "Idle" and _holds(config, "Idle")
+    return idle or asked.get("reason") == "Blocked" or not dig(config, "status", "conditions")
 
 
 def _nodes(nodes: list[Json]) -> Iterator[tuple[str, str]]:
