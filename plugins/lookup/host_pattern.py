@@ -46,6 +46,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core.data import listing, nearest
+from ..plugin_utils._slices import is_a_slice
 
 
 # Not a play on localhost, which --limit would skip.
@@ -60,19 +61,13 @@ class LookupModule(LookupBase):
     def _fault(self, pattern: list[str], variables: Any) -> str:
         parts = split_host_pattern(pattern)
         named = f"{self.get_option('variable')} ({listing(parts)})"
-        if _is_a_slice(variables):
+        if is_a_slice(variables):
             if any(PATTERN_WITH_SUBSCRIPT.match(part) for part in parts if not part.startswith("~")):
                 return f"{named} picks hosts by position, which means others in each slice. Name the hosts, or a group."
             return ""
         if boolean(variables.get("edgeops_allow_no_hosts", False), strict=False):
             return ""
         return _why_no_hosts(variables["groups"], pattern, named, variables.get("ansible_limit"))
-
-
-def _is_a_slice(variables: Any) -> bool:
-    """AWX gives a slice no number. It runs the slices in a workflow that it names after their template."""
-    template = variables.get("awx_job_template_name")
-    return bool(template) and template == variables.get("awx_workflow_job_name")
 
 
 def _why_no_hosts(groups: Mapping[str, list[str]], pattern: list[str], named: str, limit: str | None) -> str:

@@ -3,10 +3,13 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
+from lab.awx import Job, share_of, sliced
 from lab.kytos import Kytos, metro
 from lab.playbooks import Ansible
+from lab.processes import free_port
 
 
 def credential(site):
@@ -55,3 +58,24 @@ def test_a_node_is_not_taken_for_a_host_without_a_cluster_because_only_the_contr
     ansible = Ansible(tmp_path, hosts, {"KUBECONFIG": site.kubeconfig})
     outcome = ansible.run("edgeops.maintenance.maintain", maintain_hosts="one")
     assert outcome.code and "the host would not be drained" in outcome.output
+
+
+@pytest.mark.ecosystem
+def test_a_slice_without_its_bastion_says_so_and_works_once_the_playbook_adds_it(site, bastion, tmp_path):
+    site.add_node("one")
+    site.add_node("two")
+    # Whatever name the slice tries to reach, it finds a closed port on loopback.
+    env = credential(site) | {"ANSIBLE_SSH_COMMON_ARGS": f"-o HostName=127.0.0.1 -p {free_port()}"}
+    hosts = share_of({"bastion": bastion.variables, "one": {"maintain_bastion": "bastion"}}, 1, 2)
+    variables = sliced({"maintain_hosts": "one"})
+    job = Job(tmp_path / "lost", "maintain.yml", hosts, variables, env).run()
+    assert job.status == "failed" and "bastion is not in this slice" in job.output, job.output
+    assert site.plane.writes() == []
+    adding = {"ansible.builtin.add_host": {"name": "bastion", **bastion.variables}}
+    plays = [
+        {"hosts": "localhost", "gather_facts": False, "tasks": [adding]},
+        {"import_playbook": "edgeops.maintenance.preview"},
+    ]
+    before = bastion.sessions()
+    job = Job(tmp_path / "added", plays, hosts, variables, credential(site)).run()
+    assert job.status == "successful" and bastion.sessions() > before, job.output

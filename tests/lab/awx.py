@@ -51,6 +51,11 @@ def sliced(variables: Json) -> Json:
     return variables | {"awx_workflow_job_name": _NAMES["awx_job_template_name"]}
 
 
+def share_of(hosts: Json, number: int, count: int) -> Json:
+    """The inventory of one slice, counted from 0. Of the other hosts it gets neither names nor variables."""
+    return {name: hosts[name] for name in sorted(hosts)[number::count]}
+
+
 class _Untrusted(yaml.SafeDumper):
     """AWX marks every text in a job's variables so, the keys too."""
 

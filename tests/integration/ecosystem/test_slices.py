@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from lab import manifests
-from lab.awx import Job, sliced, survey
+from lab.awx import Job, share_of, sliced, survey
 from lab.control_plane import ControlPlane
 from lab.demo_site import bmcs_of, inventory_of
 from lab.kubelet import Kubelet
@@ -46,8 +46,7 @@ def fleet(tmp_path_factory):
             for host, variables in inventory_of(site, site.bmcs, f"{name}-").items()
         }
         answers = survey(maintain_id="CHG-3", maintain_action="reboot", maintain_timeout=300)
-        # AWX deals the hosts out in turn.
-        slices = [dict(list(hosts.items())[number::3]) for number in range(3)]
+        slices = [share_of(hosts, number, 3) for number in range(3)]
         jobs = [Job(folder / f"slice-{n}", "maintain.yml", part, sliced(answers)) for n, part in enumerate(slices)]
         list(pool.map(Job.run_on_a_worker, jobs))
         yield SimpleNamespace(sites=sites, jobs=jobs, hosts=dict.fromkeys(hosts), answers=answers)
