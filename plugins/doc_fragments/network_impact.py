@@ -12,4 +12,4 @@ options:
 
 
 class ModuleDocFragment:
-    DOCUMENTATION = _PREVIEW + Windows.OPTIONS + "requirements: [networkx, python-dateutil]\n"
+    DOCUMENTATION = _PREVIEW + Windows.OPTIONS + "requirements: [networkx, python-dateutil, APScheduler]\n"

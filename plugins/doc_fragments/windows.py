@@ -126,5 +126,5 @@ _SCOPE = r"""
 class ModuleDocFragment:
     # What a window and a preview have in common.
     OPTIONS = _SCOPE + _STORE
-    DOCUMENTATION = f"options:{OPTIONS}requirements: [networkx, python-dateutil]\n"
+    DOCUMENTATION = f"options:{OPTIONS}requirements: [networkx, python-dateutil, APScheduler]\n"
     STORE = f"options:{_STORE}requirements: [python-dateutil]\n"

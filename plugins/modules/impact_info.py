@@ -122,7 +122,9 @@ not_modelled:
   type: list
   elements: str
 services:
-  description: A row for each circuit, with C(id), C(name), C(owner), C(action), C(end_action) and C(path).
+  description:
+    - A row for each circuit, with C(id), C(name), C(owner), C(action), C(end_action) and C(path).
+    - C(scheduled) is true for a disabled circuit that its own schedule enables during the window.
   returned: success
   type: list
   elements: dict

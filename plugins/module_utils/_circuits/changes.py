@@ -105,6 +105,8 @@ def home(
         else:
             result.outcomes[circuit.id] = "left as edited" if edits else "left as it is"
             result.settled.append(circuit.id)
+        if circuit.schedule and not (kept.enabled or edits):
+            result.outcomes[circuit.id] = "left disabled, as its schedule has ended its slot"
     return result
 
 

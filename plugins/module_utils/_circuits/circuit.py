@@ -31,6 +31,8 @@ class Circuit:
     level: int
     # The name of the window that it was made to test.
     tests: str
+    # The entries of its circuit_scheduler.
+    schedule: tuple[Json, ...] = ()
 
     @classmethod
     def read(cls, raw: Json) -> Circuit:
@@ -51,6 +53,7 @@ class Circuit:
             constraints=raw.get("primary_constraints") or {},
             level=raw.get("service_level") or 0,
             tests=str(metadata.get(TEST_KEY) or ""),
+            schedule=tuple(raw.get("circuit_scheduler") or ()),
         )
 
     @property

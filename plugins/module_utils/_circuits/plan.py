@@ -23,6 +23,8 @@ class Step:
     end_action: str
     path: Path
     reason: str
+    # It is disabled, and its schedule enables it during the window.
+    scheduled: bool = False
 
     def as_row(self) -> Json:
         return {
@@ -34,7 +36,7 @@ class Step:
             "path": list(self.path),
             "path_before": list(self.circuit.current),
             "reason": self.reason,
-        }
+        } | ({"scheduled": True} if self.scheduled else {})
 
 
 def plan(
@@ -116,6 +118,15 @@ def _displaced(circuit: Circuit, saved: Saved, outage: Outage, router: Router) -
     if step and step.action == MOVE and not circuit.enabled and saved.end_action == ENABLE:
         return Step(original, WARN, ENABLE, (), "another window has disabled it")
     return replace(step, path=circuit.current) if step and step.action == WARN else step
+
+
+def lost_switches(steps: Iterable[Step], topology: Topology, outage: Outage) -> list[Finding]:
+    """They explain a long detour, or the lack of one."""
+    if all(step.action == WARN for step in steps):
+        return []
+    message, remedy = "Kytos has lost it or disabled it, so no detour leads through it.", "Bring it back to use it."
+    lost = sorted(topology.lost - outage.switches)
+    return [Finding("switch_down", f"Switch {topology.name(switch)}", message, remedy) for switch in lost]
 
 
 def blockers(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 
-from .._core.data import Json
+from .._core.data import Json, timestamp
 from .circuit import Circuit
 from .topology import Path
 
@@ -26,11 +27,14 @@ class Saved:
     # Digests of what we never write: what saved paths depend on, and the requirements.
     frame: str
     terms: str
+    # When it was saved, by the controller's clock. Older records lack it.
+    since: str = ""
 
     @classmethod
-    def of(cls, circuit: Circuit) -> Saved:
+    def of(cls, circuit: Circuit, since: str = "") -> Saved:
         paths, enabled = (circuit.primary, circuit.backup), circuit.enabled
-        return cls(paths, enabled, circuit.current, "leave", (paths,), (enabled,), _frame(circuit), _terms(circuit))
+        digests = _frame(circuit), _terms(circuit)
+        return cls(paths, enabled, circuit.current, "leave", (paths,), (enabled,), *digests, since)
 
     @classmethod
     def read(cls, record: Json) -> Saved:
@@ -46,6 +50,7 @@ class Saved:
             tuple(record["our_enabled"]),
             record["frame"],
             record["terms"],
+            timestamp(datetime.fromisoformat(record["since"])) if record.get("since") else "",
         )
 
     def as_record(self) -> Json:
@@ -65,7 +70,7 @@ class Saved:
 
     def adopting(self, circuit: Circuit) -> Saved:
         """With other people's edits as the setup to keep."""
-        edits, now = self.edits(circuit), Saved.of(circuit)
+        edits, now = self.edits(circuit), Saved.of(circuit, self.since)
         kept = replace(
             now, end_action=self.end_action, enabled=now.enabled if "enabled flag" in edits else self.enabled
         )

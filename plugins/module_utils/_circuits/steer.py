@@ -8,7 +8,7 @@ from functools import partial
 
 from .._clients.http import HttpError
 from .._clients.kytos import Kytos
-from .._core.data import Json, listing
+from .._core.data import Json, listing, timestamp
 from .._core.errors import Finding, MaintenanceError, TimedOut
 from .._core.run import Run
 from .changes import Change
@@ -31,10 +31,10 @@ class Steering:
 
     def apply(self, changes: list[Change], avoid: Outage, *, stop_at_first: bool = False) -> list[Finding]:
         """The changes that did not take. Each of those circuits is put back as it was."""
-        before = dict(self.saved)
+        before, now = dict(self.saved), timestamp(self.kytos.now())
         for change in changes:
             circuit = change.circuit
-            kept = self.saved[circuit.id].adopting(circuit) if circuit.id in self.saved else Saved.of(circuit)
+            kept = self.saved[circuit.id].adopting(circuit) if circuit.id in self.saved else Saved.of(circuit, now)
             self.saved[circuit.id] = replace(kept.intending(change.wanted), end_action=change.end_action)
         self._store_since(before, f"save the setup of {len(changes)} circuits", "they are about to change")
         failures = []

@@ -52,7 +52,11 @@ class Outage:
 class Topology:
     def __init__(self, raw: Json) -> None:
         self.switches: dict[str, Json] = raw["switches"]
-        self.links = {link_id: _link(link_id, link) for link_id, link in sorted(raw["links"].items())}
+        # They take no flows. Kytos goes on showing their links as up.
+        self.lost = frozenset(
+            dpid for dpid, switch in self.switches.items() if False in (switch.get("active"), switch.get("enabled"))
+        )
+        self.links = {link_id: _link(link_id, link, self.lost) for link_id, link in sorted(raw["links"].items())}
         self.interfaces: dict[str, Json] = {
             port_id: port
             for switch in self.switches.values()
@@ -147,15 +151,17 @@ class Topology:
         return aliases
 
 
-def _link(link_id: str, raw: Json) -> Link:
+def _link(link_id: str, raw: Json, lost: frozenset[str]) -> Link:
     a, b = raw["endpoint_a"]["id"], raw["endpoint_b"]["id"]
-    up, reasons = raw.get("status") == "UP", raw.get("status_reason") or []
+    switches, reasons = (switch_of(a), switch_of(b)), raw.get("status_reason") or []
+    reachable = lost.isdisjoint(switches)
+    up, active = reachable and raw.get("status") == "UP", reachable and bool(raw.get("active"))
     return Link(
         link_id,
         (a, b),
-        (switch_of(a), switch_of(b)),
+        switches,
         raw.get("metadata") or {},
         up=up,
-        sound=up or (reasons == ["maintenance"] and bool(raw.get("active"))),
-        settling=raw.get("status") == "DOWN" and not reasons and bool(raw.get("active")),
+        sound=up or (reasons == ["maintenance"] and active),
+        settling=raw.get("status") == "DOWN" and not reasons and active,
     )

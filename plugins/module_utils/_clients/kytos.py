@@ -26,6 +26,10 @@ class Kytos:
         self.url = root_url(options["kytos_url"])
         self.endpoint = Endpoint("Kytos", "kytos_", access(options, "kytos"), run)
 
+    def now(self) -> datetime:
+        """By the controller's clock."""
+        return datetime.now(UTC) + self.endpoint.skew
+
     def topology(self) -> Json:
         topology: Json = dig(self._request("GET", "topology/v3/"), "topology")
         if not all(isinstance(dig(topology, kind), dict) for kind in ("switches", "links")):

@@ -50,6 +50,7 @@ def who_is_hit(window: Window, span: Span, options: Json, store: Store | None, r
         return result
     if window.settings.get("kytos_url"):
         seen = survey(window, span, Kytos(connection(window, options), run), store, foresee=True)
+        run.caution(*seen.cautions)
         rows, ids = [step.as_row() for step in seen.steps], seen.ids
         result = {"services": rows, "blockers": seen.blockers, "topology": seen.topology.picture(seen.outage)}
     elif not providers:

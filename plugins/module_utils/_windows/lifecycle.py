@@ -227,6 +227,7 @@ def transact(store: Store, run: Run, work: Callable[[Run], Json]) -> Json:
         result = work(rehearsal)
     except MaintenanceError:
         if not rehearsal.changed:
+            run.caution(*rehearsal.cautions)
             raise
     if not rehearsal.changed:
         store.sweep()

@@ -16,7 +16,7 @@ from .._core.errors import Finding, Refused
 from .._core.run import Run
 from .schedule import Span
 from .store.base import Store
-from .survey import Survey, neighbours, survey
+from .survey import Survey, as_scheduled, neighbours, survey
 from .window import ENDING, STARTED, Window
 
 
@@ -39,6 +39,7 @@ class Network:
         window, now = self._window, datetime.now(UTC)
         seen = survey(window, Span(now, max(now, window.until())), self._kytos, self._store, foresee=False)
         rows = [step.as_row() for step in seen.steps]
+        self._run.caution(*seen.cautions)
         if seen.blockers:
             raise Refused(f"start window {window.name}", seen.blockers, services=rows, topology=self.picture())
         if not window.ids:
@@ -91,6 +92,7 @@ class Network:
         if not self._run.check_mode:
             # Kytos has reacted to its links coming up.
             steering.circuits = read_all(self._kytos.circuits())
+            steering.saved = as_scheduled(steering.saved, steering.circuits, window, self._kytos)
         down = frozenset(link.id for link in topology.links.values() if not link.up)
         if self._run.check_mode and window.active:
             down -= outage.links - remaining.links
@@ -115,7 +117,8 @@ class Network:
 
     def _steering(self) -> Steering:
         topology, circuits = Topology(self._kytos.topology()), read_all(self._kytos.circuits())
-        return Steering(self._kytos, self._run, topology, circuits, self._store.setups(), self._store.save_setups)
+        saved = as_scheduled(self._store.setups(), circuits, self._window, self._kytos)
+        return Steering(self._kytos, self._run, topology, circuits, saved, self._store.save_setups)
 
     def _others(self) -> list[Window]:
         return [other for other in neighbours(self._window, self._store) if other.active and other.phase != ENDING]

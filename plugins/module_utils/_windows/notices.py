@@ -58,7 +58,8 @@ def _service_effect(row: Json) -> str:
     if row["action"] == MOVE:
         back = " It returns afterwards." if row["end_action"] == RESTORE else ""
         return f"moves to another route, with brief interruptions, as {row['reason']}.{back}"
-    return f"{'may be interrupted' if row.get('provider') else 'no interruption is planned'}, as {row['reason']}."
+    at_risk = row.get("provider") or row.get("scheduled")
+    return f"{'may be interrupted' if at_risk else 'no interruption is planned'}, as {row['reason']}."
 
 
 def _workload_name(row: Json) -> str:

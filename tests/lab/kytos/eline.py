@@ -5,6 +5,9 @@ from __future__ import annotations
 import copy
 import hashlib
 import itertools
+from datetime import UTC, datetime
+
+from apscheduler.triggers.cron import CronTrigger
 
 from .network import Json, Network, Refusal, dpid_of
 
@@ -31,9 +34,10 @@ class Eline:
         # A redeploy stores the circuit as disabled, and only its success stores it again. GET reads what is stored.
         self.stored_as_disabled: set[str] = set()
         self._serial = itertools.count()
+        self._followed_until = datetime.now(UTC)
 
     def create(self, body: Json) -> Json:
-        if body.keys() - _ACCEPTED or not body.keys() >= {"name", "uni_a", "uni_z"}:
+        if body.keys() - _ACCEPTED - {"circuit_scheduler"} or not body.keys() >= {"name", "uni_a", "uni_z"}:
             raise Refusal(400, "The request body contains invalid API data.")
         circuit = {
             "id": hashlib.sha256(str(next(self._serial)).encode()).hexdigest()[:14],
@@ -52,7 +56,10 @@ class Eline:
         if untagged and any(other[uni] in untagged for other in self.live() for uni in ("uni_a", "uni_z")):
             raise Refusal(409, "UNI with no tag is in use.")
         self.circuits[circuit["id"]] = circuit
-        return {"circuit_id": circuit["id"], "deployed": self._deploy(circuit)}
+        for entry in circuit["circuit_scheduler"]:
+            entry["id"] = f"{next(self._serial):032x}"
+        circuit["enabled"] = not circuit["circuit_scheduler"]
+        return {"circuit_id": circuit["id"], "deployed": circuit["enabled"] and self._deploy(circuit)}
 
     def patch(self, circuit_id: str, body: Json) -> Json:
         circuit = self.find(circuit_id)
@@ -82,6 +89,14 @@ class Eline:
 
     def live(self) -> list[Json]:
         return [circuit for circuit in self.circuits.values() if not circuit["archived"]]
+
+    def follow_schedules(self, now: datetime) -> None:
+        since, self._followed_until = self._followed_until, now
+        for circuit in self.live():
+            due = [(_next_time(entry, since), entry["action"]) for entry in circuit["circuit_scheduler"]]
+            for _, action in sorted(item for item in due if item[0] and since < item[0] <= now):
+                circuit["enabled"] = action == "create"
+                self._deploy(circuit) if circuit["enabled"] else self._remove_flows(circuit)
 
     def react(self, fallen: set[str], risen: set[str]) -> None:
         """To links that went down and came up. Any change may also be a UNI's."""
@@ -140,9 +155,9 @@ class Eline:
 
     def _deploy(self, circuit: Json) -> bool:
         self._remove_flows(circuit)
-        path = next(
-            (circuit[key] for key in PATHS[:2] if self._usable(circuit[key])), [] if self._local(circuit) else None
-        )
+        # mef_eline tries a static path whose links are up, and goes on when flow_manager answers 424 for a switch.
+        static = (circuit[key] for key in PATHS[:2] if all(map(self.network.is_reachable, circuit[key])))
+        path = next(filter(self._usable, static), [] if self._local(circuit) else None)
         if path is None and circuit["dynamic_backup_path"]:
             path = self.network.find_path(*self._switches(circuit), circuit["primary_constraints"])
         if path is None or self.rejecting.intersection(path):
@@ -169,3 +184,9 @@ class Eline:
 
     def _unis_up(self, circuit: Json) -> bool:
         return all(self.network.is_up(circuit[uni]["interface_id"]) for uni in ("uni_a", "uni_z"))
+
+
+def _next_time(entry: Json, since: datetime) -> datetime | None:
+    if "frequency" in entry:
+        return CronTrigger.from_crontab(entry["frequency"], UTC).get_next_fire_time(None, since)
+    return datetime.fromisoformat(entry["date"]) if "date" in entry else None

@@ -18,12 +18,19 @@ class Maintenance:
         self.windows: dict[str, Json] = {}
         # How far the controller's clock is ahead of this machine's.
         self.ahead = timedelta()
+        self._dropped: set[str] = set()
 
     def now(self) -> datetime:
         return datetime.now(UTC) + self.ahead
 
+    def stall(self, length: timedelta) -> None:
+        """That time passes with the scheduler held up. It then drops each start that is over a second late."""
+        self.ahead += length
+        late = self.now() - timedelta(seconds=1)
+        self._dropped |= {w["id"] for w in self.windows.values() if w["status"] == "pending" and w["start"] < late}
+
     def tick(self, haste: timedelta) -> None:
-        for window in self.windows.values():
+        for window in (window for window in self.windows.values() if window["id"] not in self._dropped):
             if window["status"] == "pending" and window["start"] <= self.now() + haste:
                 window["status"] = "running"
             if window["status"] == "running" and window["end"] <= self.now():

@@ -66,10 +66,16 @@ class Network:
     def reasons(self, item: str) -> list[str]:
         ports = self.ends.get(item, () if item in self.ports else (item,))
         chain = {item, *ports, *map(dpid_of, ports)}
-        return ["deactivated"] * bool(chain & self.inactive) + ["maintenance"] * any(self.held[i] for i in chain)
+        # A switch that loses the controller is the only item that shows it.
+        down = self.inactive & {item, *ports}
+        return ["deactivated"] * bool(down) + ["maintenance"] * any(self.held[i] for i in chain)
 
     def is_up(self, item: str) -> bool:
         return not self.reasons(item) and item not in self.settling
+
+    def is_reachable(self, link: str) -> bool:
+        """Whether both its switches take flows."""
+        return self.inactive.isdisjoint(map(dpid_of, self.ends[link]))
 
     def find_path(
         self, source: str, target: str, constraints: Json, avoid: list[str] | None = None
@@ -110,7 +116,9 @@ class Network:
             for link, far in self._neighbours[switch]:
                 stated = self.metadata[link]
                 total = cost + 2 + stated.get(attribute, 1) + 1000 * (link in avoid)
-                if (far in best and best[far][0] <= total) or link in undesired or (troubled and not self.is_up(link)):
+                if (far in best and best[far][0] <= total) or link in undesired:
+                    continue
+                if troubled and not (self.is_up(link) and self.is_reachable(link)):
                     continue
                 if not metrics or _passes(stated, metrics):
                     best[far] = total, [*best[switch][1], link]

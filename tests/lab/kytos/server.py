@@ -128,6 +128,7 @@ class Kytos:
         if self.maintenance.held() != self.network.held:
             with self.changing():
                 pass
+        self.eline.follow_schedules(self.maintenance.now())
 
     def _with_own_clock(self, handler: Any) -> Any:
         def date(request: Any, timestamp: float | None = None) -> str:
