@@ -30,6 +30,12 @@ options:
   ca_cert:
     description: The file with the CA that signed a Redfish BMC's certificate.
     type: path
+  ciphers:
+    description:
+      - The TLS 1.2 ciphers to offer a Redfish BMC, by OpenSSL's names, such as V(AES256-GCM-SHA384) for older firmware.
+      - Left out, they are Python's own.
+    type: list
+    elements: str
   cipher_suite:
     description: The IPMI cipher suite to log in with. Left out, V(17) is tried, and then V(3).
     type: int
@@ -91,6 +97,10 @@ options:
       ca_cert:
         description: The file with the CA that signed a Redfish BMC's certificate.
         type: path
+      ciphers:
+        description: The TLS 1.2 ciphers to offer a Redfish BMC, by OpenSSL's names.
+        type: list
+        elements: str
       cipher_suite:
         description: The IPMI cipher suite to log in with.
         type: int

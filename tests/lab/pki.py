@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import NameOID
 
 
@@ -31,18 +31,18 @@ class Authority:
         extensions = [x509.BasicConstraints(True, None), *([usage] if key_usage else [])]
         self.cert = self._sign("ca", self._name, self._key, extensions, parent or self).cert
 
-    def issue(self, name: str, group: str = "lab", host: str = "localhost") -> Pair:
+    def issue(self, name: str, group: str = "lab", host: str = "localhost", with_rsa: bool = False) -> Pair:
         """A certificate for a server on loopback, and for a client of this name and group."""
         subject = [x509.NameAttribute(NameOID.COMMON_NAME, name), x509.NameAttribute(NameOID.ORGANIZATION_NAME, group)]
         hosts = [x509.DNSName(host), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = rsa.generate_private_key(65537, 2048) if with_rsa else ec.generate_private_key(ec.SECP256R1())
         return self._sign(name, x509.Name(subject), key, [x509.SubjectAlternativeName(hosts)], self)
 
     def _sign(
         self,
         file: str,
         subject: x509.Name,
-        key: ec.EllipticCurvePrivateKey,
+        key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey,
         extensions: list[x509.ExtensionType],
         issuer: Authority,
     ) -> Pair:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import copy
 import json
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from .web import Reply, Request, WebServer
 
 ROOT = "/redfish/v1"
 SYSTEM = f"{ROOT}/Systems/1"
+SETTINGS = f"{SYSTEM}/Settings"
 MEDIA = f"{ROOT}/Managers/1/VirtualMedia"
 OFFERED = ["On", "ForceOff", "GracefulShutdown", "ForceRestart", "GracefulRestart", "PowerCycle", "PushPowerButton"]
 RESTARTS = ("ForceRestart", "GracefulRestart")
@@ -29,6 +31,7 @@ class RedfishBmc:
     """`on_reset` is called, without arguments, whenever the machine boots anew: at a restart or a power-on.
 
     `resets` holds every ResetType that arrived with a valid login, whatever became of it.
+    With `ciphers` it speaks TLS 1.2 at most, and only those.
     `documents` maps paths to what is served there; tests may edit it.
     """
 
@@ -39,6 +42,7 @@ class RedfishBmc:
         *,
         capture: Path | None = None,
         password: str = "lab-bmc-secret",
+        ciphers: str = "",
     ) -> None:
         self.on_reset = on_reset
         self.resets: list[str] = []
@@ -53,7 +57,10 @@ class RedfishBmc:
         self._faults: list[tuple[str, Fault]] = []
         self._lock = threading.RLock()
         self._login = "Basic " + base64.b64encode(f"maintenance:{password}".encode()).decode()
-        self._server = WebServer(self._answer, authority.issue("bmc"))
+        self._server = WebServer(self._answer, authority.issue("bmc", with_rsa=bool(ciphers)))
+        if ciphers:
+            self._server.socket.context.maximum_version = ssl.TLSVersion.TLSv1_2
+            self._server.socket.context.set_ciphers(ciphers)
         self.url = self._server.url
         self.options = {
             "address": self.url,
@@ -68,6 +75,11 @@ class RedfishBmc:
 
     def offer(self, *reset_types: str) -> None:
         self.system["Actions"]["#ComputerSystem.Reset"]["ResetType@Redfish.AllowableValues"] = list(reset_types)
+
+    def defer(self, *names: str) -> None:
+        """Take these properties of Boot only in the system's Settings resource, which the next boot applies."""
+        self.system["@Redfish.Settings"] = {"SettingsObject": {"@odata.id": SETTINGS}}
+        self.documents[SETTINGS] = {"@odata.id": SETTINGS, "Boot": {name: self.system["Boot"][name] for name in names}}
 
     def misbehave(self, method: str, fault: Fault, times: int = 1) -> None:
         """Let `fault` answer the next requests of that method."""
@@ -102,7 +114,7 @@ class RedfishBmc:
             if (document := self.documents.get(owner)) is None:
                 return error(404, "Base.1.8.ResourceMissingAtURI", f"There is no resource at {path}.")
             if request.method == "GET" and not action:
-                return Reply(200, copy.deepcopy(document), {"ETag": self._etag()})
+                return Reply(200, copy.deepcopy(document), {"ETag": self._etag(document)})
             if request.method == "PATCH":
                 return self._patch(document, request)
             if action == "ComputerSystem.Reset":
@@ -115,12 +127,15 @@ class RedfishBmc:
                 return error(400, "Base.1.8.ActionNotSupported", f"{action} is not possible now.")
             return Reply(204)
 
-    def _etag(self) -> str:
-        return f'W/"{len(self.boots)}"'
+    def _etag(self, document: Document) -> str:
+        return f'W/"{"settings" if document is self.documents.get(SETTINGS) else ""}{len(self.boots)}"'
 
     def _patch(self, document: Document, request: Request) -> Reply:
-        if request.headers.get("If-Match") != self._etag():
+        if request.headers.get("If-Match") != self._etag(document):
             return error(412, "Base.1.8.PreconditionFailed", "The ETag does not match.")
+        deferred = self.documents.get(SETTINGS, {}).get("Boot", {})
+        if document is self.system and deferred.keys() & request.json().get("Boot", {}):
+            return error(400, "Base.1.8.PropertyNotWritable", "The property is read only.")
         for key, value in request.json().items():
             document[key] = {**document[key], **value} if isinstance(value, dict) else value
         return Reply(204)
@@ -143,6 +158,10 @@ class RedfishBmc:
             return Reply(204)
         system["PowerState"] = "On"
         boot = system.get("Boot", {})
+        deferred = self.documents.get(SETTINGS, {}).get("Boot", {})
+        boot.update(deferred)
+        if "BootSourceOverrideEnabled" in deferred:
+            deferred["BootSourceOverrideEnabled"] = "Disabled"
         device = boot["BootSourceOverrideTarget"] if boot.get("BootSourceOverrideEnabled") == "Once" else "Hdd"
         boot["BootSourceOverrideEnabled"] = "Disabled"
         self.boots.append((device, self.documents.get(f"{MEDIA}/CD", {}).get("Image")))
@@ -196,6 +215,7 @@ def _plain() -> dict[str, Document]:
         ROOT: {"Id": "RootService", "RedfishVersion": "1.11.0", "Systems": {"@odata.id": f"{ROOT}/Systems"}},
         f"{ROOT}/Systems": {"Members": [{"@odata.id": SYSTEM}]},
         SYSTEM: {
+            "@odata.type": "#ComputerSystem.v1_13_0.ComputerSystem",
             "Id": "1",
             "Manufacturer": "Lab",
             "Model": "Stand-in",
@@ -208,7 +228,13 @@ def _plain() -> dict[str, Document]:
             "Links": {"ManagedBy": [{"@odata.id": f"{ROOT}/Managers/1"}]},
             "Actions": {"#ComputerSystem.Reset": reset},
         },
-        f"{ROOT}/Managers/1": {"Id": "1", "VirtualMedia": {"@odata.id": MEDIA}},
+        f"{ROOT}/Managers/1": {
+            "@odata.type": "#Manager.v1_10_0.Manager",
+            "Id": "1",
+            "PowerState": "On",
+            "VirtualMedia": {"@odata.id": MEDIA},
+            "Actions": {"#Manager.Reset": {"target": f"{ROOT}/Managers/1/Actions/Manager.Reset"}},
+        },
         MEDIA: {"Members": [{"@odata.id": f"{MEDIA}/Floppy"}, {"@odata.id": f"{MEDIA}/CD"}]},
         f"{MEDIA}/Floppy": slot("Floppy", "Floppy", "USBStick"),
         f"{MEDIA}/CD": slot("CD", "CD", "DVD"),

@@ -59,7 +59,7 @@ def with_record_back(cluster: Cluster, node: Json) -> Json:
     name = name_of(node)
     if STATE in annotations_of(node) or (copy := _copy(cluster, name)) is None:
         return node
-    if copy["uid"] == node["metadata"]["uid"] or not same_machine(copy["machine"], _machine(node)):
+    if copy["uid"] == node["metadata"]["uid"] or not _same_machine(copy["machine"], _machine(node)):
         # The record was removed by hand, or the name has passed to another machine.
         if STATE not in annotations_of(cluster.get(NODE, name) or node):
             drop_copy(cluster, name)
@@ -78,7 +78,7 @@ def with_record_back(cluster: Cluster, node: Json) -> Json:
     return cluster.run.do(NODE.label(name), "got its record and cordon back", why, write) or node
 
 
-def same_machine(one: Json, other: Json) -> bool:
+def _same_machine(one: Json, other: Json) -> bool:
     """By the firmware's id, or else the system's. Where neither is reported, the Node's name has to do."""
     return next(
         (one[key] == other[key] for key in ("systemUUID", "machineID") if one.get(key) and other.get(key)), True

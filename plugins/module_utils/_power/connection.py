@@ -15,6 +15,7 @@ BMC_OPTIONS: Json = {
     "password": {"type": "str", "required": True, "no_log": True},
     "validate_certs": {"type": "bool", "default": True},
     "ca_cert": {"type": "path"},
+    "ciphers": {"type": "list", "elements": "str"},
     "cipher_suite": {"type": "int", "choices": [3, 17]},
 }
 RESTART: Json = {"type": "str", "choices": ["force", "graceful"]}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from .._clients.bmc.base import Bmc
 from .._clients.bmc.media import Media
@@ -76,4 +76,4 @@ def _pause(seconds: float, why: str, bmc: Bmc) -> None:
 def _secrets_in(image: str) -> tuple[str, ...]:
     """A login, or the signature of a pre-signed URL."""
     url = urlsplit(image)
-    return url.password or "", url.query
+    return url.password or "", unquote(url.password or ""), url.query

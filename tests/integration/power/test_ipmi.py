@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from pyghmi.ipmi.private.session import Session
 
 from lab.ipmi import IpmiBmc, IpmiSim
 from lab.processes import free_port, until
@@ -141,3 +142,9 @@ def test_a_bmc_that_agrees_to_sha256_and_speaks_sha1_is_still_reached(pyghmi):
 def test_bad_input_gets_a_remedy(pyghmi):
     assert "IPMI over LAN" in reboot(pyghmi, fail, address=f"127.0.0.1:{free_port()}", timeout=1)["msg"]
     assert "up to 20" in reboot(pyghmi, fail, password="x" * 21)["msg"]
+
+
+@pytest.mark.parametrize("name", ["_open_rmcpplus_request", "_get_session_challenge"])
+def test_pyghmi_still_has_the_private_methods_that_we_override(name):
+    """An override of a method that has been renamed would be passed over in silence."""
+    assert callable(getattr(Session, name))

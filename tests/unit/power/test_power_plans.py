@@ -39,7 +39,14 @@ def test_a_power_plan_keeps_its_promises(wanted, power, offered, restart, disabl
 @pytest.mark.parametrize("scheme", ["https", "ipmi"])
 @pytest.mark.parametrize("reset_type", [*CUTS_POWER, "SomethingNew"])
 def test_the_gate_itself_lets_no_power_cut_leave(scheme, reset_type):
-    options = {"username": "u", "password": "p", "validate_certs": True, "ca_cert": None, "cipher_suite": None}
+    options = {
+        "username": "u",
+        "password": "p",
+        "validate_certs": True,
+        "ca_cert": None,
+        "ciphers": None,
+        "cipher_suite": None,
+    }
     bmc = connect({**options, "address": f"{scheme}://127.0.0.1:{free_port()}"}, Run(5))
     with pytest.raises(Declined, match="disable_power_off holds"):
         bmc.send(reset_type)

@@ -22,11 +22,12 @@ LONGEST_CALL = 60.0
 
 
 class Declined(MaintenanceError):
-    """The request certainly had no effect: it never left, or the BMC said no. `code` is the BMC's, if it gave one."""
+    """The request certainly had no effect: it never left, or the BMC said no, with this `code` and `body`."""
 
-    def __init__(self, message: str, code: int = 0) -> None:
+    def __init__(self, message: str, code: int = 0, body: str = "") -> None:
         super().__init__(message)
         self.code = code
+        self.body = body
 
 
 class Busy(Declined):

@@ -2,6 +2,7 @@
 
 pyghmi keeps its sessions and its I/O thread in globals, can hang for good, and repeats a request whose reply is late.
 A process can be ended at the deadline, after which it certainly sends nothing, and holds no login between requests.
+Only pyghmi's private session can send once and choose the cipher suite, so requirements.txt bounds its version.
 """
 
 from __future__ import annotations

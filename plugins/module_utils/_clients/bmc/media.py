@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
 
 from ..._core.data import Json, dig
 from .base import Bmc, Declined, Unanswered
 from .redfish import Redfish, link, members, objects
 
 KINDS = {"cdrom": ("CD", "DVD"), "usb": ("USBStick",), "floppy": ("Floppy",)}
+_LOGIN = ("UserName", "Password")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,9 +31,16 @@ class Media:
         return [self._slot(path) for path in _slot_paths(self._bmc)] if isinstance(self._bmc, Redfish) else []
 
     def insert(self, path: str, image: str) -> None:
-        scheme = image.partition(":")[0].upper()
-        on_demand = {"TransferProtocolType": "CIFS" if scheme == "SMB" else scheme, "TransferMethod": "Stream"}
-        self._change(path, "InsertMedia", {"Image": image}, {"Image": image, "Inserted": True}, on_demand)
+        url = urlsplit(image)
+        on_demand = {
+            "TransferProtocolType": "CIFS" if url.scheme == "smb" else url.scheme.upper(),
+            "TransferMethod": "Stream",
+            # NVIDIA's DGX demands a login even for an image that needs none.
+            "UserName": unquote(url.username or "none"),
+            "Password": unquote(url.password or "none"),
+        }
+        patch = {"Image": image, "Inserted": True, "WriteProtected": True}
+        self._change(path, "InsertMedia", {"Image": image}, patch, on_demand)
 
     def eject(self, path: str) -> None:
         self._change(path, "EjectMedia", {}, {"Image": None, "Inserted": False}, {})
@@ -81,7 +90,10 @@ def _post(bmc: Redfish, target: str, parameters: Json, on_demand: Json) -> None:
     try:
         bmc.write("POST", target, parameters)
     except Declined as error:
-        missed = {name: value for name, value in on_demand.items() if name not in parameters and name in str(error)}
+        named = {name for name in on_demand if name in error.body}
+        if not named.isdisjoint(_LOGIN) or (not named and "parameter missing" in error.body):
+            named.update(_LOGIN)
+        missed = {name: value for name, value in on_demand.items() if name in named and name not in parameters}
         if error.code != 400 or not missed:
             raise
         _post(bmc, target, parameters | missed, on_demand)

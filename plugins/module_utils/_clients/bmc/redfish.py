@@ -31,6 +31,9 @@ _SIGNS = (
 )
 _IDENTITY = {"manufacturer": "Manufacturer", "model": "Model", "serial_number": "SerialNumber", "uuid": "UUID"}
 _NEVER_CONNECTED = ("NewConnectionError", "NameResolutionError", "ConnectTimeoutError", "Unable to connect to proxy")
+_NO_SHARED_CIPHER = ("HANDSHAKE_FAILURE", "INSUFFICIENT_SECURITY", "DH_KEY_TOO_SMALL", "NO_CIPHERS_AVAILABLE")
+_OLD_TLS = ("UNSUPPORTED_PROTOCOL", "ALERT_PROTOCOL_VERSION")
+_SET_CIPHERS = "Name one that it offers beside its address, such as ciphers: [AES256-GCM-SHA384]."
 # iDRAC's and iLO's words for "not during this stage of the boot".
 _NOT_NOW = ("SYS518", "UnableToModifyDuringSystemPOST", "InvalidOperationForSystemState")
 
@@ -45,10 +48,21 @@ class Redfish(Bmc):
         verify = options["validate_certs"] and (options["ca_cert"] or True)
         if isinstance(verify, str) and not os.path.exists(verify):
             raise MaintenanceError(f"The BMC's ca_cert, {verify}, does not exist where this task runs. Check the path.")
-        # To sushy, 1 means one attempt, and 0 means three.
-        self._connector = Connector(
-            address.origin, verify=verify, response_callback=self._judge, server_side_retries=1, connect_timeout=10
-        )
+        ciphers = ":".join(options["ciphers"] or ())
+        try:
+            self._connector = Connector(
+                address.origin,
+                verify=verify,
+                response_callback=self._judge,
+                # To sushy, 1 means one attempt, and 0 means three.
+                server_side_retries=1,
+                connect_timeout=10,
+                tls_ciphers=ciphers or None,
+            )
+        except ValueError:
+            raise MaintenanceError(
+                f"OpenSSL knows none of the BMC's ciphers, {ciphers!r}. Name them as 'openssl ciphers ALL' does."
+            ) from None
         # Basic authentication opens no session, so not even a killed run can leave one behind.
         self._connector.set_http_basic_auth(options["username"].encode(), options["password"].encode())
         self.path = address.system
@@ -79,7 +93,13 @@ class Redfish(Bmc):
 
         def write() -> None:
             self._read()
-            self.patch(self.path, {"Boot": boot}, self._etag)
+            # A property that the Settings resource lists is written there, and is often read-only on the system.
+            path, settings, etag = self._settings()
+            listed = settings["Boot"] if isinstance(settings.get("Boot"), dict) else {}
+            if deferred := {name: value for name, value in boot.items() if name in listed}:
+                self.patch(path, {"Boot": deferred}, etag)
+            if direct := {name: value for name, value in boot.items() if name not in listed}:
+                self.patch(self.path, {"Boot": direct}, self._etag)
 
         self.patiently(write)
 
@@ -118,6 +138,16 @@ class Redfish(Bmc):
                     raise
         self.write("PATCH", path, body, last)
 
+    def _settings(self) -> tuple[str, Json, str | None]:
+        """The path, content and ETag of what the system takes on at its next boot. Empty where it has none."""
+        if path := link(self.system, "@Redfish.Settings", "SettingsObject", "@odata.id"):
+            try:
+                return path, *self.document(path)
+            except Declined as error:
+                if error.code != 404:
+                    raise
+        return "", {}, None
+
     def _boot_targets(self) -> list[Any] | None:
         listed = dig(self.system, "Boot", "BootSourceOverrideTarget@Redfish.AllowableValues")
         return listed if isinstance(listed, list) else None
@@ -137,6 +167,8 @@ class Redfish(Bmc):
             if error.code != 404 or self.system:
                 raise
             raise self._name_one(f"has no system at {self.path}", self._systems()) from None
+        if not self._reset_action() and (other := _other_kind(self.system, self.path)):
+            raise self._name_one(f"has {other} at {self.path}, and not a ComputerSystem", self._systems())
         if "PowerState" not in self.system:
             raise self._name_one(f"shows no power state at {self.path}", self._systems())
         signs = {name: value for name in _SIGNS if isinstance(value := dig(self.system, *name.split(".")), str)}
@@ -197,6 +229,17 @@ class Redfish(Bmc):
                 f"The certificate of {self.label} is not trusted: {short}. "
                 "Give its CA as ca_cert, or set validate_certs to false."
             )
+        if any(sign in cause for sign in _NO_SHARED_CIPHER):
+            return Declined(
+                f"The TLS handshake with {self.label} failed: {short}. "
+                f"It probably offers only older ciphers. {_SET_CIPHERS}"
+            )
+        if any(sign in cause for sign in _OLD_TLS):
+            return Declined(f"{self.label} speaks no TLS 1.2 or later: {short}. Update its firmware, or use IPMI.")
+        if "UNEXPECTED_EOF" in cause and not self._reached:
+            return Unanswered(
+                f"{self.label} hung up: {short}. Check its address. It may offer only older ciphers. {_SET_CIPHERS}"
+            )
         if any(sign in cause for sign in _NEVER_CONNECTED):
             return Unreachable(f"Cannot reach {self.label}: {short}. Check its address and the network.")
         return Unanswered(f"No reply came from {self.label}: {short}. Check its address and the network.")
@@ -212,7 +255,7 @@ class Redfish(Bmc):
         if code in (412, 429, 503) or (code < 500 and any(sign in response.text for sign in _NOT_NOW)):
             raise Busy(f"{text} Try again when it is less busy.", code)
         if code < 500 or code == 501:
-            raise Declined(f"{text} See the BMC's own log.", code)
+            raise Declined(f"{text} See the BMC's own log.", code, response.text)
         raise Faulted(f"{text} See the BMC's own log.")
 
 
@@ -232,6 +275,14 @@ def objects(value: Any) -> list[Json]:
 
 def members(collection: Json) -> list[str]:
     return [path for item in objects(collection.get("Members")) if (path := link(item, "@odata.id"))]
+
+
+def _other_kind(document: Json, path: str) -> str:
+    """What a resource is, if it is known to be no ComputerSystem."""
+    kind = str(document.get("@odata.type") or "").lstrip("#").partition(".")[0]
+    if kind == "Manager" or (not kind and "/Managers/" in path):
+        return "its Manager, the BMC itself,"
+    return "" if kind in ("", "ComputerSystem") else f"a {kind[:60]}"
 
 
 def _complaint(response: Any) -> str:
