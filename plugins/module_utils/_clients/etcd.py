@@ -19,6 +19,7 @@ from urllib.parse import urlsplit
 from .._core.data import Json
 from .._core.errors import MaintenanceError, MissingLibrary
 from .._core.run import Run
+from . import proxy
 
 ETCD_OPTIONS: Json = {
     "etcd_endpoints": {"type": "list", "elements": "str"},
@@ -65,7 +66,7 @@ def ask_etcd(options: Json, run: Run) -> list[EtcdMember] | None:
     """None where no endpoints are given."""
     if not (endpoints := _endpoints(options)):
         return None
-    client = _Client(options)
+    client = _Client(options, run)
     answers = client.statuses(endpoints)
     statuses = {url: status for url, status in answers.items() if isinstance(status, _Status)}
     if len({status.cluster for status in statuses.values()}) > 1:
@@ -116,7 +117,7 @@ def _endpoints(options: Json) -> list[str]:
 
 
 class _Client:
-    def __init__(self, options: Json) -> None:
+    def __init__(self, options: Json, run: Run) -> None:
         # No child of ours uses gRPC, whose fork handlers can hang; and its log would only repeat our errors.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -126,6 +127,7 @@ class _Client:
         except ImportError:
             raise MissingLibrary("grpcio") from None
         self._grpc = grpc
+        self._run = run
         self._credentials = grpc.ssl_channel_credentials(*_certificates(options))
 
     def statuses(self, urls: Iterable[str]) -> dict[str, _Status | _NoAnswer]:
@@ -142,7 +144,9 @@ class _Client:
 
     def _call(self, url: str, method: str) -> Fields:
         parts, grpc = urlsplit(url), self._grpc
-        target, settings = f"dns:///{parts.netloc}", [("grpc.enable_http_proxy", 0)]
+        target, through = f"dns:///{parts.netloc}", proxy.chosen(url, self._run)
+        # gRPC can use no other kind of proxy.
+        settings = [("grpc.http_proxy", through) if through.startswith("http://") else ("grpc.enable_http_proxy", 0)]
         if parts.scheme == "https":
             channel = grpc.secure_channel(target, self._credentials, settings)
         else:

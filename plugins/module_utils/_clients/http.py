@@ -5,23 +5,15 @@ from __future__ import annotations
 import base64
 import json
 import os
-import ssl
-import warnings
 from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from .._core.data import Json
-from .._core.errors import MaintenanceError, MissingLibrary
+from .._core.errors import MaintenanceError
 from .._core.run import Run
-
-try:
-    import urllib3
-
-    INSTALLED = True
-except ImportError:
-    INSTALLED = False
+from .session import NoAnswer, Reply, Session, tls_context
 
 ACCESS_OPTIONS: Json = {
     "token": {"type": "str", "no_log": True},
@@ -34,7 +26,6 @@ ACCESS_OPTIONS: Json = {
 }
 CREDENTIALS = ("token", "username", "password")
 TLS_OPTIONS = tuple(name for name in ACCESS_OPTIONS if name not in CREDENTIALS)
-LARGEST_REPLY = 2**30
 _TRIES = 4
 _INVITED_TRIES = 20
 _BUSY = (429, 502, 503, 504)
@@ -80,8 +71,6 @@ class Endpoint:
     """One system. `prefix` begins the names of its options, for the remedies."""
 
     def __init__(self, title: str, prefix: str, settings: Json, run: Run) -> None:
-        if not INSTALLED:
-            raise MissingLibrary("urllib3")
         self.title = title
         self.run = run
         self.authorization = self.basic = None
@@ -98,8 +87,9 @@ class Endpoint:
             pair = base64.b64encode(f"{settings['username']}:{settings['password']}".encode()).decode()
             run.hide(settings["password"], pair)
             self.authorization = self.basic = f"Basic {pair}"
-        self._settings = settings
-        self._pools: dict[bool, Any] = {}
+        trust = settings.get("ca_cert"), settings.get("validate_certs") is not False
+        tls = partial(tls_context, title, *trust, settings.get("client_cert"), settings.get("client_key"))
+        self._session = Session(run, tls)
 
     @property
     def skew(self) -> timedelta:
@@ -118,16 +108,18 @@ class Endpoint:
             last = attempt >= _TRIES or self.run.remaining() <= 0
             pause = 0.1 * 2 ** min(attempt, _TRIES)
             try:
-                code, data, retry_after = self._send(method, url, body)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
-                if last or not reads or "CERTIFICATE" in str(error):
-                    raise self._unreachable(url, error) from None
+                reply = self._send(method, url, body)
+            except NoAnswer as error:
+                if last or not reads or error.untrusted:
+                    remedy = error.remedy(f"{self._prefix}ca_cert")
+                    raise MaintenanceError(f"Cannot reach {self.title} at {url}: {error}. {remedy}") from None
             else:
+                code, retry_after = reply.status, reply.retry_after
                 if retry_after is not None:
                     pause = max(pause, retry_after)
                     last = attempt >= _INVITED_TRIES or pause >= self.run.remaining()
                 if last or not (code == 429 or (reads and code in _BUSY)):
-                    return self._answer(method, url, code, data)
+                    return self._answer(method, url, code, reply.data)
                 if retry_after:
                     self.run.say(f"waiting {pause:.0f} s, as {self.title} asks")
             self.run.sleep(pause)
@@ -135,72 +127,11 @@ class Endpoint:
     def unexpected(self, url: str) -> MaintenanceError:
         return MaintenanceError(f"{url} does not answer like {self.title}. Check the address.")
 
-    def _send(self, method: str, url: str, body: Any) -> tuple[int, bytes, float | None]:
-        headers = {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": "edgeops.maintenance",
-        }
-        patience = max(self.run.remaining(), 2.0)
-        response = self._pool(url.lower().startswith("https")).urlopen(
-            method,
-            url,
-            body=None if body is None else json.dumps(body).encode(),
-            headers=headers | ({"Authorization": self.authorization} if self.authorization else {}),
-            timeout=urllib3.Timeout(connect=min(5.0, patience), read=min(120.0, patience)),
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
-        try:
-            self._skew = parsedate_to_datetime(response.headers.get("Date", "")) - datetime.now(UTC)
-        except (ValueError, TypeError):
-            self._skew = timedelta()
-        data = bytearray()
-        for chunk in response.stream(2**22):
-            data += chunk
-            if len(data) > LARGEST_REPLY:
-                raise MaintenanceError(f"The reply of {url} is over 1 GiB. Check the address.")
-        response.release_conn()
-        return response.status, bytes(data), self._seconds_until(response.headers.get("Retry-After", "").strip())
-
-    def _seconds_until(self, retry_after: str) -> float | None:
-        """The header holds seconds, or a date on the server's clock."""
-        if retry_after.isdecimal():
-            return float(retry_after)
-        try:
-            return max((parsedate_to_datetime(retry_after) - datetime.now(UTC) - self._skew).total_seconds(), 0)
-        except (ValueError, TypeError, OverflowError):
-            return None
-
-    def _pool(self, secure: bool) -> Any:
-        if secure not in self._pools:
-            self._pools[secure] = urllib3.PoolManager(ssl_context=self._tls()) if secure else urllib3.PoolManager()
-            self.run.cleanup.callback(self._pools[secure].clear)
-        return self._pools[secure]
-
-    def _tls(self) -> ssl.SSLContext:
-        option = "ca_cert"
-        try:
-            context = ssl.create_default_context(cafile=self._settings.get("ca_cert"))
-            if self._settings.get("client_cert"):
-                option = "client_cert or its key"
-                context.load_cert_chain(self._settings["client_cert"], self._settings.get("client_key"), password="")
-        except OSError as error:
-            raise MaintenanceError(
-                f"Cannot use {self._prefix}{option}: {error.strerror}. Give the path of a PEM file."
-            ) from None
-        if self._settings.get("validate_certs") is False:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        return context
-
-    def _unreachable(self, url: str, error: BaseException) -> MaintenanceError:
-        cause = str(error).rpartition(">: ")[2]
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
-        remedy = f"Give its CA as {self._prefix}ca_cert." if untrusted else "Check the address and the network."
-        return MaintenanceError(f"Cannot reach {self.title} at {url}: {cause}. {remedy}")
+    def _send(self, method: str, url: str, body: Any) -> Reply:
+        headers = [("Authorization", self.authorization)] if self.authorization else []
+        reply = self._session.send(method, url, body, headers, timeout=min(120.0, max(self.run.remaining(), 2.0)))
+        self._skew = reply.sent_at - datetime.now(UTC) if reply.sent_at else timedelta()
+        return reply
 
     def _answer(self, method: str, url: str, code: int, data: bytes) -> Any:
         if code >= 300:

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import hashlib
 import json
 import os
 import re
-import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
 from .._core.data import Json, dig
-from .._core.errors import MaintenanceError, MissingLibrary
+from .._core.errors import MaintenanceError
 from .._core.run import Run
-from .proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers
-from .urls import with_scheme
-
-try:
-    import urllib3
-
-    INSTALLED = True
-except ImportError:
-    INSTALLED = False
+from .session import NoAnswer, Session, tls_context
 
 # "user:password" in base64, by registry or by a path within one.
 Logins = dict[str, str]
@@ -32,6 +23,7 @@ Logins = dict[str, str]
 LARGEST_DOCUMENT = 4 * 2**20
 _TIMEOUT = 5.0
 _MOST_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
 _ACCEPT = ", ".join(
     (
         "application/vnd.oci.image.index.v1+json",
@@ -107,15 +99,10 @@ def logins(pull_secret: str, run: Run) -> Logins | None:
 
 class Registry:
     def __init__(self, run: Run, ca_cert: str | None = None, validate_certs: bool = True) -> None:
-        if not INSTALLED:
-            raise MissingLibrary("urllib3")
         if ca_cert and not os.path.isfile(ca_cert):
             raise MaintenanceError(f"registry_ca_cert {ca_cert[:200]} is not a file. Give the path of a PEM file.")
-        if not validate_certs:
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         self._run = run
-        self._tls: Json = {"ca_certs": ca_cert, "cert_reqs": "CERT_REQUIRED" if validate_certs else "CERT_NONE"}
-        self._pools: dict[str, Any] = {}
+        self._session = Session(run, partial(tls_context, "The registry", ca_cert, validate_certs))
         self._authorization = ""
 
     def labels(self, image: Reference, known: Logins, architecture: str = "amd64") -> dict[str, str]:
@@ -165,41 +152,21 @@ class Registry:
         origin = url.split("/")[:3]
         try:
             for _hop in range(_MOST_REDIRECTS):
-                headers = {"Accept": _ACCEPT, "User-Agent": "edgeops.maintenance"}
+                headers = [("Accept", _ACCEPT)]
                 if authorization and url.split("/")[:3] == origin:
-                    headers["Authorization"] = authorization
-                response = self._pool(url).urlopen(
-                    "GET", url, headers=headers, timeout=_TIMEOUT, retries=False, redirect=False, preload_content=False
-                )
-                body = response.read(LARGEST_DOCUMENT + 1)
-                if len(body) > LARGEST_DOCUMENT:
-                    response.close()
-                    raise RegistryError("The registry sent a manifest or configuration of over 4 MiB.")
-                if not (location := response.get_redirect_location()):
-                    return response.status, response.headers.get("WWW-Authenticate", ""), body
+                    headers.append(("Authorization", authorization))
+                reply = self._session.send("GET", url, headers=headers, timeout=_TIMEOUT, largest=LARGEST_DOCUMENT)
+                if reply.status not in _REDIRECTS or not (location := reply.headers.get("Location")):
+                    return reply.status, reply.headers.get("WWW-Authenticate", ""), reply.data
                 url = urljoin(url, location)
-        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
-            cause = str(error).rpartition(">: ")[2]
-            hint = " Give its CA as registry_ca_cert." if "CERTIFICATE_VERIFY_FAILED" in cause else ""
-            raise RegistryError(f"The registry cannot be reached from here: {cause}.{hint}") from None
+        except NoAnswer as error:
+            remedy = error.remedy("registry_ca_cert")
+            raise RegistryError(f"The registry cannot be reached from here: {error}. {remedy}") from None
+        except ValueError:
+            raise RegistryError("The registry named an address that is not valid.") from None
+        except MaintenanceError as error:
+            raise RegistryError(str(error)) from None
         raise RegistryError(f"The registry redirected more than {_MOST_REDIRECTS} times.")
-
-    def _pool(self, url: str) -> Any:
-        proxy = from_environment(url)
-        if proxy not in self._pools:
-            if proxy:
-                self._pools[proxy] = self._through(with_scheme(proxy, "http"))
-            else:
-                self._pools[proxy] = urllib3.PoolManager(**self._tls)
-            self._run.cleanup.callback(self._pools[proxy].clear)
-        return self._pools[proxy]
-
-    def _through(self, proxy: str) -> Any:
-        # The libraries' errors quote the part that they cannot parse, which may be the password.
-        with contextlib.suppress(ValueError):
-            if has_plain_login(proxy):
-                return urllib3.ProxyManager(proxy, proxy_headers=login_headers(proxy, self._run), **self._tls)
-        raise RegistryError(f"The proxy in https_proxy cannot be used. {HOW_TO_WRITE}")
 
 
 def _digest_of(descriptor: Any) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
+from .. import proxy
 from .address import Address
 from .base import LONGEST_CALL, Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
 
@@ -65,6 +66,8 @@ class Redfish(Bmc):
             ) from None
         # Basic authentication opens no session, so not even a killed run can leave one behind.
         self._connector.set_http_basic_auth(options["username"].encode(), options["password"].encode())
+        # Named even where there is none, or requests would choose by rules of its own.
+        self._proxies = dict.fromkeys(("http", "https"), proxy.chosen(address.origin, run))
         self.path = address.system
         self.system: Json = {}
         self._etag: str | None = None
@@ -209,7 +212,7 @@ class Redfish(Bmc):
         return document, response.headers.get("ETag")
 
     def _request(self, method: str, path: str, **details: Any) -> Any:
-        call = getattr(self._connector, method.lower())
+        call, details["proxies"] = getattr(self._connector, method.lower()), dict(self._proxies)
         limit = LONGEST_CALL if method == "GET" else self._reply_time(LONGEST_CALL)
         try:
             return self._bounded(lambda: call(path, timeout=30, **details), f"asked to {method} {path}", limit)

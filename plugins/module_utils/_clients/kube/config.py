@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import socket
-import ssl
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,12 +14,12 @@ from urllib.parse import urlsplit
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError, MissingLibrary
 from ..._core.run import Run
-from ..proxy import HOW_TO_WRITE, from_environment, has_plain_login, login_headers
+from .. import proxy
+from ..session import Session, tls_context
 from ..urls import with_scheme
 from . import identity, kubeconfig
 
 try:
-    import urllib3
     from kubernetes.client import Configuration
 
     INSTALLED = True
@@ -41,7 +39,6 @@ CLUSTER_OPTIONS: Json = {
 }
 CONNECTIONS = 32
 
-_BAD_PROXY = f"The cluster's proxy cannot be used. {HOW_TO_WRITE}"
 _VARIABLES = {
     "kubeconfig": "K8S_AUTH_KUBECONFIG",
     "context": "K8S_AUTH_CONTEXT",
@@ -66,7 +63,7 @@ _OVERRIDES = {
 @dataclass(frozen=True)
 class Connection:
     host: str
-    pool: Any
+    session: Session
     configuration: Any
     # With the host, what tells one cluster from another.
     proxy: str | None
@@ -111,10 +108,10 @@ def connect(options: Json, run: Run) -> Connection:
         run.cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         configuration, impersonation = _configured(chosen_settings(options), run, scratch)
         host = _checked_address(str(configuration.host), run)
-        _choose_proxy(configuration, host, run)
-        pool = _pool(configuration)
+        through = proxy.chosen(host, run, configuration.proxy)
+        session = _session(configuration, through, run)
         ca = configuration.ssl_ca_cert and Path(configuration.ssl_ca_cert).read_bytes()
-    connection = Connection(host, pool, configuration, configuration.proxy, ca, impersonation)
+    connection = Connection(host, session, configuration, through or None, ca, impersonation)
     token = (connection.authorization() or "").partition(" ")[2]
     run.hide(token)
     if not (token.isascii() and token.isprintable()):
@@ -137,59 +134,18 @@ def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, identity.H
     return configuration, impersonation
 
 
-def _choose_proxy(configuration: Any, host: str, run: Run) -> None:
-    if proxy := configuration.proxy or from_environment(host):
-        if not has_plain_login(proxy):
-            raise MaintenanceError(_BAD_PROXY)
-        configuration.proxy = _checked_address(with_scheme(proxy, "http"), run)
-        configuration.proxy_headers = login_headers(configuration.proxy, run) or None
-
-
-def _pool(configuration: Any) -> Any:
-    settings: Json = {"maxsize": CONNECTIONS, "socket_options": _socket_options(), "ssl_context": _tls(configuration)}
-    if configuration.tls_server_name:
-        settings["server_hostname"] = configuration.tls_server_name
-    if not configuration.verify_ssl:
-        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-    if not (proxy := configuration.proxy):
-        return urllib3.PoolManager(**settings)
-    try:
-        if not proxy.startswith("socks"):
-            return urllib3.ProxyManager(proxy, proxy_headers=configuration.proxy_headers, **settings)
-        # Imported here, as it needs PySocks.
-        from urllib3.contrib.socks import SOCKSProxyManager
-
-        return SOCKSProxyManager(proxy, **settings)
-    except ImportError:
-        raise MissingLibrary("PySocks") from None
-    except ValueError:
-        raise MaintenanceError(_BAD_PROXY) from None
-
-
-def _tls(configuration: Any) -> Any:
-    """Loaded once for all connections. A damaged file would otherwise pass for a cluster that cannot be reached."""
-    for path in filter(None, (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)):
+def _session(configuration: Any, through: str, run: Run) -> Session:
+    ca, cert, key = configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
+    for path in filter(None, (ca, cert, key)):
         if not os.path.isfile(path):
             shown = "given as text" if "-----BEGIN" in path else path
             raise MaintenanceError(f"The certificate or key {shown} is not a file. Give the path of a PEM file.")
-    required = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
-    context, what = urllib3.util.create_urllib3_context(cert_reqs=required), "CA certificate"
-    # As kubectl: trust ends at any certificate that is given, root or not, and a CA needs no keyUsage.
-    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
-    try:
-        if configuration.ssl_ca_cert:
-            context.load_verify_locations(configuration.ssl_ca_cert)
-        elif configuration.verify_ssl:
-            context.load_default_certs()
-        if configuration.cert_file:
-            what = "client certificate or its key"
-            context.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
-    except OSError as error:
-        cause = getattr(error, "reason", None) or error.strerror
-        raise MaintenanceError(
-            f"The cluster's {what} cannot be used ({cause}). Fetch it again, as plain PEM."
-        ) from None
-    return context
+    # Now, while a kubeconfig's inline key is still on disk.
+    context = tls_context("The cluster", ca, bool(configuration.verify_ssl), cert, key)
+    settings: Json = {"maxsize": CONNECTIONS, "socket_options": _socket_options()}
+    if configuration.tls_server_name:
+        settings["server_hostname"] = configuration.tls_server_name
+    return Session(run, lambda: context, through, **settings)
 
 
 def _checked_address(address: str, run: Run) -> str:
@@ -197,7 +153,7 @@ def _checked_address(address: str, run: Run) -> str:
     try:
         parts = urlsplit(with_scheme(address, "https"))
         run.hide(parts.password)
-        if parts.hostname and parts.port != 0 and parts.scheme.startswith(("http", "socks")):
+        if parts.hostname and parts.port != 0 and parts.scheme.startswith("http"):
             return parts.geturl()
     except ValueError:
         pass

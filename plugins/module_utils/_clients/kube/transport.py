@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import ssl
 import threading
 import time
 from dataclasses import dataclass
@@ -14,13 +13,9 @@ from urllib.parse import urlencode
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError
 from ..._core.run import Run
+from ..session import NoAnswer, Reply
 from . import config
 
-# The kubernetes library needs it too, so `config.connect` says what is missing.
-with contextlib.suppress(ImportError):
-    import urllib3
-
-_CONNECT_TIMEOUT = 5.0
 _READ_TIMEOUT = 30.0
 # A request that is sent at the deadline, or after it, still gets this long.
 _LEAST_PATIENCE = 2.0
@@ -34,10 +29,7 @@ _START_UP_CHECKS = (b"[-]poststarthook/", b"[-]autoregister-completion", b"[-]in
 _OUTAGES = (500, 502, 503, 504)
 _PASSING_CAUSES = ("etcdserver", "rpc error", "deadline", "failed calling webhook")
 # KubeVirt's actions declare no response type, and answer 406 to a client that takes only JSON.
-_HEADERS = {"Accept": "application/json, */*", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
-
-# A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
-ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_ACCEPT = "application/json, */*"
 
 
 class ApiError(MaintenanceError):
@@ -78,13 +70,9 @@ class ApiError(MaintenanceError):
 class Unreachable(MaintenanceError):
     """No answer came, so a write may or may not have happened."""
 
-    def __init__(self, host: str, error: BaseException | str, title: str = "cluster") -> None:
-        cause = str(error).rpartition(">: ")[2]
-        self.untrusted = "CERTIFICATE_VERIFY_FAILED" in cause
-        remedy = "Give its CA as ca_cert." if self.untrusted else "Check the address, the network and any proxy."
-        if "Tunnel connection failed: 407" in cause:
-            remedy = "The proxy wants a login: write it as http://USER:PASSWORD@HOST:PORT."
-        super().__init__(f"Cannot reach the {title} at {host}: {cause}. {remedy}")
+    def __init__(self, host: str, error: NoAnswer, title: str = "cluster") -> None:
+        self.untrusted = error.untrusted
+        super().__init__(f"Cannot reach the {title} at {host}: {error}. {error.remedy('ca_cert')}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,47 +149,38 @@ class Transport:
         headers: dict[str, str] | None = None,
         within: float | None = None,
         stream_for: float | None = None,
-    ) -> Any:
-        """One attempt. With `stream_for`, the caller reads the response, which may be silent for that long."""
+    ) -> Reply:
+        """One attempt. With `stream_for`, the caller reads the reply's stream, which may be silent for that long."""
         query = {key: value for key, value in (query or {}).items() if value}
         self.run.sleep(self._quiet_until - time.monotonic())
         if method != "GET":
             self.run.guard()
             if self.run.check_mode and "dryRun" not in query:
                 raise AssertionError(f"{method} {path} in check mode")
-        sent = dict(_HEADERS)
+        sent = {"Accept": _ACCEPT}
         if authorization := self._connection.authorization():
             sent["Authorization"] = authorization
-        fields = urllib3.HTTPHeaderDict(sent | (headers or {}))
-        fields.extend(self._connection.impersonation)
         patience = max(self.run.remaining() if within is None else within, _LEAST_PATIENCE)
         began = time.monotonic()
         try:
-            response = self._connection.pool.urlopen(
+            reply = self._connection.session.send(
                 method,
                 self.host + path + (f"?{urlencode(query)}" if query else ""),
-                body=None if body is None else json.dumps(body).encode(),
-                headers=fields,
-                timeout=urllib3.Timeout(
-                    connect=min(_CONNECT_TIMEOUT, patience), read=stream_for or min(_READ_TIMEOUT, patience)
-                ),
-                retries=False,
-                redirect=False,
-                preload_content=stream_for is None,
+                body,
+                [*(sent | (headers or {})).items(), *self._connection.impersonation],
+                timeout=stream_for or min(_READ_TIMEOUT, patience),
+                stream=stream_for is not None,
             )
-            self._silence = None
-            # Every account may read the discovery, once a starting server knows its own rules.
-            if self._away or (path, response.status, self._back_at) == ("/apis", 403, None):
-                self._away, self._back_at = False, time.monotonic()
-            if response.status < 300:
-                self._reached, self._rejected_at = True, None
-                return response
-            refusal = response.data
-        except (urllib3.exceptions.HTTPError, OSError) as error:
+        except NoAnswer as error:
             raise self._unanswered(error, began) from None
-        wait = response.headers.get("Retry-After", "")
-        retry_after = float(wait) if wait.isdigit() else None
-        raise self._heeded(ApiError(method, path, response.status, refusal, retry_after, self._title))
+        self._silence = None
+        # Every account may read the discovery, once a starting server knows its own rules.
+        if self._away or (path, reply.status, self._back_at) == ("/apis", 403, None):
+            self._away, self._back_at = False, time.monotonic()
+        if reply.status >= 300:
+            raise self._heeded(ApiError(method, path, reply.status, reply.data, reply.retry_after, self._title))
+        self._reached, self._rejected_at = True, None
+        return reply
 
     def await_start(self) -> None:
         """A server answers requests before it has finished starting. One that hides /readyz is taken as started."""
@@ -228,12 +207,10 @@ class Transport:
         silent_for = time.monotonic() - silence.since if (silence := self._silence) else 0.0
         return min(self.run.remaining(), self.run.timeout - silent_for)
 
-    def _unanswered(self, error: BaseException, began: float) -> Unreachable:
+    def _unanswered(self, error: NoAnswer, began: float) -> Unreachable:
         now, since = time.monotonic(), silence.since if (silence := self._silence) else began
-        mute = isinstance(error, urllib3.exceptions.ReadTimeoutError)
-        unreachable = Unreachable(
-            self.host, f"it gave no answer for {now - since:.0f} s" if mute else error, self._title
-        )
+        cause = NoAnswer(f"it gave no answer for {now - since:.0f} s") if error.mute else error
+        unreachable = Unreachable(self.host, cause, self._title)
         self._away, self._silence = True, _Silence(since, now, unreachable)
         return unreachable
 
@@ -256,7 +233,6 @@ class Transport:
         """A watch's thread must not be left writing keys to disk when the process ends."""
         with self._renewing:
             self._closed = True
-        self._connection.pool.clear()
 
     def _pause_after(self, error: ApiError | Unreachable, attempt: int) -> float | None:
         backoff = min(0.05 * 2.0 ** min(attempt, 5), 1.0)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._core.data import Json
 from ..._core.errors import MaintenanceError
+from ..session import NoAnswer
 from .cluster import Cluster
 from .kinds import Kind, name_of, namespace_of
 from .transport import ApiError, Unreachable
@@ -100,7 +101,7 @@ class Watch:
             except MaintenanceError as error:
                 self.trouble = error
             except Exception as error:  # A stream can break in many ways, and all of them mean: list again.
-                self.trouble = Unreachable(transport.host, error)
+                self.trouble = Unreachable(transport.host, NoAnswer(error))
             code = getattr(self.trouble, "code", None)
             if code in (401, 403) and not transport.may_relent(code):
                 denials += 1
@@ -119,7 +120,7 @@ class Watch:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": _WATCH_SECONDS,
         }
-        response = self._cluster.transport.send("GET", self._path, query=query, stream_for=_WATCH_SECONDS + 10)
+        response = self._cluster.transport.send("GET", self._path, query=query, stream_for=_WATCH_SECONDS + 10).stream
         self._response = response
         try:
             rest = b""
