@@ -31,6 +31,10 @@ options:
         description: The node.
         type: str
         required: true
+      work:
+        description: The steps that the change consists of. A node that has finished O(id) without one is not left out.
+        type: list
+        elements: str
       force:
         description: Replaces O(force) for this node.
         type: bool

@@ -17,6 +17,7 @@ extends_documentation_fragment:
   - edgeops.maintenance.etcd
   - edgeops.maintenance.drain
   - edgeops.maintenance.drain.plan
+  - edgeops.maintenance.holder
   - edgeops.maintenance.attributes
 options:
   name:
@@ -42,6 +43,12 @@ options:
   id:
     description: The change's name. A node that has finished this change is not taken again.
     type: str
+  work:
+    description:
+      - The steps that the change consists of, as M(edgeops.maintenance.node_progress) names them.
+      - A node that has finished O(id) without one of them is taken again, and RV(done) has those that it did.
+    type: list
+    elements: str
   wait_turn:
     description:
       - Wait while other nodes are in maintenance, instead of refusing.
@@ -102,7 +109,9 @@ workloads:
   type: list
   elements: dict
 status:
-  description: V(drained), V(finished), V(waiting), V(deferred) or V(leaving); on leaving V(left) or V(untouched).
+  description:
+    - On entering, V(drained), V(finished), V(waiting), V(deferred) or V(leaving).
+    - On leaving, V(left), V(untouched), or V(held) if a live run has the node and O(force) is not set.
   returned: success
   type: str
 done:
@@ -134,7 +143,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._nodes.maintenance import enter, leave
-from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, Settings
+from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, WORK_OPTION, Settings
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -154,6 +163,8 @@ OPERATION = Operation(
         "timeout": {"type": "int", "default": 900},
         "single_node": {**SINGLE_NODE, "default": "refuse"},
         "id": {"type": "str"},
+        "holder": {"type": "str"},
+        "work": WORK_OPTION,
         "wait_turn": {"type": "bool", "default": False},
         "turn_timeout": {"type": "int"},
         "after": {"type": "list", "elements": "str"},

@@ -13,6 +13,7 @@ description:
   - Does nothing to a node that is not in a maintenance of ours, or is in that of another change.
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
+  - edgeops.maintenance.holder
   - edgeops.maintenance.attributes
 options:
   name:
@@ -28,6 +29,10 @@ options:
   failure:
     description: Why the work has stopped. Left out, an earlier failure is cleared.
     type: str
+  keep:
+    description: Instead, show that O(holder) lives whenever it holds the node, until O(timeout) or the end of the job.
+    type: bool
+    default: false
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -58,9 +63,8 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.admission import held_by_another_change
-from ..module_utils._nodes.model import Node
-from ..module_utils._nodes.record import Record, amend, existing_node, record_of
+from ..module_utils._nodes.hold import held_by_another_change, keep
+from ..module_utils._nodes.record import Record, amend, existing_node, held_record
 from ..module_utils._nodes.settings import Settings
 
 LONGEST_FAILURE = 500
@@ -69,15 +73,20 @@ LONGEST_FAILURE = 500
 def perform(options: Json, run: Run) -> Json:
     name, step = options["name"], options["done"]
     # The work before this step may have restarted the API server.
-    cluster = Cluster(options, run, patient=bool(step))
+    cluster = Cluster(options, run, patient=bool(step) or options["keep"])
+    if options["keep"]:
+        if not run.check_mode:
+            keep(cluster, name)
+        return {}
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
 
     def noted(record: Record) -> Record:
-        return replace(record, failure=failure, done=record.done + ([step] if step and step not in record.done else []))
+        done = record.done + ([step] if step and step not in record.done else [])
+        # A run that has failed lets go, so that the next need not wait for its hold to lapse.
+        return replace(record, failure=failure, done=done, holder="" if failure else record.holder)
 
-    node = existing_node(cluster, name)
-    record = record_of(node)
-    if record and noted(record) != record and not held_by_another_change(Node.of(node), Settings.of(options)):
+    record = held_record(existing_node(cluster, name), run)
+    if record and noted(record) != record and not held_by_another_change(name, record, Settings.of(options)):
         what = "marked as failed" if failure else f"finished the step '{step}'" if step else "cleared of its failure"
         run.do(f"Node {name}", what, failure or "a later run goes on from here", lambda: amend(cluster, name, noted))
     return {}
@@ -88,6 +97,8 @@ OPERATION = Operation(
         **CLUSTER_OPTIONS,
         "name": {"type": "str", "required": True},
         "id": {"type": "str"},
+        "holder": {"type": "str"},
+        "keep": {"type": "bool", "default": False},
         "done": {"type": "str"},
         "failure": {"type": "str"},
         "timeout": {"type": "int", "default": 120},

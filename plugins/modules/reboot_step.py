@@ -13,6 +13,7 @@ extends_documentation_fragment:
   - edgeops.maintenance.cluster
   - edgeops.maintenance.etcd
   - edgeops.maintenance.bmc.reboot
+  - edgeops.maintenance.holder
   - edgeops.maintenance.attributes
 options:
   step:
@@ -108,6 +109,7 @@ OPERATION = Operation(
     {
         **CONTROL_OPTIONS,
         "step": {"type": "str", "required": True, "choices": ["check", "begin", "finish", "withdraw"]},
+        "holder": {"type": "str"},
         "ticket": {"type": "dict"},
         "lockdown_left": {"type": "float"},
         "cause": {"type": "str", "default": "A task before the reset failed."},

@@ -27,7 +27,7 @@ class Operation:
 def execute(operation: Operation, options: Json, *, diff: bool = False, **context: Any) -> Json:
     """Perform the operation. `context` goes to `Run`. Every way of running a module ends up here."""
     timeout = options.get("timeout")
-    run = Run(600 if timeout is None else timeout, **context)
+    run = Run(600 if timeout is None else timeout, holder=options.get("holder") or "", **context)
     run.hide(*_secrets(operation.argument_spec, options))
     try:
         with run.cleanup:

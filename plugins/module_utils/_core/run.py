@@ -28,12 +28,15 @@ class Run:
         timeout: float = 600,
         *,
         check_mode: bool = False,
+        holder: str = "",
         say: Callable[[str], None] = lambda line: None,
         cancelled: Callable[[], bool] = lambda: False,
         on_action: Callable[[Json], None] = lambda action: None,
         first_seen: Callable[[str, str], str] | None = None,
     ) -> None:
         self.check_mode = check_mode
+        # The rollout on whose behalf this task acts. Empty for a task by itself.
+        self.holder = holder
         self.timeout = timeout
         self.changed = False
         self.actions: list[Json] = []
@@ -47,6 +50,7 @@ class Run:
         self._deadline = time.monotonic() + timeout
         self._say = say
         self._cancelled = cancelled
+        self._guards: list[Callable[[], object]] = []
         self._on_action = on_action
         self._secrets: set[str] = set()
         self._news = threading.Event()
@@ -104,6 +108,17 @@ class Run:
         """Called before every write and in every pause, as a worker outlives a cancelled job."""
         if self._cancelled():
             raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
+        for check in list(self._guards):
+            check()
+
+    @contextmanager
+    def guarded_by(self, check: Callable[[], object]) -> Iterator[None]:
+        """Adds to `guard` a check that raises."""
+        self._guards.append(check)
+        try:
+            yield
+        finally:
+            self._guards.remove(check)
 
     @contextmanager
     def overtime(self, seconds: float) -> Iterator[None]:

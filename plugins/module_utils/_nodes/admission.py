@@ -13,16 +13,18 @@ from .._clients.kube.lease import Lock
 from .._clients.kube.marks import HARVESTER_REQUEST, HARVESTER_STATUS, in_maintenance
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig, timestamp
-from .._core.errors import Finding, Refused, TimedOut
+from .._core.errors import Refused, TimedOut
 from .._core.run import Run
 from .._quorum.members import members_of
 from .carried import with_carried
 from .cluster_rules import turn_blockers
+from .finished import done_before, has_finished
+from .hold import held_by_another_change
 from .model import Node
 from .plan import plan_for
 from .record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
 from .recovery import baseline_of, offered_by
-from .settings import UNNAMED, Settings
+from .settings import Settings
 from .snapshot import Snapshot, observe
 from .steps import Plan
 
@@ -32,7 +34,10 @@ _HEAD_START = 20.0
 
 
 def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Plan, Record] | str:
-    """Or why not yet: "deferred" if `not_after` passed before its turn came, "waiting" if `turn_timeout` did."""
+    """Or why not yet: "deferred" if `not_after` passed before its turn came, "waiting" if `turn_timeout` did.
+
+    "overtaken" if another run has begun or finished the node meanwhile.
+    """
     queue = _Queue(cluster, name, settings) if settings.wait_turn and not run.check_mode else None
     while True:
         if queue:
@@ -42,13 +47,16 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         snapshot = observe(cluster, [name], settings)
         node = snapshot.nodes[name]
         begun = record_of(node.raw)
+        taken = begun and run.holder not in ("", begun.holder) and not run.check_mode
+        if taken or (not begun and has_finished(node.raw, settings)):
+            return "overtaken"
         if not begun and _too_late(settings):
             return "deferred"
         working = [
             other.name for other in snapshot.nodes.values() if other is not node and _at_work(other.raw, settings)
         ]
         plan = plan_for(snapshot, [name], settings, working if settings.wait_turn and run.check_mode else ())
-        plan.blockers += held_by_another_change(node, settings)
+        plan.blockers += held_by_another_change(name, begun, settings)
         if plan.blockers and queue and not begun and working:
             queue.stalled_on = _absent(node.raw for node in snapshot.nodes.values())
             continue
@@ -68,26 +76,14 @@ def sweep_lease(cluster: Cluster) -> None:
         Lock(cluster, LEASE_NAME).sweep()
 
 
-def held_by_another_change(node: Node, settings: Settings) -> list[Finding]:
-    record = record_of(node.raw)
-    ids = (record.id, settings.id) if record else ("", "")
-    if not all(ids) or ids[0] == ids[1] or _same_unnamed_work(*ids):
-        return []
-    message = f"It is in maintenance for the change {ids[0]!r}."
-    return [Finding("other_change", f"Node {node.name}", message, "Finish that change by its id, or run restore.")]
-
-
-def _same_unnamed_work(one: str, other: str) -> bool:
-    """A made-up id is unnamed-WORK-TIME, so that a rerun resumes and different work inherits no finished step."""
-    return one.startswith(UNNAMED) and one.rpartition("-")[0] == other.rpartition("-")[0]
-
-
 def _record(
     cluster: Cluster, snapshot: Snapshot, node: Node, plan: Plan, settings: Settings, run: Run
 ) -> Record | None:
     """Writes the intent and the cordon in one patch. None if the cluster has changed since it was judged."""
     begun = record_of(node.raw)
     fresh = Record(
+        holder=run.holder,
+        done=done_before(node.raw, settings),
         reason=settings.reason,
         since=timestamp(),
         driver=plan.driver,
@@ -143,6 +139,7 @@ def _write_if_unchanged(cluster: Cluster, judged: Json, patch: Json) -> bool:
         return (
             len(cordons) == 1
             and record_of(node) == record_of(judged)
+            and finished_changes(node) == finished_changes(judged)
             and in_maintenance(node) == in_maintenance(judged)
         )
 

@@ -6,17 +6,20 @@ from dataclasses import replace
 from functools import partial
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of
+from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of, name_of
 from .._clients.kube.marks import HARVESTER_STATUS, in_maintenance
 from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
-from .admission import admit, held_by_another_change, sweep_lease
+from . import hold
+from .admission import admit, sweep_lease
 from .carried import with_carried
 from .drain import drain
+from .finished import has_finished, stored_finished
 from .harvester import hand_over
+from .hold import held_by_another_change
 from .migrations import cancel_migrations
-from .model import HOSTNAME, Node
+from .model import HOSTNAME
 from .plan import plan_for
 from .record import (
     Record,
@@ -25,10 +28,10 @@ from .record import (
     deleted,
     existing_node,
     finished_changes,
+    held_record,
     record_of,
     released,
     stored,
-    stored_finished,
 )
 from .record_copy import drop_copy, with_record_back
 from .recovery import await_recovery, await_reset_to_show
@@ -44,19 +47,28 @@ _DRAIN_TAINT = "kubevirt.io/drain"
 
 def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result |= {"workloads": [], "done": []}
-    node = with_record_back(cluster, existing_node(cluster, name))
-    if settings.id:
-        record = record_of(node)
-        if record is None and settings.id in finished_changes(node):
-            return {"status": "finished"}
-        if record and WORK in record.done and not held_by_another_change(Node.of(node), settings):
-            return {"status": "leaving", "done": record.done}
-    if isinstance(admitted := admit(cluster, name, settings, run), str):
+    with_record_back(cluster, existing_node(cluster, name))
+    admitted: tuple[Plan, Record] | str = "overtaken"
+    while admitted == "overtaken":
+        patience = settings.turn_timeout if settings.wait_turn else 0
+        if run.holder and not run.check_mode and not hold.take(cluster, name, settings, patience):
+            return {"status": "waiting"}
+        if settings.id:
+            node = existing_node(cluster, name)
+            record = record_of(node)
+            if record is None and has_finished(node, settings):
+                return {"status": "finished"}
+            ours = record and (run.check_mode or run.holder in ("", record.holder))
+            if record and ours and WORK in record.done and not held_by_another_change(name, record, settings):
+                return {"status": "leaving", "done": record.done}
+        admitted = admit(cluster, name, settings, run)
+    if isinstance(admitted, str):
         if admitted == "deferred":
             run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
         return {"status": admitted}
     plan, record = admitted
-    rebinding = _empty(cluster, name, plan, record, settings, run)
+    with hold.watched(cluster, name):
+        rebinding = _empty(cluster, name, plan, record, settings, run)
     if not record.in_place:
         waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
         start(cluster, waiting, f"node {name} is empty")
@@ -72,6 +84,13 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         node = with_record_back(cluster, node)
     else:
         drop_copy(cluster, name)
+    if node and settings.finished:
+        held_record(node, run)
+    elif node and run.holder and not run.check_mode and record_of(node):
+        if not hold.take(cluster, name, settings, patience=0, by_force=settings.force):
+            return {"status": "held"}
+        if record_of(node := existing_node(cluster, name)):
+            held_record(node, run)
     record = _record_to_undo(node, settings) if node else None
     starts = stopped_for(cluster, name, ours_only=settings.ours_only)
     if node is None and not starts:
@@ -92,7 +111,7 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         if settings.wait_recovery and not run.check_mode:
             await_recovery(cluster, name, record, settings, run)
         change = (settings.id or record.id) if settings.finished else ""
-        run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change))
+        run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change, settings))
     return {"status": "left" if record or starts else "untouched"}
 
 
@@ -128,7 +147,7 @@ def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Se
 
 def _mark_drained(cluster: Cluster, name: str, rebinding: set[str]) -> None:
     def drained(node: Json) -> Json:
-        if (record := record_of(node)) is None:
+        if (record := held_record(node, cluster.run)) is None:
             raise Refused(f"finish draining node {name}", [_left_meanwhile(name)])
         status = {HARVESTER_STATUS: "completed"} if record.driver == "direct" and not record.in_place else {}
         record = replace(record, phase="drained", rebinding=sorted({*record.rebinding, *rebinding}))
@@ -145,7 +164,7 @@ def _left_meanwhile(name: str) -> Finding:
 def _record_to_undo(node: Json, settings: Settings) -> Record | None:
     """Ours, or unless `ours_only`, one made up for a maintenance that Harvester began."""
     record = record_of(node)
-    if record and (blockers := held_by_another_change(Node.of(node), settings)):
+    if record and (blockers := held_by_another_change(name_of(node), record, settings)):
         raise Refused(f"take node {node['metadata']['name']} out of maintenance", blockers)
     record = record and after_release(record, node)
     if record and settings.finished:
@@ -162,6 +181,8 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
     leaving = replace(record, phase="leaving", failure="")
 
     def patch(now: Json) -> Json | None:
+        if record.holder:
+            held_record(now, run)
         change = released(now, leaving)
         taints = dig(now, "spec", "taints", default=[])
         if record.driver == "harvester" and not record.had_status and any(t["key"] == _DRAIN_TAINT for t in taints):
@@ -198,8 +219,13 @@ def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[St
     start(cluster, starts, why, until_running=usable)
 
 
-def _forget(cluster: Cluster, name: str, finished: str) -> None:
-    def patch(node: Json) -> Json:
-        return {"metadata": {"annotations": stored(None) | (stored_finished(node, finished) if finished else {})}}
+def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> None:
+    def patch(node: Json) -> Json | None:
+        # So it is when the reply to our own write was lost.
+        if record_of(node) is None and (not finished or finished in finished_changes(node)):
+            return None
+        done = [step for step in (held_record(node, cluster.run) or Record()).done if step != WORK]
+        remembered = stored_finished(node, finished, None if settings.work is None else done) if finished else {}
+        return {"metadata": {"annotations": stored(None) | remembered}}
 
     cluster.update(NODE, name, None, patch)

@@ -11,9 +11,10 @@ from .._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER
 from .._core import records
 from .._core.data import Json, listing, nearest
 from .._core.errors import MaintenanceError
+from .._core.run import Run
 
 FINISHED = records.PREFIX + "finished"
-REMEMBERED_CHANGES = 50
+BEAT = records.PREFIX + "beat"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,8 @@ class Record:
     """Written when a node is admitted, and removed when it is back in service. Until then it holds its place."""
 
     id: str = ""
+    # The run that works on it. Empty if none does, or if it is a task by itself.
+    holder: str = ""
     reason: str = ""
     since: str = ""
     # draining, drained, or leaving.
@@ -61,6 +64,17 @@ def record_of(node: Json) -> Record | None:
     return Record(**known)
 
 
+def held_record(node: Json, run: Run) -> Record | None:
+    """The record, for a write that is made only if the Node is unchanged. Raises if the run has lost the node."""
+    record = record_of(node)
+    if run.holder and not run.check_mode and (record is None or record.holder != run.holder):
+        raise MaintenanceError(
+            f"This run no longer holds node {name_of(node)}, and does nothing more to it: "
+            "another run has restored it or taken it over. Let that run end, and then run this again."
+        )
+    return record
+
+
 def failure_of(node: Json) -> str:
     """Why another node's maintenance has stopped. One whose record we cannot read will not finish either."""
     try:
@@ -71,14 +85,14 @@ def failure_of(node: Json) -> str:
 
 def stored(record: Record | None) -> dict[str, str | None]:
     """The annotation, for a merge patch."""
-    return {STATE: records.encode(asdict(record)) if record else None}
+    return {STATE: records.encode(asdict(record))} if record else {STATE: None, BEAT: None}
 
 
 def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Record:
     """Rewrite the record of a node in maintenance. `change` is called again if someone wrote in between."""
 
     def patch(node: Json) -> Json | None:
-        if (record := record_of(node)) is None:
+        if (record := held_record(node, cluster.run)) is None:
             raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Enter it with node_maintenance.")
         return None if (changed := change(record)) == record else {"metadata": {"annotations": stored(changed)}}
 
@@ -88,18 +102,17 @@ def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Re
     return record
 
 
-def finished_changes(node: Json) -> list[str]:
+def finished_record(node: Json) -> Json:
     if (text := annotations_of(node).get(FINISHED)) is None:
-        return []
+        return {"ids": []}
     where = f"the annotation {FINISHED} of Node {name_of(node)}"
-    if not isinstance(ids := records.decode(text, where).get("ids"), list):
+    if not isinstance((finished := records.decode(text, where)).get("ids"), list):
         raise records.unreadable(where, "it has no list of ids")
-    return ids
+    return finished
 
 
-def stored_finished(node: Json, change: str) -> dict[str, str | None]:
-    ids = [known for known in finished_changes(node) if known != change] + [change]
-    return {FINISHED: records.encode({"ids": ids[-REMEMBERED_CHANGES:]})}
+def finished_changes(node: Json) -> list[str]:
+    return list(finished_record(node)["ids"])
 
 
 def existing_node(cluster: Cluster, name: str) -> Json:

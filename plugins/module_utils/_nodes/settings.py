@@ -39,6 +39,8 @@ DRAIN_OPTIONS: Json = {
 }
 # The options that one node of a preview may have for itself.
 PER_NODE_OPTIONS: Json = {name: {"type": "bool"} for name, option in PLAN_OPTIONS.items() if option["type"] == "bool"}
+WORK_OPTION = {"type": "list", "elements": "str"}
+PER_NODE_OPTIONS["work"] = WORK_OPTION
 SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
 
 
@@ -56,6 +58,8 @@ class Settings:
     single_node: str = "refuse"
     reason: str = ""
     id: str = ""
+    # The steps that the change consists of. None if that is not known.
+    work: list[str] | None = None
     # None sets no limit.
     max_unavailable: int | None = None
     migration_timeout: int | None = None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .admission import held_by_another_change
+from .finished import has_finished
+from .hold import held_by_another_change
 from .plan import plan_for
-from .record import failure_of, finished_changes
+from .record import failure_of, record_of
 from .settings import Settings
 from .snapshot import Snapshot
 from .steps import Action, Plan
@@ -26,7 +27,7 @@ class Preview:
 def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview:
     """Each node is judged on the cluster as it is now. Admission judges again when its turn has come."""
     nodes = snapshot.nodes
-    finished = [n for n in names if settings.id in finished_changes(nodes[n].raw) and not nodes[n].in_maintenance]
+    finished = [n for n in names if has_finished(nodes[n].raw, settings.for_node(n)) and not nodes[n].in_maintenance]
     # Begun and broken nodes go first, as the others may depend on their return.
     pending = sorted(
         (n for n in names if n not in finished), key=lambda n: (not nodes[n].in_maintenance, nodes[n].ready)
@@ -42,7 +43,10 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     for name in pending:
         own = settings.for_node(name)
         plans[name] = plan_for(snapshot, [name], own, returning)
-        plans[name].blockers += held_by_another_change(nodes[name], settings)
+        record = record_of(nodes[name].raw)
+        # Two changes take turns. Admission finds out whether the other's run still lives.
+        if not (settings.wait_turn and record and record.holder):
+            plans[name].blockers += held_by_another_change(name, record, settings)
         if plans[name].blockers:
             continue
         if nodes[name].in_maintenance or not nodes[name].ready:
