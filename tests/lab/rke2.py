@@ -23,6 +23,8 @@ class Rke2(Controller):
         # Faults: learners that never catch up, and a removal controller that does nothing.
         self.promotes = True
         self.removes = True
+        # The hosts whose learners do not catch up, while the others do.
+        self.lagging: set[str] = set()
         self.mirror("/api/v1/nodes")
         # The hosts that run a server, and whether it has the control plane.
         self._servers: dict[str, bool] = {}
@@ -80,7 +82,7 @@ class Rke2(Controller):
     def _promote(self, name: str) -> None:
         if self.history[-1:] != [(name, "learner")]:
             self.history.append((name, "learner"))
-        if self.promotes:
+        if self.promotes and name not in self.lagging:
             self.etcd.promote(name)
             self.history.append((name, "voter"))
             self.wake()

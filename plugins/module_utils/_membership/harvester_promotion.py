@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of, name_of
+from .._clients.kube.kinds import NODE, annotations_of, condition, is_ready, labels_of, name_of
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding
 from .._quorum.members import CONTROL_PLANE_LABELS, ETCD_LABEL, has_label
@@ -79,6 +79,27 @@ def obstacles(node: Json, nodes: Sequence[Json]) -> list[Finding]:
             message = "Once a member has a zone, the members and eligible nodes must span three zones."
             block("zones", message, f"Give each of them a different {ZONE} label.")
     return found
+
+
+def joining(nodes: Sequence[Json], witness: str) -> list[Json]:
+    """The witness's partners that Harvester is promoting, or will once the witness is eligible too.
+
+    It promotes nobody until three nodes are members or eligible, so a fresh site has only one member.
+    """
+    others = [node for node in nodes if name_of(node) != witness and WISH + "witness" not in labels_of(node)]
+    placed = [node for node in others if _is_management(node) or under_way(node)]
+    coming = [n for n in placed if under_way(n) or (status_of(n) == "complete" and _awaits_vote(n, nodes))]
+    for node in sorted((node for node in others if node not in placed and not _ineligible(node)), key=_rank):
+        if len(placed) < MANAGEMENT_NODES - 1 and _zone_is_new(node, placed):
+            placed.append(node)
+            coming.append(node)
+    return coming
+
+
+def _awaits_vote(node: Json, nodes: Sequence[Json]) -> bool:
+    """A promotion is complete once the node has its labels, which is before its member votes."""
+    vote = condition(node, "EtcdIsVoter")
+    return vote.get("reason") == "MemberIsLearner" if vote else any(condition(n, "EtcdIsVoter") for n in nodes)
 
 
 def _promoted_before(node: Json, placed: list[Json], rivals: list[Json]) -> list[Json]:

@@ -18,7 +18,7 @@ from .._nodes.record import record_of, unknown_node
 from .._nodes.settings import Settings
 from .._nodes.starting import start, stopped_for
 from .._nodes.steps import Action
-from .._quorum.members import has_witness_taint, is_witness, observe_members
+from .._quorum.members import has_witness_taint, is_witness, members_of, observe_members
 from . import harvester_promotion as harvester
 from .policy import pinned_witness
 from .roles import change_blockers, labelled_role, missing_proof, platform_of, request_patch, shows_votes
@@ -84,7 +84,7 @@ class Promotion:
         self._leave(ours)
 
     def follow(self) -> None:
-        if self.is_held() or self._run.check_mode:
+        if (self.is_held() and not self.joining()) or self._run.check_mode:
             return
         watch = Watch(self._cluster, NODE)
         self._run.wait(lambda: self._pending(watch.items()), remedy=_REMEDIES[self.platform])
@@ -92,6 +92,14 @@ class Promotion:
 
     def is_held(self) -> bool:
         return bool(self._run.result["role"] == self._role) and not harvester.under_way(self._node)
+
+    def joining(self) -> list[Json]:
+        """The partners that a witness gets only along with its own promotion."""
+        return (
+            harvester.joining(self._nodes, self._name)
+            if (self.platform, self._role) == ("harvester", "witness")
+            else []
+        )
 
     def _take(self, nodes: list[Json]) -> None:
         self._all_nodes = nodes
@@ -105,7 +113,8 @@ class Promotion:
         role, etcd = labelled_role(self._node), self._settings.etcd
         asked = any(etcd.get("etcd_endpoints") or ())
         members = observe_members(self._all_nodes, etcd, self._run)
-        if self._role != "worker" and sum(member.name != self._name for member in members) == 1:
+        others = {member.name for member in members} | set(map(name_of, self.joining()))
+        if self._role != "worker" and len(others - {self._name}) == 1:
             message = "With it etcd has two members, and stops if either is lost."
             self._run.caution(Finding("even_members", self._subject, message, "Add a third member soon."))
         lack = missing_proof(self._node, self._nodes, members, asked)
@@ -205,12 +214,25 @@ class Promotion:
                 "Check its configuration, and who else changes it."
             )
         if self.is_held():
-            return []
+            return self._pending_partners()
         if self.platform == "harvester":
-            if failures := harvester.failures(self._nodes):
-                raise Refused(self._refusal, self._with_job_errors(failures))
+            self._refuse_after_a_failure()
             if obstacles := harvester.obstacles(self._node, self._nodes):
                 return [f"Harvester to begin. {obstacle}" for obstacle in obstacles]
             if harvester.under_way(self._node) or labelled == "worker":
                 return [f"Harvester to promote {self._subject} ({harvester.status_of(self._node) or 'not begun'})"]
         return [f"{self._subject}, which {lack or 'has no control-plane role yet'}"]
+
+    def _pending_partners(self) -> list[str]:
+        members = members_of(self._nodes)
+        if self._role == "witness" and sum(member.voter for member in members) < harvester.MANAGEMENT_NODES:
+            self._refuse_after_a_failure()
+        return [
+            f"Harvester to promote {NODE.label(name_of(node))}, which "
+            + (missing_proof(node, self._nodes, members, asked_etcd=False) or "is still cordoned")
+            for node in self.joining()
+        ]
+
+    def _refuse_after_a_failure(self) -> None:
+        if failures := harvester.failures(self._nodes):
+            raise Refused(self._refusal, self._with_job_errors(failures))

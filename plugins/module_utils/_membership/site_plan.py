@@ -31,7 +31,8 @@ def plan_site(cluster: Cluster, options: Json) -> Json:
     room = replace(settings, max_unavailable=2 if old and in_maintenance(old) else 1)
     promotion = Promotion(cluster, name, "witness", room, former if old else "", heed_policy=not options["policy"])
     members = observe_members(nodes, settings.etcd, run)
-    blockers = _partner_blockers([member for member in members if member.name not in (name, former)], name)
+    joining = [name_of(node) for node in promotion.joining()]
+    blockers = _partner_blockers([m for m in members if m.name not in (name, former, *joining)], len(joining), name)
     with _collecting(blockers):
         tolerations.ensure(cluster, options)
     with _collecting(blockers):
@@ -47,6 +48,8 @@ def plan_site(cluster: Cluster, options: Json) -> Json:
         run.did(f"Host {name}", "run as an etcd-only server", f"{promotion.platform} then joins it to etcd")
     elif not promotion.is_held():
         run.note(NODE.label(name), "wait for its member to vote", "labels are no promotion", "planned")
+    for partner in joining:
+        run.note(NODE.label(partner), "wait for its member to vote", "Harvester promotes it to management", "planned")
     with _collecting(blockers):
         if options["storage"]:
             storage.ensure_default(cluster, options["storage_class"], options["source_class"])
@@ -63,11 +66,11 @@ def _collecting(blockers: list[Finding]) -> Iterator[None]:
         blockers += refusal.blockers
 
 
-def _partner_blockers(others: list[Member], name: str) -> list[Finding]:
+def _partner_blockers(others: list[Member], joining: int, name: str) -> list[Finding]:
     partners = [member for member in others if not member.witness]
-    if len(partners) < 2:
-        message = f"A witness breaks the tie between two members, and there are {len(partners)}."
-        return [Finding("too_few_members", NODE.label(name), message, "Promote a node to management first.")]
+    if (count := len(partners) + joining) < 2:
+        message = f"A witness breaks the tie between two members, and there are {count}."
+        return [Finding("too_few_members", NODE.label(name), message, "Add a management node first.")]
     if out := [described(member) for member in partners if not member.available]:
         message = f"etcd's members should change only while the others are well: {listing(out)}."
         return [Finding("member_out", NODE.label(name), message, "Bring them back first.")]

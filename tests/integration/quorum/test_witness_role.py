@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from lab import kubevirt, manifests
+from lab import kubevirt, manifests, promote
 from lab.agent_host import UNIT_TOKEN, AgentHost
 from lab.api import ApiFailure
 from lab.etcd_site import THREE, TWO
@@ -151,3 +151,33 @@ def test_the_join_configuration_needs_no_cluster_and_logs_no_secret(tmp_path):
     written = yaml.safe_load((tmp_path / "join.yaml").read_text())
     assert (written["install"]["role"], written["os"]["hostname"], written["token"]) == ("witness", "edge-3", TOKEN)
     assert "s3cret" not in output and "hunter2" not in output
+
+
+@pytest.mark.parametrize("installed_as", ["worker", "witness"])
+def test_a_fresh_harvester_site_gets_its_witness_and_its_second_member(etcd_site, installed_as):
+    """Harvester promotes nobody until three nodes are eligible, so the site has one member."""
+    site, managed = etcd_site, {promote.MANAGED: "true"}
+    site.arrange({"node-a": "management"}, labels=managed)
+    taints = [{"key": manifests.ETCD, "value": "true", "effect": "NoExecute"}] if installed_as == "witness" else []
+    site.add_node("witness", labels=managed | {promote.WISH + installed_as: "true"}, taints=taints)
+    options = {"kubeconfig": site.kubeconfig, "name": "witness", "timeout": 120}
+    assert "too_few_members" in codes(fail("witness_plan", **options)["blockers"])
+    site.add_node("node-b", labels=managed)
+    assert succeed("witness_plan", **options)["cautions"] == []
+
+    def let_the_second_vote(line):
+        if "node-b, which is still a learner" in line:
+            site.rke2.lagging.clear()
+
+    site.rke2.lagging.add("node-b")
+    controller = promote.Promote(site.api, site.rke2).start()
+    try:
+        assert succeed("node_role", role="witness", wait=False, **options)["cautions"] == []
+        succeed("witness_plan", **options)
+        succeed("node_role", role="witness", say=let_the_second_vote, **options)
+        assert succeed("quorum_info", kubeconfig=site.kubeconfig)["can_lose"] == 1
+    finally:
+        site.rke2.lagging.clear()
+        controller.stop()
+        site.api.delete(promote.JOBS, propagationPolicy="Background")
+    assert site.etcd.voters() == sorted(THREE)
