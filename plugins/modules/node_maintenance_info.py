@@ -44,14 +44,15 @@ from collections import defaultdict
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._clients.kube.kinds import NODE, annotations_of
+from ..module_utils._clients.kube.kinds import NODE
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.guests import NODE_NAME, VM
+from ..module_utils._nodes.guests import VM
 from ..module_utils._nodes.model import key_of
 from ..module_utils._nodes.record import existing_node
 from ..module_utils._nodes.standing import standing
+from ..module_utils._nodes.stop_record import awaited_node
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -60,7 +61,7 @@ def perform(options: Json, run: Run) -> Json:
     rows = [standing(node) for node in nodes]
     stopped = defaultdict(list)
     for vm in cluster.list(VM, metadata_only=True):
-        stopped[annotations_of(vm).get(NODE_NAME)].append("/".join(key_of(vm)))
+        stopped[awaited_node(vm)].append("/".join(key_of(vm)))
     return {"nodes": [row | {"stopped_vms": stopped[row["name"]]} for row in rows]}
 
 

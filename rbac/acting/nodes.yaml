@@ -10,6 +10,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Only for a VM's former launcher that a sidecar keeps running, and whose eviction KubeVirt refuses.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   - apiGroups: [kubevirt.io]
     resources: [virtualmachines]
     verbs: [patch]

@@ -46,7 +46,7 @@ def _owned_by(owner: Json) -> list[Json]:
 
 
 class KubeVirt(Controller):
-    """A VMI's annotation lab/migration may be `stalls` or `fails`."""
+    """A VMI's annotation lab/migration may be `stalls` or `fails`. With lab/sidecar, a container outlives the guest."""
 
     def __init__(self, api: Api) -> None:
         super().__init__(api)
@@ -65,6 +65,13 @@ class KubeVirt(Controller):
 
     def events(self, vm: str | None = None) -> list[str]:
         return [event for _, name, event, _ in self.history if vm in (None, name)]
+
+    def power_off(self, name: str, namespace: str = "default") -> None:
+        """The guest shuts itself down. Its VMI keeps the node's label, and stays unless the VM is to run again."""
+        with self.lock:
+            vmi = self.api.patch(path_to(self.vmis.get(name, namespace)), {"status": {"phase": "Succeeded"}})
+            for pod in self._pods_of(vmi):
+                self._end_compute(pod)
 
     def forget(self) -> None:
         self.history.clear()
@@ -217,7 +224,10 @@ class KubeVirt(Controller):
             self._end(migration, vmi, "Failed")
         elif uid not in self._flying:
             source = vmi["status"]["nodeName"]
-            if len(self._flying) < PER_CLUSTER and list(self._flying.values()).count(source) < PER_NODE:
+            room = len(self._flying) < PER_CLUSTER and list(self._flying.values()).count(source) < PER_NODE
+            labels = [pod["metadata"]["labels"]["kubevirt.io"] for pod in self._pods_of(vmi) if phase(pod) not in ENDED]
+            # No target is made while an earlier migration's pod is still there.
+            if room and labels.count("virt-launcher") < 2:
                 self._patch(migration, {"metadata": {"finalizers": [FINALIZER]}})
                 self._flying[uid] = source
                 self.most_migrations_at_once = max(self.most_migrations_at_once, len(self._flying))
@@ -252,8 +262,18 @@ class KubeVirt(Controller):
             if pod["spec"].get("nodeName") == source and pod["metadata"]["labels"]["kubevirt.io"] == "hotplug-disk":
                 self.api.delete(path_to(pod))
             elif pod["spec"].get("nodeName") == source:
-                self.api.patch(path_to(pod) + "/status", {"status": {"phase": "Succeeded", "conditions": []}})
+                self._end_compute(pod)
         self._end(migration, vmi, "Succeeded")
+
+    def _end_compute(self, pod: Json) -> None:
+        compute, *sidecars = (
+            {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
+            for container in pod["spec"]["containers"]
+        )
+        states = [compute | {"ready": False, "state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}]
+        states += [sidecar | {"ready": True, "state": {"running": {}}} for sidecar in sidecars]
+        over = {} if sidecars else {"phase": "Succeeded", "conditions": []}
+        self.api.patch(path_to(pod) + "/status", {"status": {"containerStatuses": states[::-1], **over}})
 
     def _end(self, migration: Json, vmi: Json | None, outcome: str) -> None:
         metadata = migration["metadata"]
@@ -287,6 +307,8 @@ def _pod_spec(vmi: Json, away_from: str | None) -> Json:
             if key in vmi["spec"]
         },
     }
+    if "lab/sidecar" in vmi["metadata"].get("annotations", {}):
+        spec["containers"].append({"name": "hook-sidecar-0", "image": "hook"})
     if away_from:
         itself = {"matchLabels": {"kubevirt.io/created-by": vmi["metadata"]["uid"]}}
         apart = spec.setdefault("affinity", {}).setdefault("podAntiAffinity", {})

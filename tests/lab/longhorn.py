@@ -10,17 +10,23 @@ from .controller import Controller
 from .crds import short_crd, upstream_crd
 from .kubelet import is_true, now
 from .kubevirt import ENDED, phase
+from .processes import until
 
 VERSION = "longhorn.io/v1beta2"
 NAMESPACE = "longhorn-system"
 KINDS = ("Volume", "Replica", "Setting")
+ATTACHMENT = "VolumeAttachment"
+BY_HAND = "longhorn-api"
+DETACHES = "detach-manually-attached-volumes-when-cordoned"
 COMPONENT = {"longhorn.io/component": "instance-manager"}
 
 
 def definitions(upstream: bool) -> list[Json]:
+    """The upstream data has none for the attachments."""
+    attachments = short_crd(VERSION, ATTACHMENT, status=True)
     if not upstream:
-        return [short_crd(VERSION, kind, status=True) for kind in KINDS]
-    return [upstream_crd(f"longhorn.io_{kind.lower()}s") for kind in KINDS]
+        return [attachments, *(short_crd(VERSION, kind, status=True) for kind in KINDS)]
+    return [attachments, *(upstream_crd(f"longhorn.io_{kind.lower()}s") for kind in KINDS)]
 
 
 def healthy(replica: Json) -> bool:
@@ -32,12 +38,23 @@ class Longhorn(Controller):
         super().__init__(api)
         self.rebuilds = True
         self._volumes, self._replicas, self._settings = (self.mirror(path_of(VERSION, kind)) for kind in KINDS)
+        self._attachments = self.mirror(path_of(VERSION, ATTACHMENT))
         self._nodes = self.mirror("/api/v1/nodes")
         self._pods = self.mirror("/api/v1/pods")
         self._budgets = self.mirror(path_of("policy/v1", "PodDisruptionBudget", None, NAMESPACE))
 
     def set_policy(self, policy: str) -> None:
-        self.api.apply(manifests.manifest(VERSION, "Setting", "node-drain-policy", NAMESPACE, value=policy))
+        self.set("node-drain-policy", policy)
+
+    def set(self, setting: str, value: str) -> None:
+        self.api.apply(manifests.manifest(VERSION, "Setting", setting, NAMESPACE, value=value))
+
+    def attach(self, volume: str, node: str | None, attacher: str = BY_HAND) -> None:
+        """Gives the attacher a ticket for that node, or with None takes it away."""
+        ticket = node and {"id": attacher, "type": attacher, "nodeID": node}
+        path = path_of(VERSION, ATTACHMENT, volume, NAMESPACE)
+        self.api.patch(path, {"spec": {"attachmentTickets": {attacher: ticket}}})
+        until(lambda: self._tickets(volume).get(attacher) == ticket, "Longhorn to see the ticket")
 
     def add_volume(
         self, name: str, on: Iterable[str], replicas: int | None = None, attach_to: str = "", used: bool = True
@@ -55,8 +72,11 @@ class Longhorn(Controller):
                 "failedAt": "",
             }
             self.api.create(manifests.manifest(VERSION, "Replica", f"{name}-r-{node}", NAMESPACE, spec=spec))
-        spec = {"numberOfReplicas": replicas or len(on), "nodeID": attach_to}
+        spec = {"numberOfReplicas": replicas or len(on)}
         self.api.create(manifests.manifest(VERSION, "Volume", name, NAMESPACE, spec=spec))
+        self.api.create(manifests.manifest(VERSION, ATTACHMENT, name, NAMESPACE, spec={"volume": name}))
+        if attach_to:
+            self.attach(name, attach_to)
 
     def settled(self) -> bool:
         """Whether every status and budget is as it would leave them."""
@@ -71,11 +91,12 @@ class Longhorn(Controller):
             )
 
     def remove_all(self) -> None:
-        for kind in KINDS:
+        for kind in (*KINDS, ATTACHMENT):
             self.api.delete(path_of(VERSION, kind, None, NAMESPACE))
 
     def reconcile(self) -> None:
         for volume in self._volumes.items():
+            self._detach_if_cordoned(volume["metadata"]["name"])
             self._set_status(volume, self._status(volume))
         for replica in self._replicas.items():
             with self.attempt():
@@ -83,6 +104,17 @@ class Longhorn(Controller):
         for node in self._data_nodes():
             with self.attempt():
                 self._keep_manager(node)
+
+    def _tickets(self, volume: str) -> Json:
+        return (self._attachments.get(volume, NAMESPACE) or {"spec": {}})["spec"].get("attachmentTickets", {})
+
+    def _detach_if_cordoned(self, volume: str) -> None:
+        node = self._nodes.get(self._tickets(volume).get(BY_HAND, {}).get("nodeID", ""))
+        detaches = (self._settings.get(DETACHES, NAMESPACE) or {}).get("value") == "true"
+        if detaches and node and node["spec"].get("unschedulable"):
+            with self.attempt():
+                dropped = {"spec": {"attachmentTickets": {BY_HAND: None}}}
+                self.api.patch(path_of(VERSION, ATTACHMENT, volume, NAMESPACE), dropped)
 
     def _data_nodes(self) -> list[Json]:
         return [n for n in self._nodes.items() if "node-role.harvesterhci.io/witness" not in n["metadata"]["labels"]]
@@ -101,7 +133,8 @@ class Longhorn(Controller):
             and phase(pod) not in ENDED
             and any(v.get("persistentVolumeClaim", {}).get("claimName") == name for v in pod["spec"].get("volumes", ()))
         ]
-        node = volume["spec"].get("nodeID") or next((pod["spec"]["nodeName"] for pod in users), "")
+        asked = [ticket["nodeID"] for ticket in self._tickets(name).values()]
+        node = next(iter(asked + [pod["spec"]["nodeName"] for pod in users]), "")
         owners = [owner for pod in users for owner in pod["metadata"].get("ownerReferences", ())]
         workloads = [{"workloadName": owner["name"], "workloadType": owner["kind"]} for owner in owners]
         use = {"namespace": "default", "pvcName": name, "workloadsStatus": workloads}

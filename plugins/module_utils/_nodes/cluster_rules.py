@@ -9,6 +9,7 @@ from .._core.data import listing
 from .._core.errors import Finding
 from .._quorum.guard import quorum_blockers, returned
 from .._quorum.members import ETCD_LABEL, Member, has_label
+from .guests import finished_on
 from .model import Node
 from .record import failure_of
 from .settings import Settings
@@ -64,6 +65,8 @@ def harvester_objection(snapshot: Snapshot, taking: Collection[str]) -> str:
     members = [node.name for node in snapshot.nodes.values() if node.control_plane or has_label(node.raw, ETCD_LABEL)]
     if len(members) != 3 and any(name in taking for name in members):
         return f"Harvester's controller takes a member only from exactly 3, and this cluster has {len(members)}"
+    if finished := finished_on(snapshot.vmis, taking):
+        return f"Harvester's controller would wait for ever for the finished instance of {listing(map(str, finished))}"
     return ""
 
 

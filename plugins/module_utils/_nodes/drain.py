@@ -10,11 +10,12 @@ from .._core.errors import Finding
 from .._core.run import Run
 from .evictions import Evictions
 from .guests import VMI, Vmi
+from .launchers import Launchers
 from .migrations import Migrations
 from .model import Pod, has_ended
 from .settings import Settings
 from .steps import STOPS, Action, Plan, Step
-from .stopping import stop
+from .stopping import Stops
 
 STILL_THERE = "The node stays in maintenance. Clear what holds them and run it again, or leave with state: absent."
 
@@ -23,23 +24,26 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     """False if a workload has arrived that the plan does not know. Without `evict`, only the VMs leave."""
     steps = [step for step in plan.steps if step.action is not Action.STAY]
     steps = [step for step in steps if evict or isinstance(step.subject, Vmi)]
+    stops = Stops(cluster, name)
     for step in steps:
         if step.action in STOPS:
-            stop(cluster, step, name)
+            stops.ask(step)
         elif run.check_mode and step.action is not Action.AWAIT:
             run.did(str(step.subject), "evicted" if step.action is Action.EVICT else "asked to migrate", step.reason)
     if run.check_mode or plan.hung:
         return True
     pods = Watch(cluster, POD, fields=field_is("spec.nodeName", name))
     vmis = Watch(cluster, VMI)
+    launchers = Launchers(cluster, name, _doing(steps, Action.MIGRATE), pods, vmis)
     migrations = Migrations(cluster, name, _doing(steps, Action.MIGRATE), vmis, settings)
     evictions = Evictions(cluster, _doing(steps, Action.EVICT), pods)
     awaited = _doing(steps, Action.AWAIT, *STOPS)
 
     def pending() -> list[str]:
-        left = migrations.advance() + evictions.advance()
+        left = stops.advance() + migrations.advance() + evictions.advance()
         left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
-        return left or _launchers_without_guest(name, pods, vmis)
+        without_guest = launchers.advance()
+        return left or without_guest
 
     try:
         run.wait(pending, poll=0.25, remedy=STILL_THERE)
@@ -52,13 +56,6 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     message = "Its controller puts it on this node whatever the cordon says, so it is left there."
     run.caution(*(Finding("bound_to_node", str(pod), message, "Expect it to be down with the node.") for pod in back))
     return plan.in_place or len(newcomers) == len(back)
-
-
-def _launchers_without_guest(node: str, pods: Watch, vmis: Watch) -> list[str]:
-    """The source of a migration holds the guest's disks until it ends, and a target is about to bring one here."""
-    here = {vmi.uid for vmi in map(Vmi.of, vmis.items()) if vmi.node in (node, "") and not vmi.ended}
-    launchers = (pod for pod in map(Pod.of, pods.items()) if pod.vmi_uid and not pod.ended)
-    return [f"{pod} to stop" for pod in launchers if pod.vmi_uid not in here]
 
 
 def _doing(steps: list[Step], *actions: Action) -> list[Step]:

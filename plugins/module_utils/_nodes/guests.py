@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -20,6 +21,7 @@ VMI_ACTIONS = Kind("subresources.kubevirt.io/v1", VMI.name, VMI.plural)
 STRATEGY = "harvesterhci.io/maintain-mode-strategy"
 NODE_NAME = "harvesterhci.io/maintain-mode-strategy-node-name"
 LAST_RUN_STRATEGY = "harvesterhci.io/vmRunStrategy"
+ON_NODE = "kubevirt.io/nodeName"
 STOPPED = records.PREFIX + "stopped"
 
 
@@ -34,9 +36,11 @@ class Strategy(StrEnum):
 class Vm:
     namespace: str
     name: str
+    uid: str
     # The label as it is written, which may be no strategy at all.
     strategy: str
     halted: bool
+    always: bool
     # Stopping an instance of such a VM leaves it off, without a change of its run strategy.
     stays_stopped: bool
     stop_record: str | None
@@ -51,8 +55,10 @@ class Vm:
         return cls(
             namespace=namespace_of(obj),
             name=name_of(obj),
+            uid=obj["metadata"]["uid"],
             strategy=strategy_label(obj),
             halted=run_strategy(obj) == "Halted",
+            always=run_strategy(obj) == "Always",
             stays_stopped=run_strategy(obj) != "Always"
             and not any(request.get("action") == "Start" for request in requests),
             stop_record=annotations_of(obj).get(STOPPED),
@@ -108,6 +114,14 @@ class Vmi:
     @property
     def ended(self) -> bool:
         return self.phase in ENDED
+
+
+def finished_on(vmis: Iterable[Vmi], nodes: Collection[str]) -> list[Vmi]:
+    """KubeVirt keeps those that are not to run again, and Harvester counts them as being on the node.
+
+    Deleting one is no way out, as that runs a VM whose run strategy is Once again.
+    """
+    return [vmi for vmi in vmis if vmi.ended and not vmi.deleting and vmi.labels.get(ON_NODE) in nodes]
 
 
 def strategy_label(vm: Json) -> str:

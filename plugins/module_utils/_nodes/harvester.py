@@ -7,17 +7,19 @@ those that are to be stopped anyway, and lose the strategies under force.
 from __future__ import annotations
 
 import contextlib
+import functools
 from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, POD, annotations_of, condition, field_is
 from .._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS
 from .._clients.kube.watch import Watch
-from .._core.data import Json
+from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from .drain import STILL_THERE, may_remain
 from .evictions import ask_to_evict, words_of
+from .guests import ON_NODE, VMI, Vmi, finished_on
 from .longhorn import VOLUME, volumes_of
 from .model import Pod
 from .record import deleted, record_of, stored
@@ -47,6 +49,7 @@ def hand_over(cluster: Cluster, name: str, force: bool, detaching: list[str], ru
         run.did(subject, "handed to Harvester's controller", "the driver is harvester")
     # Made after the request, so that it cannot show the node as it was before.
     watch = Watch(cluster, NODE, fields=field_is("metadata.name", name))
+    vmis = functools.cache(lambda: Watch(cluster, VMI))
 
     def pending() -> list[str]:
         if (now := watch.get(name)) is None:
@@ -56,18 +59,34 @@ def hand_over(cluster: Cluster, name: str, force: bool, detaching: list[str], ru
         if state in ("", "error"):
             _withdraw(cluster, name, "Harvester refused it")
             raise Refused(f"drain node {name}", [_refusal(cluster, now)])
+        if state == "running" and _completed_in_its_stead(cluster, name, vmis()):
+            return []
         return [f"Harvester to drain {subject} ({state})"]
 
     try:
         run.wait(pending)
     except TimedOut:
-        with run.overtime(20):
+        with run.overtime(min(20, max(5, run.timeout / 4))):
             # The controller would try for ever, and cordon the node again whenever someone uncordons it.
             _withdraw(cluster, name, "it timed out")
             left = _pods_left(cluster, name)
         lines = "".join(f"\n- {line}" for line in left)
         message = f"Harvester did not drain {subject} in time, so the request was withdrawn. Still there:{lines}"
         raise TimedOut(f"{message}\n{STILL_THERE}", waiting_for=left) from None
+
+
+def _completed_in_its_stead(cluster: Cluster, name: str, vmis: Watch) -> bool:
+    """The controller has drained the node, but never says so if a guest has shut itself down there meanwhile."""
+    counted = [vmi for vmi in map(Vmi.of, vmis.items()) if vmi.labels.get(ON_NODE) == name]
+    if not counted or finished_on(counted, [name]) != counted:
+        return False
+
+    def completed(node: Json) -> Json | None:
+        return {"metadata": {"annotations": {HARVESTER_STATUS: "completed"}}} if _state(node) == "running" else None
+
+    why = f"Harvester waits only for the finished instance of {listing(map(str, counted))}"
+    cluster.run.do(f"Node {name}", "marked as drained", why, lambda: cluster.update(NODE, name, None, completed))
+    return True
 
 
 def _state(node: Json) -> str:

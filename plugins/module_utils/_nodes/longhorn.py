@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import Kind, name_of
+from .._clients.kube.kinds import Kind, field_is, name_of
 from .._core.data import Json, dig
 from .model import Key
 
 VOLUME = Kind("longhorn.io/v1beta2", "Volume", "volumes")
 REPLICA = Kind("longhorn.io/v1beta2", "Replica", "replicas")
 SETTING = Kind("longhorn.io/v1beta2", "Setting", "settings")
+ATTACHMENT = Kind("longhorn.io/v1beta2", "VolumeAttachment", "volumeattachments")
+DETACH_SETTING = "detach-manually-attached-volumes-when-cordoned"
 DEFAULT_POLICY = "block-if-contains-last-replica"
 
 
@@ -27,7 +29,6 @@ class Volume:
     # Empty while it is detached.
     attached_to: str
     claim: Key | None
-    has_workload: bool
 
     def __str__(self) -> str:
         return f"Longhorn volume {self.name}" + (f" (claim {'/'.join(self.claim)})" if self.claim else "")
@@ -41,13 +42,27 @@ class Volume:
 class Storage:
     volumes: tuple[Volume, ...] = ()
     drain_policy: str = DEFAULT_POLICY
+    # The node of each volume that a person has attached, and whether a cordon ends such an attachment.
+    by_hand: Mapping[str, str] = field(default_factory=dict)
+    cordon_detaches: bool = False
 
 
 def observe_storage(cluster: Cluster) -> Storage:
     if not (volumes := volumes_of(cluster.list(VOLUME), cluster.list(REPLICA))):
         return Storage()
-    setting = next(cluster.list(SETTING, fields="metadata.name=node-drain-policy"), {})
-    return Storage(volumes, setting.get("value") or DEFAULT_POLICY)
+    by_hand = {
+        obj["spec"]["volume"]: ticket.get("nodeID", "")
+        for obj in cluster.list(ATTACHMENT)
+        for ticket in dig(obj, "spec", "attachmentTickets", default={}).values()
+        # Longhorn's own tickets, as for a backup or a clone, end by themselves.
+        if ticket.get("type") == "longhorn-api"
+    }
+    detaches = bool(by_hand) and _setting(cluster, DETACH_SETTING) == "true"
+    return Storage(volumes, _setting(cluster, "node-drain-policy") or DEFAULT_POLICY, by_hand, detaches)
+
+
+def _setting(cluster: Cluster, name: str) -> str:
+    return str(next(cluster.list(SETTING, fields=field_is("metadata.name", name)), {}).get("value", ""))
 
 
 def volumes_of(volumes: Iterable[Json], replicas: Iterable[Json]) -> tuple[Volume, ...]:
@@ -73,6 +88,4 @@ def _volume(obj: Json, healthy_on: set[str], running_on: set[str]) -> Volume:
         running_on=frozenset(running_on),
         attached_to=status.get("currentNodeID", "") if status.get("state") != "detached" else "",
         claim=(use.get("namespace", ""), use["pvcName"]) if use.get("pvcName") else None,
-        # Longhorn keeps the list after the last pod has gone, and then sets lastPodRefAt.
-        has_workload=bool(use.get("workloadsStatus")) and not use.get("lastPodRefAt"),
     )

@@ -17,7 +17,7 @@ from .guests import MIGRATION, VMI, VMI_ACTIONS, Vmi
 from .model import ENDED
 from .settings import Settings
 from .steps import Action, Step
-from .stopping import stop
+from .stopping import Stops
 
 FOR_NODE = records.PREFIX + "node"
 _MANAGED_BY = ("app.kubernetes.io/managed-by", "edgeops.maintenance")
@@ -47,6 +47,7 @@ class Migrations:
         self._run = cluster.run
         self._node = node
         self._vmis = vmis
+        self._stops = Stops(cluster, node)
         self._settings = settings
         self._open = [_Move(step, step.subject) for step in steps if isinstance(step.subject, Vmi)]
         self._migrations = Watch(cluster, MIGRATION) if steps else None
@@ -63,7 +64,7 @@ class Migrations:
         self._open = [move for move, state in left if state]
         if self._failures and not self._open:
             raise MaintenanceError(" ".join(self._failures))
-        return [f"{move.vmi} {state}" for move, state in left if state]
+        return self._stops.advance() + [f"{move.vmi} {state}" for move, state in left if state]
 
     def _advance(self, move: _Move, active: Json | None, others_move: bool) -> str:
         obj = self._vmis.get(move.vmi.name, move.vmi.namespace)
@@ -148,7 +149,7 @@ class Migrations:
             return ""
         action = Action.RESTART_ELSEWHERE if fallback == "restart" else Action.SHUTDOWN
         step = self.changed[move.vmi.uid] = replace(move.step, action=action, reason=f"it {move.trouble}", outage=True)
-        stop(self._cluster, step, self._node)
+        self._stops.ask(step)
         move.stopped = True
         return "to stop"
 

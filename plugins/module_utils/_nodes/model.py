@@ -112,6 +112,8 @@ class Pod:
     container: str
     # The scheduler's words, while it finds no node.
     unschedulable: str
+    # For a launcher: its compute container is over, whatever else in it still runs.
+    guest_ended: bool
     mirror: bool
     # Its maker named the node, so no scheduler placed it and no cordon keeps its successor away.
     bound_by_maker: bool
@@ -142,6 +144,7 @@ class Pod:
             ended=has_ended(obj),
             container=containers[0].get("containerID", "")[-12:],
             unschedulable="" if spec.get("nodeName") else condition(obj, "PodScheduled").get("message", ""),
+            guest_ended=any(c.get("name") == "compute" and "terminated" in c.get("state", ()) for c in containers),
             mirror="kubernetes.io/config.mirror" in annotations_of(obj),
             bound_by_maker=any(
                 "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()

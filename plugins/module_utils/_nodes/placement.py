@@ -164,7 +164,8 @@ class Placement:
         return filter(self._stays, self.snapshot.pods if anywhere else self.snapshot.live_pods_in[mover.namespace])
 
     def _stays(self, pod: Pod) -> bool:
-        placed = pod.node in self.snapshot.nodes and not pod.ended and not (pod.deleting and pod.vmi_uid)
+        vacated = pod.vmi_uid and (pod.deleting or pod.guest_ended)
+        placed = pod.node in self.snapshot.nodes and not pod.ended and not vacated
         return placed and (pod.node not in self.taking or pod.of_daemon_set or pod.mirror)
 
     def _domain(self, pod: Pod, term: Json) -> set[tuple[str, str]]:

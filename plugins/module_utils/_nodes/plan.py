@@ -20,7 +20,7 @@ from .settings import Settings
 from .snapshot import Snapshot
 from .steps import STOPS, Action, Plan, Step
 from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes
-from .vm_rules import cannot_move, restart_later, step_for_vm, step_in_place
+from .vm_rules import cannot_move, judge_backups, restart_later, step_for_vm, step_in_place
 
 DESTINATIONS_SHOWN = 5
 
@@ -35,6 +35,7 @@ def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, re
     plan.hung = not any(snapshot.nodes[name].ready for name in taking)
     if len(snapshot.nodes) == 1:
         _plan_in_place(snapshot, settings, plan)
+        judge_backups(snapshot, plan)
         return plan
     for name in taking:
         if not snapshot.nodes[name].ready:
@@ -42,6 +43,7 @@ def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, re
     if healthy := [name for name in taking if snapshot.nodes[name].ready]:
         choose_driver(snapshot, healthy, settings, plan)
         _plan_drain(Placement(snapshot, taking, returning), healthy, taking, returning, settings, plan)
+        judge_backups(snapshot, plan)
     return plan
 
 

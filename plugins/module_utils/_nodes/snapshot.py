@@ -13,6 +13,7 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, Kind, labels_of, name_of
 from .._core.data import Json, dig
 from .._quorum.members import Member, observe_members
+from .backups import BACKUP, Backup, unfinished_backups
 from .budgets import BUDGET, Budget
 from .guests import VM, VMI, Vm, Vmi
 from .longhorn import Storage, observe_storage
@@ -39,6 +40,7 @@ class Snapshot:
     pods: list[Pod] = field(default_factory=list)
     vms: dict[Key, Vm] = field(default_factory=dict)
     vmis: list[Vmi] = field(default_factory=list)
+    backups: list[Backup] = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
     daemon_sets: Collection[Key] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
@@ -67,7 +69,8 @@ class Snapshot:
 
     @cached_property
     def launchers(self) -> dict[str, list[Pod]]:
-        return _grouped((pod for pod in self.pods if pod.vmi_uid and not pod.ended), lambda pod: pod.vmi_uid)
+        in_use = (pod for pod in self.pods if pod.vmi_uid and not pod.ended and not pod.guest_ended)
+        return _grouped(in_use, lambda pod: pod.vmi_uid)
 
     @cached_property
     def guests_on(self) -> dict[str, list[Vmi]]:
@@ -129,6 +132,7 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         pods=pods.result(),
         vms=vms.result(),
         vmis=vmis.result(),
+        backups=unfinished_backups(cluster.list(BACKUP) if any(vm.always for vm in vms.result().values()) else ()),
         budgets=budgets.result(),
         daemon_sets=daemon_sets.result(),
         namespaces=spaces.result(),

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import asdict, dataclass
 
+from .._clients.kube.kinds import annotations_of
 from .._core import records
 from .._core.data import Json
-from .guests import STOPPED
+from .._core.errors import MaintenanceError
+from .guests import NODE_NAME, STOPPED
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,14 @@ def stop_record(text: str | None, vm: str) -> StopRecord | None:
     if not all(isinstance(value, str) for value in texts) or not isinstance(stored.get("pinned") or {}, dict):
         raise records.unreadable(where, "a field is missing or has the wrong type")
     return StopRecord(stored["node"], stored["action"], stored["run_strategy"], stored.get("pinned"))
+
+
+def awaited_node(vm: Json) -> str | None:
+    """For a listing, which an unreadable record must not hide."""
+    with contextlib.suppress(MaintenanceError):
+        if NODE_NAME not in annotations_of(vm) and (record := stop_record(annotations_of(vm).get(STOPPED), "")):
+            return record.node
+    return annotations_of(vm).get(NODE_NAME)
 
 
 def stored_stop(record: StopRecord) -> str:

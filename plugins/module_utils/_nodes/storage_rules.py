@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from .._core.data import listing
 from .guests import Vmi
-from .longhorn import DEFAULT_POLICY, Volume
+from .longhorn import DEFAULT_POLICY, DETACH_SETTING, Volume
 from .model import Key, Pod
 from .snapshot import Snapshot
 from .steps import Plan
@@ -38,13 +38,22 @@ def judge_storage(snapshot: Snapshot, taking: Collection[str], stranded: list[Vo
     for volume in stranded:
         _judge_last_replica(volume, snapshot, [name for name in data_nodes if name not in taking], plan)
     for volume in snapshot.storage.volumes:
-        if volume.attached_to in taking and not volume.has_workload and not _users(volume, snapshot):
-            message = f"It is attached to {volume.attached_to} by hand, so Longhorn would hold the drain for ever."
-            plan.block("volume_attached", volume, message, "Detach it in Longhorn.")
+        if (node := snapshot.storage.by_hand.get(volume.name, "")) in taking:
+            _judge_attachment(volume, node, snapshot, plan)
     if over := [volume.name for volume in snapshot.storage.volumes if volume.wanted_replicas > len(data_nodes)]:
         message = f"They want more replicas than the {len(data_nodes)} data nodes can hold, and stay degraded."
         remedy = f"Use a StorageClass with numberOfReplicas: {len(data_nodes)}. Recovery waits for that many only."
         plan.caution("replicas_exceed_nodes", f"Longhorn volumes {listing(over)}", message, remedy)
+
+
+def _judge_attachment(volume: Volume, node: str, snapshot: Snapshot, plan: Plan) -> None:
+    fact = f"It is attached to {node} by hand"
+    if snapshot.storage.cordon_detaches:
+        remedy = "Stop whatever uses it on the host first, and attach it again afterwards."
+        plan.caution("volume_detached", volume, f"{fact}, and Longhorn detaches it at the cordon.", remedy)
+    else:
+        remedy = f"Detach it in Longhorn, or turn on Longhorn's setting {DETACH_SETTING}."
+        plan.block("volume_attached", volume, f"{fact}, so Longhorn would hold the drain for ever.", remedy)
 
 
 def _judge_last_replica(volume: Volume, snapshot: Snapshot, others: list[str], plan: Plan) -> None:

@@ -11,7 +11,7 @@ from .placement import Mover, Placement
 from .requests import ONE
 from .settings import Settings
 from .snapshot import Snapshot
-from .steps import Action, Plan, Step
+from .steps import STOPS, Action, Plan, Step
 from .stop_record import stop_record
 
 _ACTIONS = {
@@ -72,6 +72,19 @@ def step_in_place(vmi: Vmi, snapshot: Snapshot, settings: Settings, plan: Plan) 
     if strategy is Strategy.SHUTDOWN:
         return _stopped(replace(step, reason="its strategy is Shutdown"), Action.SHUTDOWN, vm, settings, plan)
     return _stopped(step, Action.RESTART_AFTER, vm, settings, plan)
+
+
+def judge_backups(snapshot: Snapshot, plan: Plan) -> None:
+    """Blocks the stops that Harvester would refuse for ever. No force gets past its webhook."""
+    for index, step in enumerate(plan.steps):
+        vm = _vm_of(step.subject, snapshot) if step.action in STOPS and isinstance(step.subject, Vmi) else None
+        for backup in (b for b in snapshot.backups if b.vm_uid == vm.uid) if vm and vm.always else ():
+            if backup.failure:
+                plan.blockers.append(backup.blocker(step.subject))
+                plan.steps[index] = replace(step, action=Action.BLOCKED, reason=f"{backup} has failed")
+            else:
+                message = f"Harvester does not let it stop until {backup} has finished, so the drain waits for that."
+                plan.caution("backup_running", step.subject, message, "Allow time for it, or delete that backup.")
 
 
 def cannot_move(step: Step, code: str, cause: str, settings: Settings, plan: Plan) -> Step:

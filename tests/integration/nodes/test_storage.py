@@ -1,6 +1,7 @@
 import pytest
 
 from lab import manifests as m
+from lab.longhorn import DETACHES
 from lab.processes import until
 from support import codes
 
@@ -89,3 +90,27 @@ def test_case_16_recovery_waits_for_as_many_replicas_as_there_are_data_nodes(tri
     longhorn.rebuilds = True
     assert tasks.leave(wait_recovery=True)["status"] == "left"
     assert tasks.preview("node-b")["safe"]
+
+
+def test_a_volume_attached_by_hand_is_let_go_where_a_cordon_detaches_it(trio, longhorn, tasks):
+    longhorn.set(DETACHES, "true")
+    longhorn.add_volume("by-hand", on=["node-a", "node-b"], attach_to="node-a")
+    settle(trio, longhorn)
+    assert tasks.preview("node-b")["cautions"] == []
+    assert codes(tasks.enter()["cautions"]) == ["volume_detached"]
+    assert trio.pods("node-a") == []
+
+
+def test_longhorns_own_attachment_is_waited_for(trio, longhorn, tasks):
+    longhorn.add_volume("data", on=["node-a", "node-b"])
+    longhorn.attach("data", "node-a", "backup-controller")
+    settle(trio, longhorn)
+    result = tasks.enter(say=lambda line: longhorn.attach("data", None, "backup-controller"))
+    assert (result["cautions"], trio.pods("node-a")) == ([], [])
+
+
+def test_an_attachment_by_hand_blocks_although_a_pod_uses_the_volume_too(trio, longhorn, tasks):
+    longhorn.add_volume("data", on=["node-a", "node-b"], attach_to="node-a")
+    trio.add(m.workload("Deployment", "zebra", volumes=DISK), on="node-a")
+    settle(trio, longhorn)
+    assert codes(tasks.preview()["blockers"]) == ["volume_attached"]
