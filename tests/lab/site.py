@@ -89,8 +89,6 @@ class Site:
     def reset(self) -> None:
         """As new, for the next test."""
         self.kubelet.forget()
-        self.kubelet.start_seconds = self.kubelet.stop_seconds = 0.05
-        self.kubelet.boot_seconds = 1.0
         until(self._wipe, "an empty cluster")
         for lease in ("edgeops-maintenance", "edgeops-maintenance-reboots"):
             self.api.delete(f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}")

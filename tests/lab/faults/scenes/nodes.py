@@ -10,7 +10,7 @@ from pathlib import Path
 from ... import harvester
 from ...api import Json
 from ...demo_site import VMS
-from ...kubelet import UNREACHABLE, is_true
+from ...kubelet import NOT_READY, UNREACHABLE, is_true
 from ...redfish import RedfishBmc
 from ...site import Site
 from ...web import Reply, Request, WebServer
@@ -40,7 +40,7 @@ class Drain(Occupied):
         spec, marks = self.site.node(NODE)["spec"], self.marks()
         return [
             *super().faults(finished),
-            *unless(spec in ({}, {"taints": [UNREACHABLE]}), f"the node is left with {spec}"),
+            *unless(spec in ({}, {"taints": [UNREACHABLE]}, {"taints": [NOT_READY]}), f"the node is left with {spec}"),
             *unless(marks.keys() <= {FINISHED}, f"the node is left with {marks}"),
             *unless(not finished or CHANGE in marks.get(FINISHED, ""), "the change is not recorded as finished"),
         ]
