@@ -33,7 +33,8 @@ nodes:
   description:
     - A row for each node, with C(name), C(role), C(ready), C(cordoned), C(boot_id), C(in_maintenance), C(state)
       (V(in_service), V(requested), V(draining), V(drained), V(leaving), V(failed) or V(unreadable)), C(ours), C(id),
-      C(reason), C(since), C(failure), C(finished) (change ids) and C(stopped_vms).
+      C(reason), C(since), C(failure), C(finished) (change ids), C(stopped_vms) and C(held_by) (another tool that is
+      at work on it, with the sign that shows this).
   returned: success
   type: list
   elements: dict
@@ -44,7 +45,7 @@ from collections import defaultdict
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._clients.kube.kinds import NODE
+from ..module_utils._clients.kube.kinds import NODE, name_of
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
@@ -53,12 +54,14 @@ from ..module_utils._nodes.model import key_of
 from ..module_utils._nodes.record import existing_node
 from ..module_utils._nodes.standing import standing
 from ..module_utils._nodes.stop_record import awaited_node
+from ..module_utils._quorum.signs import holds_of, observe_signs
 
 
 def perform(options: Json, run: Run) -> Json:
     cluster = Cluster(options, run)
-    nodes = [existing_node(cluster, options["name"])] if options["name"] else cluster.list(NODE)
-    rows = [standing(node) for node in nodes]
+    nodes = [existing_node(cluster, options["name"])] if options["name"] else list(cluster.list(NODE))
+    holds = holds_of(nodes, observe_signs(cluster))
+    rows = [standing(node) | {"held_by": str(holds.get(name_of(node), ""))} for node in nodes]
     stopped = defaultdict(list)
     for vm in cluster.list(VM, metadata_only=True):
         stopped[awaited_node(vm)].append("/".join(key_of(vm)))

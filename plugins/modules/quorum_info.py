@@ -58,6 +58,9 @@ members:
     in_maintenance:
       description: Whether it is in maintenance or asked into it.
       type: bool
+    held_by:
+      description: The other tool that is at work on its node, such as kured. Empty if there is none.
+      type: str
     witness:
       description: Whether it is the witness.
       type: bool
@@ -65,7 +68,7 @@ members:
       description: False for a member that only etcd knows.
       type: bool
 quorum:
-  description: How many members etcd needs to accept a write.
+  description: How many members etcd needs to accept a write. On a two-node cluster with fencing, one is enough.
   returned: success
   type: int
 can_lose:
@@ -88,15 +91,16 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._quorum import guard
-from ..module_utils._quorum.members import observe_members
+from ..module_utils._quorum.roster import observe_roster
 
 
 def perform(options: Json, run: Run) -> Json:
-    members = observe_members(list(Cluster(options, run).list(NODE)), options, run)
+    cluster = Cluster(options, run)
+    members = observe_roster(cluster, list(cluster.list(NODE)), options)
     run.caution(*guard.quorum_cautions(members))
     return {
         "members": [member.as_dict() for member in members],
-        "quorum": guard.quorum_of(len(members)),
+        "quorum": guard.quorum_of(members),
         "can_lose": guard.can_lose(members),
     }
 

@@ -12,7 +12,7 @@ rules:
     verbs: [get, list]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [list]
+    verbs: [get, list]
   # For how many replicas a workload wants, and whether a Job would fail.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, replicasets]
@@ -40,6 +40,13 @@ rules:
     resources: [settings]
     resourceNames: [server-version]
     verbs: [get]
+  # Whether another tool is at work on a node.
+  - apiGroups: [harvesterhci.io]
+    resources: [upgrades]
+    verbs: [list]
+  - apiGroups: [upgrade.cattle.io]
+    resources: [plans]
+    verbs: [list]
   # Whether it is a two-node OpenShift cluster with fencing.
   - apiGroups: [config.openshift.io]
     resources: [infrastructures]

@@ -49,6 +49,7 @@ class EtcdSite(Site):
                 self.etcd.revive(host)
             self.rke2.distribution = distribution
             self.rke2.promotes = self.rke2.removes = True
+            self.rke2.writes_name_back = False
             until(lambda: self._has_exactly(members), f"etcd to have the members {members}")
             self.reset()
             for name, role in roles.items():

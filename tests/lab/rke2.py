@@ -25,6 +25,8 @@ class Rke2(Controller):
         self.removes = True
         # The hosts whose learners do not catch up, while the others do.
         self.lagging: set[str] = set()
+        # A race: the removed server, which still runs, writes its member's name back.
+        self.writes_name_back = False
         self.mirror("/api/v1/nodes")
         # The hosts that run a server, and whether it has the control plane.
         self._servers: dict[str, bool] = {}
@@ -63,9 +65,11 @@ class Rke2(Controller):
     def _tend(self, name: str, node: Json, member: Json | None) -> None:
         annotations = node["metadata"].get("annotations", {})
         if annotations.get(self._key("remove")) == "true" and self.removes:
-            if member_name := annotations.get(self._key("node-name")):
+            member_name = annotations.get(self._key("node-name"))
+            if member_name and member_name != annotations.get(self._key("removed-node-name")):
                 self._remove(name)
                 marks = {"removed-node-name": member_name, "node-name": None, "node-address": None}
+                marks |= {"node-name": member_name} if self.writes_name_back else {}
                 self._patch(node, annotations={self._key(key): value for key, value in marks.items()})
             self._set_vote(node, "NotAMember")
         elif member is None:

@@ -11,13 +11,14 @@ from .._clients.kube.kinds import NODE, annotations_of, condition, field_is, nam
 from .._clients.kube.watch import Watch
 from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.admission import sweep_lease
+from .._nodes.admission import give_up_place, sweep_lease
 from .._nodes.guests import NODE_NAME, STOPPED, VM
 from .._nodes.maintenance import enter
 from .._nodes.settings import Settings
 from .._nodes.starting import stopped_for
 from .._quorum.guard import quorum_blockers
 from .._quorum.members import DISTRIBUTIONS, NOT_LISTED, Member, etcd_annotation, observe_members, was_removed
+from .._quorum.roster import observe_roster
 from .roles import labelled_role
 from .vacating import data_blockers, drain_blockers
 
@@ -29,6 +30,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
     nodes = list(cluster.list(NODE))
     if (node := _find(nodes, name)) is None:
         _finish_without_node(cluster, nodes, name, settings)
+        give_up_place(cluster, name)
         return
     settings = replace(settings, reason=settings.reason or "it is to be removed")
     if blockers := _blockers(cluster, nodes, node, settings, allow_degraded):
@@ -45,6 +47,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
             raise Refused(f"remove node {name}, which stays in maintenance", blockers)
         _remove_member(cluster, now, settings)
         _delete(cluster, now)
+    give_up_place(cluster, name)
     _release_vms(cluster, name)
 
 
@@ -78,7 +81,7 @@ def _find(nodes: list[Json], name: str) -> Json | None:
 
 
 def _blockers(cluster: Cluster, nodes: list[Json], node: Json, settings: Settings, degraded: bool) -> list[Finding]:
-    members = observe_members(nodes, settings.etcd, cluster.run)
+    members = observe_roster(cluster, nodes, settings.etcd)
     # A record on a VM that we cannot read refuses the run now, and not after the Node is gone.
     stopped_for(cluster, name_of(node))
     return removal_blockers(node, nodes, members, degraded) + data_blockers(cluster, nodes, name_of(node))

@@ -11,6 +11,7 @@ from .._quorum.guard import quorum_blockers, returned
 from .._quorum.members import ETCD_LABEL, Member, has_label
 from .guests import finished_on
 from .model import Node
+from .other_tools import hold_blockers, lock_blockers
 from .record import failure_of
 from .settings import Settings
 from .snapshot import Snapshot
@@ -27,17 +28,22 @@ def turn_blockers(
     returning: Collection[str] = (),
 ) -> list[Finding]:
     """What depends on the other nodes' state alone, and so is judged again under the Lease."""
+    if held := hold_blockers((n for n in nodes if n.name in taking and n.name not in returning), settings.recover):
+        return held
     blockers = quorum_blockers(returned(members, returning), taking)
     subject = f"Node {listing(taking)}"
     others = [node for node in nodes if node.name not in taking]
-    away = [node for node in others if node.in_maintenance and node.name not in returning]
+    away = [node for node in others if node.out and node.name not in returning]
     entering = any(node.name in taking and not node.in_maintenance for node in nodes)
+    if entering:
+        blockers += lock_blockers(subject, away)
     if entering and settings.max_unavailable and len(away) + len(taking) > settings.max_unavailable:
         message = f"max_unavailable is {settings.max_unavailable}, and in maintenance already: {_described(away)}."
-        remedy = "Finish or restore that maintenance first, or raise max_unavailable."
+        first = "Let that finish" if away and all(n.hold for n in away) else "Finish or restore that maintenance"
+        remedy = f"{first} first, or raise max_unavailable."
         blockers.append(Finding("max_unavailable", subject, message, remedy))
     serves = any(node.control_plane and node.ready for node in nodes if node.name in taking)
-    spare = any(n.control_plane and (n.name in returning or (n.ready and not n.in_maintenance)) for n in others)
+    spare = any(n.control_plane and (n.name in returning or (n.ready and not n.out)) for n in others)
     if serves and others and not spare and not settings.allow_control_plane_outage:
         message = "It is the only control-plane node in service, so the API is gone while it is down."
         blockers.append(Finding("control_plane", subject, message, "Set allow_control_plane_outage to accept that."))
@@ -71,4 +77,9 @@ def harvester_objection(snapshot: Snapshot, taking: Collection[str]) -> str:
 
 
 def _described(nodes: Iterable[Node]) -> str:
-    return listing(f"{n.name} (failed: {why})" if (why := failure_of(n.raw)) else n.name for n in nodes) or "none"
+    def described(node: Node) -> str:
+        if why := failure_of(node.raw):
+            return f"{node.name} (failed: {why})"
+        return f"{node.name}, held by {node.hold}" if node.hold else node.name
+
+    return listing(map(described, nodes)) or "none"

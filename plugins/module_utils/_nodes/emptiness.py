@@ -9,6 +9,7 @@ from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .drain import may_remain
 from .guests import Vmi
+from .other_tools import hold_blockers
 from .plan import plan_for
 from .record import record_of
 from .settings import Settings
@@ -29,6 +30,7 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
     record = record_of(node.raw)
     plan = plan_for(snapshot, [name], settings)
     blockers = [blocker for blocker in plan.blockers if blocker.code in ("quorum", "last_replica")]
+    blockers += hold_blockers([node], recover=False)
     remedy = "Run the maintenance again to drain it."
     for step in plan.steps:
         present = isinstance(step.subject, Vmi) or not may_remain(step.subject)

@@ -12,7 +12,7 @@ from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from . import hold
-from .admission import admit, sweep_lease
+from .admission import admit, give_up_place, sweep_lease
 from .carried import with_carried
 from .drain import drain
 from .finished import has_finished, stored_finished
@@ -111,7 +111,11 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         if settings.wait_recovery and not run.check_mode:
             await_recovery(cluster, name, record, settings, run)
         change = (settings.id or record.id) if settings.finished else ""
-        run.do(f"Node {name}", "left maintenance", why, lambda: _forget(cluster, name, change, settings))
+        forget = partial(_forget, cluster, name, change, settings)
+        give_up_place(cluster, name, lambda: run.do(f"Node {name}", "left maintenance", why, forget))
+    else:
+        # A run may have been killed between taking kured's lock and writing its record.
+        give_up_place(cluster, "")
     return {"status": "left" if record or starts else "untouched"}
 
 

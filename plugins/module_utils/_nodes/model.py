@@ -9,6 +9,7 @@ from .._clients.kube.kinds import annotations_of, condition, is_ready, labels_of
 from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, dig
 from .._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
+from .._quorum.signs import ToolHold
 from .requests import Amounts, amounts, requests_of
 from .selectors import Labels, tolerates
 
@@ -37,9 +38,10 @@ class Node:
     witness: bool
     control_plane: bool
     raw: Json
+    hold: ToolHold | None = None
 
     @classmethod
-    def of(cls, obj: Json) -> Node:
+    def of(cls, obj: Json, hold: ToolHold | None = None) -> Node:
         return cls(
             name=name_of(obj),
             labels=labels_of(obj),
@@ -51,7 +53,13 @@ class Node:
             witness=is_witness(obj),
             control_plane=has_label(obj, *CONTROL_PLANE_LABELS),
             raw=obj,
+            hold=hold,
         )
+
+    @property
+    def out(self) -> bool:
+        """In maintenance, or held by another tool."""
+        return self.in_maintenance or self.hold is not None
 
 
 @dataclass(frozen=True, slots=True)

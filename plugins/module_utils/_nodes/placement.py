@@ -189,6 +189,7 @@ class Placement:
             return ""
         states = {
             "is in maintenance": node.in_maintenance,
+            f"is held by {node.hold and node.hold.tool}": node.hold is not None,
             "is not Ready": not node.ready,
             "is cordoned": node.cordoned,
         }

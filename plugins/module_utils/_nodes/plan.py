@@ -12,6 +12,7 @@ from .capacity import Contest
 from .cluster_rules import choose_driver, turn_blockers
 from .guests import Vmi
 from .model import Pod
+from .other_tools import turn_cautions
 from .placement import Mover, Placement
 from .platform_rules import may_wait_for_its_node
 from .pod_rules import step_for_pod
@@ -32,6 +33,7 @@ def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, re
         record_of(snapshot.nodes[name].raw)
         finished_changes(snapshot.nodes[name].raw)
     plan = Plan(blockers=turn_blockers(snapshot.nodes.values(), snapshot.members, taking, settings, returning))
+    plan.cautions += turn_cautions(snapshot.nodes.values(), snapshot.members, taking, returning)
     plan.hung = not any(snapshot.nodes[name].ready for name in taking)
     if len(snapshot.nodes) == 1:
         _plan_in_place(snapshot, settings, plan)
@@ -110,7 +112,7 @@ def _still_moving(
     snapshot, unreported = placement.snapshot, Plan()
     steps = []
     for node in snapshot.nodes.values():
-        if node.in_maintenance and node.name not in taking and node.name not in returning:
+        if node.out and node.name not in taking and node.name not in returning:
             steps += [step_for_vm(vmi, placement, settings, unreported) for vmi in snapshot.guests_on[node.name]]
             steps += [
                 step_for_pod(pod, snapshot, taking, settings, unreported) for pod in _pods_of(snapshot, node.name)

@@ -45,5 +45,5 @@ def may_wait_for_its_node(pod: Pod, snapshot: Snapshot, taking: Collection[str],
     """One replica of several, of which another serves on a node that stays in service."""
     hosts = (snapshot.nodes.get(sibling.node) for sibling in snapshot.siblings[pod.workload])
     return is_platform(pod.namespace, settings) and any(
-        node and node.ready and not node.in_maintenance and node.name not in taking for node in hosts
+        node and node.ready and not node.out and node.name not in taking for node in hosts
     )

@@ -35,6 +35,8 @@ class Record:
     # What was there before us, and so stays after us.
     was_cordoned: bool = False
     had_status: bool = False
+    # The other tool that held the node when `recover` took it over.
+    taken_from: str = ""
     # Harvester has been asked, and must not be asked again.
     requested: bool = False
     # Budgets and volumes that were unwell before we came. Recovery does not wait for more than they had.

@@ -12,7 +12,9 @@ from typing import TypeVar
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, Kind, labels_of, name_of
 from .._core.data import Json, dig
-from .._quorum.members import Member, observe_members
+from .._quorum.members import Member
+from .._quorum.roster import observe_roster
+from .._quorum.signs import Signs, holds_of, observe_signs
 from .backups import BACKUP, Backup, unfinished_backups
 from .budgets import BUDGET, Budget
 from .guests import VM, VMI, Vm, Vmi
@@ -47,6 +49,7 @@ class Snapshot:
     # For each claim whose volume only some nodes can reach: sets of node selector terms, which must all match.
     claim_terms: dict[Key, list[list[Json]]] = field(default_factory=dict)
     storage: Storage = field(default_factory=Storage)
+    signs: Signs = field(default_factory=Signs)
     # None where the cluster is not Harvester.
     harvester_version: str | None = None
     # By workload, for at least those that have a pod on the nodes in question.
@@ -105,10 +108,10 @@ class Snapshot:
 def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Snapshot:
     """The cluster as it bears on these nodes, which must exist."""
     raw_nodes = [_slim_node(node) for node in cluster.list(NODE)]
-    nodes = {name_of(node): Node.of(node) for node in sorted(raw_nodes, key=name_of)}
+    known = sorted(map(name_of, raw_nodes))
     for name in names:
-        if name not in nodes:
-            raise unknown_node(name, list(nodes))
+        if name not in known:
+            raise unknown_node(name, known)
     key = settings.owner_key
     # Side by side, as a site may be far away.
     with ThreadPoolExecutor(4) as pool:
@@ -120,14 +123,17 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         spaces = pool.submit(lambda: {name_of(o): labels_of(o) for o in cluster.list(NAMESPACE, metadata_only=True)})
         storage = pool.submit(observe_storage, cluster)
         harvester = pool.submit(cluster.get, HARVESTER_SETTING, "server-version")
-        members = observe_members(raw_nodes, settings.etcd, cluster.run)
+        signs = observe_signs(cluster)
+        members = observe_roster(cluster, raw_nodes, settings.etcd, signs)
         asked = set(names)
         leaving = [pod for pod in pods.result() if pod.node in asked]
         replicas = pool.submit(observe_replicas, cluster, leaving)
         jobs = pool.submit(observe_jobs, cluster, leaving)
     version = harvester.result()
+    holds = holds_of(raw_nodes, signs)
     return Snapshot(
-        nodes=nodes,
+        nodes={name_of(node): Node.of(node, holds.get(name_of(node))) for node in sorted(raw_nodes, key=name_of)},
+        signs=signs,
         members=members,
         pods=pods.result(),
         vms=vms.result(),

@@ -6,6 +6,7 @@ from .._clients.kube.kinds import annotations_of
 from .._clients.kube.marks import HARVESTER_STATUS
 from .._core.data import Json, dig
 from .._core.records import UnreadableRecord
+from .._quorum.members import ARBITER_LABEL, has_label
 from .model import Node
 from .record import Record, finished_changes, record_of
 
@@ -23,7 +24,7 @@ def standing(obj: Json) -> Json:
         state = _HARVESTER_STATES.get(annotations_of(obj).get(HARVESTER_STATUS, ""), "requested")
     return {
         "name": node.name,
-        "role": "witness" if node.witness else "management" if node.control_plane else "worker",
+        "role": _role(node),
         "ready": node.ready,
         "cordoned": node.cordoned,
         "boot_id": dig(obj, "status", "nodeInfo", "bootID", default=""),
@@ -33,3 +34,9 @@ def standing(obj: Json) -> Json:
         **{key: getattr(record or Record(), key) for key in ("id", "reason", "since", "failure")},
         "finished": finished,
     }
+
+
+def _role(node: Node) -> str:
+    if has_label(node.raw, ARBITER_LABEL):
+        return "arbiter"
+    return "witness" if node.witness else "management" if node.control_plane else "worker"

@@ -17,10 +17,10 @@ def stranded_volumes(snapshot: Snapshot, taking: Collection[str], returning: Col
     usable = {
         node.name
         for node in snapshot.nodes.values()
-        if node.name not in taking and (node.name in returning or (node.ready and not node.in_maintenance))
+        if node.name not in taking and (node.name in returning or (node.ready and not node.out))
     }
     # A replica on a node that is away has failed, and is rebuilt before that node gives up its place.
-    rebuilt = any(snapshot.nodes[name].in_maintenance and not snapshot.nodes[name].witness for name in returning)
+    rebuilt = any(snapshot.nodes[name].out and not snapshot.nodes[name].witness for name in returning)
     volumes = (volume for volume in snapshot.storage.volumes if volume.only_on(taking, usable))
     return [volume for volume in volumes if not (rebuilt and volume.wanted_replicas > 1)]
 

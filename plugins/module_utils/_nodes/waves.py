@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .finished import has_finished
 from .hold import held_by_another_change
+from .other_tools import is_awaited, once_released
 from .plan import plan_for
 from .record import failure_of, record_of
 from .settings import Settings
@@ -26,13 +27,17 @@ class Preview:
 
 def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview:
     """Each node is judged on the cluster as it is now. Admission judges again when its turn has come."""
+    held = (node for node in snapshot.nodes.values() if node.hold and settings.wait_turn)
+    awaited = {
+        node.name for node in held if is_awaited(node, node.name in names and settings.for_node(node.name).recover)
+    }
+    snapshot = once_released(snapshot, awaited)
     nodes = snapshot.nodes
+    begun = {n for n in names if nodes[n].in_maintenance or (nodes[n].hold and n not in awaited)}
     finished = [n for n in names if has_finished(nodes[n].raw, settings.for_node(n)) and not nodes[n].in_maintenance]
     # Begun and broken nodes go first, as the others may depend on their return.
-    pending = sorted(
-        (n for n in names if n not in finished), key=lambda n: (not nodes[n].in_maintenance, nodes[n].ready)
-    )
-    returning = {
+    pending = sorted((n for n in names if n not in finished), key=lambda n: (n not in begun, nodes[n].ready))
+    returning = awaited | {
         node.name
         for node in nodes.values()
         if settings.wait_turn and node.in_maintenance and node.name not in names and not failure_of(node.raw)
@@ -49,10 +54,10 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
             plans[name].blockers += held_by_another_change(name, record, settings)
         if plans[name].blockers:
             continue
-        if nodes[name].in_maintenance or not nodes[name].ready:
+        if name in begun or not nodes[name].ready:
             waves.append([name])
             settled = len(waves)
-            if nodes[name].in_maintenance or own.recover:
+            if name in begun or own.recover:
                 returning.add(name)
             continue
         roomy = [

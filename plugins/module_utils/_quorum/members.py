@@ -14,6 +14,7 @@ from .._core.run import Run
 
 ETCD_LABEL = "node-role.kubernetes.io/etcd"
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+ARBITER_LABEL = "node-role.kubernetes.io/arbiter"
 WITNESS_LABEL = "node-role.harvesterhci.io/witness"
 WITNESS_TAINT = {"key": ETCD_LABEL, "value": "true", "effect": "NoExecute"}
 DISTRIBUTIONS = ("rke2", "k3s")
@@ -36,6 +37,10 @@ class Member:
     no_vote: str = ""
     witness: bool = False
     has_node: bool = True
+    # The other tool that is at work on its node.
+    held_by: str = ""
+    # One of two, of which either carries on alone once the other has left or is fenced.
+    fenced: bool = False
 
     @property
     def voter(self) -> bool:
@@ -43,12 +48,13 @@ class Member:
 
     @property
     def available(self) -> bool:
-        return self.ready and self.voter and not self.in_maintenance
+        return self.ready and self.voter and not self.in_maintenance and not self.held_by
 
     @property
     def reason(self) -> str:
         """Why it is not available."""
-        causes = ["is in maintenance" * self.in_maintenance, "is not Ready" * (not self.ready), self.no_vote]
+        held = self.held_by and f"is held by {self.held_by}"
+        causes = ["is in maintenance" * self.in_maintenance, held, "is not Ready" * (not self.ready), self.no_vote]
         return " and ".join(filter(None, causes))
 
     def runs_on(self, node: str) -> bool:
@@ -56,7 +62,7 @@ class Member:
 
     def as_dict(self) -> Json:
         row = {**asdict(self), "voter": self.voter, "available": self.available, "reason": self.reason}
-        del row["no_vote"]
+        del row["no_vote"], row["fenced"]
         return row
 
 
@@ -71,8 +77,8 @@ def has_witness_taint(node: Json) -> bool:
 
 
 def is_witness(node: Json) -> bool:
-    """Marked as the witness, whether or not it is a member yet."""
-    return has_label(node, WITNESS_LABEL) or has_witness_taint(node)
+    """Marked as the witness, whether or not it is a member yet. Rancher gives whole servers the same taint."""
+    return (has_label(node, WITNESS_LABEL) or has_witness_taint(node)) and not has_label(node, *CONTROL_PLANE_LABELS)
 
 
 def etcd_annotation(node: Json, key: str) -> str:
@@ -81,7 +87,9 @@ def etcd_annotation(node: Json, key: str) -> str:
 
 
 def was_removed(node: Json) -> bool:
-    return bool(etcd_annotation(node, "removed-node-name")) and not etcd_annotation(node, "node-name")
+    """A removed server that still runs may write its member's name back. Another name means that it has rejoined."""
+    removed = etcd_annotation(node, "removed-node-name")
+    return bool(removed) and etcd_annotation(node, "node-name") in ("", removed)
 
 
 def members_of(nodes: list[Json]) -> list[Member]:
@@ -89,7 +97,7 @@ def members_of(nodes: list[Json]) -> list[Member]:
     labelled = [node for node in nodes if has_label(node, ETCD_LABEL)]
     # Where the distribution marks its members, a control-plane node without the mark runs no etcd.
     marks_members = len(labelled) > 1 or any(etcd_annotation(node, "node-name") for node in labelled)
-    labels = (ETCD_LABEL,) if marks_members else (ETCD_LABEL, *CONTROL_PLANE_LABELS)
+    labels = (ETCD_LABEL,) if marks_members else (ETCD_LABEL, ARBITER_LABEL, *CONTROL_PLANE_LABELS)
     chosen = [node for node in nodes if has_label(node, *labels) and not was_removed(node)]
     return [_member(node) for node in sorted(chosen, key=name_of)]
 

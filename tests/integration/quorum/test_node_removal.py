@@ -46,6 +46,12 @@ def test_the_node_is_not_deleted_until_the_removal_is_confirmed(trio):
     assert trio.node("witness") is None and len(trio.etcd.voters()) == 2
 
 
+def test_a_removed_server_that_writes_its_name_back_is_removed_all_the_same(trio):
+    trio.rke2.writes_name_back = True
+    succeed("node_removal", **removing(trio, allow_degraded=True, timeout=30))
+    assert trio.node("witness") is None and trio.etcd.voters() == ["node-a", "node-b"]
+
+
 def test_a_member_left_behind_by_a_deleted_node_is_found_and_counted(etcd_site):
     """Case 24: the three Nodes look healthy, but etcd has four members and needs three."""
     etcd_site.arrange({**THREE, "spare": "management"})

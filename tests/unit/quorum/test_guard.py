@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.etcd import EtcdMember
@@ -13,9 +14,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lab import manifests
+from lab.stock_clusters import CLUSTERS
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-STATES = [{}, {}, {}, {"ready": False}, {"in_maintenance": True}, {"no_vote": "is still a learner"}]
+STATES = [
+    {},
+    {},
+    {},
+    {"ready": False},
+    {"in_maintenance": True},
+    {"held_by": "kured"},
+    {"no_vote": "is still a learner"},
+]
 clusters = st.lists(st.sampled_from(STATES), min_size=2, max_size=7).map(
     lambda states: [Member(f"m{number}", **state) for number, state in enumerate(states)]
 )
@@ -85,6 +95,32 @@ def test_control_plane_nodes_are_members_only_where_etcd_is_not_marked_apart():
 def test_a_node_whose_member_was_removed_is_no_member():
     removed = node("c", annotations={"etcd.rke2.cattle.io/removed-node-name": "c-0123abcd"})
     assert [member.name for member in members_of([node("a"), node("b"), removed])] == ["a", "b"]
+
+
+@pytest.mark.parametrize(("now", "count"), [("c-0123abcd", 2), ("c-89abcdef", 3)])
+def test_a_removed_member_has_rejoined_only_under_another_name(now, count):
+    names = {"etcd.rke2.cattle.io/removed-node-name": "c-0123abcd", "etcd.rke2.cattle.io/node-name": now}
+    assert len(members_of([node("a"), node("b"), node("c", annotations=names)])) == count
+
+
+def test_a_rancher_server_with_the_etcd_taint_is_no_witness():
+    members = members_of(CLUSTERS["rancher"].nodes)
+    assert {member.name: member.witness for member in members} == {"etcd-1": True, "server-1": False, "server-2": False}
+
+
+def test_the_arbiter_is_a_member():
+    members = members_of(CLUSTERS["openshift-arbiter"].nodes)
+    assert not any(quorum_blockers(members, [name]) for name in ("arbiter-0", "master-0", "master-1"))
+    one_down = [replace(member, ready=member.name != "master-0") for member in members]
+    assert quorum_blockers(one_down, ["arbiter-0"])
+
+
+@given(st.sampled_from(STATES), st.sampled_from(STATES))
+def test_one_of_a_fenced_pair_may_go_exactly_while_its_peer_is_well(own, peer):
+    pair = [Member("a", fenced=True, **own), Member("b", fenced=True, **peer)]
+    assert bool(quorum_blockers(pair, ["a"])) == bool(peer)
+    assert quorum_blockers(pair, ["a", "b"])
+    assert can_lose(pair) == (not own and not peer)
 
 
 def test_members_are_matched_by_annotation_name_or_address():
