@@ -8,7 +8,7 @@ version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
   - Looks for a relative path beside your playbook and in its C(files), in the current folder, and beside the inventory.
-  - Reads UTF-8, and UTF-16 or UTF-32 with a byte order mark, with any line ends. A file may have up to 4 MiB.
+  - Reads UTF-8, UTF-16 and UTF-32, with or without a byte order mark, and any line ends. A file may have up to 4 MiB.
   - A file that cannot be parsed is refused by its name and line. Its content is never quoted.
 options:
   _terms:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
+import io
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,13 +12,6 @@ from ..module_utils._core.errors import MaintenanceError
 
 LARGEST_TEXT = 4 * 2**20
 _OUR_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
-# UTF-32's marks begin as UTF-16's do, so they come first.
-_MARKED = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def find(variable: str, path: str, playbook_dir: str, inventory_dir: str | None, within: Iterable[str] = ("",)) -> Path:
@@ -39,14 +33,11 @@ def text_of(variable: str, file: Path) -> str:
         raise MaintenanceError(f"{variable} ({file}) cannot be read: {error.strerror}. Check its owner.") from None
     if len(content) > LARGEST_TEXT:
         raise MaintenanceError(f"{variable} ({file}) is over 4 MiB. Check that it is the right file.")
-    encoding = next((name for mark, name in _MARKED.items() if content.startswith(mark)), "utf-8-sig")
     try:
-        text = content.decode(encoding)
+        text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:
-        line = content[: error.start].count(b"\n") + 1
+        line = error.object[: error.start].count(b"\n") + 1
         raise MaintenanceError(f"{variable} ({file}) is not UTF-8 at line {line}. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise MaintenanceError(f"{variable} ({file}) is not text, or is UTF-16 without its mark. Save it as UTF-8.")
     if not text.strip():
         raise MaintenanceError(f"{variable} ({file}) is empty. Fill it, or leave it out.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text

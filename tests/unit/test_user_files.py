@@ -16,15 +16,20 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, lines, end, encodi
     assert text_of("files", tmp_path / "file") == "\n".join(lines)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_needs_no_byte_order_mark(tmp_path, encoding):
+    (tmp_path / "file").write_bytes("a: Zürich\r\n".encode(encoding))
+    assert text_of("files", tmp_path / "file") == "a: Zürich\n"
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("a: 1\nb: Zürich".encode("cp1252"), "is not UTF-8 at line 2"),
-        ("a: 1".encode("utf-16-le"), "UTF-16 without its mark"),
         (b" \r\n", "is empty"),
         (b"a" * (LARGEST_TEXT + 1), "is over 4 MiB"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_a_file_that_cannot_be_read_for_sure_is_refused(tmp_path, content, cause):
     (tmp_path / "file").write_bytes(content)
