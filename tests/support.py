@@ -12,7 +12,7 @@ from lab.programs import SHARED
 PLUGINS = "ansible_collections.edgeops.maintenance.plugins"
 
 
-def attempt(module, /, *, check_mode=False, diff=False, say=print, cancelled=lambda: False, **arguments):
+def attempt(module, /, *, check_mode=False, diff=False, say=print, warn=print, cancelled=lambda: False, **arguments):
     """The result of a module run in this process, as its action plugin runs it."""
     adapter = importlib.import_module(f"{PLUGINS}.module_utils._ansible")
     core = importlib.import_module(f"{PLUGINS}.module_utils._core.operation")
@@ -22,7 +22,7 @@ def attempt(module, /, *, check_mode=False, diff=False, say=print, cancelled=lam
         options = adapter.validated(operation.argument_spec, arguments, **operation.rules)
     except core.MaintenanceError as error:
         return {"failed": True, "changed": False, "msg": str(error)}
-    return core.execute(operation, options, check_mode=check_mode, diff=diff, say=say, cancelled=cancelled)
+    return core.execute(operation, options, check_mode=check_mode, diff=diff, say=say, warn=warn, cancelled=cancelled)
 
 
 def succeed(module, /, **arguments):

@@ -33,7 +33,12 @@ def run_module(operation: Operation) -> None:
     """A module's `main`."""
     module = _QuietModule(operation.argument_spec, supports_check_mode=True, **operation.rules)
     result = execute(
-        operation, module.params, check_mode=module.check_mode, diff=module._diff, cancelled=_nobody_listens
+        operation,
+        module.params,
+        check_mode=module.check_mode,
+        diff=module._diff,
+        warn=module.warn,
+        cancelled=_nobody_listens,
     )
     if result.pop("failed", False):
         module.fail_json(**result)

@@ -85,6 +85,7 @@ class InProcessAction(ActionBase):
             check_mode=bool(self._task.check_mode),
             diff=bool(self._task.diff),
             say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
+            warn=display.warning,
             cancelled=job_is_gone,
             first_seen=first_seen,
             on_action=lambda action: self.record({"actions": [action]}),

@@ -43,8 +43,13 @@ def prefixed_options(prefix: str) -> Json:
 
 
 def access(options: Json, prefix: str) -> Json:
-    """The options of one system. With no credential among them, PREFIX_TOKEN and its like are used."""
+    """The options of one system. With no credential among them, PREFIX_TOKEN and its like are used.
+
+    PREFIX_withheld forbids that. It holds the reason, which is the remedy if the system wants a login.
+    """
     given = {name: options.get(f"{prefix}_{name}") for name in ACCESS_OPTIONS}
+    if withheld := options.get(f"{prefix}_withheld"):
+        return given | {"withheld": withheld}
     if not any(given[name] for name in CREDENTIALS):
         given |= {name: os.environ.get(f"{prefix}_{name}".upper()) for name in CREDENTIALS}
     return given
@@ -75,6 +80,7 @@ class Endpoint:
         self.run = run
         self.authorization = self.basic = None
         self._prefix = prefix
+        self._withheld = settings.get("withheld")
         self._skew = timedelta()
         if token := (settings.get("token") or "").strip():
             run.hide(token)
@@ -111,7 +117,7 @@ class Endpoint:
                 reply = self._send(method, url, body)
             except NoAnswer as error:
                 if last or not reads or error.untrusted:
-                    remedy = error.remedy(f"{self._prefix}ca_cert")
+                    remedy = " ".join(filter(None, (error.remedy(f"{self._prefix}ca_cert"), self._withheld)))
                     raise MaintenanceError(f"Cannot reach {self.title} at {url}: {error}. {remedy}") from None
             else:
                 code, retry_after = reply.status, reply.retry_after
@@ -137,7 +143,9 @@ class Endpoint:
         if code >= 300:
             said = " ".join(data[:400].decode(errors="replace").split())
             remedy = "Check the address, and that system's log."
-            if code in (401, 403):
+            if self._withheld and code < 404:
+                remedy = self._withheld
+            elif code in (401, 403):
                 remedy = f"Check {self._prefix}token, or {self._prefix}username and {self._prefix}password."
             elif code == 429:
                 remedy = "It limits requests: run this again later, or with a longer timeout."

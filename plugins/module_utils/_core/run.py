@@ -30,6 +30,7 @@ class Run:
         check_mode: bool = False,
         holder: str = "",
         say: Callable[[str], None] = lambda line: None,
+        warn: Callable[[str], None] = lambda line: None,
         cancelled: Callable[[], bool] = lambda: False,
         on_action: Callable[[Json], None] = lambda action: None,
         first_seen: Callable[[str, str], str] | None = None,
@@ -49,6 +50,7 @@ class Run:
         self.first_seen = first_seen or dict[str, str]().setdefault
         self._deadline = time.monotonic() + timeout
         self._say = say
+        self._warn = warn
         self._cancelled = cancelled
         self._guards: list[Callable[[], object]] = []
         self._on_action = on_action
@@ -72,6 +74,12 @@ class Run:
 
     def say(self, line: str) -> None:
         self._say(self.masked(line))
+
+    def warn(self, finding: Finding) -> None:
+        """A caution that Ansible shows as a warning, for tasks whose result nobody may read."""
+        if finding not in self.cautions:
+            self.caution(finding)
+            self._warn(self.masked(f"{finding.message} {finding.remedy}"))
 
     def caution(self, *findings: Finding) -> None:
         self.cautions = list(dict.fromkeys([*self.cautions, *findings]))

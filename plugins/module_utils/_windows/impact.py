@@ -9,12 +9,13 @@ from .._clients.kytos import Kytos
 from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
+from .logins import connection, providers_of
 from .notices import owners
 from .options import SCOPE_OPTIONS
 from .schedule import SCHEDULE_OPTIONS, Span
 from .store.base import Store
 from .store.choice import has_store, open_store
-from .survey import connection, provider_rows, providers_of, survey
+from .survey import provider_rows, survey
 from .window import Window, checked_name, window_from
 
 NETWORK_OPTIONS: Json = {"window": {"type": "str"}, **SCOPE_OPTIONS}
@@ -49,7 +50,7 @@ def who_is_hit(window: Window, span: Span, options: Json, store: Store | None, r
     if not window.in_network:
         return result
     if window.settings.get("kytos_url"):
-        seen = survey(window, span, Kytos(connection(window, options), run), store, foresee=True)
+        seen = survey(window, span, Kytos(connection(window, options, "kytos"), run), store, foresee=True)
         run.caution(*seen.cautions)
         rows, ids = [step.as_row() for step in seen.steps], seen.ids
         result = {"services": rows, "blockers": seen.blockers, "topology": seen.topology.picture(seen.outage)}

@@ -15,11 +15,12 @@ from .._clients.kytos import Kytos
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
+from .logins import connection, providers_of, seal
 from .network import Network
 from .schedule import Span
 from .silences import Silences
 from .store.base import Store
-from .survey import connection, provider_rows, providers_of
+from .survey import provider_rows
 from .window import ENDED, ENDING, STARTED, STARTING, TESTING, Window
 
 LONGEST_LOG = 20_000
@@ -32,12 +33,12 @@ class Lifecycle:
         self._store = store
         self._stored = copy.deepcopy(stored.as_record()) if stored else None
         self._logged = len(run.actions)
-        settings = connection(window, options)
+        self._options = options
         self.network = self.silences = None
-        if window.in_network and settings.get("kytos_url"):
-            self.network = Network(Kytos(settings, run), run, store, window)
-        if settings.get("alertmanager_url"):
-            self.silences = Silences(Alertmanager(settings, run), run, window)
+        if window.in_network and window.settings.get("kytos_url"):
+            self.network = Network(Kytos(connection(window, options, "kytos"), run), run, store, window)
+        if window.settings.get("alertmanager_url"):
+            self.silences = Silences(Alertmanager(connection(window, options, "alertmanager"), run), run, window)
         self._providers = providers_of(window, options, run) if window.in_network else []
 
     @property
@@ -53,6 +54,9 @@ class Lifecycle:
         window, run = self.window, self.run
         if not self.unsaved and len(run.actions) == self._logged:
             return
+        # A seal is slow to make, so not by each host that visits a started window.
+        if not (self._stored and self._stored["phase"] == STARTED and self._stored["settings"] == window.settings):
+            seal(window, self._options)
         own = {"time": timestamp(), "object": window.label, "what": what, "why": why, "outcome": "done"}
         window.log = [*window.log, *run.actions[self._logged :], own][-LONGEST_LOG:]
         run.do(window.label, what, why, lambda: self._store.save(window))

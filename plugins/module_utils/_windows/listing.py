@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 from .._core.data import Json
-from .._core.errors import Finding, MaintenanceError
+from .._core.errors import Finding
 from .._core.run import Run
 from . import ical, times
 from .store.choice import open_store
@@ -13,12 +13,9 @@ from .window import checked_name
 
 
 def describe(options: Json, run: Run) -> Json:
-    def skip(error: MaintenanceError) -> None:
-        run.caution(Finding("unreadable_record", "Store", str(error), "It is not among the windows returned."))
-
     store = open_store(options, run)
     if not options.get("name"):
-        windows = store.windows(unreadable=skip)
+        windows = store.readable_windows()
     elif window := store.window(checked_name(options["name"])):
         windows = [window]
     else:

@@ -15,7 +15,6 @@ from .._clients.kytos import Kytos
 from .._clients.providers import Provider
 from .._core.data import Json
 from .._core.errors import Finding
-from .._core.run import Run
 from .schedule import Span
 from .store.base import Store
 from .window import Window
@@ -80,17 +79,6 @@ def as_scheduled(
 def neighbours(window: Window, store: Store) -> list[Window]:
     """Whatever controller they name, since one controller can have many addresses."""
     return [other for other in store.windows() if other.name != window.name and other.in_network]
-
-
-def connection(window: Window, options: Json) -> Json:
-    """The task's credentials, with the addresses that the window remembers."""
-    return {**options, **window.settings}
-
-
-def providers_of(window: Window, options: Json, run: Run) -> list[Provider]:
-    """Those of the task, which have their credentials, or else those that the window remembers."""
-    given = options.get("providers")
-    return [Provider(one, run) for one in (window.settings.get("providers", ()) if given is None else given)]
 
 
 def provider_rows(provider: Provider, services: Iterable[str]) -> list[Json]:

@@ -12,7 +12,7 @@ from .._clients.http import TLS_OPTIONS, checked_url
 from .._clients.kytos import root_url
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
-from . import times
+from . import shape, times
 from .options import confirmation, names
 from .schedule import Schedule, Span, schedule_from
 
@@ -85,12 +85,11 @@ class Window:
 
     @classmethod
     def read(cls, record: Json) -> Window:
+        shape.check(record)
         known = {item.name: record[item.name] for item in fields(cls)}
         window = cls(**{**known, "schedule": Schedule.read(record["schedule"])})
         window.span = record["span"] and Span.read(record["span"])
         window.items = {kind: list(record["items"][kind]) for kind in ITEM_KINDS}
-        if not all(isinstance(part, dict) for part in (window.settings, window.workers, window.told, window.reach)):
-            raise TypeError("a mapping is expected")
         if window.phase not in PHASES:
             raise ValueError(f"the phase {window.phase}")
         if window.active and not window.span:

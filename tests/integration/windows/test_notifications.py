@@ -182,6 +182,8 @@ def test_kytos_takes_a_login_or_a_token_over_tls(tmp_path, monkeypatch):
 
         kytos.intercept, token = None, next(iter(kytos.tokens))
         monkeypatch.setenv("KYTOS_TOKEN", token)
-        ended = succeed("window", name="w", state="ended", store=window["store"])
+        ending = {"name": "w", "state": "ended", "store": window["store"]}
+        assert "give kytos_url" in fail("window", **ending)["msg"]
+        ended = succeed("window", **ending, kytos_url=kytos.url, **trusted)
         written = str([started, ended, [file.read_text() for file in window["store"].iterdir()]])
         assert (kytos.maintenance.windows, token in written, "hunter2" in written) == ({}, False, False)

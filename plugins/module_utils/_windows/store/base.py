@@ -6,13 +6,14 @@ import contextlib
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ..._circuits.saved import Saved
 from ..._core import records
 from ..._core.data import Json, listing, nearest
-from ..._core.errors import MaintenanceError
+from ..._core.errors import Finding, MaintenanceError
+from ..._core.run import Run
 from ..window import Window
 
 T = TypeVar("T")
@@ -24,23 +25,29 @@ _WINDOW, _SETUPS = "window", "setups"
 class Store(ABC):
     """Reading needs no lock, as every write is atomic."""
 
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
     def window(self, name: str) -> Window | None:
         return self._load(_key(_WINDOW, name), Window.read)
 
-    def windows(self, unreadable: Callable[[records.UnreadableRecord], None] | None = None) -> list[Window]:
+    def windows(self) -> list[Window]:
+        """All or none, for a decision that depends on what the others hold."""
+        return _in_order(self._load(key, Window.read) for key in self._keys(_WINDOW))
+
+    def readable_windows(self) -> list[Window]:
+        """Each of the others is named in a warning."""
         found = []
         for key in self._keys(_WINDOW):
             try:
                 found.append(self._load(key, Window.read))
             except records.UnreadableRecord as error:
-                if not unreadable:
-                    raise
-                unreadable(error)
-        return sorted(filter(None, found), key=lambda window: window.name)
+                self._run.warn(Finding("unreadable_record", "Store", str(error), "It is not among the windows."))
+        return _in_order(found)
 
     def unknown(self, name: str) -> MaintenanceError:
-        known = nearest(name, (window.name for window in self.windows(unreadable=lambda error: None)))
-        hint = f"The nearest are: {listing(known)}." if known else "The store is empty."
+        known = nearest(name, (window.name for window in self.readable_windows()))
+        hint = f"The nearest are: {listing(known)}." if known else "The store has no readable window."
         remedy = "To create it, give its start, and end or duration."
         return MaintenanceError(f"No window is called {name!r}. {hint} {remedy}")
 
@@ -69,7 +76,7 @@ class Store(ABC):
         record = records.decode(text, self._where(key))
         try:
             return read(record)
-        except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError, MaintenanceError) as error:
             raise records.unreadable(self._where(key), f"a field is missing or wrong ({error})") from None
 
     @abstractmethod
@@ -94,6 +101,10 @@ class Store(ABC):
 
     @abstractmethod
     def _delete(self, key: str) -> None: ...
+
+
+def _in_order(windows: Iterable[Window | None]) -> list[Window]:
+    return sorted(filter(None, windows), key=lambda window: window.name)
 
 
 def _key(kind: str, name: str) -> str:

@@ -26,6 +26,7 @@ class ConfigMaps(Store):
     _CAPACITY = 1_000_000
 
     def __init__(self, cluster: Cluster, namespace: str) -> None:
+        super().__init__(cluster.run)
         self._cluster = cluster
         self._namespace = namespace
         self._lock = lease.Lock(cluster, self._LOCK, namespace)

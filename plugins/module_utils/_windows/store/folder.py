@@ -16,8 +16,8 @@ from .base import LARGEST_RECORD, Store
 
 class Folder(Store):
     def __init__(self, path: str, run: Run) -> None:
+        super().__init__(run)
         self._path = Path(path).expanduser()
-        self._run = run
         if self._path.is_file():
             raise MaintenanceError(f"store is {path}, which is a file. Give a folder.")
 
