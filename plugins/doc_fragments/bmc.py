@@ -113,11 +113,15 @@ options:
         description: One more source of O(disable_power_off).
         type: bool
   lockdown:
-    description: Whether to lock the host down before its BMC resets it. An in-band reboot needs no lockdown.
+    description:
+      - Whether to lock the host down before its BMC resets it. An in-band reboot needs no lockdown.
+      - On a two-node cluster with fencing, there is a lockdown only if this is given as V(true).
     type: bool
     default: true
   restart:
-    description: How the BMC restarts the machine. Left out, it is V(force). V(graceful) never escalates.
+    description:
+      - How the BMC restarts the machine. V(graceful) never escalates.
+      - Left out, it is V(force), but V(graceful) on a two-node cluster with fencing.
     type: str
     choices: [force, graceful]
   disable_power_off:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.errors import AnsibleFallbackNotFound
 
 from ._core.data import Json, dig
 from ._core.errors import MaintenanceError
@@ -31,10 +32,11 @@ class _QuietModule(AnsibleModule):
 
 def run_module(operation: Operation) -> None:
     """A module's `main`."""
-    module = _QuietModule(operation.argument_spec, supports_check_mode=True, **operation.rules)
+    spec, left_out = _noting_omissions(operation.argument_spec)
+    module = _QuietModule(spec, supports_check_mode=True, **operation.rules)
     result = execute(
         operation,
-        module.params,
+        module.params | left_out,
         check_mode=module.check_mode,
         diff=module._diff,
         warn=module.warn,
@@ -47,11 +49,27 @@ def run_module(operation: Operation) -> None:
 
 def validated(spec: Json, arguments: Json, **rules: Any) -> Json:
     """Options checked and converted as a real module's are."""
+    spec, left_out = _noting_omissions(spec)
     outcome = ArgumentSpecValidator(spec, **rules).validate(arguments)
     if outcome.error_messages:
         unknown = "Unsupported parameters: " if outcome.unsupported_parameters else ""
         raise MaintenanceError(unknown + str(outcome.errors.msg))
-    return dict(outcome.validated_parameters)
+    return dict(outcome.validated_parameters) | left_out
+
+
+def _noting_omissions(spec: Json) -> tuple[Json, Json]:
+    """For an option whose default does not hold everywhere, so that its operation must know whether it was given.
+
+    Validation with the spec that is returned fills the dict with None for each such option that was left out.
+    """
+    left_out: Json = {}
+
+    def note(name: str) -> NoReturn:
+        left_out[name] = None
+        raise AnsibleFallbackNotFound
+
+    marked = (name for name, option in spec.items() if dig(option, "context", "none_unless_given"))
+    return spec | {name: spec[name] | {"fallback": (note, [name])} for name in marked}, left_out
 
 
 def without_blanks(spec: Json, arguments: Json) -> Json:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from ansible.constants import config
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._core.bounded import bounded
@@ -45,6 +46,13 @@ class _Connected:
         self._connection = action._connection
         self._run = run
         self._ssh_args = self._connection.get_option("ssh_args") if self._connection.transport == "ssh" else None
+
+    @property
+    def python(self) -> str:
+        named = str(
+            self._action.variable("ansible_python_interpreter") or config.get_config_value("INTERPRETER_PYTHON")
+        )
+        return "" if named.startswith("auto") else named
 
     def shell(self, script: str, as_root: bool = False) -> Answer:
         self._start_afresh()

@@ -11,16 +11,19 @@ from .._clients.etcd import ETCD_OPTIONS
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
 from .._clients.kube.kinds import NODE, is_ready
-from .._core.data import Json
+from .._core.data import Json, dig
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
 from .._nodes.record import existing_node, record_of
 from .._nodes.record_copy import with_record_back
+from .._quorum.fencing import is_fenced
+from .._quorum.members import members_of
 from . import intent as intents
 from . import last_look
 from .connection import BMC_OPTIONS, RESTART, connect
 from .lockdown.identity import identity
+from .manner import Asked, manner_of, needs_graceful, system_blockers
 from .plan import POWER_ONS, Plan
 from .policy import forbids_power_off
 from .proof import await_node
@@ -32,7 +35,7 @@ CONTROL_OPTIONS: Json = {
     **ETCD_OPTIONS,
     "node": {"type": "str"},
     "bmc": {"type": "dict", "options": {**BMC_OPTIONS, "restart": RESTART, "disable_power_off": {"type": "bool"}}},
-    "lockdown": {"type": "bool", "default": True},
+    "lockdown": {"type": "bool", "default": True, "context": {"none_unless_given": True}},
     "restart": RESTART,
     "disable_power_off": {"type": "bool"},
     "recover": {"type": "bool", "default": False},
@@ -50,9 +53,7 @@ class Control:
         self._options = options
         self._name: str = options["node"] or ""
         self._patient = patient
-        # Whoever asks for graceful wins, so that a default elsewhere never escalates.
-        asked = (options["restart"], (options["bmc"] or {}).get("restart"))
-        self._restart = "graceful" if "graceful" in asked else "force"
+        self._asked = Asked.of(options)
         self._switch: Switch | None = None
         self._glanced = time.monotonic()
 
@@ -98,7 +99,11 @@ class Control:
         bmc = connect(self._options["bmc"], self.run, ticket.disable_power_off)
         self._switch = switch = Switch(bmc)
         try:
-            plan = self._plan_after_lockdown(switch) if lockdown_left is not None else self._plan(switch)
+            restart = "graceful" if ticket.graceful else self._asked.restart or "force"
+            if lockdown_left is None:
+                plan = switch.prepare("rebooted", restart)
+            else:
+                plan = _plan_after_lockdown(switch, restart)
             # To power on a machine that is off takes nothing from the cluster.
             if plan.requests[0] not in POWER_ONS and not self.still_due(ticket, left()):
                 return
@@ -176,7 +181,7 @@ class Control:
             self._switch = Switch(connect(self._options["bmc"], self.run))
             self._switch.glance(patience=0)
             if self._switch.outcome["power_state"] == "off":
-                self._switch.reach("on", self._restart, 0)
+                self._switch.reach("on", "force", 0)
 
     def _check(self, node: Json | None, needs_consent: bool = False, switches: bool = False) -> Ticket:
         options = self._options
@@ -187,17 +192,24 @@ class Control:
         forbidder = forbids_power_off(options, self.cluster if node else None, node)
         target = NODE.label(self._name) if node else "The host"
         blockers = _blockers(target, node, bool(options["bmc"]), hung, switches, forbidder if needs_consent else "")
+        fenced = node is not None and self._asked.has_bmc and bool(members_of([node])) and is_fenced(self.cluster)
+        manner = manner_of(target, self._asked, fenced, hung, switches)
+        self.run.caution(*manner.cautions)
+        blockers += manner.blockers
         plan = Plan()
         if options["bmc"]:
             try:
-                plan = self._plan(Switch(connect(options["bmc"], self.run, bool(forbidder))))
+                plan = Switch(connect(options["bmc"], self.run, bool(forbidder))).prepare("rebooted", manner.restart)
             except Refused as refusal:
                 blockers += refusal.blockers
-        if blockers:
-            raise Refused("reboot", blockers)
+                if fenced and self._asked.restart is None:
+                    blockers.append(needs_graceful(target))
         in_band = not options["bmc"]
-        off = not in_band and plan.requests[0] in POWER_ONS
-        lockdown = options["lockdown"] and not (in_band or hung or off)
+        off = bool(plan.requests) and plan.requests[0] in POWER_ONS
+        lockdown = manner.lockdown and not off
+        os_image = dig(node, "status", "nodeInfo", "osImage", default="")
+        if blockers := blockers + system_blockers(target, os_image, self._asked, lockdown):
+            raise Refused("reboot", blockers)
         if node and lockdown and not (record and record.in_place) and last_look.is_the_address(self.cluster, node):
             self.run.caution(last_look.unwatched(self._name))
         again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
@@ -210,22 +222,21 @@ class Control:
             uses_host=lockdown or in_band or node is None,
             host_may_be_silent=not in_band and (off or again),
             forced=not in_band and plan.requests[0] == "ForceRestart",
+            graceful=manner.restart == "graceful",
             disable_power_off=bool(forbidder),
             driven_from=boot_number(identity()["boot_id"]),
         )
 
-    def _plan(self, switch: Switch) -> Plan:
-        return switch.prepare("rebooted", self._restart)
 
-    def _plan_after_lockdown(self, switch: Switch) -> Plan:
-        try:
-            return switch.prepare("rebooted", self._restart, _LINK_PATIENCE)
-        except (Unreachable, Unanswered) as error:
-            raise MaintenanceError(
-                f"{switch.bmc.label} answered before the lockdown, and no longer does. It probably shares a port "
-                "with the host (NC-SI), which went down with the link. Name that link in keep_links "
-                f"(maintain_lockdown_keep_links), so that it stays up and only loses its addresses. ({error})"
-            ) from None
+def _plan_after_lockdown(switch: Switch, restart: str) -> Plan:
+    try:
+        return switch.prepare("rebooted", restart, _LINK_PATIENCE)
+    except (Unreachable, Unanswered) as error:
+        raise MaintenanceError(
+            f"{switch.bmc.label} answered before the lockdown, and no longer does. It probably shares a port "
+            "with the host (NC-SI), which went down with the link. Name that link in keep_links "
+            f"(maintain_lockdown_keep_links), so that it stays up and only loses its addresses. ({error})"
+        ) from None
 
 
 def _blockers(

@@ -13,6 +13,7 @@ from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from . import host_mark
 from .host_access import Host, Silent
+from .host_python import python_blockers
 from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
@@ -137,7 +138,10 @@ def _first_look(host: Host, ticket: Ticket) -> _Boot | None:
     except Silent as error:
         if ticket.host_may_be_silent:
             return None
-        raise MaintenanceError(f"{error} Check its connection. If it hangs, reset it with maintain_recover.") from None
+        remedy = "Check its connection. If it hangs, reset it with maintain_recover."
+        if ticket.lockdown or ticket.in_band:
+            remedy += " A cluster's node without SSH needs its BMC, and maintain_lockdown set to false."
+        raise MaintenanceError(f"{error} {remedy}") from None
     # The controller is refused later, where its network tells it from a namespace on the same kernel.
     if boot_number(boot.id) == ticket.driven_from and boot.id != identity()["boot_id"]:
         raise Refused("reboot", [drives_itself(host.label)])
@@ -191,6 +195,8 @@ def _lockdown_result(host: Host, arguments: Json, check_mode: bool) -> Json:
     given = {name: value for name, value in arguments.items() if value is not None}
     result = host.lockdown(given | {"controller": identity()}, check_mode)
     if result.get("failed"):
+        if not result.get("changed") and (blockers := python_blockers(host)):
+            raise Refused("lock down the host", blockers)
         said = " ".join(filter(None, (result.get("msg"), str(result.get("module_stderr", ""))[-300:].strip())))
         raise MaintenanceError(f"{host.label}: {said}", **({"changed": True} if result.get("changed") else {}))
     return result

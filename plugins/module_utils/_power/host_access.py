@@ -21,6 +21,10 @@ class Answer(NamedTuple):
 class Host(Protocol):
     label: str
 
+    @property
+    def python(self) -> str:
+        """The interpreter that the user has named for it, if any."""
+
     def shell(self, script: str, as_root: bool = False) -> Answer:
         """Raises Silent."""
 

@@ -21,6 +21,7 @@ class Ticket:
     uses_host: bool = False
     host_may_be_silent: bool = False
     forced: bool = False
+    graceful: bool = False
     # The API server, as this run reaches it, goes away with the lockdown.
     serves_api: bool = False
     disable_power_off: bool = True

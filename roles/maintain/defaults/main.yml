@@ -34,9 +34,10 @@ maintain_migration_fallback: fail
 maintain_owner_key: edgeops.maintenance/owner
 
 maintain_bmc: {}
-maintain_restart: force
+# This and maintain_lockdown stay empty, as a cluster with fencing tells a default from what was asked for.
+maintain_restart: ""
 maintain_disable_power_off: ""
-maintain_lockdown: true
+maintain_lockdown: ""
 maintain_lockdown_links: []
 maintain_lockdown_keep_links: []
 maintain_lockdown_services: []

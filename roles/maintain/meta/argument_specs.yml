@@ -116,14 +116,14 @@ argument_specs:
         description: A dict of the connection options of M(edgeops.maintenance.bmc_power). Without it, a reboot is in-band.
         type: raw
       maintain_restart:
-        description: V(force) or V(graceful), the kind of reset asked of the BMC.
+        description: V(force) or V(graceful), the kind of reset asked of the BMC. Unless set, it is V(graceful) on a two-node cluster with fencing.
         type: raw
         default: force
       maintain_disable_power_off:
         description: Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that.
         type: raw
       maintain_lockdown:
-        description: Stop services, flush the disks and take the links down before a reset.
+        description: Stop services, flush the disks and take the links down before a reset. Unless set, it is off on a two-node cluster with fencing.
         type: raw
         default: true
       maintain_lockdown_links:
