@@ -31,9 +31,14 @@ def keep_copy(cluster: Cluster, node: Json) -> None:
         "cordoned": dig(node, "spec", "unschedulable", default=False),
         "annotations": {key: value for key, value in annotations_of(node).items() if key in _MARKS},
     }
-    change = {"metadata": {"name": LEASE_NAME, "annotations": {_key(name_of(node)): records.encode(copy)}}}
+    key, text = _key(name_of(node)), records.encode(copy)
+    change = {"metadata": {"name": LEASE_NAME, "annotations": {key: text}}}
+
+    def kept(lease: Json) -> bool:
+        return annotations_of(lease).get(key) == text
+
     try:
-        while not cluster.update(LEASE, LEASE_NAME, NAMESPACE, lambda lease: change):
+        while not cluster.update(LEASE, LEASE_NAME, NAMESPACE, lambda lease: None if kept(lease) else change):
             if cluster.create(LEASE, {"metadata": change["metadata"] | {"namespace": NAMESPACE}}):
                 break
     except ApiError as error:

@@ -16,7 +16,7 @@ from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
 from .._nodes.record import existing_node, record_of
-from .._nodes.record_copy import with_record_back
+from .._nodes.record_copy import keep_copy, with_record_back
 from .._quorum.fencing import is_fenced
 from .._quorum.members import members_of
 from . import intent as intents
@@ -176,6 +176,9 @@ class Control:
         intent = intents.intent_of(node)
         if intents.has_rebooted(intent, node):
             return
+        if intent.count and not self.run.check_mode:
+            # The record may have passed to this run since it was copied.
+            keep_copy(self.cluster, node)
         self.run.note(NODE.label(self._name), "send no reset", f"one was recorded at {intent.time}", "skipped")
         if self._options["bmc"]:
             self._switch = Switch(connect(self._options["bmc"], self.run))

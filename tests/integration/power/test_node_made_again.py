@@ -126,3 +126,17 @@ def test_an_account_that_may_not_keep_the_copy_still_reboots_the_node(machine, s
     assert codes(begun["cautions"]) == ["record_not_copied"]
     assert machine.step("finish", ticket=begun["ticket"], kubeconfig=kubeconfig)["confirmed"]
     ends_well(machine)
+
+
+def test_the_record_comes_back_to_the_run_that_took_the_reboot_over(machine):
+    machine.step("begin")
+    succeed("node_maintenance", **machine.change, holder="later")
+    ticket = machine.step("begin", holder="later")["ticket"]
+
+    def remake_once_it_waits(line):
+        if "a new boot id" in line:
+            machine.delete()
+            machine.register()
+
+    assert machine.step("finish", ticket=ticket, holder="later", say=remake_once_it_waits)["confirmed"]
+    assert (json.loads(machine.marks[0][STATE])["holder"], machine.bmc.resets) == ("later", [])
