@@ -5,11 +5,11 @@ import json
 import pytest
 
 from lab import manifests
-from lab.drained_node import STATE, Node
+from lab.drained_node import Node
 from lab.faults.proxy import Answer, Proxy
 from lab.playbooks import Ansible
 from lab.programs import program
-from support import codes, fail
+from support import codes, fail, succeed
 
 NODE_A = "/api/v1/nodes/node-a"
 
@@ -54,9 +54,10 @@ def test_the_cluster_is_read_after_the_bmc(member):
 
 @pytest.mark.parametrize("other", ["restore", "another change"])
 def test_a_run_that_has_lost_its_claim_does_nothing_more(member, other):
-    ticket = member.step("begin")["ticket"]
-    member.annotate(STATE, None)
+    ticket = locked_down(member)["ticket"]
+    succeed("node_maintenance", kubeconfig=member.site.kubeconfig, name="node-a", state="absent", ours_only=True)
     if other == "another change":
+        member.site.api.patch(NODE_A, {"spec": {"unschedulable": True}})
         member.record(id="change-2", phase="drained")
         member.step("begin")
     member.site.plane.forget_requests()
