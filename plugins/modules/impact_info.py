@@ -85,7 +85,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 safe:
-  description: Whether there is no blocker.
+  description: Whether there is no blocker, and no pod whose room depends on the scheduler's choices (C(tight_room)).
   returned: success
   type: bool
 blockers:
@@ -154,6 +154,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._nodes.capacity import NOT_MODELLED
+from ..module_utils._nodes.room_rules import TIGHT_ROOM
 from ..module_utils._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
 from ..module_utils._nodes.snapshot import Snapshot, observe
 from ..module_utils._nodes.waves import preview
@@ -171,7 +172,7 @@ def perform(options: Json, run: Run) -> Json:
     network = network_impact(options, run, workloads)
     blockers = dict.fromkeys([*(b for plan in seen.plans.values() for b in plan.blockers), *network["blockers"]])
     return network | {
-        "safe": not blockers,
+        "safe": not blockers and all(caution.code != TIGHT_ROOM for caution in run.cautions),
         "blockers": [blocker.as_dict() for blocker in blockers],
         "workloads": workloads,
         "waves": seen.waves,

@@ -37,6 +37,8 @@ class Contest:
         self._steps = _SEARCH_STEPS
 
     def is_sure(self, mover: Mover) -> bool:
+        if next(self._placement.destinations(mover), None) is None:
+            return False
         clashes = self._clashes(mover)
         follows = bool(mover.rules.near) and not self._placement.anchored(mover)
         if follows:

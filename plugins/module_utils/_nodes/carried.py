@@ -30,6 +30,8 @@ class Carried:
     operated: list[str] = field(default_factory=list)
     # DaemonSets, static pods and bare pods that were Ready, and that stay on the node.
     resident: list[str] = field(default_factory=list)
+    # As `Plan.placed`, so that a pod left Pending also stops the run that resumes.
+    placed: dict[str, int] = field(default_factory=dict)
     # A pod still reads Ready after a reboot until the kubelet reports on it, and gives itself away by its container.
     boot_id: str = ""
     containers: list[str] = field(default_factory=list)
@@ -74,6 +76,7 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
         ready=ready | before.ready,
         operated=sorted({*operated, *before.operated}),
         resident=sorted({*resident, *before.resident}),
+        placed=plan.placed | before.placed,
         boot_id=before.boot_id or _boot_id(snapshot.nodes[name]),
         containers=before.containers if before.boot_id else containers,
     )

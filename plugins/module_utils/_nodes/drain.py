@@ -13,6 +13,7 @@ from .guests import VMI, Vmi
 from .launchers import Launchers
 from .migrations import Migrations
 from .model import Pod, has_ended
+from .replacements import Turns
 from .settings import Settings
 from .steps import STOPS, Action, Plan, Step
 from .stopping import Stops
@@ -21,9 +22,9 @@ STILL_THERE = "The node stays in maintenance. Clear what holds them and run it a
 
 
 def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:
-    """False if a workload has arrived that the plan does not know. Without `evict`, only the VMs leave."""
+    """False if a workload has arrived that the plan does not know. Without `evict`, only VMs and early turns leave."""
     steps = [step for step in plan.steps if step.action is not Action.STAY]
-    steps = [step for step in steps if evict or isinstance(step.subject, Vmi)]
+    steps = [step for step in steps if evict or step.turn or isinstance(step.subject, Vmi)]
     stops = Stops(cluster, name)
     for step in steps:
         if step.action in STOPS:
@@ -37,10 +38,12 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     launchers = Launchers(cluster, name, _doing(steps, Action.MIGRATE), pods, vmis)
     migrations = Migrations(cluster, name, _doing(steps, Action.MIGRATE), vmis, settings)
     evictions = Evictions(cluster, _doing(steps, Action.EVICT), pods)
+    turns = Turns(cluster, name, plan, settings)
     awaited = _doing(steps, Action.AWAIT, *STOPS)
 
     def pending() -> list[str]:
-        left = stops.advance() + migrations.advance() + evictions.advance()
+        unplaced = turns.advance()
+        left = stops.advance() + migrations.advance() + evictions.advance(turns.now) + unplaced
         left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
         without_guest = launchers.advance()
         return left or without_guest

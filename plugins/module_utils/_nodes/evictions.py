@@ -27,6 +27,7 @@ _ADMISSION = ("admission webhook", "failed calling webhook", "ValidatingAdmissio
 class _Eviction:
     pod: Pod
     reason: str
+    turn: int
     # The version that `pod` was read from.
     seen: str = ""
     request: Future[ApiError | None] | None = None
@@ -46,20 +47,23 @@ class Evictions:
         self._run = cluster.run
         self._pods = pods
         self._budgets = Watch(cluster, BUDGET) if steps else None
-        self._open = [_Eviction(step.subject, step.reason) for step in steps if isinstance(step.subject, Pod)]
+        self._open = [
+            _Eviction(step.subject, step.reason, step.turn) for step in steps if isinstance(step.subject, Pod)
+        ]
         # How much of its allowance each version of a budget has given us, as the watch lags behind our writes.
         self._spent: Counter[tuple[str, str]] = Counter()
         self._refused: dict[str, tuple[str, str]] = {}
         self._pool = ThreadPoolExecutor(CONCURRENCY)
         self._run.cleanup.callback(self._pool.shutdown, wait=True, cancel_futures=True)
 
-    def advance(self) -> list[str]:
-        """Sends what can be sent, and names the pods that are still there."""
+    def advance(self, turn: int = 0) -> list[str]:
+        """Sends what can be sent of this turn and the earlier ones, and names those of their pods that are left."""
         for eviction in self._open:
             if eviction.request and eviction.request.done():
                 self._settle(eviction, eviction.request.result())
         self._open = [eviction for eviction in self._open if eviction.request or self._holds(eviction)]
-        waiting = [eviction for eviction in self._open if not eviction.accepted and not eviction.request]
+        due = [eviction for eviction in self._open if eviction.turn >= turn]
+        waiting = [eviction for eviction in due if not eviction.accepted and not eviction.request]
         budgets = [Budget.of(obj) for obj in self._budgets.items()] if waiting and self._budgets else []
         # The server makes evictions under one budget conflict, and then sleeps, so they go one at a time.
         busy = {str(eviction.budget) for eviction in self._open if eviction.request and eviction.budget}
@@ -75,7 +79,7 @@ class Evictions:
                 eviction.request = self._pool.submit(ask_to_evict, self._cluster, eviction.pod)
                 eviction.request.add_done_callback(lambda request: self._run.wake())
                 busy |= {str(budget)} if budget else set()
-        return [self._describe(eviction) for eviction in self._open]
+        return [self._describe(eviction) for eviction in due]
 
     def _current(self, eviction: _Eviction) -> Json | None:
         """By uid, as a StatefulSet's next pod has the same name."""

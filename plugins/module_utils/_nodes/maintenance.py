@@ -13,7 +13,7 @@ from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from . import hold
 from .admission import admit, give_up_place, sweep_lease
-from .carried import with_carried
+from .carried import Carried, with_carried
 from .drain import drain
 from .finished import has_finished, stored_finished
 from .harvester import hand_over
@@ -35,6 +35,7 @@ from .record import (
 )
 from .record_copy import drop_copy, with_record_back
 from .recovery import await_recovery, await_reset_to_show
+from .replacements import await_placed
 from .settings import Settings
 from .snapshot import observe
 from .starting import Start, start, stopped_for
@@ -67,8 +68,12 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
         return {"status": admitted}
     plan, record = admitted
+    placed = Carried.of(record.carried).placed if record.phase == "draining" and not run.check_mode else {}
     with hold.watched(cluster, name):
+        # Before the drain too, as a run that was stopped may have left a pod Pending.
+        await_placed(cluster, name, placed, settings)
         rebinding = _empty(cluster, name, plan, record, settings, run)
+        await_placed(cluster, name, placed, settings)
     if not record.in_place:
         waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
         start(cluster, waiting, f"node {name} is empty")

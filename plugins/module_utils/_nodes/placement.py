@@ -25,6 +25,8 @@ class Mover:
     claims: Sequence[str] = ()
     # A live migration's source runs until its target does.
     source: Pod | None = None
+    # The witness has no storage and no VM network, whatever a VM tolerates.
+    guest: bool = False
 
 
 class Placement:
@@ -62,6 +64,13 @@ class Placement:
         return total - self.snapshot.used[node.name].get(resource, 0)
 
     def objection(self, mover: Mover, node: Node) -> str:
+        if why := self.standing_objection(mover, node):
+            return why
+        lonely = mover.rules.near and not self._is_near(mover, node)
+        return "runs no pod that its pod affinity asks for" if lonely else ""
+
+    def standing_objection(self, mover: Mover, node: Node) -> str:
+        """What the arrival of other pods cannot lift."""
         if why := self.fixed_objection(mover, node):
             return why
         if short := [name for name, amount in mover.requests.items() if amount > self.free(node, name)]:
@@ -72,14 +81,14 @@ class Placement:
             return "is ruled out by its topology spread constraint"
         if any(term["topologyKey"] not in node.labels for term in mover.rules.near):
             return "lacks the topology key of its pod affinity"
-        if mover.rules.near and not self._is_near(mover, node):
-            return "runs no pod that its pod affinity asks for"
         return ""
 
     def fixed_objection(self, mover: Mover, node: Node) -> str:
         """What no coming and going of pods can change."""
+        if node.witness and (mover.guest or _tainted(mover.rules, node)):
+            return "is the witness"
         if why := _unselected(mover.rules, node) or _tainted(mover.rules, node):
-            return "is the witness" if node.witness else why
+            return why
         for claim in mover.claims:
             for terms in self.snapshot.claim_terms.get((mover.namespace, claim), ()):
                 if not any_term_matches(terms, node.name, node.labels):

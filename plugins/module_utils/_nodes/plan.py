@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
-from itertools import islice
 
-from .._core.data import listing
 from .budget_rules import judge_budgets
-from .capacity import Contest
 from .cluster_rules import choose_driver, turn_blockers
 from .guests import Vmi
 from .model import Pod
 from .other_tools import turn_cautions
 from .placement import Mover, Placement
-from .platform_rules import may_wait_for_its_node
 from .pod_rules import step_for_pod
 from .record import finished_changes, record_of
+from .room_rules import judge_room
 from .settings import Settings
 from .snapshot import Snapshot
 from .steps import STOPS, Action, Plan, Step
 from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes
-from .vm_rules import cannot_move, judge_backups, restart_later, step_for_vm, step_in_place
-
-DESTINATIONS_SHOWN = 5
+from .vm_rules import cannot_move, judge_backups, step_for_vm, step_in_place
 
 
 def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, returning: Collection[str] = ()) -> Plan:
@@ -70,39 +64,11 @@ def _plan_drain(
             cause = f"it runs on {vmi.node}, but the last healthy replica of {volume} is on the node"
             plan.steps.append(cannot_move(Step(vmi, Action.STAY, ""), "last_replica", cause, settings, plan))
     judge_storage(snapshot, taking, stranded, plan)
-    movers = [step.mover for step in plan.steps if step.mover]
-    contest = Contest(placement, movers + _still_moving(placement, taking, returning, settings))
-    plan.steps = [_placed(step, placement, contest, settings, plan) for step in plan.steps]
+    judge_room(placement, _still_moving(placement, taking, returning, settings), settings, plan)
     judge_budgets(snapshot, settings, plan)
     stopped = (step.subject for step in plan.steps if step.action in STOPS)
     used = {(vmi.namespace, claim) for vmi in stopped for claim in vmi.claims}
     plan.detaching = [volume.name for claim, volume in claims.items() if claim in used]
-
-
-def _placed(step: Step, placement: Placement, contest: Contest, settings: Settings, plan: Plan) -> Step:
-    if (mover := step.mover) is None:
-        return step
-    if unmodelled := contest.unmodelled(mover):
-        message = f"It has {listing(unmodelled)}, which this check of room does not model."
-        plan.caution("rule_not_modelled", step.subject, message, "Check that it can be scheduled elsewhere.")
-    nodes = tuple(node.name for node in islice(placement.destinations(mover), DESTINATIONS_SHOWN))
-    if nodes and contest.is_sure(mover):
-        return replace(step, destinations=nodes)
-    cause = f"the others that move may take its room on {listing(nodes)}" if nodes else placement.explain(mover)
-    if step.action is Action.RESTART_ELSEWHERE:
-        return restart_later(step, cause, plan)
-    message = f"It may find no node: {cause}." if nodes else f"No other node can take it: {cause}."
-    if isinstance(step.subject, Vmi):
-        # Not for force to settle: which VMs give way to which is the user's choice.
-        plan.block("capacity", step.subject, message, "Make room, or give it or another VM a shutdown strategy.")
-    elif may_wait_for_its_node(step.subject, placement.snapshot, placement.taking, settings):
-        return replace(step, reason=f"{step.reason}; it may wait for its node, as the platform has another replica")
-    elif settings.allow_pending:
-        plan.caution("pending", step.subject, message, "It waits until its node is back.")
-        return replace(step, reason=f"it may be Pending until its node is back: {cause}", outage=True)
-    else:
-        plan.block("capacity", step.subject, message, "Make room, or set allow_pending to let it wait for its node.")
-    return replace(step, action=Action.BLOCKED, reason=cause)
 
 
 def _still_moving(

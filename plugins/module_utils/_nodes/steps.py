@@ -37,6 +37,8 @@ class Step:
     owner: str = ""
     mover: Mover | None = None
     destinations: tuple[str, ...] = ()
+    # Where room is tight, pods of a higher turn are evicted first.
+    turn: int = 0
 
     def as_row(self) -> Json:
         subject = self.subject
@@ -65,6 +67,8 @@ class Plan:
     # Volumes on their last replica, which go quiet once their VMs have stopped.
     detaching: list[str] = field(default_factory=list)
     driver: str = "direct"
+    # The workloads that compete for room, and how many pods of each must have a node again for the drain to go on.
+    placed: dict[str, int] = field(default_factory=dict)
 
     def block(self, code: str, subject: object, message: str, remedy: str) -> None:
         self.blockers.append(Finding(code, str(subject), message, remedy))

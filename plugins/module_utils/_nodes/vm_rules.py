@@ -150,7 +150,7 @@ def _mover(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
     source = restarted_from or vmi
     launcher = next((pod for pod in snapshot.launchers[vmi.uid] if pod.node == vmi.node), None)
     if launcher is None:
-        return Mover(vmi.namespace, vmi.labels, {"pods": ONE}, source.rules, source.claims)
+        return Mover(vmi.namespace, vmi.labels, {"pods": ONE}, source.rules, source.claims, guest=True)
     # KubeVirt adds its own selectors to a launcher, such as for the CPU model.
     added = {key: value for key, value in launcher.rules.node_selector.items() if "kubevirt.io/" in key}
     if vmi.host_model and not restarted_from and not any(key.startswith(tuple(_HOST_MODEL.values())) for key in added):
@@ -158,4 +158,4 @@ def _mover(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
             added |= {asked + key.removeprefix(has): value for has, asked in _HOST_MODEL.items() if key.startswith(has)}
     rules = replace(source.rules, node_selector={**source.rules.node_selector, **added})
     live = None if restarted_from else launcher
-    return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, source.claims, live)
+    return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, source.claims, live, guest=True)

@@ -59,7 +59,7 @@
 
     - name: Note the verdict
       ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
-        __maintain_outcome: "{{ 'safe' if __preview_site.safe else 'blocked' }}"
+        __maintain_outcome: "{{ 'blocked' if __preview_site.blockers else 'safe' if __preview_site.safe else 'uncertain' }}"
   rescue:
     - name: Record the failure
       ansible.builtin.include_role:

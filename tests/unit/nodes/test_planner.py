@@ -27,22 +27,19 @@ def snapshot(nodes, pods=()):
     return Snapshot({node["metadata"]["name"]: Node.of(node) for node in nodes}, members_of(nodes), list(pods))
 
 
-def every_order_and_choice_works(room, movers):
-    """An independent model of a greedy scheduler: (cpu, memory, whether it shuns others that do) for each."""
-    for index, (cpu, memory, shy) in enumerate(movers):
+def works(room, movers, over=all):
+    """An independent model of a greedy scheduler, `over` all or any of its orders and choices.
+
+    A mover is (turn, cpu, memory, whether it shuns others that do). Only those of the highest turn can come next.
+    """
+
+    def after(index):
+        _, cpu, memory, shy = movers[index]
         fits = [n for n, (c, mem, taken) in enumerate(room) if cpu <= c and memory <= mem and not (shy and taken)]
-        afterwards = (
-            [
-                (c - cpu, mem - memory, taken or shy) if k == n else (c, mem, taken)
-                for k, (c, mem, taken) in enumerate(room)
-            ]
-            for n in fits
-        )
-        if not fits or not all(
-            every_order_and_choice_works(r, movers[:index] + movers[index + 1 :]) for r in afterwards
-        ):
-            return False
-    return True
+        rooms = ([*room[:n], (room[n][0] - cpu, room[n][1] - memory, room[n][2] or shy), *room[n + 1 :]] for n in fits)
+        return bool(fits) and over(works(left, movers[:index] + movers[index + 1 :], over) for left in rooms)
+
+    return not movers or over(after(index) for index, mover in enumerate(movers) if mover[0] == max(movers)[0])
 
 
 @settings(max_examples=400)
@@ -62,13 +59,13 @@ def test_a_drain_is_safe_only_if_no_order_of_scheduling_strands_a_pod(room, move
         )
         for i, (cpu, memory, shy) in enumerate(movers)
     ]
-    safe, works = (
-        not plan_for(snapshot(nodes, pods), ["source"], Settings()).blockers,
-        every_order_and_choice_works(room, movers),
-    )
-    assert works or not safe
+    plan = plan_for(snapshot(nodes, pods), ["source"], Settings())
+    safe = not plan.blockers and "tight_room" not in {caution.code for caution in plan.cautions}
+    at_once = [(0, *mover) for mover in movers]
+    assert not safe or works(room, [(step.turn, *mover) for step, mover in zip(plan.steps, movers, strict=True)])
+    assert bool(plan.blockers) != works(room, at_once, over=any)
     if sum(shy for *_, shy in movers) < 3:
-        assert safe == works
+        assert works(room, at_once) == (safe and not plan.placed)
 
 
 @given(st.sampled_from([0, 3, 5]), st.lists(st.integers(0, 6), min_size=2, max_size=7), st.none() | st.integers(1, 4))
