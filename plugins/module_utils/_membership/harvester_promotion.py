@@ -86,14 +86,20 @@ def joining(nodes: Sequence[Json], witness: str) -> list[Json]:
 
     It promotes nobody until three nodes are members or eligible, so a fresh site has only one member.
     """
-    others = [node for node in nodes if name_of(node) != witness and WISH + "witness" not in labels_of(node)]
-    placed = [node for node in others if _is_management(node) or under_way(node)]
+
+    def rank(node: Json) -> tuple[bool, bool, str]:
+        """The witness may not have its label yet."""
+        return (True, False, "") if name_of(node) == witness else _rank(node)
+
+    placed = [node for node in nodes if _is_management(node) or under_way(node)]
     coming = [n for n in placed if under_way(n) or (status_of(n) == "complete" and _awaits_vote(n, nodes))]
-    for node in sorted((node for node in others if node not in placed and not _ineligible(node)), key=_rank):
-        if len(placed) < MANAGEMENT_NODES - 1 and _zone_is_new(node, placed):
+    eligible = [n for n in nodes if name_of(n) == witness or not (_ineligible(n) or WISH + "witness" in labels_of(n))]
+    enough_zones = len(_zones(placed + eligible)) >= MANAGEMENT_NODES
+    for node in sorted((node for node in eligible if node not in placed), key=rank):
+        if len(placed) < MANAGEMENT_NODES and _zone_is_new(node, placed) and (enough_zones or not _zones(placed)):
             placed.append(node)
             coming.append(node)
-    return coming
+    return [node for node in coming if name_of(node) != witness and WISH + "witness" not in labels_of(node)]
 
 
 def _awaits_vote(node: Json, nodes: Sequence[Json]) -> bool:

@@ -70,7 +70,11 @@ def _partner_blockers(others: list[Member], joining: int, name: str) -> list[Fin
     partners = [member for member in others if not member.witness]
     if (count := len(partners) + joining) < 2:
         message = f"A witness breaks the tie between two members, and there are {count}."
-        return [Finding("too_few_members", NODE.label(name), message, "Add a management node first.")]
+        remedy = (
+            "Promote a node to management first. On Harvester it is enough that one has joined, is Ready and is not "
+            "labelled as a worker; if any of the three has a zone, each needs its own."
+        )
+        return [Finding("too_few_members", NODE.label(name), message, remedy)]
     if out := [described(member) for member in partners if not member.available]:
         message = f"etcd's members should change only while the others are well: {listing(out)}."
         return [Finding("member_out", NODE.label(name), message, "Bring them back first.")]

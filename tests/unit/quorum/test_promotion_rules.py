@@ -1,9 +1,12 @@
 import copy
 
 import pytest
-from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.harvester_promotion import obstacles
+from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.harvester_promotion import (
+    joining,
+    obstacles,
+)
 from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.roles import change_blockers, platform_of
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from lab import manifests
@@ -66,6 +69,20 @@ def test_no_obstacle_is_found_exactly_when_the_controller_gets_to_the_node(wish,
     while (chosen := next_to_promote(played)) and chosen != asked:
         chosen["metadata"]["labels"][manifests.ETCD] = "true"
     assert (obstacles(asked, nodes) == []) == (chosen == asked)
+
+
+@example("1", [None], [{}])
+@given(zones, st.lists(zones, min_size=1, max_size=2), st.lists(workers, max_size=3))
+def test_the_partners_to_come_are_those_that_the_controller_promotes_with_the_witness(zone, member_zones, others):
+    witness = node("n", wish="witness", zone=zone)
+    nodes = [node(f"a{number}", "management", zone=zone) for number, zone in enumerate(member_zones)]
+    nodes += [witness, *(node(f"{'mo'[number % 2]}{number}", **details) for number, details in enumerate(others))]
+    played, promoted = copy.deepcopy(nodes), set()
+    while chosen := next_to_promote(played):
+        chosen["metadata"]["labels"][manifests.ETCD] = "true"
+        promoted.add(chosen["metadata"]["name"])
+    assume("n" in promoted)
+    assert {partner["metadata"]["name"] for partner in joining(nodes, "n")} == promoted - {"n"}
 
 
 def test_a_cluster_that_marks_no_etcd_role_is_refused_with_its_own_way():
