@@ -62,7 +62,7 @@ def drop_copy(cluster: Cluster, name: str) -> None:
 def with_record_back(cluster: Cluster, node: Json) -> Json:
     """The Node, with its record and cordon again if its machine has registered it anew during a reboot."""
     name = name_of(node)
-    if STATE in annotations_of(node) or (copy := _copy(cluster, name)) is None:
+    if STATE in annotations_of(node) or (copy := copy_of(cluster, name)) is None:
         return node
     if copy["uid"] == node["metadata"]["uid"] or not _same_machine(copy["machine"], _machine(node)):
         # The record was removed by hand, or the name has passed to another machine.
@@ -109,7 +109,7 @@ def _lease(cluster: Cluster) -> Json | None:
         return None
 
 
-def _copy(cluster: Cluster, name: str) -> Json | None:
+def copy_of(cluster: Cluster, name: str) -> Json | None:
     if not (lease := _lease(cluster)) or (text := annotations_of(lease).get(_key(name))) is None:
         return None
     where = f"the annotation {_key(name)} of {_LABEL}"

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.policy import pinned_witness
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record import finished_changes, record_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record_copy import copy_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.stop_record import stop_record
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
@@ -73,3 +74,9 @@ def test_a_report_and_a_journal(tmp_path):
     journal.parent.mkdir(parents=True)
     shutil.copy(FORMAT_1 / "journal.jsonl", journal)
     assert ReportFolder(str(tmp_path), "CHG-1").current()["actions"][0]["what"] == "is empty"
+
+
+def test_the_copy_of_a_rebooting_nodes_record():
+    lease = {"metadata": {"annotations": json.loads((FORMAT_1 / "record_copy.json").read_text())}}
+    copy = copy_of(SimpleNamespace(get=lambda *_: lease), "node-a")
+    assert holds(copy, json.loads(*lease["metadata"]["annotations"].values()))
