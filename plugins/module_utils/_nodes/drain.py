@@ -10,6 +10,7 @@ from .._core.errors import Finding
 from .._core.run import Run
 from .evictions import Evictions
 from .guests import VMI, Vmi
+from .last_serving import LastServing
 from .launchers import Launchers
 from .migrations import Migrations
 from .model import Pod, has_ended
@@ -24,7 +25,7 @@ STILL_THERE = "The node stays in maintenance. Clear what holds them and run it a
 def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:
     """False if a workload has arrived that the plan does not know. Without `evict`, only VMs and early turns leave."""
     steps = [step for step in plan.steps if step.action is not Action.STAY]
-    steps = [step for step in steps if evict or step.turn or isinstance(step.subject, Vmi)]
+    steps = [step for step in steps if evict or step.turn or step.hands_over or isinstance(step.subject, Vmi)]
     stops = Stops(cluster, name)
     for step in steps:
         if step.action in STOPS:
@@ -39,11 +40,12 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     migrations = Migrations(cluster, name, _doing(steps, Action.MIGRATE), vmis, settings)
     evictions = Evictions(cluster, _doing(steps, Action.EVICT), pods)
     turns = Turns(cluster, name, plan, settings)
+    last = LastServing(cluster, steps)
     awaited = _doing(steps, Action.AWAIT, *STOPS)
 
     def pending() -> list[str]:
-        unplaced = turns.advance()
-        left = stops.advance() + migrations.advance() + evictions.advance(turns.now) + unplaced
+        unplaced = turns.advance() + last.advance()
+        left = stops.advance() + migrations.advance() + evictions.advance(turns.now, last.kept) + unplaced
         left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
         without_guest = launchers.advance()
         return left or without_guest

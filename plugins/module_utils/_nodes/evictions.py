@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -56,13 +57,13 @@ class Evictions:
         self._pool = ThreadPoolExecutor(CONCURRENCY)
         self._run.cleanup.callback(self._pool.shutdown, wait=True, cancel_futures=True)
 
-    def advance(self, turn: int = 0) -> list[str]:
+    def advance(self, turn: int = 0, kept: Collection[str] = ()) -> list[str]:
         """Sends what can be sent of this turn and the earlier ones, and names those of their pods that are left."""
         for eviction in self._open:
             if eviction.request and eviction.request.done():
                 self._settle(eviction, eviction.request.result())
         self._open = [eviction for eviction in self._open if eviction.request or self._holds(eviction)]
-        due = [eviction for eviction in self._open if eviction.turn >= turn]
+        due = [eviction for eviction in self._open if eviction.turn >= turn and eviction.pod.uid not in kept]
         waiting = [eviction for eviction in due if not eviction.accepted and not eviction.request]
         budgets = [Budget.of(obj) for obj in self._budgets.items()] if waiting and self._budgets else []
         # The server makes evictions under one budget conflict, and then sleeps, so they go one at a time.

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from .budget_rules import judge_budgets
 from .cluster_rules import choose_driver, turn_blockers
 from .guests import Vmi
+from .last_serving import judge_last_serving
 from .model import Pod
 from .other_tools import turn_cautions
 from .placement import Mover, Placement
@@ -65,6 +66,7 @@ def _plan_drain(
             plan.steps.append(cannot_move(Step(vmi, Action.STAY, ""), "last_replica", cause, settings, plan))
     judge_storage(snapshot, taking, stranded, plan)
     judge_room(placement, _still_moving(placement, taking, returning, settings), settings, plan)
+    judge_last_serving(snapshot, plan)
     judge_budgets(snapshot, settings, plan)
     stopped = (step.subject for step in plan.steps if step.action in STOPS)
     used = {(vmi.namespace, claim) for vmi in stopped for claim in vmi.claims}

@@ -39,6 +39,9 @@ class Step:
     destinations: tuple[str, ...] = ()
     # Where room is tight, pods of a higher turn are evicted first.
     turn: int = 0
+    # All the Ready pods of its workload leave, and one of them goes last.
+    hands_over: bool = False
+    goes_last: bool = False
 
     def as_row(self) -> Json:
         subject = self.subject

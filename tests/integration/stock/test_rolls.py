@@ -24,6 +24,8 @@ def test_it_rolls_with_the_default_options(name, tmp_path):
     with stock_site(tmp_path / "site", stock) as site, bmcs_of(site) as bmcs:
         # Long enough for a roll that does not wait to overtake them.
         site.kubelet.start_seconds = 2
+        # If a StatefulSet's pod is back before its budget has seen it go, Kubernetes counts it out for two minutes.
+        site.kubelet.stop_seconds = 2
         specs, boots = standing(site)
         ansible = Ansible(tmp_path / "ansible", inventory_of(site, bmcs))
         with Outages(site.api) as outages:

@@ -1,0 +1,40 @@
+"""A workload whose Ready pods are all on the node that is drained."""
+
+import pytest
+
+from lab import manifests as m
+from lab.processes import until
+from lab.stock import Outages, serving
+
+
+@pytest.mark.parametrize(("kind", "driver"), [("Deployment", "harvester"), ("StatefulSet", "direct")])
+def test_one_pod_serves_throughout(trio, harvester, tasks, kind, driver):
+    trio.add(m.workload(kind, "dns", 3), on="node-a")
+    trio.kubelet.start_seconds = 0.5
+    with Outages(trio.api) as outages:
+        rows = tasks.enter(driver=driver)["workloads"]
+    assert outages.down == set() and trio.pods("node-a") == []
+    assert not any(row["outage"] for row in rows) and sum("goes last" in row["reason"] for row in rows) == 1
+
+
+def test_it_stays_while_no_replacement_gets_ready_and_goes_once_none_is_wanted(trio, tasks):
+    trio.add(m.workload("Deployment", "dns", 2), on="node-a")
+    trio.kubelet.start_seconds = 1000
+
+    def waits_for_that_alone():
+        left = tasks.refused(timeout=2).get("waiting_for", ())
+        return len(left) == 1 and "the last Ready pod of Deployment default/dns" in left[0]
+
+    for _ in ("the first run", "the one that resumes it"):
+        until(waits_for_that_alone, "the drain to time out on the last pod")
+        assert serving(trio.pods("node-a")) == {"default/dns": 1}
+    trio.api.patch("/apis/apps/v1/namespaces/default/deployments/dns", {"spec": {"replicas": 1}})
+    assert tasks.enter()["status"] == "drained"
+
+
+def test_pods_leave_together_if_their_budget_allows_it_or_they_share_a_volume(trio, tasks):
+    disk = [{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}]
+    free, tied = m.workload("Deployment", "free", 2), m.workload("Deployment", "tied", 2, volumes=disk)
+    trio.add(*m.bound_claim("disk", "ReadWriteOnce"), free, tied, m.budget("free", maxUnavailable="100%"), on="node-a")
+    trio.kubelet.start_seconds = 1000
+    assert all(row["outage"] for row in tasks.enter()["workloads"])
