@@ -83,6 +83,13 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
     return replace(record, carried=asdict(carried))
 
 
+def with_last_containers(snapshot: Snapshot, name: str, record: Record) -> Record:
+    """Those that a reset is about to end. The work done since the drain may have replaced the earlier ones."""
+    containers = sorted(pod.container for pod in snapshot.pods_on[name] if pod.container)
+    last = {"boot_id": _boot_id(snapshot.nodes[name]), "containers": containers}
+    return replace(record, carried=record.carried | last) if record.carried else record
+
+
 def shortfalls(
     carried: Carried, node: Node, pods: Iterable[Pod], replicas: Mapping[str, int], settings: Settings
 ) -> list[Shortfall]:

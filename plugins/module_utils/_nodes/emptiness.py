@@ -13,11 +13,11 @@ from .other_tools import hold_blockers
 from .plan import plan_for
 from .record import record_of
 from .settings import Settings
-from .snapshot import observe
+from .snapshot import Snapshot, observe
 from .steps import Action
 
 
-def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False) -> None:
+def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False) -> Snapshot:
     """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty."""
     settings = Settings(
         driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True, etcd=etcd or {}
@@ -40,3 +40,4 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
         blockers.append(Finding("not_cordoned", f"Node {name}", "Someone has uncordoned it.", remedy))
     if blockers:
         raise Refused(f"reset node {name}", blockers)
+    return snapshot

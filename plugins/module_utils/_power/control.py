@@ -72,9 +72,9 @@ class Control:
         if node is None or not ticket.reset or self.run.check_mode:
             return ticket
         ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node))
-        require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
+        seen = require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
         self.run.guard()
-        if not (number := intents.claim(self.cluster, node, recover, ticket.forced)):
+        if not (number := intents.claim(self.cluster, node, recover, ticket.forced, seen)):
             return Ticket()
         further = intents.intent_of(node).count > 0
         why = "recover permits one further reset" if further else "no later run may send it again"

@@ -10,8 +10,10 @@ from .._clients.kube.kinds import is_ready, name_of
 from .._clients.kube.marks import STATE
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
+from .._nodes.carried import with_last_containers
 from .._nodes.record import Record, amend, existing_node, record_of
 from .._nodes.record_copy import drop_copy, keep_copy
+from .._nodes.snapshot import Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +55,12 @@ def may_reset(intent: Intent, node: Json, recover: bool) -> bool:
     return recover and not intent.recovered and not back
 
 
-def claim(cluster: Cluster, node: Json, recover: bool, forced: bool) -> int:
+def claim(cluster: Cluster, node: Json, recover: bool, forced: bool, snapshot: Snapshot) -> int:
     """The claim's number, or 0 if another run has claimed the reset since `node` was read."""
     seen = intent_of(node)
     recovering = recover and (seen.count > 0 or not is_ready(node))
     ours = Intent(boot_id_of(node), timestamp(), seen.count + 1, secrets.randbelow(2**48) + 1, recovering, forced)
-    if _swap(cluster, name_of(node), seen, ours) != ours:
+    if _swap(cluster, name_of(node), seen, ours, snapshot) != ours:
         return 0
     keep_copy(cluster, existing_node(cluster, name_of(node)))
     return ours.claim
@@ -81,10 +83,11 @@ def record_proof(cluster: Cluster, node: Json) -> None:
     _swap(cluster, name_of(node), seen, replace(seen, new_boot_id=boot_id_of(node), proved=timestamp()))
 
 
-def _swap(cluster: Cluster, name: str, expected: Intent, wanted: Intent) -> Intent:
+def _swap(cluster: Cluster, name: str, expected: Intent, wanted: Intent, snapshot: Snapshot | None = None) -> Intent:
     def change(record: Record) -> Record:
         if _parsed(record.reboot, name) != expected:
             return record
+        record = with_last_containers(snapshot, name, record) if snapshot else record
         return replace(record, reboot=asdict(wanted) if wanted.count else {})
 
     return _parsed(amend(cluster, name, change).reboot, name)
