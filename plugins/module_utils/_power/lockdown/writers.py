@@ -16,10 +16,13 @@ from .identity import LockdownError
 USUAL_SERVICES = ("kubelet", "rke2-server", "rke2-agent", "k3s", "k3s-agent", "microshift", "rancher-system-agent")
 
 
-class _Process(NamedTuple):
+class Process(NamedTuple):
     parent: int
     group: str
     name: str
+    # Its PID namespace, and whether it is number 1 there.
+    namespace: str
+    is_init: bool
 
 
 def running_services(named: list[str] | None) -> list[str]:
@@ -53,13 +56,14 @@ def count_containers() -> int:
 
 def stop_containers(grace: float) -> None:
     """By cgroup, which works with any runtime, and after RKE2 or k3s has taken its own runtime down with it."""
-    processes = _pod_processes()
-    for pid, process in processes.items():
-        # As a runtime does, ask only a container's first process, and leave it to end the others.
-        if process.parent not in processes or processes[process.parent].group != process.group:
-            _signal(pid, signal.SIGTERM)
+    asked: set[str] = set()
     deadline = time.monotonic() + grace
     while left := _pod_processes():
+        # Each container is asked once. What it starts in order to stop is left to finish.
+        due = [pid for pid in ready_to_stop(left) if left[pid].group not in asked]
+        asked.update(left[pid].group for pid in due)
+        for pid in due:
+            _signal(pid, signal.SIGTERM)
         if time.monotonic() > deadline + 15:
             names = ", ".join(sorted({process.name for process in left.values()})[:8])
             raise LockdownError(f"Some processes of containers cannot be ended: {names}. Check the host's storage.")
@@ -68,7 +72,23 @@ def stop_containers(grace: float) -> None:
         time.sleep(0.2)
 
 
-def _pod_processes() -> dict[int, _Process]:
+def ready_to_stop(processes: dict[int, Process]) -> list[int]:
+    """As a runtime does, ask only a container's first process, and leave it to end the others.
+
+    The kernel kills all of a PID namespace when its init ends. So a sandbox that shares its own goes last.
+    """
+    groups_in: dict[str, set[str]] = {}
+    for process in processes.values():
+        groups_in.setdefault(process.namespace, set()).add(process.group)
+    return [
+        pid
+        for pid, process in processes.items()
+        if (process.parent not in processes or processes[process.parent].group != process.group)
+        and not (process.is_init and len(groups_in[process.namespace]) > 1)
+    ]
+
+
+def _pod_processes() -> dict[int, Process]:
     own = Path("/proc/self/cgroup").read_text()
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
@@ -77,11 +97,21 @@ def _pod_processes() -> dict[int, _Process]:
             # CRI-O's monitors sit among the pods, and end with their containers.
             if "/kubepods" not in group or group == own or "crio-conmon" in group:
                 continue
-            name, fields = (folder / "stat").read_text(errors="replace").partition("(")[2].rsplit(")", 1)
-            state, parent = fields.split()[:2]
-            if state != "Z":
-                found[int(folder.name)] = _Process(int(parent), group, name)
+            lines = (folder / "status").read_text(errors="replace").split("\n")
+            status = {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+            if not status["State"].startswith("Z"):
+                is_init = status.get("NSpid", "").endswith("\t1")
+                process = Process(int(status["PPid"]), group, status["Name"], _pid_namespace(folder), is_init)
+                found[int(folder.name)] = process
     return found
+
+
+def _pid_namespace(folder: Path) -> str:
+    """A process that is ending has none, and must still be waited for."""
+    try:
+        return os.readlink(folder / "ns/pid")
+    except OSError:
+        return ""
 
 
 def _signal(pid: int, number: int) -> None:
