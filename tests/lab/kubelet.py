@@ -116,7 +116,8 @@ class Kubelet(Controller):
                 if node in self._noticed and is_true(pod):
                     self._once(version, self._lose, pod)
             elif "deletionTimestamp" in metadata:
-                if MIRROR in metadata.get("annotations", ()):
+                # Deleting by force is how the lab takes a static pod away.
+                if MIRROR in metadata.get("annotations", ()) and metadata["deletionGracePeriodSeconds"]:
                     self._once((uid, "stop"), self._mirror_again, pod)
                 elif outlived or self._has_stopped(pod):
                     self._once((uid, "stop"), self._remove, pod)
