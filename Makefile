@@ -20,7 +20,7 @@ test: $(READY)
 	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 test-guest: $(READY)
-	$(VENV)/bin/pytest -m guest $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m guest $(ARGS)
 
 test-faults: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -28,14 +28,23 @@ USERS = {
     "peer": ("peer", "system:masters"),
 }
 CONTROLLERS = "deployment,replicaset,statefulset,daemonset,disruption,garbagecollector,taint-eviction-controller"
+_FOR_REAL_NODES = ("--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction")
+_FOR_STAND_INS = ("--authorization-mode=RBAC", "--disable-admission-plugins=TaintNodesByCondition")
 
 
 class ControlPlane:
-    """With `etcd_urls` it uses that etcd instead of its own. `workloads` adds the scheduler and controllers."""
+    """With `etcd_urls` it uses that etcd instead of its own. `workloads` adds the scheduler and controllers.
 
-    def __init__(self, folder: Path, *, workloads: bool = True, etcd_urls: Iterable[str] = ()) -> None:
+    `real_nodes` adds what a kubelet meets in a real cluster: the Node authorizer, the admission of nodes, and the
+    controller that taints them and notices their silence. What kubelets write is then audited too.
+    """
+
+    def __init__(
+        self, folder: Path, *, workloads: bool = True, etcd_urls: Iterable[str] = (), real_nodes: bool = False
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
+        self._real_nodes = real_nodes
         self.authority = Authority(folder / "pki")
         self.serving = self.authority.issue("server")
         self.tokens = {user: secrets.token_hex(16) for user in USERS}
@@ -81,6 +90,7 @@ class ControlPlane:
         rules = [
             {"level": "Request", "users": audited, "verbs": ["create", "update", "patch", "delete"]},
             {"level": "Metadata", "users": audited},
+            {"level": "Request", "userGroups": ["system:nodes"], "verbs": ["create", "update", "patch", "delete"]},
         ]
         policy.write_text(json.dumps({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}))
         command = [
@@ -94,12 +104,12 @@ class ControlPlane:
             f"--tls-private-key-file={self.serving.key}",
             f"--client-ca-file={self.authority.cert}",
             f"--token-auth-file={tokens}",
-            "--authorization-mode=RBAC",
             "--service-account-issuer=https://lab.invalid",
             f"--service-account-key-file={self.serving.cert}",
             f"--service-account-signing-key-file={self.serving.key}",
             "--service-cluster-ip-range=10.96.0.0/24",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+            "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
+            *(_FOR_REAL_NODES if self._real_nodes else _FOR_STAND_INS),
             f"--audit-policy-file={policy}",
             f"--audit-log-path={self._audit_log}",
             "--audit-log-maxsize=100000",
@@ -178,5 +188,6 @@ class ControlPlane:
             "--kube-api-qps=1000",
             "--kube-api-burst=1000",
         ]
-        extras = {"kube-scheduler": [], "kube-controller-manager": [f"--controllers={CONTROLLERS}"]}
+        controllers = CONTROLLERS + (",nodelifecycle" if self._real_nodes else "")
+        extras = {"kube-scheduler": [], "kube-controller-manager": [f"--controllers={controllers}"]}
         return [Server([program(name), *common, *more], self.folder / f"{name}.log") for name, more in extras.items()]

@@ -1,9 +1,10 @@
-"""A real kernel under QEMU's software emulation, with systemd and sshd. It reaches nothing, and loopback reaches it."""
+"""A real kernel under QEMU's software emulation, with systemd and sshd. It reaches nothing but the lab's API server."""
 
 from __future__ import annotations
 
 import json
 import re
+import shlex
 import socket
 import subprocess
 from pathlib import Path
@@ -12,18 +13,40 @@ from .guest_image import guest_image
 from .processes import Server, free_port, until
 
 _SSH = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
+_KERNEL_OPTIONS = (
+    "console=ttyS0 quiet mitigations=off init_on_alloc=0 no_timer_check cryptomgr.notests "
+    # QEMU translates code anew for each address that it runs at.
+    "norandmaps nokaslr "
+    # On a busy machine the kernel would come to distrust this clock, and the next best is far slower to read.
+    "tsc=reliable"
+)
+_MIB = 2**20
+_MEMORY = 768 * _MIB
+# Where the guest finds the API server.
+API_SERVER = "10.0.2.100:6443"
 
 
 class Guest:
-    def __init__(self, folder: Path) -> None:
+    """With `api_port` it runs containerd, and a kubelet once it has a kubeconfig. Without, it reaches nothing."""
+
+    def __init__(self, folder: Path, api_port: int | None = None) -> None:
         self._image = image = guest_image()
         self._port, self._monitor = free_port(), free_port()
+        network = f"user,model=virtio-net-pci,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self._port}-:22"
+        if api_port:
+            # Only a command is run anew for each connection.
+            network += f",guestfwd=tcp:{API_SERVER}-cmd:{shlex.quote(str(image / 'busybox'))} nc 127.0.0.1 {api_port}"
+        target = "node.target" if api_port else "host.target"
+        # Loaded over the memory at each reset. Else every write to a page that held code is checked against all that
+        # QEMU translated from it, and a second boot takes many times as long as the first.
+        with (zeros := folder / "zeros").open("wb") as file:
+            file.truncate(_MEMORY - _MIB)
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-m", "768", "-nodefaults", "-display", "none"),
+            *("qemu-system-x86_64", "-accel", "tcg", "-m", f"{_MEMORY}B", "-nodefaults", "-display", "none"),
             *("-kernel", image / "vmlinuz", "-initrd", image / "initramfs"),
-            *("-append", "console=ttyS0 quiet mitigations=off no_timer_check cryptomgr.notests"),
+            *("-append", f"{_KERNEL_OPTIONS} target={target}"),
             *("-drive", f"file={image / 'disk'},format=raw,if=virtio,snapshot=on"),
-            *("-nic", f"user,model=virtio-net-pci,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self._port}-:22"),
+            *("-device", f"loader,file={zeros},addr={_MIB},force-raw=on", "-nic", network),
             *("-serial", f"file:{folder / 'console'}", "-qmp", f"tcp:127.0.0.1:{self._monitor},server,wait=off"),
         ]
         self.console = folder / "console"
@@ -55,9 +78,14 @@ class Guest:
         return self.run("cat /proc/sys/kernel/random/boot_id")
 
     @property
+    def told(self) -> list[str]:
+        """All that the lab's scripts and containers have written to its serial console."""
+        return re.findall(r"lab: ([^\r\n]*)\r*\n", self.console.read_text(errors="replace"))
+
+    @property
     def link_history(self) -> list[bool]:
-        """Each state that its link has been in, as it told its serial console."""
-        return [state == "1" for state in re.findall(r"lab: link (\d)", self.console.read_text(errors="replace"))]
+        """Each state that its link has been in."""
+        return [line == "link 1" for line in self.told if line.startswith("link ")]
 
     def reset(self) -> None:
         """The reset line: the kernel is not told, and the power stays on."""

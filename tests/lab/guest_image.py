@@ -1,73 +1,45 @@
-"""Builds the guest's kernel, initramfs and disk from Debian's packages. They are unpacked, and never installed here."""
+"""Builds the guest's kernel, initramfs and disk from Debian's packages and the kubelet. Nothing is installed here."""
 
 from __future__ import annotations
 
 import compileall
 import fcntl
 import hashlib
+import io
+import json
 import lzma
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
-from .programs import CACHE
+from . import guest_system, programs
+from .programs import CACHE, program
 
 KERNEL = "linux-image-cloud-amd64"
-PACKAGES = "systemd systemd-sysv openssh-server python3 iproute2 busybox-static dash coreutils grep mount base-files"
-_DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4")
+PACKAGES = (
+    "systemd systemd-sysv openssh-server python3 iproute2 busybox-static dash coreutils grep mount base-files "
+    "containerd runc"
+)
+_DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
 
 _INIT = """#!/busybox sh
 /busybox mount -t devtmpfs dev /dev
 for module in /modules/*; do /busybox insmod $module; done
 until [ -b /dev/vda ]; do /busybox sleep 0.1; done
 /busybox mount -t ext4 -o commit=3600 /dev/vda /root
-exec /busybox switch_root /root /lib/systemd/systemd --unit=lab.target
+exec /busybox switch_root /root /lib/systemd/systemd --unit=$target
 """
-_SCRIPTS = {
-    "boot": """
-        # Nothing reaches the disk unless someone asks for it.
-        echo 0 > /proc/sys/vm/dirty_writeback_centisecs
-        ip link set lo up
-        ip link set eth0 up
-        ip address add 10.0.2.15/24 dev eth0
-        ip address add fd00::15/64 dev eth0 nodad
-        ip route add default via 10.0.2.2
-        ip route add 198.51.100.0/24 via 10.0.2.9 table 7
-        mkdir -p /run/sshd
-        exec /usr/sbin/sshd -D -e -f /etc/lab/sshd_config
-    """,
-    # What the network cannot tell while it is down.
-    "link": """
-        { echo now; ip -o monitor link; } | while read event; do
-            read flags < /sys/class/net/eth0/flags
-            [ "$flags" = "$told" ] || echo "lab: link $((flags & 1))" > /dev/console
-            told=$flags
-        done
-    """,
-    "kubelet": "trap 'echo stopped > /data/kubelet; exit' TERM; sleep infinity & wait",
-    "pod": "trap 'echo stopped > /data/pod; exit' TERM; sleep infinity & wait",
-}
-_FILES = {
-    "etc/passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:100:65534::/run/sshd:/bin/false\n",
-    "etc/shadow": "root:*:1::::::\n",
-    "etc/group": "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n",
-    "etc/machine-id": "0123456789abcdef0123456789abcdef\n",
-    "etc/lab/sshd_config": (
-        "HostKey /etc/lab/key\nAuthorizedKeysFile /etc/lab/key.pub\nStrictModes no\nUsePAM no\n"
-        "KexAlgorithms curve25519-sha256\nSubsystem sftp internal-sftp\n"
-    ),
-    "etc/systemd/system/lab.target": "[Unit]\nWants=boot.service link.service kubelet.service\n",
-}
-_UNIT_EXTRAS = {"kubelet": ("Wants=pod.service", ""), "pod": ("", "Slice=kubepods.slice")}
 
 
 def guest_image() -> Path:
-    """A folder with vmlinuz, initramfs, disk and key, the last being the guest's host key and root's login."""
-    folder = CACHE / f"guest-{hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]}"
+    """A folder with vmlinuz, initramfs, disk, busybox, and key, which is the guest's host key and root's login."""
+    recipe = Path(__file__).read_text() + json.dumps([guest_system.files(), programs.PACKAGES])
+    folder = CACHE / f"guest-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -90,10 +62,13 @@ def _build(scratch: Path, folder: Path) -> None:
     _unpack(re.findall(r"^Inst (\S+)", plan, re.MULTILINE), root)
     _unpack(re.findall(r"Depends: (linux-image-\S+)", _run("apt-cache", "depends", KERNEL))[:1], kernel)
     shutil.copy(next(kernel.rglob("vmlinuz-*")), folder / "vmlinuz")
+    shutil.copy(root / "bin/busybox", folder / "busybox")
+    shutil.copy(program("kubelet"), root / "usr/bin")
     _configure(root, folder)
+    _make_container_images(root / "bin/busybox", root / guest_system.IMAGE_ARCHIVE.lstrip("/"))
     _make_initramfs(scratch / "initramfs", root / "bin/busybox", kernel, folder / "initramfs")
     (folder / "disk").unlink(missing_ok=True)
-    _run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", "600M")
+    _run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", "2G")
 
 
 def _unpack(packages: list[str], target: Path) -> None:
@@ -106,14 +81,7 @@ def _unpack(packages: list[str], target: Path) -> None:
 
 
 def _configure(root: Path, folder: Path) -> None:
-    files = dict(_FILES)
-    for name, script in _SCRIPTS.items():
-        unit, service = _UNIT_EXTRAS.get(name, ("", ""))
-        files[f"etc/lab/{name}"] = script
-        files[f"etc/systemd/system/{name}.service"] = (
-            f"[Unit]\nDefaultDependencies=no\n{unit}\n[Service]\nExecStart=/bin/sh /etc/lab/{name}\n{service}\n"
-        )
-    for name, text in files.items():
+    for name, text in guest_system.files().items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
     (root / "data").mkdir()
@@ -124,6 +92,32 @@ def _configure(root: Path, folder: Path) -> None:
         compileall.compile_dir(library, quiet=2)
     _run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", root / "etc/lab/key")
     shutil.copy(root / "etc/lab/key", folder / "key")
+
+
+def _make_container_images(busybox: Path, target: Path) -> None:
+    """In the format of `docker save`. Both are Debian's busybox, and differ in their command."""
+    layer = _tar({"busybox": busybox.read_bytes()})
+    commands = {
+        guest_system.IMAGE: ["/busybox", "sh"],
+        guest_system.PAUSE_IMAGE: ["/busybox", "sh", "-c", "trap exit TERM; /busybox sleep 1000d & wait"],
+    }
+    content, manifest = {"layer.tar": layer}, []
+    layers = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
+    for number, (name, command) in enumerate(commands.items()):
+        config = {"architecture": "amd64", "os": "linux", "config": {"Cmd": command}, "rootfs": layers}
+        content[f"{number}.json"] = json.dumps(config).encode()
+        manifest.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": ["layer.tar"]})
+    target.write_bytes(_tar(content | {"manifest.json": json.dumps(manifest).encode()}))
+
+
+def _tar(content: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, data in content.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(data), 0o755
+            archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
 
 
 def _make_initramfs(tree: Path, busybox: Path, kernel: Path, target: Path) -> None:

@@ -46,6 +46,13 @@ def host(tmp_path):
     host.stop()
 
 
+@pytest.fixture(scope="session")
+def guest_programs():
+    debian_program("qemu-system-x86_64", "qemu-system-x86")
+    debian_program("mke2fs", "e2fsprogs")
+    debian_program("ssh", "openssh-client")
+
+
 @pytest.fixture
 def play(tmp_path):
     """Runs one task of ours on a host, and gives its result, whether it failed or not."""

@@ -6,24 +6,18 @@ import pytest
 
 from lab.guest import Guest
 from lab.processes import until
-from support import codes, debian_program
+from support import codes
 
 pytestmark = pytest.mark.guest
 STATE = """
     ip -o address | grep -v 'scope link\\|dynamic' | cut -d'\\' -f1
     ip -4 route show table all
-    systemctl is-active kubelet pod
+    systemctl is-active k3s pod
 """
 
 
 @pytest.fixture(scope="module")
-def _guest(tmp_path_factory):
-    for program, package in {
-        "qemu-system-x86_64": "qemu-system-x86",
-        "mke2fs": "e2fsprogs",
-        "ssh": "openssh-client",
-    }.items():
-        debian_program(program, package)
+def _guest(guest_programs, tmp_path_factory):
     guest = Guest(tmp_path_factory.mktemp("guest"))
     yield guest
     guest.stop()
@@ -53,7 +47,7 @@ def test_data_survives_the_hard_reset_and_the_network_is_dead_before_it(guest, b
     before, data = guest.boot_id, write_without_sync(guest)
     result = play(guest.variables, "reboot", bmc=bmc.options)
     assert not result["failed"], result["msg"]
-    assert guest.run("cat /data/precious /data/kubelet").split() == [data, "stopped"]
+    assert guest.run("cat /data/precious /data/k3s").split() == [data, "stopped"]
     assert at_reset == [False, False]
     assert before != result["boot_id"] == guest.boot_id
     assert (bmc.resets, result["cautions"]) == (["ForceRestart"], [])
@@ -79,7 +73,7 @@ def test_with_the_reset_withheld_it_comes_back_by_itself_and_the_reboot_fails(gu
 
 def test_what_containers_write_as_they_stop_is_flushed(guest, play):
     result = play({**guest.variables, "ansible_pipelining": False}, "lockdown", stop_containers=True)
-    assert (result["services"], result["containers"], result["links"]) == (["kubelet"], 1, ["eth0"])
+    assert (result["services"], result["containers"], result["links"]) == (["k3s"], 1, ["eth0"])
     until(lambda: not guest.link_history[-1], "the link to go down")
     guest.reset()
     guest.await_answer()
