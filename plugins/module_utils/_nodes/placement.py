@@ -34,7 +34,7 @@ class Placement:
         """`returning` nodes are counted on as healthy and in service."""
         self.snapshot = snapshot
         self.taking = taking
-        self._returning = returning
+        self.returning = returning
         self._closed = {
             node.name: self._why_closed(node) for node in snapshot.nodes.values() if node.name not in taking
         }
@@ -183,7 +183,7 @@ class Placement:
 
     def _as_expected(self, node: Node) -> Node:
         """A returning node, as it will be once its kubelet and KubeVirt's agent are up again."""
-        if node.name not in self._returning:
+        if node.name not in self.returning:
             return node
         devices = {name: 1000 * ONE for name in node.allocatable if name.startswith(KUBEVIRT_DEVICE)}
         return replace(
@@ -194,7 +194,7 @@ class Placement:
         )
 
     def _why_closed(self, node: Node) -> str:
-        if node.name in self._returning and (node.in_maintenance or not node.cordoned):
+        if node.name in self.returning and (node.in_maintenance or not node.cordoned):
             return ""
         states = {
             "is in maintenance": node.in_maintenance,

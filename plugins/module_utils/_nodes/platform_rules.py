@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from .model import Pod
+from .placement import Placement
 from .settings import Settings
-from .snapshot import Snapshot
 
 PLATFORM_NAMESPACES = (
     "kube-system",
@@ -41,9 +40,14 @@ def is_remade_by_owner(pod: Pod, settings: Settings) -> bool:
     return not pod.controller and pod.owned and is_platform(pod.namespace, settings)
 
 
-def may_wait_for_its_node(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings: Settings) -> bool:
-    """One replica of several, of which another serves on a node that stays in service."""
-    hosts = (snapshot.nodes.get(sibling.node) for sibling in snapshot.siblings[pod.workload])
-    return is_platform(pod.namespace, settings) and any(
-        node and node.ready and not node.out and node.name not in taking for node in hosts
+def may_wait_for_its_node(pod: Pod, placement: Placement, settings: Settings) -> bool:
+    """One replica of several, of which another serves on a node that stays, or will once its node has returned."""
+    if not is_platform(pod.namespace, settings):
+        return False
+    nodes = placement.snapshot.nodes
+    others = (other for other in placement.snapshot.live_pods_in[pod.namespace] if other.workload == pod.workload)
+    return any(
+        other.node in placement.returning or (other.ready and node.ready and not node.in_maintenance)
+        for other in others
+        if (node := nodes.get(other.node)) and other.node not in placement.taking and not other.deleting
     )

@@ -28,7 +28,7 @@ def judge_room(placement: Placement, others: list[Mover], settings: Settings, pl
     unsure = {mover for mover in moving if not contest.is_sure(mover)}
     pods = {mover: pod for mover, pod in moving.items() if isinstance(pod, Pod)}
     snapshot = placement.snapshot
-    spare = {m for m in unsure & pods.keys() if may_wait_for_its_node(pods[m], snapshot, placement.taking, settings)}
+    spare = {m for m in unsure & pods.keys() if may_wait_for_its_node(pods[m], placement, settings)}
     order = Order()
     # One run can keep an order, but several side by side cannot.
     if (needy := (unsure & pods.keys()) - spare) and len(placement.taking) == 1 and not others:

@@ -81,6 +81,13 @@ def test_a_replica_of_the_platform_may_wait_only_while_another_serves(namespace,
     assert findings(pods) == expected
 
 
+def test_a_resumed_roll_counts_on_the_replica_of_the_node_that_is_returning():
+    pods = [pod(on, on, "kube-system", ready=on == "a", affinity=m.apart("web")) for on in "ab"]
+    seen = Snapshot(NODES | {"b": replace(NODES["b"], in_maintenance=True)}, pods=pods)
+    assert not plan_for(seen, ["a"], Settings(), returning=["b"]).blockers
+    assert plan_for(seen, ["a"], Settings()).blockers
+
+
 @pytest.mark.parametrize(
     ("tolerations", "expected"), [([], ["capacity"]), ([{"key": m.ETCD, "operator": "Exists"}], [])]
 )
