@@ -11,7 +11,7 @@ from . import manifests
 from .api import Json, path_to
 from .crds import short_crd
 from .site import Site
-from .stock_clusters import MACHINE_CONFIG
+from .stock_clusters import MACHINE_CONFIG, ROLE
 
 LOCK = "weave.works/kured-node-lock"
 REBOOTING = "weave.works/kured-reboot-in-progress"
@@ -20,7 +20,8 @@ DEFINITIONS = [short_crd("upgrade.cattle.io/v1", "Plan"), short_crd("harvesterhc
 
 
 def kured(*arguments: str, lock: str | None = None, name: str = "kured") -> Json:
-    daemon_set = manifests.workload("DaemonSet", name)
+    tolerations = [{"key": ROLE + role, "effect": "NoSchedule"} for role in ("control-plane", "master")]
+    daemon_set = manifests.workload("DaemonSet", name, tolerations=tolerations)
     daemon_set["metadata"] |= {"namespace": "kube-system", "annotations": {} if lock is None else {LOCK: lock}}
     daemon_set["spec"]["template"]["spec"]["containers"][0]["command"] = ["/usr/bin/kured", *arguments]
     return daemon_set

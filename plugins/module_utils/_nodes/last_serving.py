@@ -65,7 +65,8 @@ class LastServing:
         """Lets go of the pods that are no longer needed, and names the rest."""
         if not self.kept:
             return []
-        live, wanted = self._live_pods(), {}
+        live = self._live_pods()
+        wanted: dict[str, int] = {}
         for kind, watch in self._scales.items():
             wanted |= replicas_of(kind, watch.items())
         self.kept = {

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab import stock_tools as tools
 from lab.demo_site import bmcs_of, inventory_of
 from lab.playbooks import Ansible
 from lab.stock import Outages, serving, stock_site
@@ -48,6 +49,30 @@ def test_it_rolls_with_the_default_options(name, tmp_path):
         assert not {write["name"] for write in pod_writes} & {pod["metadata"]["name"] for pod in stock.static}
         if stock.harvester:
             assert site.host_of("guest") and set(site.kubevirt.events()) == {"started", "migrated"}
+
+
+def test_a_roll_waits_behind_kured_and_keeps_it_out_meanwhile(tmp_path):
+    with stock_site(tmp_path / "site", CLUSTERS["kubeadm"]) as site, bmcs_of(site) as bmcs:
+        site.add(tools.kured(lock=tools.acquired(None, "cp-2")))
+        locks = []
+
+        def lock():
+            return site.api.get(tools.KURED)["metadata"]["annotations"].get(tools.LOCK)
+
+        for name, bmc in bmcs.items():
+            bmc.on_reset = lambda name=name: (locks.append(lock()), site.kubelet.reboot(name))
+        ansible = Ansible(tmp_path / "ansible", inventory_of(site, bmcs))
+        with ansible.start("edgeops.maintenance.maintain", maintain_action="reboot") as roll:
+            try:
+                assert any("waiting for" in line and "kured" in line for line in roll.stdout)
+                assert site.plane.writes() == []
+                site.api.patch(tools.KURED, {"metadata": {"annotations": {tools.LOCK: None}}})
+                output = roll.communicate(timeout=900)[0]
+            finally:
+                roll.kill()
+        assert roll.returncode == 0, output[-6000:]
+        assert [tools.acquired(text, "cp-2") for text in locks] == [None] * 3
+        assert lock() is None
 
 
 def denied(event):
