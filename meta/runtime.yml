@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.18.0"
+requires_ansible: ">=2.18.0,<2.23"
 action_groups:
   k8s:
     - ibu

@@ -45,7 +45,7 @@
     - name: Fail the hosts that did not get through
       ansible.builtin.fail:
         msg: The report lists it as {{ __merge_written.outcomes[inventory_hostname] }}.
-      when: __merge_written.outcomes[inventory_hostname] | default('') in ['failed', 'unfinished', 'unreported']
+      when: __merge_written.outcomes[inventory_hostname] | default('') in ['failed', 'unfinished', 'refused', 'not_started', 'unreported']
 
     - name: Fail for those that have since left the pattern or the inventory
       ansible.builtin.fail:

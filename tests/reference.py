@@ -11,6 +11,10 @@ from lab.programs import CHECKOUT
 
 REFERENCE = CHECKOUT / "docs" / "reference.md"
 INTERFACE = CHECKOUT / "tests" / "unit" / "compatibility" / "interface.json"
+INTERNAL = {
+    *("rollout", "rollout_hosts", "host_pattern", "site_info", "turn_info", "task_files_info", "node_progress"),
+    *("reboot_step", "reboot_host", "window_step", "ibu_restore", "ibu_rollout_info", "report_entry"),
+}
 
 
 def plugins():
@@ -83,14 +87,19 @@ def option_rows(options):
 
 def reference():
     cluster = yaml.safe_load(fragment_loader.get("edgeops.maintenance.cluster").DOCUMENTATION)["options"]
-    pages = [*roles(), *plugins()]
+    pages = sorted([*roles(), *plugins()], key=lambda page: page[0].split()[0] in INTERNAL)
     lines = [
         "# Reference",
         "",
         "Generated from the roles and plugins by `make reference`. `ansible-doc` shows the same, with examples.",
         "",
     ]
-    lines += [f"- [{title}](#{title.replace(' ', '-')}): {prose(doc['short_description'])}" for title, doc, _ in pages]
+    links = {
+        title: f"- [{title}](#{title.replace(' ', '-')}): {prose(doc['short_description'])}" for title, doc, _ in pages
+    }
+    lines += [link for title, link in links.items() if title.split()[0] not in INTERNAL]
+    lines += ["", "These serve the playbooks and roles. You should not need them in a task of your own.", ""]
+    lines += [link for title, link in links.items() if title.split()[0] in INTERNAL]
     lines += ["", "## Cluster options", *option_rows(cluster)]
     for title, doc, returns in pages:
         options = dict(doc.get("options") or {})

@@ -35,14 +35,13 @@ _list:
   elements: str
 """
 
-from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core.errors import MaintenanceError
-from ..module_utils._upgrade import documents
+from ..module_utils._rollout.variables import paths
 from ..plugin_utils import _user_files
 
 
@@ -50,22 +49,9 @@ class LookupModule(LookupBase):
     def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
         self.set_options(direct=kwargs)
         name = self.get_option("variable")
-        given = [item for term in terms for item in (term if isinstance(term, list) else [term]) if item]
-        if any(isinstance(item, dict | list) or "{" in str(item) for item in given):
-            # Not quoted: it may be a secret that was pasted in place of its path.
-            raise AnsibleError(f"{name} holds content. Give the path of a file.")
-        paths = [line.strip() for item in given for line in str(item).splitlines() if line.strip()]
         folders = variables["playbook_dir"], variables.get("inventory_dir")
         try:
-            return [_checked(name, _user_files.find(name, path, *folders, ("files", ""))) for path in paths]
+            given = [path for term in terms for path in paths(term, name)]
+            return [_user_files.document(name, _user_files.find(name, path, *folders, ("files", ""))) for path in given]
         except MaintenanceError as error:
             raise AnsibleError(str(error)) from None
-
-
-def _checked(variable: str, file: Path) -> str:
-    text = _user_files.text_of(variable, file)
-    try:
-        documents.parse(text)
-    except documents.Undecodable as error:
-        raise MaintenanceError(f"{variable} ({file}) {error}. Repair it.") from None
-    return text

@@ -46,7 +46,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core.data import listing, nearest
-from ..plugin_utils._slices import is_a_slice
+from ..plugin_utils._bastion import is_a_slice
 
 
 # Not a play on localhost, which --limit would skip.

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.common.parameters import DEFAULT_TYPE_VALIDATORS
 from ansible.module_utils.errors import AnsibleFallbackNotFound
 
 from ._core.data import Json, dig
@@ -80,13 +81,22 @@ def without_blanks(spec: Json, arguments: Json) -> Json:
         if isinstance(value, dict) and "options" in option:
             value = without_blanks(option["options"], value)
         elif isinstance(value, str) and value.strip() and option.get("type") == "list":
-            value = [value] if dig(option, "context", "documents") else _entries(value)
+            value = [value] if dig(option, "context", "documents") else entries_of(value)
         if not option or not (value is None or (isinstance(value, str) and not value.strip())):
             given[name] = value
     return given
 
 
-def _entries(text: str) -> list[str]:
+def converted(kind: str, value: Any, fault: str) -> Any:
+    """One value, as an option of this type takes it."""
+    try:
+        check: Any = DEFAULT_TYPE_VALIDATORS[kind]
+        return check(value)
+    except (TypeError, ValueError):
+        raise MaintenanceError(fault) from None
+
+
+def entries_of(text: str) -> list[str]:
     """A survey's text area has one on each line. Ansible would part them at commas only, and keep the spaces."""
     return [entry.strip() for entry in re.split(r"[,\r\n]", text) if entry.strip()]
 

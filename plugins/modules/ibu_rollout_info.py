@@ -76,7 +76,7 @@ from ..module_utils._ansible import run_module
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._upgrade import rollout
+from ..module_utils._rollout import schedule
 
 SPEC: Json = {
     "hosts": {"type": "list", "elements": "str", "required": True},
@@ -89,14 +89,14 @@ SPEC: Json = {
 
 def perform(options: Json, run: Run) -> Json:
     hosts = list(dict.fromkeys(options["hosts"]))
-    canaries = rollout.canaries_of(hosts, options["canaries"])
-    batches = rollout.batches_of(hosts, canaries, options["batches"])
-    budget = rollout.amount(options["max_failures"], len(hosts), "max_failures")
+    canaries = schedule.canaries_of(hosts, options["canaries"])
+    batches = schedule.batches_of(hosts, canaries, options["batches"])
+    budget = schedule.amount(options["max_failures"], len(hosts), "max_failures")
     return {
         "order": [host for batch in batches for host in batch],
         "canaries": canaries,
         "sizes": [len(batch) for batch in batches],
-        "stop": rollout.reason_to_stop(options["failures"], canaries, budget),
+        "stop": schedule.reason_to_stop(options["failures"], canaries, budget),
     }
 
 

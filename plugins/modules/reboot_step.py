@@ -97,12 +97,10 @@ def perform(options: Json, run: Run) -> Json:
     ticket = ticket_from(options["ticket"])
     if step == "withdraw":
         raise control.withdrawn(ticket, MaintenanceError(options["cause"]))
-    if ticket.reset and not ticket.in_band:
-        control.reset(ticket, options["lockdown_left"])
-    if options["node"]:
-        return control.prove(ticket)
-    control.see_it_on()
-    return {}
+    proof = control.finish(ticket, options["lockdown_left"])
+    if not options["node"]:
+        control.see_it_on()
+    return proof
 
 
 OPERATION = Operation(

@@ -7,7 +7,7 @@ module: site_info
 short_description: Say which cluster, if any, the connection options lead to
 version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
-description: The roles group their hosts into sites with it. It reads the kubeconfig, and contacts no server.
+description: The roles group their hosts into sites with it. It contacts the cluster only for O(identify).
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
   - edgeops.maintenance.attributes.info
@@ -18,6 +18,14 @@ options:
   site:
     description: The site's name in reports. Left out, it is the context or the API server's address.
     type: str
+  identify:
+    description: Ask the cluster who it is, so that RV(group) is the same by whatever address or bastion it is reached.
+    type: bool
+    default: false
+  timeout:
+    description: The seconds that the whole task may take.
+    type: int
+    default: 600
   via:
     description: The bastion, as two sites may have the same address behind different ones.
     type: str
@@ -54,9 +62,11 @@ cautions:
 import hashlib
 
 from ..module_utils._ansible import run_module
+from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
+from ..module_utils._clients.kube.kinds import NAMESPACE
 from ..module_utils._core.data import Json
-from ..module_utils._core.errors import Finding
+from ..module_utils._core.errors import Finding, MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 
@@ -69,6 +79,8 @@ def perform(options: Json, run: Run) -> Json:
         address = connection.host.partition("://")[2].rpartition("@")[2]
         # Sites that are built alike have the same private address.
         identity = [address, options["via"], connection.proxy, connection.ca]
+        if options["identify"]:
+            identity = [_uid_of(Cluster(options, run))]
     elif options["cluster"] is None:
         message = "No cluster is configured for them, so they are not drained and no quorum is guarded."
         remedy = "Set maintain_kubeconfig or attach the credential, or else set maintain_cluster to false."
@@ -80,8 +92,22 @@ def perform(options: Json, run: Run) -> Json:
     }
 
 
+def _uid_of(cluster: Cluster) -> str:
+    """That of the namespace which every cluster has from its first day."""
+    if (namespace := cluster.get(NAMESPACE, "kube-system")) is None:
+        raise MaintenanceError(f"{cluster.transport.host} has no namespace kube-system. Check the address.")
+    return str(namespace["metadata"]["uid"])
+
+
 OPERATION = Operation(
-    {**CLUSTER_OPTIONS, "cluster": {"type": "bool"}, "site": {"type": "str"}, "via": {"type": "str"}},
+    {
+        **CLUSTER_OPTIONS,
+        "identify": {"type": "bool", "default": False},
+        "timeout": {"type": "int", "default": 600},
+        "cluster": {"type": "bool"},
+        "site": {"type": "str"},
+        "via": {"type": "str"},
+    },
     perform,
     acts=False,
 )

@@ -36,11 +36,15 @@ class HostAction(InProcessAction):
     def perform(self, host: Host, options: Json, run: Run) -> Json: ...
 
     def chosen_operation(self) -> Operation:
-        return replace(self.operation, perform=lambda options, run: self.perform(_Connected(self, run), options, run))
+        return with_host(self, self.operation, self.perform)
+
+
+def with_host(action: InProcessAction, operation: Operation, perform: Callable[[Host, Json, Run], Json]) -> Operation:
+    return replace(operation, perform=lambda options, run: perform(_Connected(action, run), options, run))
 
 
 class _Connected:
-    def __init__(self, action: HostAction, run: Run) -> None:
+    def __init__(self, action: InProcessAction, run: Run) -> None:
         self.label = f"Host {action._task.delegate_to or action.host}"
         self._action = action
         self._connection = action._connection

@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from typing import Any, ClassVar
 
@@ -35,6 +35,8 @@ class InProcessAction(ActionBase):
     operation: ClassVar[Operation]
     # True for work that belongs on the controller whatever the connection, such as the report.
     controller_only: ClassVar[bool] = False
+    # Set in a process that the task has left behind, and that watches the playbook by itself.
+    outlives_its_task = False
     _supports_check_mode = True
 
     def __init_subclass__(cls) -> None:
@@ -49,18 +51,16 @@ class InProcessAction(ActionBase):
         self.host = str(self.variables.get("inventory_hostname", "localhost"))
         settings = self.variable(_journal.VARIABLE)
         self.journal = _journal.Journal(settings, self.host) if settings and not self._task.check_mode else None
-        operation = self.chosen_operation()
-        arguments = without_blanks(operation.argument_spec, plain(self._task.args))
-        try:
-            with self._task_environment() as environment:
-                arguments = with_bmc_login(operation.argument_spec, arguments, self.variable)
-                options = validated(operation.argument_spec, arguments, **operation.rules)
-                if self._runs_here():
-                    result = self._here(operation, options)
-                else:
-                    result = self.on_host(with_ambient_logins(operation.argument_spec, arguments, environment))
-        except MaintenanceError as error:
-            result = {"failed": True, "changed": False, "msg": str(error)}
+        with self._task_environment() as self._environment:
+            result = self.invoke(
+                self.chosen_operation(),
+                plain(self._task.args),
+                module=None if self.controller_only or self.is_local() else self._task.action,
+                variable=self.variable,
+                check_mode=bool(self._task.check_mode),
+                say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
+                on_action=lambda action: self.record({"actions": [action]}),
+            )
         skipped = self.variable(_journal.SKIP_VARIABLE, ())
         self.record({key: result[key] for key in _journal.SECTIONS if result.get(key) and key not in skipped})
         return result
@@ -72,36 +72,62 @@ class InProcessAction(ActionBase):
     def variable(self, name: str, default: Any = None) -> Any:
         return plain(self._templar.template(self.variables[name])) if name in self.variables else default
 
-    def _runs_here(self) -> bool:
-        if self.controller_only:
-            return True
+    def is_cancelled(self) -> bool:
+        return not self.outlives_its_task and job_is_gone()
+
+    def is_local(self) -> bool:
         local = self._connection.transport == "local" and not self._task.become and not self._task.async_val
         return local and boolean(self.variable("edgeops_in_process", True), strict=False)
 
-    def _here(self, operation: Operation, options: Json) -> Json:
+    def invoke(
+        self,
+        operation: Operation,
+        arguments: Json,
+        *,
+        module: str | None,
+        variable: Callable[[str], Any],
+        check_mode: bool,
+        say: Callable[[str], None],
+        on_action: Callable[[Json], None],
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Json:
+        """The operation's result: from this process, or from the real `module` on the task's connection."""
+        spec = operation.argument_spec
+        try:
+            arguments = with_bmc_login(spec, without_blanks(spec, arguments), variable)
+            options = validated(spec, arguments, **operation.rules)
+            if module:
+                result = self.on_host(module, with_ambient_logins(spec, arguments, self._environment), check_mode)
+                for action in plain(result.get("actions") or []):
+                    on_action(action)
+                return result
+        except MaintenanceError as error:
+            return {"failed": True, "changed": False, "msg": str(error)}
         return execute(
             operation,
             options,
-            check_mode=bool(self._task.check_mode),
+            check_mode=check_mode,
             diff=bool(self._task.diff),
-            say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
+            say=say,
             warn=display.warning,
-            cancelled=job_is_gone,
+            cancelled=cancelled or self.is_cancelled,
             first_seen=first_seen,
-            on_action=lambda action: self.record({"actions": [action]}),
+            on_action=on_action,
         )
 
-    def on_host(self, arguments: Json) -> Json:
+    def on_host(self, module: str, arguments: Json, check_mode: bool) -> Json:
         in_background = bool(self._task.async_val and not self._connection.has_native_async)
-        with ending_with_the_job():
-            result: Json = self._execute_module(
-                module_args=arguments, task_vars=self.variables, wrap_async=in_background
-            )
+        self._task.check_mode, was = check_mode, self._task.check_mode
+        try:
+            with ending_with_the_job(self.is_cancelled):
+                result: Json = self._execute_module(
+                    module, arguments, task_vars=self.variables, wrap_async=in_background
+                )
+        finally:
+            self._task.check_mode = was
         if not in_background:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         result.pop("invocation", None)
-        if result.get("actions"):
-            self.record({"actions": plain(result["actions"])})
         return result
 
     def record(self, entry: Json) -> None:
@@ -149,13 +175,13 @@ def job_is_gone() -> bool:
 
 
 @contextlib.contextmanager
-def ending_with_the_job() -> Iterator[None]:
+def ending_with_the_job(is_cancelled: Callable[[], bool]) -> Iterator[None]:
     """While a real module runs, end this worker and its connection if the job is cancelled."""
     finished = threading.Event()
 
     def watch() -> None:
         while not finished.wait(0.25):
-            if job_is_gone() and os.getpgrp() == os.getpid():
+            if is_cancelled() and os.getpgrp() == os.getpid():
                 os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._upgrade import documents
 
 LARGEST_TEXT = 4 * 2**20
 _OUR_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
@@ -16,7 +17,7 @@ _OUR_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 def find(variable: str, path: str, playbook_dir: str, inventory_dir: str | None, within: Iterable[str] = ("",)) -> Path:
     """Ansible would look beside the collection's own playbook, where no user keeps a file."""
-    beside = [] if Path(playbook_dir).resolve() == _OUR_PLAYBOOKS else [Path(playbook_dir, sub) for sub in within]
+    beside = [] if _is_ours(playbook_dir) else [Path(playbook_dir, sub) for sub in within]
     folders = filter(None, [*beside, Path.cwd(), inventory_dir])
     places = dict.fromkeys(Path(folder, os.path.expanduser(path)) for folder in folders)
     if (file := next(filter(os.path.isfile, places), None)) is None:
@@ -41,3 +42,17 @@ def text_of(variable: str, file: Path) -> str:
     if not text.strip():
         raise MaintenanceError(f"{variable} ({file}) is empty. Fill it, or leave it out.")
     return text
+
+
+def document(variable: str, file: Path) -> str:
+    """The text of a file that holds YAML or JSON."""
+    text = text_of(variable, file)
+    try:
+        documents.parse(text)
+    except documents.Undecodable as error:
+        raise MaintenanceError(f"{variable} ({file}) {error}. Repair it.") from None
+    return text
+
+
+def _is_ours(playbook_dir: str) -> bool:
+    return Path(playbook_dir).resolve().is_relative_to(_OUR_PLAYBOOKS)

@@ -1,21 +1,25 @@
 """Whole processes draining one node, each on a fresh cluster: ours, kubectl drain and kubernetes.core.k8s_drain."""
 
 import compileall
+import contextlib
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from lab import manifests as m
+from lab.api import ApiFailure, path_to
 from lab.kubevirt import ENDED, VERSION, phase
 from lab.playbooks import Ansible
 from lab.processes import until
-from lab.programs import CHECKOUT, program
+from lab.programs import CACHE, CHECKOUT, program
 from lab.site import Site
 
-from ._peers import peer_collections
+from ._peers import RELEASE, first_release, peer_collections, verdict
 
 ROUNDS = 3
 NODE = "node-a"
@@ -34,14 +38,30 @@ def vms(site: Site) -> None:
     site.add(*(m.vm(f"vm{n}", evictionStrategy="LiveMigrate") for n in range(20)), on=NODE)
 
 
-def playbook(site: Site, task: dict) -> None:
+def playbook(site: Site, task: dict, env: dict[str, str] | None = None) -> None:
     paths = {"ANSIBLE_COLLECTIONS_PATH": f"{CHECKOUT / '.dev'}:{peer_collections()}"}
     play = [{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]
-    Ansible(site.plane.folder / "ansible", env=paths).run(play).succeeded()
+    Ansible(site.plane.folder / "ansible", env=env or paths).run(play).succeeded()
 
 
-def ours(site: Site) -> None:
-    playbook(site, {"edgeops.maintenance.node_maintenance": {"kubeconfig": site.kubeconfig, "name": NODE}})
+def ours(site: Site, env: dict[str, str] | None = None) -> None:
+    playbook(site, {"edgeops.maintenance.node_maintenance": {"kubeconfig": site.kubeconfig, "name": NODE}}, env)
+
+
+def released(site: Site) -> None:
+    ours(site, {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)})
+
+
+def empty_playbook() -> float:
+    """The median of runs with one task that does nothing."""
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(ROUNDS):
+            began = time.monotonic()
+            play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {}}]}
+            Ansible(Path(folder)).run([play]).succeeded()
+            times.append(time.monotonic() - began)
+    return statistics.median(times)
 
 
 def k8s_drain(site: Site) -> None:
@@ -58,7 +78,32 @@ def kubectl(site: Site) -> None:
 
 
 def own_need(site: Site) -> None:
-    """Every migration asked for at once, from a process that is already running."""
+    """Everything asked for as soon as the cluster allows it, from a process that is already running."""
+    site.api.patch(f"/api/v1/nodes/{NODE}", {"spec": {"unschedulable": True}})
+    (_migrate_all if site.kubevirt else _evict_all)(site)
+
+
+def _evict_all(site: Site) -> None:
+    def evicted(pod: dict) -> bool:
+        name = pod["metadata"]["name"]
+        with contextlib.suppress(ApiFailure):
+            return bool(site.api.call("POST", f"{path_to(pod)}/eviction", m.manifest("policy/v1", "Eviction", name)))
+        return False
+
+    # The pods of one Deployment go in turn, as the API server makes evictions under one budget conflict.
+    apps: dict[str, list[dict]] = {}
+    for pod in site.pods(NODE):
+        apps.setdefault(pod["metadata"]["generateName"], []).append(pod)
+    with ThreadPoolExecutor(len(apps)) as pool:
+        list(
+            pool.map(
+                lambda pods: [until(partial(evicted, pod), "an eviction", pause=0.05) for pod in pods], apps.values()
+            )
+        )
+    until(lambda: not site.pods(NODE), "an empty node", pause=0.05)
+
+
+def _migrate_all(site: Site) -> None:
     for vmi in site.kubevirt.vmis.items():
         name = vmi["metadata"]["name"]
         site.api.create(m.manifest(VERSION, "VirtualMachineInstanceMigration", name, spec={"vmiName": name}))
@@ -92,26 +137,23 @@ def compare(title: str, load: Callable[[Site], None], *tools: Callable[[Site], N
 
 
 def main() -> bool:
-    peer_collections()
-    # Python keeps no bytecode where PYTHONDONTWRITEBYTECODE is set, and an installed collection has it after one run.
-    for path in (CHECKOUT / "plugins", peer_collections() / "ansible_collections" / "kubernetes"):
-        compileall.compile_dir(path, quiet=2)
-    free = compare("100 pods, no budget", pods, ours, kubectl, k8s_drain)
-    held = compare("5 x 6 pods, maxUnavailable 1", budgets, ours, kubectl)
-    guests = compare("20 VMs", vms, ours, own_need)
-    results = {
-        "100 pods, times faster than kubectl (6)": (ratio := free["kubectl"][0] / free["ours"][0], ratio >= 6),
-        "100 pods, times faster than k8s_drain (1.5)": (ratio := free["k8s_drain"][0] / free["ours"][0], ratio >= 1.5),
-        "budgets, times faster than kubectl (5)": (ratio := held["kubectl"][0] / held["ours"][0], ratio >= 5),
-        "VMs, seconds over the cluster's own need (1.5)": (
-            over := guests["ours"][0] - guests["own_need"][0],
-            over <= 1.5,
-        ),
-        "requests, as a share of kubectl's (1)": (
-            share := max(run["ours"][1] / run["kubectl"][1] for run in (free, held)),
-            share <= 1,
-        ),
-    }
-    for title, (value, met) in results.items():
-        print(f"{title}: {value:.2f} {'met' if met else 'MISSED'}")
-    return all(met for _, met in results.values())
+    first_release()
+    compileall.compile_dir(peer_collections() / "ansible_collections" / "kubernetes", quiet=2)
+    print(f"An empty playbook: {(empty := empty_playbook()):.2f} s")
+    free = compare("100 pods, no budget", pods, ours, released, own_need, kubectl, k8s_drain)
+    held = compare("5 x 6 pods, maxUnavailable 1", budgets, ours, released, own_need, kubectl)
+    loads = {"100 pods": free, "budgets": held, "20 VMs": compare("20 VMs", vms, ours, own_need)}
+    figures = [
+        ("Requests, as a share of kubectl's", max(run["ours"][1] / run["kubectl"][1] for run in (free, held)), 1)
+    ]
+    for title, run in loads.items():
+        took = run["ours"][0]
+        for peer in run.keys() & {"kubectl", "k8s_drain"}:
+            print(f"{title}: {run[peer][0] / took:.1f} times faster than {peer}")
+        figures.append(
+            (f"{title}, seconds over the own need and an empty playbook", took - run["own_need"][0] - empty, 0.5)
+        )
+        figures += (
+            [(f"{title}, time as a share of {RELEASE}'s", took / run["released"][0], 1)] if "released" in run else []
+        )
+    return verdict(figures)

@@ -1,6 +1,5 @@
 """What a fleet's upgrade costs the controller, and how soon an end state is reported."""
 
-import resource
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,22 +14,47 @@ from lab.programs import CHECKOUT
 from lab.single_node import NEW, SingleNode
 from lab.upgrade_driver import CAUSE, Driver
 
+from ._peers import RELEASE, childrens_cpu, first_release, verdict
+
 PLAYBOOK = "edgeops.maintenance.upgrade"
-FORKS = 50
-WAITING = 100
+FORKS = 5
+FLEET = 500
 
 
-def cost(folder: Path, count: int) -> tuple[float, float]:
-    """CPU and wall seconds of ansible-playbook with all its workers. The clusters run in this process."""
+def cost(folder: Path, count: int, env: dict[str, str] | None = None) -> tuple[float, float, float]:
+    """For clusters that upgrade at once: seconds of CPU, MB while all wait before their pivot, and processes then.
+
+    The clusters run in this process. The first release needs a fork for each.
+    """
     with LightFleet(folder, count) as fleet:
-        ansible = Ansible(folder, fleet.hosts())
-        before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-        ansible.run(PLAYBOOK, f"--forks={FORKS}", **fleet.variables()).succeeded()
-        after, wall = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic() - began
-        for cluster in fleet.clusters.values():
+        clusters = fleet.clusters.values()
+        for cluster in clusters:
+            cluster.held = True
+        together, before = {"upgrade_canaries": 0, "upgrade_batches": [count]}, childrens_cpu()
+        ansible = Ansible(folder, fleet.hosts(), env)
+        process = ansible.start(PLAYBOOK, f"--forks={count if env else FORKS}", **fleet.variables(), **together)
+        with process, ThreadPoolExecutor(1) as pool:
+            output = pool.submit(process.stdout.read)
+            try:
+                until(
+                    lambda: all("Upgrade" in cluster.times for cluster in clusters),
+                    "every host to wait",
+                    600,
+                    pause=0.5,
+                )
+                summaries = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(process.pid)]
+            finally:
+                for cluster in clusters:
+                    cluster.held = False
+            assert process.wait() == 0, output.result()[-4000:]
+        for cluster in clusters:
             assert (cluster.release, cluster.ibu["spec"]["stage"]) == (NEW, "Idle")
             assert not cluster.managed["metadata"]["annotations"]
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall
+    megabytes = sum(int(text.partition("\nPss:")[2].split()[0]) for text in summaries) / 1024
+    cpu = childrens_cpu() - before
+    whose = RELEASE if env else "now"
+    print(f"{count} clusters, {whose}: {cpu:.1f} s of CPU, {megabytes:.0f} MB in {len(summaries)} processes")
+    return cpu, megabytes, len(summaries)
 
 
 def family(pid: int) -> list[int]:
@@ -38,26 +62,6 @@ def family(pid: int) -> list[int]:
         int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
     ]
     return [pid, *(member for child in children for member in family(child))]
-
-
-def megabytes_while_waiting(folder: Path) -> float:
-    """The proportional set size of the playbook and its workers, for each host that waits before its pivot."""
-    with LightFleet(folder, WAITING) as fleet:
-        clusters = fleet.clusters.values()
-        for cluster in clusters:
-            cluster.held = True
-        together = {"upgrade_canaries": 0, "upgrade_batches": [WAITING]}
-        process = Ansible(folder, fleet.hosts()).start(PLAYBOOK, f"--forks={WAITING}", **fleet.variables(), **together)
-        with process, ThreadPoolExecutor(1) as pool:
-            output = pool.submit(process.stdout.read)
-            try:
-                until(lambda: all("Upgrade" in cluster.times for cluster in clusters), "every host to wait", 600)
-                summaries = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(process.pid)]
-            finally:
-                for cluster in clusters:
-                    cluster.held = False
-            assert process.wait() == 0, output.result()[-4000:]
-    return sum(int(text.partition("\nPss:")[2].split()[0]) for text in summaries) / 1024 / WAITING
 
 
 def slowest_report(folder: Path) -> float:
@@ -85,15 +89,14 @@ def main() -> bool:
     init_plugin_loader([str(CHECKOUT / ".dev")])
     with tempfile.TemporaryDirectory() as scratch:
         delay = slowest_report(Path(scratch, "delay"))
-        memory = megabytes_while_waiting(Path(scratch, "memory"))
-        (few, few_wall), (many, many_wall) = (cost(Path(scratch, str(count)), count) for count in (50, 500))
-    print(f"50 clusters: {few:.1f} s of CPU in {few_wall:.0f} s. 500 clusters: {many:.1f} s in {many_wall:.0f} s.")
-    figures = [
-        ("Seconds to report an end state, at worst", delay, 2),
-        ("Seconds of CPU for each of 500 clusters", many / 500, 0.5),
-        ("MB for each waiting host", memory, 15),
-        ("CPU for 500 over CPU for 50", many / few, 12),
-    ]
-    for name, value, target in figures:
-        print(f"{name}: {value:.2f} (at most {target})")
-    return all(value <= target for _name, value, target in figures)
+        cost(Path(scratch, "then"), FLEET // 10, first_release())
+        few, many = (cost(Path(scratch, str(count)), count) for count in (FLEET // 10, FLEET))
+    return verdict(
+        [
+            ("Seconds to report an end state, at worst", delay, 2),
+            (f"Seconds of CPU for each of {FLEET} clusters", many[0] / FLEET, 0.2),
+            ("MB in all", many[1], 1024),
+            ("Forks", many[2] - 1, FORKS),
+            (f"CPU for {FLEET} over CPU for {FLEET // 10}", many[0] / few[0], 12),
+        ]
+    )

@@ -47,7 +47,9 @@ def maintain_a_site(folder: Path) -> str:
         running.callback(kytos.stop)
         change = {"maintain_action": "reboot", "maintain_id": "demo", "maintain_window": metro.build(kytos)}
         ansible = Ansible(folder / "ansible", inventory_of(site, bmcs))
+        print("\nFirst the preview, which only reads: who is hit if each node is rebooted and one link is taken down?")
         play(ansible, "preview", maintain_report_dir=REPORTS / "preview", **change)
+        print("Nothing blocks it, so now the maintenance itself, with the same variables: one node at a time.")
         play(ansible, "maintain", maintain_report_dir=REPORTS, **change)
         return "\n".join(
             [

@@ -34,7 +34,8 @@ def one_cluster(folder: Path) -> Iterator[Json]:
 
 
 def run(folder: Path, report_dir: Path) -> None:
-    print(f"Upgrading two single-node clusters from {OLD} to {NEW}. The second is made to fail, and rolls back.")
+    print(f"Upgrading two single-node clusters from {OLD} to {NEW}.")
+    print("sno-bad is made to fail on purpose. It will roll back by itself, and the playbook is meant to fail for it.")
     print(
         "Each reboot really stops the API server. There is no registry here, so the seed's labels are not read.",
         flush=True,

@@ -25,6 +25,7 @@ ON_THE_CONTROLLER = {
     "reboot_host",
     "report",
     "report_entry",
+    "rollout",
     "task_files_info",
     "turn_info",
 }

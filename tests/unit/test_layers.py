@@ -6,7 +6,7 @@ from lab.programs import CHECKOUT
 # Each may import from those before it.
 LAYERS = [
     *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_circuits", "_windows", "_upgrade"),
-    *("_ansible", "modules", "plugin_utils", "action", "inventory", "lookup", "doc_fragments"),
+    *("_ansible", "_rollout", "modules", "plugin_utils", "action", "inventory", "lookup", "doc_fragments"),
 ]
 
 

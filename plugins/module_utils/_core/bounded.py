@@ -15,8 +15,8 @@ from .run import Run
 T = TypeVar("T")
 
 
-def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceError) -> T:
-    """Call a library that may never return, and leave it behind at the deadline."""
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Unlike a pool's thread, this one does not keep the process from ending."""
     outcome: Future[T] = Future()
 
     def work() -> None:
@@ -25,8 +25,14 @@ def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceE
         except BaseException as error:
             outcome.set_exception(error)
 
-    deadline = time.monotonic() + min(limit, max(run.remaining(), 2.0))
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return outcome
+
+
+def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceError) -> T:
+    """Call a library that may never return, and leave it behind at the deadline."""
+    deadline = time.monotonic() + min(limit, max(run.remaining(), 2.0))
+    outcome = in_background(call)
     while not wait([outcome], 0.1).done:
         run.guard()
         if time.monotonic() >= deadline:

@@ -85,7 +85,13 @@ class Control:
         """The last thing before a reset, through the BMC or in-band. Raises if the cluster no longer allows it."""
         return not ticket.claim or last_look.still_due(self.cluster, self._options, ticket, lockdown_left)
 
-    def reset(self, ticket: Ticket, lockdown_left: float | None = None) -> None:
+    def finish(self, ticket: Ticket, lockdown_left: float | None = None) -> Json:
+        """Send the reset if the ticket says so. The answer is the Node's proof, if there is a Node."""
+        if ticket.reset and not ticket.in_band:
+            self._reset(ticket, lockdown_left)
+        return self._prove(ticket) if self._name else {}
+
+    def _reset(self, ticket: Ticket, lockdown_left: float | None = None) -> None:
         """Send the one reset. `lockdown_left` is the time until a host that is locked down comes back by itself."""
         began = time.monotonic()
 
@@ -134,7 +140,7 @@ class Control:
                 text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
         return MaintenanceError(text, **cause.details)
 
-    def prove(self, ticket: Ticket) -> Json:
+    def _prove(self, ticket: Ticket) -> Json:
         """Wait for the Node to show a new boot id and be Ready, and record that."""
         if not ticket.reset:
             self._resume()

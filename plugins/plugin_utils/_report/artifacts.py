@@ -11,6 +11,7 @@ from typing import Any
 
 from ...module_utils._core import records
 from ...module_utils._core.data import Json
+from ...module_utils._rollout.seen import NOT_STARTED, TROUBLES
 from .._journal import digest
 from .folder import LARGEST_REPORT
 from .model import LISTS
@@ -32,7 +33,7 @@ def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
     own = {name: [row for row in report[name] if row.get("host") not in foreign] for name in LISTS} | {"hosts": rows}
     # Packed, as artifacts become the next job's variables: it is small, and nothing in it can pass for a template.
     packed = base64.b64encode(zlib.compress(records.encode(report | own).encode())).decode()
-    failed = [host["name"] for host in rows if host["outcome"] in ("failed", "unfinished")]
+    failed = [host["name"] for host in rows if host["outcome"] in (*TROUBLES, NOT_STARTED)]
     whole = {"id": report["id"], "title": report["title"], "failed_hosts": failed, "packed": packed}
     return found | {_key(f"report_{kind}", [host["name"] for host in rows]): whole}
 

@@ -46,9 +46,10 @@ class ReportFolder:
         stored = [without_findings_of(report, judged) for report in self._stored()]
         return merged([*gaps, *stored[:1], *news, from_entries(self._change, title, entries)])
 
-    def write(self, title: str, hosts: list[str] | None, others: list[Json]) -> Json:
+    def write(self, title: str, hosts: list[str] | None, others: list[Json], so_far: bool = False) -> Json:
+        """`so_far` keeps the journals, as their hosts are still adding to them."""
         with self._locked():
-            consumed = self._journals(hosts)
+            consumed = [] if so_far else self._journals(hosts)
             report = self.current(title, hosts, others)
             for host in report["hosts"]:
                 host["outcome"] = host["outcome"] or "unfinished"

@@ -81,5 +81,5 @@ def _hosts(rows: Iterable[Json]) -> list[Json]:
         known = hosts.setdefault(row["name"], dict(row))
         known["site"] = row["site"] or known["site"]
         if row["outcome"] and not (row["outcome"] == _NO_NEWS and known["outcome"] in ("done", "restored")):
-            known |= {"outcome": row["outcome"], "message": row["message"]}
+            known |= {key: row[key] for key in ("outcome", "message", "work") if key in row}
     return sorted(hosts.values(), key=lambda host: (host["site"], host["name"]))

@@ -1,7 +1,7 @@
 ---
-# Numbers and booleans are raw here, as a survey gives text and empty answers. The modules convert and check them.
+# Numbers and booleans are raw here, as a survey gives text and empty answers. The engine converts and checks them.
 argument_specs:
-  main: &main
+  main:
     short_description: Patch, reboot or upgrade nodes, as their clusters can spare them
     description: Checks every host first, then takes one node of a site at a time, and writes a report.
     author: The edgeops.maintenance maintainers
@@ -56,14 +56,23 @@ argument_specs:
         description: A file of tasks that tests the network items before services return to them.
         type: raw
       maintain_timeout:
-        description: The seconds that each of a node's steps may take. It is 1800, or 7200 for an upgrade.
+        description: How long each of a node's steps may take, in seconds or as V(5 min). It is 30 min, or 2 h for an upgrade.
         type: raw
       maintain_turn_timeout:
-        description: The seconds that a node may wait for its turn.
+        description: How long a node may wait for its turn behind other runs and tools.
         type: raw
         default: 21600
       maintain_report_dir:
         description: The report's folder on the controller. It defaults to C(maintenance-reports/ID) in the current one.
+        type: raw
+      maintain_canaries:
+        description: The sites that go first, by their names or a host's, or how many to take from the front. By default none.
+        type: raw
+      maintain_batches:
+        description: How many sites each further batch has, as counts or percentages. The last repeats. By default all go together.
+        type: raw
+      maintain_max_failures:
+        description: How many sites may fail, as a count or a percentage, before no more start. By default there is no limit.
         type: raw
       maintain_max_unavailable:
         description: How many nodes of one cluster may be in maintenance at once.
@@ -155,7 +164,3 @@ argument_specs:
       maintain_seed_version:
         description: The release in the seed image.
         type: raw
-  # The playbook's first play enters here.
-  plan: *main
-  # The preview and restore roles enter here.
-  sites: *main

@@ -1,9 +1,5 @@
 ---
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
-
-- name: Go through the waves
-  ansible.builtin.import_tasks: waves.yml
-
-- name: Finish
-  ansible.builtin.import_tasks: finish.yml
+- name: Maintain the hosts
+  ansible.builtin.import_tasks: in_step.yml
+  vars:
+    __maintain_preset: maintain

@@ -1,19 +1,8 @@
 ---
-# Shared with the preview and restore roles.
-- name: Record the host's outcome
-  edgeops.maintenance.report_entry:
-    outcome: "{{ __maintain_outcome }}"
-    message: "{{ __maintain_message }}"
-  delegate_to: localhost
-  become: false
-
-- name: Write the report
-  edgeops.maintenance.report:
-    dir: "{{ __maintain_report.dir }}"
-    id: "{{ __maintain_report.id }}"
-    title: "{{ __maintain_title | default('Maintenance') }}"
-    hosts: "{{ __maintain_all_hosts }}"
-    show: "{{ __maintain_show | default(false) }}"
+- name: Close the window, and report
+  edgeops.maintenance.rollout:
+    stage: report
+    play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
   run_once: true # noqa: run-once[task]
@@ -25,11 +14,5 @@
     aggregate: false
   run_once: true # noqa: run-once[task]
 
-- name: End the journal
-  ansible.builtin.set_fact:
-    __maintain_report: {}
-
-- name: Fail the hosts that failed
-  ansible.builtin.fail:
-    msg: "{{ __maintain_message }}"
-  when: __maintain_outcome == 'failed'
+- name: Conclude
+  ansible.builtin.import_tasks: conclude.yml

@@ -8,3 +8,7 @@ argument_specs:
       restore_window:
         description: The window to end, as a dict of the options of M(edgeops.maintenance.window). It defaults to C(maintain_window).
         type: raw
+      restore_force:
+        description: Also take a node away from a run that still lives. That run then fails, and does nothing more to it.
+        type: raw
+        default: false

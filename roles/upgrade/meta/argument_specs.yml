@@ -6,7 +6,7 @@ argument_specs:
       - Checks, prepares and upgrades the cluster, runs your test plan, then finalizes, leaves open or rolls back.
       - Variables that the C(maintain) role has too default to its values.
       - Numbers and booleans may be given as text, as a survey gives them, and blank for the default.
-    options: &options
+    options:
       upgrade_hosts:
         description: The playbook's host pattern. Each host is one single-node cluster. Left at C(all), it follows C(maintain_hosts).
         type: raw
@@ -148,7 +148,3 @@ argument_specs:
       upgrade_report_dir:
         description: The folder for the report. Left out, it is maintenance-reports/ID.
         type: str
-  plan:
-    short_description: Put a fleet in batches, for the upgrade playbook
-    description: Orders the hosts, with the canaries first, and changes nothing.
-    options: *options

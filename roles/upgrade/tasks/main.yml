@@ -1,6 +1,7 @@
 ---
-- name: Look for the test plan
-  ansible.builtin.import_tasks: find_tests.yml
-
 - name: Upgrade the cluster
-  ansible.builtin.import_tasks: cluster.yml
+  ansible.builtin.import_role:
+    name: edgeops.maintenance.maintain
+    tasks_from: alone
+  vars:
+    __maintain_preset: upgrade # noqa: var-naming[no-role-prefix]

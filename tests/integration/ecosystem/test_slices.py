@@ -91,8 +91,11 @@ def test_a_failed_site_halts_alone(fleet):
 
 def test_the_reports_merge_from_the_artifacts_alone(fleet, tmp_path):
     job, report = merge(fleet, tmp_path / "merge", fleet.jobs)
+    (tried,) = (node for node, bmc in fleet.sites["broken"].bmcs.items() if bmc.resets)
     assert {(host["site"], host["name"]): host["outcome"] for host in report["hosts"]} == {
-        (site, f"{site}-{node}"): "failed" if site == "broken" else "done" for site in SITES for node in NODES
+        (site, f"{site}-{node}"): "done" if site != "broken" else "failed" if node == tried else "refused"
+        for site in SITES
+        for node in NODES
     }
     assert {action["host"] for action in report["actions"]} >= {f"{s}-{n}" for s in ("north", "east") for n in NODES}
     assert sorted(job.stats["failures"]) == [f"broken-{node}" for node in NODES]

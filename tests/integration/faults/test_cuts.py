@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lab.faults.cases import cuts, read_writes, sampled
-from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, LosesOneReply
+from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, LosesOneReply, is_a_sign_of_life
 from lab.faults.scenes.nodes import IPMI_RESET, NODE_PATCH, RESET
 from lab.processes import until
 
@@ -103,5 +103,5 @@ def test_the_list_of_writes_is_complete(name, runner, stage, request):
     assert scene.judge(finished=True) == []
     until(lambda: all("responseStatus" in event for event in scene.plane.writes()), "the audit log")
     accepted = [event for event in scene.plane.writes() if event["responseStatus"]["code"] < 300]
-    audited = [event for event in accepted if event.get("requestObject", {}).get("spec", {}).keys() != {"renewTime"}]
+    audited = [event for event in accepted if not is_a_sign_of_life(event.get("requestObject"))]
     assert len(audited) == sum(count for label, count in WRITES[name].items() if label.startswith("cluster"))

@@ -84,8 +84,9 @@ def test_a_failed_node_keeps_its_place_and_the_next_run_goes_on_from_there(trio,
         ansible, "tests.yml", {"ansible.builtin.fail": {"msg": "no link"}, "when": "inventory_hostname == 'node-b'"}
     )
     assert ansible.run(MAINTAIN, maintain_test_tasks=failing, **change).code == 2
-    assert outcomes(ansible) == {"node-a": "done", "node-b": "failed", "witness": "failed"}
-    assert "node-b (failed: " in report(ansible)["hosts"][2]["message"]
+    assert outcomes(ansible) == {"node-a": "done", "node-b": "failed", "witness": "not_started"}
+    assert report(ansible)["hosts"][2]["message"] == "Its site stopped at node-b."
+    assert "no link" in trio.node("node-b")["metadata"]["annotations"]["edgeops.maintenance/state"]
     assert trio.node("node-b")["spec"]["unschedulable"] and bmcs["witness"].resets == []
 
     ansible.run(MAINTAIN, **change).succeeded()
@@ -110,7 +111,7 @@ def test_one_blocker_refuses_the_site_before_any_write_as_the_preview_said(trio,
     assert "BLOCKERS" in output and "delete_unmanaged" in output
     assert [row["owner"] for row in report(ansible, "preview-CHG-1")["workloads"]] == ["payments"]
     assert ansible.run(MAINTAIN, maintain_id="CHG-1").code == 2
-    assert outcomes(ansible) == dict.fromkeys(NODES, "failed")
+    assert outcomes(ansible) == dict.fromkeys(NODES, "refused")
     assert report(ansible)["blockers"][0]["code"] == "unmanaged_pod"
     assert trio.plane.writes() == []
 
@@ -148,7 +149,7 @@ def test_the_preview_checks_bmcs_and_task_files_where_asked(trio, bmcs, tmp_path
 
 def test_the_preview_refuses_an_action_that_maintain_would(trio, ansible):
     outcome = ansible.run(PREVIEW, maintain_action="Reboot")
-    assert outcome.code and "value of maintain_action must be one of" in outcome.output
+    assert outcome.code and "maintain_action is 'Reboot'. It must be one of" in outcome.output
 
 
 def test_a_node_that_gets_a_pod_after_its_drain_is_not_reset(trio, bmcs, ansible):
@@ -165,7 +166,7 @@ def test_a_host_that_cannot_be_reached_halts_its_site(trio, ansible):
     work = task_file(ansible, "work.yml", {"ansible.builtin.ping": {}})
     nowhere = {"ansible_host": "127.0.0.1", "ansible_port": free_port()}
     assert ansible.run(MAINTAIN, maintain_hosts="node-*", maintain_id="CHG-1", maintain_tasks=work, **nowhere).code
-    assert outcomes(ansible) == {"node-a": "unfinished", "node-b": "failed"}
+    assert outcomes(ansible) == {"node-a": "unfinished", "node-b": "not_started"}
     assert trio.node("node-b")["spec"] == {}
 
 

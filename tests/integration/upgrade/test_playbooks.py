@@ -200,22 +200,21 @@ def test_16_a_canary_that_rolls_back_stops_the_fleet(tmp_path):
     assert [bool(cluster.times) for cluster in fleet.clusters.values()] == [False, False, True]
     rows = report(tmp_path)
     assert {name: row["outcome"] for name, row in rows.items()} == {
-        "sno001": "skipped",
-        "sno002": "skipped",
+        "sno001": "not_started",
+        "sno002": "not_started",
         "sno003": "failed",
     }
     assert CAUSE in rows["sno003"]["message"]
 
 
-def test_20_a_failure_frees_its_place_until_the_budget_is_spent_and_every_cluster_is_reported(tmp_path):
+def test_20_no_cluster_waits_for_a_slow_one_of_its_batch_and_a_spent_budget_stops_the_next(tmp_path):
     with LightFleet(tmp_path, 8) as fleet:
         canary, slow, first_bad, good, second_bad, *unstarted = fleet.clusters.values()
         slow.held, first_bad.fails, second_bad.fails = True, CAUSE, CAUSE
-        rollout = {"upgrade_batches": "5", "upgrade_max_failures": "1", "upgrade_timeout": 240}
+        rollout = {"upgrade_batches": "4", "upgrade_max_failures": "1", "upgrade_timeout": 240}
         with Ansible(tmp_path, fleet.hosts()).start(UPGRADE, "--forks=2", **fleet.variables(), **rollout) as process:
             try:
-                # One fork stays with the slow cluster, so the other has to get through the rest of the batch.
-                assert any("[sno006" in line for line in process.stdout)
+                assert any("[sno004] finalized" in line for line in process.stdout)
             finally:
                 slow.held = False
             process.communicate()
@@ -225,7 +224,7 @@ def test_20_a_failure_frees_its_place_until_the_budget_is_spent_and_every_cluste
     assert not any(cluster.times for cluster in unstarted)
     assert not any(cluster.managed["metadata"]["annotations"] for cluster in fleet.clusters.values())
     outcomes = [row["outcome"] for _name, row in sorted(report(tmp_path).items())]
-    assert outcomes == ["done", "done", "failed", "done", "failed", "skipped", "skipped", "skipped"]
+    assert outcomes == ["done", "done", "failed", "done", "failed", *["not_started"] * 3]
 
 
 def test_a_canary_that_its_test_plan_cannot_reach_is_not_finalized_and_stops_the_fleet(tmp_path):
@@ -239,7 +238,7 @@ def test_a_canary_that_its_test_plan_cannot_reach_is_not_finalized_and_stops_the
         )
     assert outcome.code == 4
     assert [cluster.ibu["spec"]["stage"] for cluster in fleet.clusters.values()] == ["Upgrade", "Idle", "Idle"]
-    assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["failed", "done", "skipped"]
+    assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["unfinished", "done", "not_started"]
 
 
 def test_no_cluster_goes_before_a_canary_whose_window_is_closed(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from .proxy import Answer, Call, Forward
 
 BEFORE, AFTER = "before", "after"
+BEAT = "edgeops.maintenance/beat"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Cutter:
         self._one_at_a_time = threading.Lock()
 
     def __call__(self, call: Call, forward: Forward) -> Answer | None:
-        if not call.writes or _renews_a_lease(call):
+        if not call.writes or _is_a_sign_of_life(call):
             return self._pass(call, forward)
         with self._one_at_a_time:
             if call.system == "store":
@@ -80,6 +82,13 @@ class LosesOneReply(Once):
         return self.has_cut and not had_cut
 
 
-def _renews_a_lease(call: Call) -> bool:
-    """By a timer, so only a slow run does it. It changes nothing but the time."""
-    return "/leases/" in call.path and call.method == "PATCH" and b"holderIdentity" not in call.body
+def _is_a_sign_of_life(call: Call) -> bool:
+    """A Lease's renewal, or a hold's beat. By a timer, so only a slow run does it. It changes nothing but the time."""
+    return call.method == "PATCH" and is_a_sign_of_life(json.loads(call.body or "{}"))
+
+
+def is_a_sign_of_life(patch: object) -> bool:
+    if not isinstance(patch, dict):
+        return False
+    beats = patch.get("metadata", {}).get("annotations", {})
+    return (beats.keys() == {BEAT} and bool(beats[BEAT])) or (patch.get("spec") or {}).keys() == {"renewTime"}

@@ -1,4 +1,4 @@
-"""The module calls that the maintain, restore and witness playbooks make for one host, without Ansible's cost.
+"""Playbooks without Ansible's cost: the real engine for maintain and restore, and the module calls of witness.
 
 As a program, it loads the modules once, and then forks a run for each line that it reads.
 """
@@ -14,13 +14,14 @@ from pathlib import Path
 
 from ansible.plugins.loader import init_plugin_loader
 
+from engine import run_engine
 from support import PLUGINS, attempt
 
 from ..api import Json
 from ..programs import CHECKOUT
 
 _MODULES = """
-    impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore
+    site_info impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore
     node_role node_removal quorum_info witness_plan witness_policy witness_storage witness_tolerations
 """
 
@@ -33,26 +34,15 @@ class Sequence:
     """`variables` are the playbook's own. `lab_proof_timeout` shortens the wait for a reboot's proof alone."""
 
     def __init__(self, variables: Json) -> None:
+        self._variables = variables
         self._given = {name.removeprefix("maintain_"): value for name, value in variables.items()}
         self._node = self._given["node"]
-        self._change = {"name": self._node, "id": self._given["id"]}
-        self._recover = {"recover": self._given.get("recover")}
-        self._hub = {"hub_kubeconfig": self._given.get("upgrade_hub_kubeconfig"), "managed_cluster": self._node}
 
     def maintain(self) -> None:
-        if self._given["action"] == "upgrade":
-            self._upgrade()
-            return
-        outcome = "failed"
-        try:
-            outcome = self._work() if self._plan() else "skipped"
-        finally:
-            self._window("close", outcome=outcome)
+        self._roll("maintain")
 
     def restore(self) -> None:
-        self._task("ibu_restore", **self._hub, connect_timeout=0)
-        self._task("node_maintenance", **self._change, state="absent", ours_only=True)
-        self._window("restore")
+        self._roll("restore")
 
     def witness(self) -> None:
         """On Harvester, where nothing runs on the host."""
@@ -72,48 +62,12 @@ class Sequence:
         """No playbook, but `lab_module` alone with `lab_options`."""
         self._task(self._given["lab_module"], **self._given["lab_options"])
 
-    def _plan(self) -> bool:
-        preview = self._task("impact_info", nodes=[self._node], id=self._given["id"], wait_turn=True, **self._recover)
-        if preview["blockers"]:
-            raise TaskFailed(json.dumps(preview["blockers"]))
-        if self._node in preview["already_finished"]:
-            return False
-        if self._given["action"] == "reboot":
-            self._reboot_step("check")
-        if self._node in preview["begun"]:
-            self._task("node_progress", **self._change)
-        self._window("open")
-        return True
-
-    def _work(self) -> str:
-        options = self._change | self._recover
-        try:
-            self._window("turn", overrun=self._given["timeout"])
-            entry = self._task("node_maintenance", **options, wait_turn=True)
-            if self._given["action"] == "reboot" and "action" not in entry["done"]:
-                ticket = self._reboot_step("begin")["ticket"]
-                patience = self._given.get("lab_proof_timeout", self._given["timeout"])
-                self._reboot_step("finish", ticket=ticket, timeout=patience)
-                self._task("node_progress", **self._change, done="action")
-            self._task("node_maintenance", **options, state="absent", ours_only=True, finished=True, wait_recovery=True)
-        except TaskFailed as failure:
-            attempt("node_progress", kubeconfig=self._given["kubeconfig"], **self._change, failure=str(failure))
-            raise
-        return "done"
-
-    def _upgrade(self) -> None:
-        seed = {"seed_image": self._given["seed_image"], "seed_version": self._given["seed_version"]}
-        options = {"state": "upgraded", "finalize": True, "check_seed": False, **seed, **self._hub}
-        if self._task("ibu", **options, check_mode=True)["outcome"] != "current":
-            self._task("ibu", **options)
-
-    def _reboot_step(self, step: str, **more: object) -> Json:
-        options = {"node": self._node, "bmc": self._given["bmc"], "lockdown": False, **self._recover}
-        return self._task("reboot_step", step=step, **options, **more)
-
-    def _window(self, step: str, **more: object) -> None:
-        if window := self._given.get("window"):
-            self._task("window_step", window=window, step=step, visitor=self._node, node=self._node, **more)
+    def _roll(self, preset: str) -> None:
+        patience = self._given.get("lab_proof_timeout")
+        if failures := run_engine(
+            preset, {self._node: self._variables}, {"reset": {"timeout": patience}} if patience else {}
+        ):
+            raise TaskFailed(failures[self._node])
 
     def _task(self, module: str, **options: object) -> Json:
         common = {"kubeconfig": self._given["kubeconfig"], "timeout": self._given["timeout"]}
@@ -141,6 +95,7 @@ def main() -> None:
     init_plugin_loader([str(CHECKOUT / ".dev")])
     for module in _MODULES.split():
         importlib.import_module(f"{PLUGINS}.modules.{module}")
+    importlib.import_module(f"{PLUGINS}.module_utils._rollout.engine")
     for line in sys.stdin:
         if not (child := os.fork()):
             os._exit(_run(json.loads(line)))

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
-from ansible_collections.edgeops.maintenance.plugins.plugin_utils._slices import check_bastion
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._bastion import check_bastion
 
 JOB = {"awx_job_template_name": "Maintain", "awx_workflow_job_name": "Approval", "groups": {"all": ["n1", "near"]}}
 SLICE = JOB | {"awx_workflow_job_name": "Maintain"}

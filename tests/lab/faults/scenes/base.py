@@ -9,7 +9,7 @@ from ...control_plane import ControlPlane
 from ...pki import Authority
 from ...playbooks import Outcome
 from ...processes import until
-from ..cutter import Cut, Cutter
+from ..cutter import BEAT, Cut, Cutter
 from ..proxy import Answer, Call, Forward, Meddler, Proxy
 from ..runners import Runner
 
@@ -61,6 +61,10 @@ class Scene(contextlib.ExitStack):
     def shorten_locks(self) -> None:
         for lease in self.locks():
             self.plane.api.patch(path_to(lease), {"spec": {"leaseDurationSeconds": 1}})
+        for node in self.plane.api.list("/api/v1/nodes"):
+            if "edgeops.maintenance/state" in node["metadata"].get("annotations", {}):
+                beat = {"metadata": {"annotations": {BEAT: '{"format": 1, "term": 0}'}}}
+                self.plane.api.patch(f"/api/v1/nodes/{node['metadata']['name']}", beat)
 
     def judge(self, finished: bool, patience: float = 30) -> list[str]:
         """Only the controllers get time. To wait for the rest would let it expire, or run its course."""

@@ -1,0 +1,63 @@
+---
+# Every playbook is these plays. A play has only the hosts that need a fork in it, and may have none.
+- name: Read the change
+  hosts: "{{ query('edgeops.maintenance.host_pattern', __edgeops_pattern, variable=__edgeops_pattern_from | default('maintain_hosts')) }}"
+  gather_facts: false
+  strategy: linear
+  vars:
+    __maintain_play: ours
+    __edgeops_pattern: "{{ lookup('ansible.builtin.vars', __edgeops_pattern_from | default('maintain_hosts'), default='') or 'all' }}"
+  tasks:
+    - name: Check the host pattern
+      ansible.builtin.import_tasks: ../tasks/pattern.yml
+
+    - name: Read
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: read
+
+- name: Check the hosts that need a connection of their own
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'plan') }}"
+  gather_facts: false
+  strategy: linear
+  vars: &ours
+    __maintain_play: ours
+  tasks:
+    - name: Plan
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: plan
+
+# A host keeps its fork until it is done, so one that is admitted never waits behind one that is not.
+- name: Work, each site at its own pace
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'work') }}"
+  gather_facts: false
+  strategy: host_pinned
+  vars: *ours
+  tasks:
+    - name: Work
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: work
+
+- name: Close the windows that need tests or a bastion
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'close') }}"
+  gather_facts: false
+  strategy: linear
+  vars: *ours
+  tasks:
+    - name: Close
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: close
+
+- name: Report
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'all') }}"
+  gather_facts: false
+  strategy: linear
+  vars: *ours
+  tasks:
+    - name: Report
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: report

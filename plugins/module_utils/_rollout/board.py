@@ -1,0 +1,108 @@
+"""What the tasks of one run share, though each is a process of its own. It holds no secret, and ends with the run."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._core.data import Json
+from .._core.files import unwritable
+from .outline import Outline
+from .schedule import Schedule, Site
+from .seen import Progress, Seen
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What holds for all hosts."""
+
+    preset: str
+    # The run's name in the records of the nodes that it holds.
+    holder: str
+    hosts: list[str]
+    # The report's `dir`, `id` and `title`. Empty if none is written.
+    report: Json
+    # `canaries`, `batches` and `max_failures`, and the `prefix` of their variables.
+    fleet: Json
+
+
+class Board:
+    """A file to which each change adds a line. Only one task at a time writes of a host, and the last line counts."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Counts the lines that have been read.
+        self.version = 0
+        # Counts the news that can give a host its turn, or take it away.
+        self.turning_points = 0
+        self._read = 0
+        self._lines: dict[str, str] = {}
+        self._parsed: dict[str, Any] = {}
+        self._lock = threading.RLock()
+        self.refresh()
+
+    def refresh(self) -> None:
+        with self._lock, self.path.open("a+b") as file:
+            file.seek(self._read)
+            whole, _, _unfinished = file.read().rpartition(b"\n")
+            self._read += len(whole) + bool(whole)
+            for line in whole.decode().splitlines():
+                key, _, value = line.partition("\t")
+                self._lines[key] = value
+                self._parsed.pop(key, None)
+                self.version += 1
+                self.turning_points += key == _TURNING_POINT
+
+    def put(self, kind: str, value: Any, name: str = "") -> None:
+        line = f"{_key(kind, name)}\t{json.dumps(value, default=asdict)}\n"
+        try:
+            with self.path.open("ab", buffering=0) as file:
+                file.write(line.encode())
+        except OSError as error:
+            raise unwritable(self.path.parent, error) from None
+        self.refresh()
+
+    def put_seen(self, host: str, seen: Seen) -> None:
+        was = self.seen(host)
+        self.put("seen", seen, host)
+        if (seen.outcome, seen.started_at) != (was.outcome, was.started_at):
+            self.put("turning point", None)
+
+    def get(self, kind: str, name: str = "") -> Any:
+        return self._get(kind, name, lambda value: value)
+
+    @property
+    def rollout(self) -> Rollout:
+        return self._get("rollout", "", lambda value: Rollout(**value))
+
+    @property
+    def schedule(self) -> Schedule:
+        return self._get("schedule", "", lambda value: Schedule([Site(**s) for s in value["sites"]], value["budget"]))
+
+    def outline(self, host: str) -> Outline:
+        return self._get("outline", host, lambda value: Outline(**value))
+
+    def seen(self, host: str) -> Seen:
+        return self._get("seen", host, lambda value: Seen(**value | {"record": Progress(**value["record"])}))
+
+    def _get(self, kind: str, name: str, parse: Callable[[Any], T]) -> T:
+        """Parsed when it is asked for, as most tasks need one host of a whole fleet."""
+        key = _key(kind, name)
+        with self._lock:
+            if key not in self._parsed:
+                self._parsed[key] = parse(json.loads(self._lines.get(key, "null")))
+            value: T = self._parsed[key]
+        return value
+
+
+def _key(kind: str, name: str) -> str:
+    return f"{kind} {name!a}"
+
+
+_TURNING_POINT = _key("turning point", "")

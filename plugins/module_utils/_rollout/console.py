@@ -1,0 +1,183 @@
+"""What a run prints for a person: its plan, a line for each real step, and how it all ended. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from .._core.data import Json, dig, listing
+from .board import Board
+from .outline import Outline
+from .schedule import Site
+from .seen import BLOCKED, FAILED, NOT_STARTED, REFUSED, TROUBLES, UNFINISHED, Seen
+from .steps import Step
+
+_WORK = {"tasks": "run maintain_tasks", "tests": "run the test plan"}
+_MOVES = {
+    "evict": "evicted",
+    "migrate": "migrated",
+    "shutdown": "shut down",
+    "restart_elsewhere": "restarted elsewhere",
+    "restart_after": "stopped until it is back",
+}
+_MOST_SITES_PLANNED = 20
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def plan(board: Board, check_mode: bool) -> str:
+    sites, first = board.schedule.sites, board.outline(board.rollout.hosts[0])
+    parts = [_WORK.get(part, first.action) for part in first.work] or ["drain each node and give it back"]
+    name = f" for {first.id}" if first.named else ""
+    lines = [f"Plan{name}{' (check mode, so nothing is changed)' * check_mode}: {', then '.join(parts)}."]
+    batches = Counter(site.batch for site in sites)
+    if len(batches) > 1:
+        sizes = [
+            f"{count} as canary" if not number and sites[0].canary else str(count) for number, count in batches.items()
+        ]
+        limit = "" if (budget := board.schedule.budget) is None else f" It stops when more than {budget} have failed."
+        lines.append(f"{len(sites)} sites go in {len(batches)} batches: {listing(sizes)}.{limit}")
+    lines += [f"  {site.name}: {_order(site, board)}" for site in sites[:_MOST_SITES_PLANNED]]
+    if len(sites) > _MOST_SITES_PLANNED:
+        lines.append(f"  and {len(sites) - _MOST_SITES_PLANNED} more sites")
+    return "\n".join(map(printable, [*lines, *no_cluster(board)]))
+
+
+def no_cluster(board: Board) -> list[str]:
+    hosts = [h for h in board.rollout.hosts if Step.LOCATE in board.seen(h).taken and _is_standalone(board.seen(h))]
+    if not hosts:
+        return []
+    return [f"No cluster is set for {listing(hosts)}, so nothing is drained and no quorum is guarded there."]
+
+
+def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: float) -> str:
+    """Empty where the step is not worth a line."""
+    if result.get("failed"):
+        return f"failed after {duration(took)}. The cause is at the end." if seen.failed_at == step else ""
+    match step:
+        case Step.ADMIT if result["status"] == "drained":
+            return f"{'drained' if result['changed'] else 'was drained already'} in {duration(took)}{_moved(result)}"
+        case Step.PREPARE_HOST if not result["before"]["rebooted"]:
+            return "locked down" if seen.ticket["lockdown"] else "told to reboot" * seen.ticket["in_band"]
+        case Step.RESET | Step.PROVE_ON_HOST if result.get("confirmed"):
+            sent = f" ({result['reset_type']})" if result.get("reset_type") else ""
+            return f"rebooted{sent}, and up again after {duration(took)}"
+        case Step.GIVE_BACK:
+            return f"back in service, with its workloads Ready after {duration(took)}"
+        case Step.UNDO if result["status"] == "left":
+            return "back in service"
+        case Step.UPGRADE | Step.FINALIZE | Step.ROLL_BACK if result["changed"]:
+            return f"{result['outcome'].replace('_', ' ')} after {duration(took)}"
+        case Step.OPEN_WINDOW | Step.CLOSE_WINDOW | Step.END_WINDOW if result["changed"] and "window" in result:
+            return _window(step, result)
+    return ""
+
+
+def summary(board: Board, commands: Json) -> str:
+    """`commands` has the command lines to `carry_on` and to `undo`."""
+    seens = {host: board.seen(host) for host in board.rollout.hosts}
+    rows = [("Site", "Host", "Outcome", "Time", "Note")]
+    for host, seen in sorted(seens.items(), key=lambda item: (item[1].site_name, item[1].started_at or float("inf"))):
+        took = duration(seen.ended_at - seen.started_at) if seen.started_at and seen.ended_at else ""
+        note = "See below." if seen.outcome in TROUBLES else seen.message
+        rows.append((seen.site_name, host, seen.outcome.replace("_", " "), took, note))
+    lines = _table(rows)
+    causes: dict[tuple[str, str], list[str]] = {}
+    for host, seen in seens.items():
+        if seen.outcome in TROUBLES:
+            causes.setdefault((seen.outcome, seen.message), []).append(host)
+    for (outcome, message), hosts in causes.items():
+        what = {FAILED: "failed", UNFINISHED: "could not be reached", REFUSED: "did not start"}[outcome]
+        lines += ["", f"{listing(hosts)} {what}:", *(f"  {line}" for line in message.splitlines())]
+    if causes:
+        lines += ["", "Fix the cause, and then carry on with:", f"  {commands['carry_on']}"]
+        if board.rollout.preset != "restore" and any(seen.changed or seen.begun for seen in seens.values()):
+            lines += ["Or undo what is left half done with:", f"  {commands['undo']}"]
+        elif board.rollout.preset != "restore":
+            lines.append("Nothing was changed.")
+    return "\n".join(map(printable, ["", *lines]))
+
+
+def cautions(report: Json, hosts: list[str]) -> str:
+    """Each kind once, as the report has them all."""
+    kinds: dict[str, list[Json]] = {}
+    for row in report["cautions"]:
+        if row.get("host") in hosts and row["code"] != "no_cluster":
+            kinds.setdefault(row["code"], []).append(row)
+    lines = [
+        printable(f"- {first['object']}: {first['message']} {first['remedy']}")
+        + (f" ({len(more)} more like it are in the report.)" if more else "")
+        for first, *more in kinds.values()
+    ]
+    return "\n".join(["", "Cautions:", *lines]) if lines else ""
+
+
+def failure_of(board: Board, host: str, strict: bool) -> str:
+    """Why the host fails in Ansible. One that was never touched does only if the run would otherwise succeed.
+
+    In a play of the user's own it always does, as their next tasks take its maintenance for done.
+    """
+    seen = board.seen(host)
+    if seen.outcome == BLOCKED and board.outline(host).fails_on_blockers:
+        return "The site has blockers. They are listed above, each with its remedy."
+    if seen.outcome in (FAILED, UNFINISHED) or (strict and seen.outcome in (REFUSED, NOT_STARTED)):
+        return seen.message
+    if seen.outcome != REFUSED:
+        return ""
+    peers = board.get("sites")[seen.site]["hosts"]
+    first = next(peer for peer in peers if board.seen(peer).outcome == REFUSED)
+    told = host != first or any(board.seen(peer).outcome in (FAILED, UNFINISHED) for peer in peers)
+    return "" if told else f"The work at {seen.site_name} was refused. The cause is in the summary above."
+
+
+def printable(text: str) -> str:
+    """A name must not be able to steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _is_standalone(seen: Seen) -> bool:
+    return not seen.has_cluster and seen.failed_at != Step.LOCATE
+
+
+def _order(site: Site, board: Board) -> str:
+    outcomes = {board.seen(host).outcome for host in site.hosts}
+    if outcomes.intersection(TROUBLES):
+        return "it will not be started. The cause is at the end."
+    done = len(site.hosts) - sum(map(len, site.waves))
+    waves = [" + ".join(wave) for wave in site.waves]
+    order = ", then ".join(waves[:8]) + (f", and {len(waves) - 8} more turns" if len(waves) > 8 else "")
+    return f"{order}{f' ({done} finished already)' * bool(done)}" if order else "nothing is left to do"
+
+
+def _moved(result: Json) -> str:
+    counts = Counter(("pod" if row["kind"] == "Pod" else "VM", row["action"]) for row in result["workloads"])
+    moves = [f"{n} {kind}{'s' * (n > 1)} {_MOVES[action]}" for (kind, action), n in counts.items() if action in _MOVES]
+    return f": {', '.join(moves)}" if moves else ""
+
+
+def _window(step: Step, result: Json) -> str:
+    """Only for the host that started or ended it. The others are merely counted in and out."""
+    name, state = dig(result, "window", "name"), dig(result, "window", "state")
+    if step is not Step.OPEN_WINDOW:
+        return "" if state == "started" else f"closed the window {name}"
+    if len(result["actions"]) < 2:
+        return ""
+    circuits = len(result.get("services") or ())
+    return f"is in the window {name}" + (
+        f", which affects {circuits} circuit{'s' * (circuits > 1)}" if circuits else ""
+    )
+
+
+def _table(rows: Iterable[tuple[str, ...]]) -> list[str]:
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+
+    def lines() -> Iterator[str]:
+        for row in zip(*columns, strict=True):
+            yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+    return list(lines())

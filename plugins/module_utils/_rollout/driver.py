@@ -1,0 +1,319 @@
+"""Performs the steps of some hosts, side by side, until one of them needs Ansible or the stage is over."""
+
+from __future__ import annotations
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from .._core.bounded import in_background
+from .._core.data import Json, listing
+from .._core.errors import Cancelled, MaintenanceError
+from . import console, results
+from .board import Board
+from .calls import Call, call_for
+from .change import Change
+from .crews import Place, place_of
+from .schedule import Turn, turns
+from .seen import DONE, Seen
+from .steps import USERS_TASKS, Stage, Step, next_step
+from .wording import reworded
+
+_POLL = 0.05
+# For how long Ansible must have had nothing to do before a waiting task makes room. It doubles each time.
+_STALL = 2.0
+_QUIET = 40.0
+_FORECASTS = ("workloads", "owners", "topology")
+_SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun")
+
+
+class Tools(Protocol):
+    """What the driver has from the task that it runs in."""
+
+    place: Place
+    check_mode: bool
+
+    def change(self, host: str) -> Change: ...
+
+    def call(self, host: str, call: Call, say: Callable[[str], None], on_action: Callable[[Json], None]) -> Json:
+        """The module's result."""
+
+    def keep(self, host: str, call: Call, is_over: Callable[[Board], bool]) -> None:
+        """Runs the call in the background until `is_over`, also while the user's tasks run."""
+
+    def journal(self, host: str, site: str, entry: Json) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
+    def cancelled(self) -> bool: ...
+
+    def stalled(self, waiting: bool) -> bool:
+        """Whether all of Ansible's tasks only wait, given whether this one does."""
+
+
+@dataclass(frozen=True)
+class HandBack:
+    """Ansible runs the user's `tasks`, if there are any, and then the driver again, at `place`."""
+
+    place: Place
+    step: str = ""
+    tasks: str = ""
+
+
+def step_of(board: Board, host: str) -> Step | None:
+    seen = board.seen(host)
+    return next_step(board.outline(host), seen.record, seen)
+
+
+def note(board: Board, tools: Tools, host: str, seen: Seen) -> None:
+    """Puts news of a host on the board, and its outcome in the journal, which outlives a run that is killed."""
+    was = board.seen(host)
+    if seen.outcome and not was.outcome:
+        seen = replace(seen, ended_at=time.time())
+    board.put_seen(host, seen)
+    if (seen.outcome, seen.message) != (was.outcome, was.message):
+        outcome: Json = {"outcome": seen.outcome, "message": seen.message}
+        if seen.outcome == DONE and not seen.has_cluster:
+            outcome["work"] = sorted({*seen.record.done, *board.outline(host).work})
+        tools.journal(host, seen.site_name, {"outcome": outcome})
+
+
+class Driver:
+    def __init__(self, board: Board, tools: Tools, stage: Stage) -> None:
+        self._board, self._tools, self._stage = board, tools, stage
+        self._running: dict[str, Future[None]] = {}
+        self._queued: set[str] = set()
+        self._news = threading.Event()
+        self._turns: tuple[int, dict[str, Turn]] = (-1, {})
+        self._announced: dict[str, float] = {}
+        self._stalled_since: float | None = None
+
+    def drive(self, crew: list[str]) -> HandBack | None:
+        for host in crew:
+            if away := self._board.seen(host).away:
+                self._come_back(host, Step(away))
+        left, making_room = list(crew), False
+        while left:
+            if self._tools.cancelled():
+                raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
+            self._news.clear()
+            self._board.refresh()
+            for host in [host for host, work in self._running.items() if work.done()]:
+                self._running.pop(host).result()
+            if making_room and not self._running:
+                return self._hand_back(left[0], None)
+            version = self._board.version
+            for host in [] if making_room else [host for host in left if host not in self._running]:
+                if host in self._queued and self._waits_for_its_turn(host):
+                    continue
+                if (step := self._advance(host)) is None:
+                    left.remove(host)
+                elif self._needs_ansible(host, step):
+                    return self._hand_back(host, step)
+            making_room = making_room or (bool(left) and self._has_stalled(left))
+            if left and version == self._board.version:
+                self._news.wait(_POLL)
+        return None
+
+    def _advance(self, host: str) -> Step | None:
+        """Takes the steps that call nothing, and starts the next. The answer is where the host stands then."""
+        while (step := self._due(host)) and not self._needs_ansible(host, step):
+            if not step.calls_nothing and step is not Step.SHOW_LIFE:
+                self._start(host)
+                break
+            if (result := self._consult(host, step)) is None:
+                break
+            self._take(host, step, result)
+        return step
+
+    def _due(self, host: str) -> Step | None:
+        step = step_of(self._board, host)
+        return step if step and step.stage <= self._stage else None
+
+    def _needs_ansible(self, host: str, step: Step) -> bool:
+        return step in USERS_TASKS or place_of(step, host, self._board.outline(host)) not in (None, self._tools.place)
+
+    def _start(self, host: str) -> None:
+        # Here, as Ansible's templating is not for threads.
+        change = self._tools.change(host)
+        self._running[host] = work = in_background(lambda: self._perform(change))
+        work.add_done_callback(lambda work: self._news.set())
+
+    def _perform(self, change: Change) -> None:
+        host, voice = change.host, _Voice(self._tools, change.host)
+        while (step := self._due(host)) and not (step.calls_nothing or step is Step.SHOW_LIFE):
+            if self._needs_ansible(host, step):
+                break
+            began = time.monotonic()
+            result = self._call(step, change, voice)
+            if self._tools.cancelled():
+                break
+            self._take(host, step, result)
+            seen, took = self._board.seen(host), time.monotonic() - began
+            if not self._tools.check_mode and self._stage > Stage.CHECK:
+                voice.tell(console.after_step(step, self._board.outline(host), seen, result, took))
+
+    def _call(self, step: Step, change: Change, voice: _Voice) -> Json:
+        host, outline, seen = change.host, self._board.outline(change.host), self._board.seen(change.host)
+
+        def on_action(action: Json) -> None:
+            if not call.rehearsal:
+                self._tools.journal(host, seen.site_name, {"actions": [action]})
+                if step is Step.UPGRADE and action["what"].startswith("request stage") and not self._tools.check_mode:
+                    voice.tell(action["what"].replace("request", "requested the"))
+
+        if change.faults and step is not Step.LOCATE:
+            # A lookup may fail in a later task. A default in its place could mean another cluster.
+            return {"failed": True, "msg": "\n".join(change.faults)}
+        try:
+            call = call_for(step, change, self._board)
+            result = reworded(self._tools.call(host, call, voice.wait, on_action))
+        except MaintenanceError as error:
+            return {"failed": True, "msg": str(error)}
+        except Exception:
+            # One host's fault must not end the task that drives the others.
+            return {
+                "failed": True,
+                "msg": f"This is a fault in the collection. Please report it.\n{traceback.format_exc()}",
+            }
+        # The report shows what was done to the workloads, and not the forecast.
+        left_out = _FORECASTS if step is Step.SURVEY and outline.preset != "preview" else ()
+        if not call.rehearsal or result.get("failed"):
+            sections = {key: value for key, value in result.items() if key not in left_out}
+            self._tools.journal(host, result.get("site") or seen.site_name, {"result": sections})
+        if step is Step.SURVEY:
+            self._board.put("survey", {key: result[key] for key in _SURVEYED if key in result}, seen.site)
+        if result.get("status") == "waiting" and time.time() - seen.started_at >= outline.turn_timeout:
+            return results.turn_never_came(outline)
+        return result | {"diff": {}} if call.rehearsal else result
+
+    def _take(self, host: str, step: Step, result: Json) -> None:
+        board = self._board
+        seen = results.after(board.outline(host), board.seen(host), step, result)
+        if step.stage is Stage.WORK and not seen.started_at and not seen.outcome:
+            seen = replace(seen, started_at=time.time())
+        note(board, self._tools, host, seen)
+
+    def _consult(self, host: str, step: Step) -> Json | None:
+        """The result of a step that asks the other hosts of the run. None while it has to wait for them."""
+        board, seen, outline = self._board, self._board.seen(host), self._board.outline(host)
+        match step:
+            case Step.JUDGE_VARIABLES if outline.faults:
+                return {"failed": True, "msg": "\n".join(outline.faults)}
+            case Step.AWAIT_SURVEY if seen.has_cluster:
+                surveyor = board.seen(board.get("sites")[seen.site]["surveyor"])
+                if not surveyor.outcome and Step.SURVEY not in surveyor.taken:
+                    return None
+                survey = board.get("survey", seen.site) or {}
+                return {"finished": outline.node in survey.get("already_finished", [outline.node])}
+            case Step.AWAIT_TURN:
+                if self._waits_for_its_turn(host):
+                    return None
+                turn = self._turn(host)
+                return {"outcome": turn.outcome, "message": turn.message}
+            case Step.SHOW_LIFE if not self._tools.check_mode:
+                return self._show_life(host)
+            case Step.LOOK_FOR_LIVE_RUNS:
+                peers = board.get("sites")[seen.site]["hosts"]
+                return {"live_run": any(board.seen(peer).record.status == "held" for peer in peers)}
+        return {}
+
+    def _turn(self, host: str) -> Turn:
+        board = self._board
+        if self._turns[0] != (version := board.turning_points):
+            seens = {name: board.seen(name) for name in board.rollout.hosts}
+            started = {name for name, seen in seens.items() if seen.started_at}
+            self._turns = version, turns(board.schedule, {name: seen.outcome for name, seen in seens.items()}, started)
+        return self._turns[1][host]
+
+    def _waits_for_its_turn(self, host: str) -> bool:
+        """Only the next in line says so, and again now and then, as AWX may end a job that prints nothing."""
+        if not (after := self._turn(host).after):
+            self._queued.discard(host)
+            return False
+        self._queued.add(host)
+        if self._turn(host).is_next and time.monotonic() >= self._announced.get(host, 0.0):
+            self._announced[host] = time.monotonic() + 3 * _QUIET
+            self._tools.say(f"[{host}] waiting for its turn, after {listing(after, most=4)}")
+        return True
+
+    def _show_life(self, host: str) -> Json:
+        keeper = self._board.seen(host).keeper + 1
+
+        def is_over(board: Board) -> bool:
+            step = step_of(board, host)
+            return board.seen(host).keeper > keeper or step is None or step.stage is not Stage.WORK
+
+        self._tools.keep(host, call_for(Step.SHOW_LIFE, self._tools.change(host), self._board), is_over)
+        return {"keeper": keeper}
+
+    def _has_stalled(self, left: list[str]) -> bool:
+        """Whether what we wait for cannot happen until this task ends.
+
+        The linear strategy holds a peer's tasks back until then, and only a new task learns that a peer is lost.
+        """
+        board = self._board
+        queueing = [board.seen(host).record.status == "waiting" for host in self._running]
+        waiting = all(queueing) and (not queueing or any(board.seen(host).away for host in board.rollout.hosts))
+        if not self._tools.stalled(waiting):
+            self._stalled_since = None
+            return False
+        self._stalled_since = self._stalled_since or time.monotonic()
+        return bool(time.monotonic() - self._stalled_since > _STALL * 2 ** board.seen(left[0]).stalls)
+
+    def _hand_back(self, host: str, step: Step | None) -> HandBack:
+        board, tools = self._board, self._tools
+        seen, outline = board.seen(host), board.outline(host)
+        if step is None:
+            board.put("seen", replace(seen, stalls=seen.stalls + 1), host)
+            return HandBack(tools.place)
+        board.put("seen", replace(seen, away=step), host)
+        if step not in USERS_TASKS:
+            return HandBack(place_of(step, host, outline) or tools.place)
+        return HandBack(
+            place_after(board, host, results.after(outline, seen, step, {})) or tools.place, step, outline.files[step]
+        )
+
+    def _come_back(self, host: str, step: Step) -> None:
+        seen = self._board.seen(host)
+        if step not in USERS_TASKS:
+            self._board.put("seen", replace(seen, away=""), host)
+            return
+        if not self._tools.check_mode and step in (Step.TASKS, Step.TEST_TASKS):
+            what = f"{'ran' if step is Step.TASKS else 'passed'} maintain_{step}"
+            file = self._board.outline(host).files[step].rpartition("/")[2]
+            self._tools.journal(host, seen.site_name, {"note": (what, file)})
+        self._take(host, step, {})
+
+
+def place_after(board: Board, host: str, seen: Seen) -> Place | None:
+    """Where the host's next task is best run. A wrong guess costs only one more task."""
+    outline = board.outline(host)
+    if not (outline.bastion or outline.upgrade_bastion):
+        reaches_host = outline.action == "reboot" and outline.checks and (outline.touches_host or not seen.has_cluster)
+        return Place(host, outline.become) if reaches_host else None
+    step = next_step(outline, seen.record, seen)
+    bastion = outline.upgrade_bastion if outline.action == "upgrade" else outline.bastion
+    return (step and place_of(step, host, outline)) or Place(bastion or "localhost")
+
+
+class _Voice:
+    """A host's lines on the console. What a step waits for is said once, and again only after a long silence."""
+
+    def __init__(self, tools: Tools, host: str) -> None:
+        self._tools, self._host = tools, host
+        self._quiet_until = 0.0
+
+    def tell(self, line: str) -> None:
+        if line:
+            self._tools.say(console.printable(f"[{self._host}] {' '.join(line.split())}"))
+            self._quiet_until = 0.0
+
+    def wait(self, line: str) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self.tell(line)
+            self._quiet_until = time.monotonic() + _QUIET

@@ -1,0 +1,125 @@
+"""What a step's result tells a run about its host. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from .._core.data import Json, dig
+from .outline import Outline
+from .seen import DEFERRED, DONE, FAILED, REFUSED, RESTORED, SKIPPED, TROUBLES, UNFINISHED, Progress, Seen
+from .steps import Step
+
+# While a node waits for another run, its window is kept open, and its site may have halted.
+_TAKEN_AGAIN = (Step.AWAIT_TURN, Step.SHOW_LIFE, Step.KEEP_WINDOW, Step.ADMIT, Step.GIVE_BACK)
+_REHEARSALS = (Step.CHECK_UPGRADE, Step.REHEARSE)
+_HELD = "A live run holds its node, so it was left alone. End that run first, or set restore_force to take it away."
+
+
+def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
+    changed = seen.changed or (bool(result.get("changed")) and step not in _REHEARSALS)
+    diff = seen.diff + dig(result, "diff", "prepared", default="")
+    seen = replace(seen, taken=[*seen.taken, step], away="", changed=changed, diff=diff)
+    # These speak of the whole site, which is judged as one.
+    if result.get("failed") and step not in (Step.FIND_NODE, Step.SURVEY):
+        return _failed(change, seen, step, result)
+    return replace(seen, **_learnt(change, seen, step, result))
+
+
+def turn_never_came(change: Outline) -> Json:
+    message = (
+        f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s), as another node stays out."
+    )
+    remedy = "See which with node_maintenance_info, and finish or restore it."
+    return {"failed": True, "msg": f"{message} {remedy}", "blockers": ["turn_timeout"]}
+
+
+def lost(change: Outline, seen: Seen, step: Step) -> Seen:
+    """The host has left the play, as Ansible could not reach it."""
+    if change.action == "upgrade" and step is Step.TEST_TASKS:
+        message = "It was upgraded, and its test plan could not reach it. The upgrade was left open."
+    else:
+        message = f"Ansible lost it during maintain_{step}." if seen.away else "Ansible lost it."
+    return replace(seen, away="", failed_at=step, outcome=UNFINISHED, message=f"{message} Check its connection.")
+
+
+def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, Any]:
+    match step:
+        case Step.LOCATE:
+            return {"site": result["group"], "has_cluster": result["has_cluster"]}
+        case Step.FIND_NODE:
+            return {"nodes": [node["name"] for node in result.get("nodes", ())]}
+        case Step.AWAIT_SURVEY | Step.AWAIT_TURN | Step.SHOW_LIFE | Step.LOOK_FOR_LIVE_RUNS:
+            return result
+        case Step.CHECK_BMC:
+            return {"ticket": result["ticket"], "checks_host": result["ticket"]["uses_host"]}
+        case Step.INTEND:
+            return {"ticket": result["ticket"]}
+        case Step.PREPARE_HOST:
+            return {"before": result["before"]}
+        case Step.CHECK_UPGRADE | Step.REHEARSE | Step.UPGRADE:
+            return {"upgrade": result["outcome"], "version": result.get("version") or ""}
+        case Step.KEEP_WINDOW:
+            return {"deferral": result["reason"], "latest_start": result["latest_start"]}
+        case Step.HEED_WINDOW:
+            # A canary that is done must not hold the others back.
+            closed = not result["open"] and seen.upgrade != "current"
+            window = result["windows"][0] if result["windows"] else {}
+            deferral = f"The window {window.get('name')} is not open." if closed else ""
+            return {"deferral": deferral, "latest_start": dig(window, "end", default="")}
+        case Step.ADMIT:
+            again = _queued_again(seen) if result["status"] == "waiting" else {}
+            return {"record": Progress(result["status"], result["done"]), **again}
+        case Step.GIVE_BACK if seen.record.status == "leaving" and set(change.work) - set(seen.record.done):
+            # The run that was cut off had been asked for less.
+            return {"record": Progress(), "begun": False, **_queued_again(seen)}
+        case Step.UNDO:
+            return {"record": Progress(result["status"])}
+        case Step.RELEASE_FOR_TESTS:
+            return {"testing": result["testing"]}
+        case Step.ROLL_BACK:
+            return {"message": f"{seen.message} The upgrade was rolled back."}
+        case Step.END:
+            return dict(zip(("outcome", "message"), _outcome(change, seen), strict=True))
+    return {}
+
+
+def _queued_again(seen: Seen) -> dict[str, Any]:
+    return {"taken": [step for step in seen.taken if step not in _TAKEN_AGAIN]}
+
+
+def _outcome(change: Outline, seen: Seen) -> tuple[str, str]:
+    status = seen.record.status
+    if change.preset == "restore":
+        if status == "held":
+            return REFUSED, _HELD
+        return (RESTORED, "") if seen.changed else (SKIPPED, "Its node had nothing of ours to undo.")
+    if status == "finished":
+        return SKIPPED, "Another run finished it."
+    if status == "deferred" or (seen.deferral and not seen.begun):
+        return DEFERRED, seen.deferral or "Its work would not fit the time left in the window."
+    if change.action != "upgrade":
+        return DONE, ""
+    if seen.upgrade == "deferred":
+        return DEFERRED, "It is prepared, and its window ended before the Upgrade could start."
+    return SKIPPED if seen.upgrade == "current" else DONE, f"It runs {seen.version}."
+
+
+def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
+    message = str(result["msg"])
+    if step is Step.WITHDRAW:
+        # It fails on purpose, with the first cause and with what became of the machine.
+        return replace(seen, message=message)
+    if step is Step.RECORD_FAILURE:
+        return seen
+    if step is Step.LOCATE:
+        message = "\n".join([*change.faults, message])
+    elif step is Step.WINDOW_TEST_TASKS:
+        message = f"The window's test plan failed, so services stay away. {message}"
+    elif step is Step.TEST_TASKS and change.action == "upgrade" and not change.rolls_back:
+        message = f"{message} The upgrade was left open."
+    if seen.outcome in TROUBLES:
+        return replace(seen, message=seen.message if message in seen.message else f"{seen.message}\nThen: {message}")
+    untouched = step is Step.ADMIT and not result.get("changed")
+    outcome = REFUSED if untouched and result.get("blockers") else FAILED
+    return replace(seen, failed_at=step, outcome=outcome, message=message)

@@ -1,0 +1,71 @@
+"""What a run has learnt of one host. A new run learns all of it again from the cluster, so none of it must survive."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._core.data import Json
+
+# Outcomes. It is empty while the host's work is to come, or under way.
+DONE, SKIPPED, DEFERRED, RESTORED = "done", "skipped", "deferred", "restored"
+SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
+# Its own step failed; it could not be reached; the plan or the cluster said no; its turn never came.
+FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
+TROUBLES = (FAILED, UNFINISHED, REFUSED)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What the Node's record said when the node was admitted. For a host without a cluster, the report says it."""
+
+    # As node_maintenance returns it.
+    status: str = ""
+    done: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Seen:
+    taken: list[str] = field(default_factory=list)
+    record: Progress = field(default_factory=Progress)
+    # The step that was handed to Ansible, and has not come back.
+    away: str = ""
+    failed_at: str = ""
+    outcome: str = ""
+    message: str = ""
+
+    # The same for all hosts of one site.
+    site: str = ""
+    site_name: str = ""
+    has_cluster: bool = False
+    # Whether this host asks for the plan of its whole site.
+    surveys: bool = False
+    # What that plan said of its node.
+    finished: bool = False
+    begun: bool = False
+
+    # The cluster's nodes, where the inventory need not name them.
+    nodes: list[str] = field(default_factory=list)
+    # Its row in the report of the change's earlier runs.
+    earlier: Json = field(default_factory=dict)
+
+    deferral: str = ""
+    latest_start: str = ""
+    checks_host: bool = False
+    # What one step of a reboot tells the next.
+    ticket: Json = field(default_factory=dict)
+    before: Json = field(default_factory=dict)
+    upgrade: str = ""
+    version: str = ""
+    testing: bool = False
+    # A live run has a node of its site, so restore leaves the window to that run.
+    live_run: bool = False
+
+    # How often it has been given a keeper for its hold, and how often its task has had to make room.
+    keeper: int = 0
+    stalls: int = 0
+
+    changed: bool = False
+    diff: str = ""
+    # Seconds since 1970.
+    started_at: float = 0.0
+    ended_at: float = 0.0

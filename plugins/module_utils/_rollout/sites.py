@@ -1,0 +1,131 @@
+"""From what each host has found to the plan of the whole run: its sites, their verdicts, and their order. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from .._core.data import Json, listing
+from .._core.errors import Finding, Refused
+from .._nodes.finished import TESTS
+from . import schedule as schedules
+from . import variables as v
+from .outline import Outline
+from .schedule import Schedule, Site
+from .seen import BLOCKED, DONE, FAILED, NOT_STARTED, REFUSED, SAFE, SKIPPED, TROUBLES, UNCERTAIN, Progress, Seen
+from .steps import drains
+
+_FLEET_DEFAULTS: dict[str, Json] = {
+    "maintain_": {"canaries": ["0"], "batches": ["100%"], "max_failures": None},
+    "upgrade_": {"canaries": ["1"], "batches": ["5", "25", "50"], "max_failures": "0"},
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    waves: list[list[str]] = field(default_factory=list)
+    seen: dict[str, Seen] = field(default_factory=dict)
+    # Why the whole site is refused, and the blockers among that which no module has reported.
+    refusal: str = ""
+    blockers: list[Finding] = field(default_factory=list)
+
+
+def read_fleet(preset: str, action: str, lookup: v.Lookup) -> Json:
+    """Raises for what is wrong with them whatever the sites turn out to be."""
+    prefix = "upgrade_" if preset == "upgrade" else "maintain_"
+    fleet: Json = {"prefix": prefix, **_FLEET_DEFAULTS[prefix]}
+    for name in _FLEET_DEFAULTS[prefix]:
+        # The upgrade's variables follow those of maintain, so both playbooks upgrade a fleet alike.
+        if not v.is_blank(value := lookup(f"{'upgrade_' if action == 'upgrade' else prefix}{name}")):
+            fleet[name] = str(value) if name == "max_failures" else list(map(str, v.items(value, name) or ()))
+    schedule_of([], fleet | {"canaries": []})
+    return fleet
+
+
+def name_sites(hosts: Mapping[str, list[str]], given: Mapping[str, str], groups: Mapping[str, list[str]]) -> Json:
+    """A name for each site that people know: the one given, or its inventory group, or else that of its first host."""
+    everyone = {host for members in hosts.values() for host in members}
+    exact = {frozenset(everyone.intersection(members)): name for name, members in reversed(list(groups.items()))}
+    names = {}
+    for site, members in hosts.items():
+        fallback = members[0] if len(members) == 1 else f"site of {members[0]}"
+        names[site] = given[site] or (len(members) > 1 and exact.get(frozenset(members))) or fallback
+    counts = Counter(names.values())
+    return {site: name if counts[name] == 1 else f"{name} ({hosts[site][0]})" for site, name in names.items()}
+
+
+def with_history(change: Outline, seen: Seen) -> Seen:
+    """A host without a cluster has only the report to say what it has done. One without `work` has done it all."""
+    if seen.has_cluster or change.action == "upgrade":
+        return seen
+    done = seen.earlier.get("work", change.work if seen.earlier.get("outcome") == DONE else [])
+    finished = seen.earlier.get("outcome") == DONE and set(change.work) <= set(done)
+    return replace(seen, finished=finished, record=Progress(done=[step for step in done if step != TESTS]))
+
+
+def judge(outlines: Mapping[str, Outline], seens: Mapping[str, Seen], survey: Json | None) -> Verdict:
+    """One site. `survey` is what impact_info said of it, if it was asked."""
+    hosts, first = list(outlines), next(iter(outlines.values()))
+    pending = [host for host in hosts if not seens[host].outcome]
+    if first.preset == "restore":
+        return Verdict([pending], dict(seens))
+    if first.preset == "preview":
+        return Verdict(seen={**seens, **{host: _previewed(seens[host], survey) for host in pending}})
+    found = {host: _in_the_light_of(survey or {}, outlines[host], seens[host]) for host in hosts}
+    pending = [host for host in pending if not found[host].outcome]
+    own = _named_twice(outlines) if survey else []
+    blockers = [*(Finding(**blocker) for blocker in (survey or {}).get("blockers", ())), *own]
+    refusal = (survey or {}).get("msg") or (str(Refused("maintain this site", blockers)) if blockers else "")
+    if troubled := [host for host in hosts if found[host].outcome in TROUBLES]:
+        outcome, message = NOT_STARTED, f"{listing(troubled)} did not pass the checks."
+    if refusal:
+        outcome, message = REFUSED, refusal
+    if refusal or troubled:
+        found |= {host: replace(found[host], outcome=outcome, message=message) for host in pending}
+        return Verdict([], found, refusal, own)
+    if survey:
+        host_of = {outlines[host].node: host for host in pending}
+        return Verdict([[host_of[node] for node in wave] for wave in survey["waves"]], found)
+    size = first.max_unavailable
+    return Verdict([pending[start : start + size] for start in range(0, len(pending), size)], found)
+
+
+def schedule_of(sites: list[Site], fleet: Json) -> Schedule:
+    """A canary may be named by its site, or by any of its hosts."""
+    prefix, by_name = fleet["prefix"], {site.name: site for site in sites}
+    site_of = {host: site.name for site in sites for host in site.hosts}
+    named = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet["canaries"]]
+    canaries = schedules.canaries_of(list(by_name), named, f"{prefix}canaries")
+    batches = schedules.batches_of(list(by_name), canaries, fleet["batches"], f"{prefix}batches")
+    budget = fleet["max_failures"]
+    return Schedule(
+        [
+            replace(by_name[name], batch=number, canary=bool(canaries) and not number)
+            for number, batch in enumerate(batches)
+            for name in batch
+        ],
+        None if budget is None else schedules.amount(budget, len(sites), f"{prefix}max_failures"),
+    )
+
+
+def _in_the_light_of(survey: Json, change: Outline, seen: Seen) -> Seen:
+    seen = replace(seen, begun=change.node in survey.get("begun", ()))
+    finished = change.node in survey.get("already_finished", ()) if drains(change, seen) else seen.finished
+    if not seen.outcome and seen.upgrade == "current":
+        return replace(seen, outcome=SKIPPED, message=f"It runs {seen.version} already.")
+    if not seen.outcome and finished:
+        return replace(seen, outcome=SKIPPED, message="It had finished this change already.")
+    return seen
+
+
+def _previewed(seen: Seen, survey: Json | None) -> Seen:
+    if not survey or "safe" not in survey:
+        return replace(seen, outcome=FAILED, message=(survey or {}).get("msg", "Its site could not be previewed."))
+    return replace(seen, outcome=BLOCKED if survey["blockers"] else SAFE if survey["safe"] else UNCERTAIN)
+
+
+def _named_twice(outlines: Mapping[str, Outline]) -> list[Finding]:
+    twice = [name for name, count in Counter(outline.node for outline in outlines.values()).items() if count > 1]
+    remedy = "Give each host its own maintain_node. If they are clones in different clusters, set maintain_site."
+    return [Finding("same_node", f"Node {listing(twice)}", "Several hosts name it.", remedy)] if twice else []

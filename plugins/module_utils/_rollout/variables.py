@@ -1,0 +1,146 @@
+"""Reading variables as people type them: as YAML, as `-e` text, or as a survey's answers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import field, fields
+from typing import Any
+
+from .._ansible import converted, entries_of
+from .._core.data import Json
+from .._core.errors import MaintenanceError
+from .._core.operation import LONGEST_TIMEOUT
+from .._windows.times import read_length
+
+# A variable's value by its name, or None if it is not defined.
+Lookup = Callable[[str], Any]
+# From a value that is not blank, and its variable's name, to the typed value.
+Reader = Callable[[Any, str], Any]
+_MOST_SLIPS = 2
+
+
+def variable(read: Reader, default: Any = None) -> Any:
+    """A field that is read from the variable of its name. Blank is the default."""
+    return field(default_factory=lambda: default, metadata={"read": read})
+
+
+def names_of(kind: Any, prefix: str) -> list[str]:
+    return [prefix + item.name for item in fields(kind) if "read" in item.metadata]
+
+
+def read_all(kind: Any, prefix: str, lookup: Lookup, faults: list[str]) -> Json:
+    """The fields of a dataclass. A bad value is left at its default, and adds to `faults`."""
+    values = {}
+    for item in fields(kind):
+        try:
+            if "read" in item.metadata and not is_blank(value := lookup(prefix + item.name)):
+                values[item.name] = item.metadata["read"](value, prefix + item.name)
+        except MaintenanceError as error:
+            faults.append(str(error))
+    return values
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def as_given(value: Any, name: str) -> Any:
+    return value
+
+
+def text(value: Any, name: str) -> str:
+    if isinstance(value, (dict, list)):
+        raise MaintenanceError(f"{name} is a {'list' if isinstance(value, list) else 'dict'}. Give it as text.")
+    return str(value).strip()
+
+
+def text_up_to(longest: int) -> Reader:
+    def read(value: Any, name: str) -> str:
+        if len(given := text(value, name)) > longest:
+            raise MaintenanceError(f"{name} has {len(given)} characters. Shorten it to {longest}.")
+        return given
+
+    return read
+
+
+def one_of(*choices: str) -> Reader:
+    def read(value: Any, name: str) -> str:
+        if (given := text(value, name)) not in choices:
+            raise MaintenanceError(f"{name} is {given[:80]!r}. It must be one of: {', '.join(choices)}.")
+        return given
+
+    return read
+
+
+def flag(value: Any, name: str) -> Any:
+    return converted("bool", value, f"{name} is {str(value)[:80]!r}. Give true or false.")
+
+
+def at_least(least: int) -> Reader:
+    def read(value: Any, name: str) -> Any:
+        fault = f"{name} is {str(value)[:80]!r}. Give a whole number, {least} or more."
+        if isinstance(value, bool) or (number := converted("int", value, fault)) < least:
+            raise MaintenanceError(fault)
+        return number
+
+    return read
+
+
+def seconds(value: Any, name: str) -> int:
+    if (length := int(read_length(value, name).total_seconds())) > LONGEST_TIMEOUT:
+        raise MaintenanceError(f"{name} is {value}, which is over {LONGEST_TIMEOUT // 86400} days. Shorten it.")
+    return length
+
+
+def seconds_or_zero(value: Any, name: str) -> int:
+    return 0 if str(value).strip() == "0" else seconds(value, name)
+
+
+def mapping(value: Any, name: str) -> Any:
+    # The value is not quoted, as it may hold a password.
+    return converted("dict", value, f"{name} is not a dict. Write it as keys and values.") if value else None
+
+
+def items(value: Any, name: str) -> list[Any] | None:
+    if isinstance(value, dict):
+        return [value] if value else None
+    return (value if isinstance(value, list) else entries_of(str(value))) or None
+
+
+def paths(value: Any, name: str) -> list[str]:
+    given = [item for item in (value if isinstance(value, list) else [value]) if item]
+    if any(isinstance(item, dict | list) or "{" in str(item) for item in given):
+        # Not quoted: it may be a secret that was pasted in place of its path.
+        raise MaintenanceError(f"{name} holds content. Give the path of a file.")
+    return [line.strip() for item in given for line in str(item).splitlines() if line.strip()]
+
+
+def likely_typos(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Each unknown name that is one or two slips from a known one, with that one."""
+    known = sorted(known)
+    typos = {}
+    for name in sorted(set(given).difference(known)):
+        near = [(_slips(name, other), other) for other in known if abs(len(other) - len(name)) <= _MOST_SLIPS]
+        if near and min(near)[0] <= _MOST_SLIPS:
+            typos[name] = min(near)[1]
+    return typos
+
+
+def is_used(name: str, sources: Iterable[str]) -> bool:
+    """Whether any of these texts names the variable, other than to define it."""
+    use = re.compile(rf"""(?<!\w){re.escape(name)}(?!\w|["']?\s*(:\s|=[^=]))""")
+    return any(use.search(source) for source in sources)
+
+
+def _slips(one: str, other: str) -> int:
+    """How many letters are added, dropped, changed, or swapped with their neighbour."""
+    rows = [list(range(len(other) + 1))]
+    for i, letter in enumerate(one, 1):
+        row = [i]
+        for j, theirs in enumerate(other, 1):
+            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (letter != theirs)))
+            if i > 1 and j > 1 and (letter, one[i - 2]) == (other[j - 2], theirs):
+                row[-1] = min(row[-1], rows[-2][j - 2] + 1)
+        rows.append(row)
+    return rows[-1][-1]

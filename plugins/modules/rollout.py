@@ -1,0 +1,70 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: rollout
+short_description: Take the hosts of a play through one stage of a maintenance
+version_added: 0.2.0
+author: The edgeops.maintenance maintainers (!UNKNOWN)
+description:
+  - The engine behind the playbooks and roles, which are the way to use it.
+  - It performs steps until the next one needs Ansible, and hands that one back.
+extends_documentation_fragment:
+  - edgeops.maintenance.attributes
+options:
+  stage:
+    description: The stages come in this order, and V(rescue) follows a failure in the user's tasks.
+    type: str
+    required: true
+    choices: [read, locate, check, schedule, open, work, rescue, close, report, conclude]
+  preset:
+    description: The playbook whose variables are read.
+    type: str
+    choices: [maintain, upgrade, preview, restore]
+    default: maintain
+  play:
+    description:
+      - V(ours) is a playbook of this collection. In a play of the V(users), a host that was never started fails too.
+      - V(alone) is such a play in which each host goes by itself, and no report is written.
+    type: str
+    choices: [ours, users, alone]
+    default: users
+"""
+
+EXAMPLES = r"""
+- name: Read the variables of all hosts
+  edgeops.maintenance.rollout:
+    stage: read
+  run_once: true
+"""
+
+RETURN = r"""
+outcome:
+  description: What became of the host, as in the report.
+  returned: from V(conclude)
+  type: str
+"""
+
+from ..module_utils._ansible import run_module
+from ..module_utils._core.operation import Operation
+from ..module_utils._power.host_access import without_a_host
+
+_STAGES = ["read", "locate", "check", "schedule", "open", "work", "rescue", "close", "report", "conclude"]
+OPERATION = Operation(
+    {
+        "stage": {"type": "str", "required": True, "choices": _STAGES},
+        "preset": {"type": "str", "choices": ["maintain", "upgrade", "preview", "restore"], "default": "maintain"},
+        "play": {"type": "str", "choices": ["ours", "users", "alone"], "default": "users"},
+    },
+    without_a_host,
+    acts=False,
+)
+
+
+def main() -> None:
+    run_module(OPERATION)
+
+
+if __name__ == "__main__":
+    main()

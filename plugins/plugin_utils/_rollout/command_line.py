@@ -1,0 +1,52 @@
+"""The commands that carry a run on, or undo it: the user's own, without any value that may be a secret."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible import context
+from ansible.parsing.splitter import parse_kv
+
+from ...module_utils._core.data import Json
+from ...module_utils._rollout.change import KNOWN
+
+_RESTORE = "edgeops.maintenance.restore"
+_HIDDEN = "..."
+
+
+def commands(in_awx: bool) -> Json:
+    if in_awx:
+        return {"carry_on": "Relaunch this job.", "undo": f"Launch the template of {_RESTORE} with the same answers."}
+    return of(sys.argv, context.CLIARGS.get("args", ()), context.CLIARGS.get("extra_vars", ()))
+
+
+def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str]) -> Json:
+    words = [Path(argv[0]).name]
+    for word in argv[1:]:
+        given = max((value for value in extra_vars if value and word.endswith(value)), key=len, default="")
+        words.append(word.removesuffix(given) + _shown(given) if given else word)
+    return {
+        "carry_on": shlex.join(words),
+        "undo": shlex.join([*(word for word in words if word not in playbooks), _RESTORE]),
+    }
+
+
+def _shown(given: str) -> str:
+    if given.startswith("@"):
+        return given
+    if given.startswith(("{", "[")):
+        return json.dumps({name: _safe(name, value) for name, value in yaml.safe_load(given).items()}, default=str)
+    return " ".join(f"{name}={shlex.quote(str(_safe(name, value)))}" for name, value in parse_kv(given).items())
+
+
+def _safe(name: str, value: Any) -> Any:
+    """Of our variables, only a dict, a list or a whole document can hold a login."""
+    ours = name in KNOWN or name.startswith(("preview_", "restore_"))
+    plain = not isinstance(value, (dict, list)) and not set(str(value)) & set("{=\n")
+    return value if isinstance(value, bool) or (ours and plain) else _HIDDEN

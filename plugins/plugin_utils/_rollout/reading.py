@@ -1,0 +1,125 @@
+"""Each host's variables and files, as the task that drives it finds them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ansible import context
+from ansible.errors import AnsibleError
+
+from ...module_utils._core.data import Json
+from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._rollout.change import KNOWN, TASK_FILES, Change, read_change
+from ...module_utils._rollout.outline import Outline, outline_of
+from ...module_utils._rollout.variables import flag, is_blank, is_used, likely_typos
+from .. import _task_files, _user_files
+from .._in_process import InProcessAction, plain
+
+_DOCUMENTS = {"oadp_files": "oadp_yaml", "extra_manifest_files": "extra_manifests_yaml"}
+_NOT_THE_USERS = ("hostvars", "groups", "vars", "ansible_facts")
+
+
+class Reader:
+    def __init__(self, action: InProcessAction, preset: str) -> None:
+        self._action, self._preset = action, preset
+        # A fleet shares its files and its variables' names.
+        self._checked = functools.cache(self._check)
+        self._document = functools.cache(_user_files.document)
+        self._typos = functools.cache(likely_typos)
+        self.raw = functools.lru_cache(maxsize=1)(self._raw)
+
+    def variable(self, host: str, name: str) -> Any:
+        value = self.raw(host).get(name)
+        if value is None or isinstance(value, (bool, int)) or (isinstance(value, str) and "{" not in value):
+            return plain(value)
+        templar = self._action._templar
+        templar.available_variables, own = self.raw(host), templar.available_variables
+        try:
+            return plain(templar.template(value))
+        except AnsibleError as error:
+            cause = str(error.message).splitlines()[0].rstrip(".")
+            raise MaintenanceError(f"{name} cannot be worked out: {cause}. Correct its template.") from None
+        finally:
+            templar.available_variables = own
+
+    def change(self, host: str) -> Change:
+        change = read_change(self._preset, host, functools.partial(self.variable, host))
+        faults = list(change.faults)
+        documents: Json = {}
+        if change.action == "upgrade" and self._preset != "restore":
+            for name in ("pull_secret_file", *_DOCUMENTS):
+                with _noted_in(faults):
+                    variable, paths = f"upgrade_{name}", getattr(change.upgrade, name) or ()
+                    texts = [self._document(variable, self._find(host, variable, p, ("files", ""))) for p in paths]
+                    if texts:
+                        documents |= (
+                            {_DOCUMENTS[name]: texts} if name in _DOCUMENTS else {"pull_secret_json": "".join(texts)}
+                        )
+        return replace(change, documents=documents, faults=tuple(faults))
+
+    def outline(self, change: Change, began: str) -> Outline:
+        host, faults, files, read = change.host, list(change.faults), {}, []
+        uses_files = self._preset in ("maintain", "upgrade") or change.presets.preview_check_hosts
+        for name in (name for name in TASK_FILES if getattr(change, name)):
+            variable = "upgrade_test_tasks" if self._preset == "upgrade" else f"maintain_{name}"
+            with _noted_in(faults if uses_files else []):
+                read += (found := self._checked(variable, self._find(host, variable, getattr(change, name))))
+                files[name] = str(found[0])
+        faults += self._misspelt(host, change, read)
+        in_process = True
+        with _noted_in(faults):
+            if not is_blank(asked := self.variable(host, "edgeops_in_process")):
+                in_process = flag(asked, "edgeops_in_process")
+        alone = any(self._action._task.environment or ())
+        return outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
+
+    def _raw(self, host: str) -> Json:
+        """hostvars would lack the variables of the play and of the role."""
+        if host == self._action.host:
+            return self._action.variables
+        task = self._action._task
+        manager = task.get_variable_manager()
+        found: Json = manager.get_vars(play=task.get_play(), host=manager._inventory.get_host(host), task=task)
+        return found
+
+    def _find(self, host: str, variable: str, path: str, within: tuple[str, ...] = ("",)) -> Path:
+        raw = self.raw(host)
+        return _user_files.find(variable, path, raw["playbook_dir"], raw.get("inventory_dir"), within)
+
+    def _check(self, variable: str, file: Path) -> list[Path]:
+        return _task_files.checked(variable, file, self._action._loader, self._action._task.collections)
+
+    def _misspelt(self, host: str, change: Change, files: list[Path]) -> list[str]:
+        raw, prefixes = self.raw(host), ("maintain_", "upgrade_")[: 1 + (change.action == "upgrade")]
+        if not (typos := self._typos(frozenset(name for name in raw if name.startswith(prefixes)), KNOWN)):
+            return []
+        playbooks = filter(Path.is_file, map(Path, context.CLIARGS.get("args", ())))
+        sources = [file.read_text(errors="replace") for file in (*files, *playbooks)]
+        sources += _templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
+        return [
+            f"{name} is no variable of this collection, and nothing uses it. Did you mean {meant}? "
+            "If it is your own, give it a name that is less alike."
+            for name, meant in typos.items()
+            if not is_used(name, sources)
+        ]
+
+
+@contextlib.contextmanager
+def _noted_in(faults: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except MaintenanceError as error:
+        faults.append(str(error))
+
+
+def _templates_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and "{" in value:
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates_in(item)

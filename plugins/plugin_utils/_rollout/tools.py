@@ -1,0 +1,175 @@
+"""What an Ansible task lends the rollout's driver."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NoReturn
+
+from ansible.errors import AnsibleError
+
+from ...module_utils._core.bounded import in_background
+from ...module_utils._core.data import Json, timestamp
+from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._core.operation import Operation
+from ...module_utils._power.host_steps import take_step
+from ...module_utils._rollout.board import Board
+from ...module_utils._rollout.calls import MODULES, Call
+from ...module_utils._rollout.change import Change
+from ...module_utils._rollout.crews import Place
+from ...module_utils._rollout.steps import OF_AN_UPGRADE
+from .. import _journal
+from .._bastion import check_bastion, require_the_same_cluster
+from .._host import with_host
+from .._in_process import InProcessAction, display, plain
+from . import playbook_run
+from .reading import Reader
+
+# At import, so that their libraries are loaded before Ansible forks.
+_OPERATIONS: dict[str, Operation] = {
+    name: importlib.import_module(f"....modules.{name}", __name__).OPERATION for name in MODULES
+}
+_LOGIN = ("edgeops_bmc_username", "edgeops_bmc_password")
+# A node that is given back sooner than this costs no keeper a connection.
+_KEEPER_DELAY = 3.0
+_KEEPER_POLL = 0.25
+
+
+class TaskTools:
+    def __init__(self, action: InProcessAction, board: Board, reader: Reader) -> None:
+        self._action, self._board, self._reader = action, board, reader
+        self.place = Place(str(action._task.delegate_to or action.host), bool(action._task.become))
+        self.check_mode = bool(action._task.check_mode)
+        self._changes: dict[str, Change] = {}
+        self._logins: dict[str, Json] = {}
+        self._located: dict[str, Future[Json]] = {}
+        self._is_local = action.is_local()
+
+    def change(self, host: str) -> Change:
+        if host not in self._changes:
+            self._changes[host] = change = self._reader.change(host)
+            self._logins[host] = {name: self._reader.variable(host, name) for name in _LOGIN if change.bmc}
+        return self._changes[host]
+
+    def call(self, host: str, call: Call, say: Callable[[str], None], on_action: Callable[[Json], None]) -> Json:
+        if call.module != "site_info":
+            return self._call(host, call, say, on_action)
+        # Hosts that name their cluster alike ask it once.
+        own: Future[Json] = Future()
+        if (first := self._located.setdefault(json.dumps(call.arguments, sort_keys=True), own)) is own:
+            try:
+                own.set_result(self._call(host, call, say, on_action))
+            except Exception as error:
+                own.set_exception(error)
+        return first.result()
+
+    def keep(self, host: str, call: Call, is_over: Callable[[Board], bool]) -> None:
+        """In a process of its own where this task may end before the host's work does."""
+        if self._board.get("crews").get(host) != [host]:
+            in_background(lambda: self._keep(host, call, lambda: is_over(self._board)))
+            return
+        playbook = os.getppid()
+        if not os.fork():
+            self._keep_apart(host, call, is_over, playbook)
+
+    def journal(self, host: str, site: str, entry: Json) -> None:
+        """A full disk must not stop work on a node that is half drained."""
+        if self.check_mode or not (report := self._board.rollout.report):
+            return
+        if "result" in entry:
+            entry = {key: entry["result"][key] for key in _journal.SECTIONS if entry["result"].get(key)}
+            if not entry:
+                return
+        elif "note" in entry:
+            what, why = entry["note"]
+            entry = {
+                "actions": [
+                    {"time": timestamp(), "object": f"Host {host}", "what": what, "why": why, "outcome": "done"}
+                ]
+            }
+        try:
+            _journal.Journal(report | {"site": site}, host).add(entry)
+        except MaintenanceError as error:
+            display.warning(f"The report will be incomplete. {error}")
+
+    def say(self, text: str) -> None:
+        display.display(text)
+
+    def cancelled(self) -> bool:
+        return self._action.is_cancelled()
+
+    def stalled(self, waiting: bool) -> bool:
+        return playbook_run.is_idle(waiting)
+
+    def _call(
+        self,
+        host: str,
+        call: Call,
+        say: Callable[[str], None] = lambda line: None,
+        on_action: Callable[[Json], None] = lambda action: None,
+        cancelled: Callable[[], bool] | None = None,
+    ) -> Json:
+        action, outline, operation = self._action, self._board.outline(host), _OPERATIONS[call.module]
+        bastion = outline.upgrade_bastion if call.step in OF_AN_UPGRADE else outline.bastion
+        here = not bastion or self._is_local
+        if call.module == "reboot_host":
+            operation, here = with_host(action, operation, take_step), True
+        if not here:
+            check_bastion(bastion, action.variables)
+        try:
+            result = action.invoke(
+                operation,
+                plain(call.arguments),
+                module=None if here else f"edgeops.maintenance.{call.module}",
+                variable=self._logins[host].get,
+                check_mode=self.check_mode or call.rehearsal,
+                say=say,
+                on_action=on_action,
+                cancelled=cancelled,
+            )
+        except AnsibleError as error:
+            raise MaintenanceError(f"The bastion {bastion} cannot be used: {str(error).strip()[-300:]}") from None
+        if result.get("failed") and result.get("module_stderr"):
+            result["msg"] = f"On {bastion}: {result.get('msg')}\n{result['module_stderr'][-1000:]}"
+        if call.module == "site_info" and not here:
+            require_the_same_cluster(result, call.arguments)
+        outcome: Json = result if here else plain(result)
+        return outcome
+
+    def _keep(self, host: str, call: Call, is_over: Callable[[], bool]) -> None:
+        def ended() -> bool:
+            return self.cancelled() or is_over()
+
+        began = time.monotonic()
+        while not ended():
+            if time.monotonic() - began > _KEEPER_DELAY:
+                # It returns early only if its connection breaks.
+                with contextlib.suppress(Exception):
+                    self._call(host, call, cancelled=ended)
+                began = time.monotonic()
+            time.sleep(_KEEPER_POLL)
+
+    def _keep_apart(self, host: str, call: Call, is_over: Callable[[Board], bool], playbook: int) -> NoReturn:
+        try:
+            os.setsid()
+            # Whoever reads the playbook's output must see its end, and the temporary folder on a bastion is the task's.
+            silence = os.open(os.devnull, os.O_RDWR)
+            for stream in range(3):
+                os.dup2(silence, stream)
+            self._action._connection._shell.tmpdir = None
+            self._board, self._action.outlives_its_task = Board(self._board.path), True
+            in_background(lambda: self._keep(host, call, lambda: False))
+            while not playbook_run.has_ended(playbook) and not is_over(self._board):
+                time.sleep(_KEEPER_POLL)
+                self._board.refresh()
+        finally:
+            # With the ssh that it may have started.
+            if os.getpgrp() == os.getpid():
+                os.killpg(os.getpid(), signal.SIGKILL)
+            os._exit(0)

@@ -1,0 +1,23 @@
+---
+# One file for every kind of hand-back, so that under the linear strategy no host's driver runs before a peer's tasks.
+- name: Run the user's tasks
+  module_defaults:
+    group/edgeops.maintenance.k8s:
+      kubeconfig: "{{ maintain_kubeconfig }}"
+      context: "{{ maintain_context }}"
+  block:
+    - name: Run your tasks
+      ansible.builtin.include_tasks: "{{ __maintain_turn.tasks }}"
+      vars:
+        edgeops_journal: "{{ __maintain_turn.journal }}" # noqa: var-naming[no-role-prefix]
+      when: __maintain_turn.tasks is truthy
+  rescue:
+    - name: Note the failure
+      edgeops.maintenance.rollout:
+        stage: rescue
+        play: "{{ __maintain_play }}"
+      delegate_to: localhost
+      become: false
+
+- name: Go on
+  ansible.builtin.import_tasks: drive.yml

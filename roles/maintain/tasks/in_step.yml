@@ -1,0 +1,24 @@
+---
+# A whole run within one play of the user's, whose hosts go from task to task together.
+- name: Go through the stages
+  vars:
+    __maintain_play: users
+  block:
+    - name: Read
+      ansible.builtin.import_tasks: read.yml
+
+    - name: Plan
+      ansible.builtin.import_tasks: plan.yml
+
+    - name: Take the next wave
+      ansible.builtin.include_tasks: work.yml
+      loop: "{{ __maintain_turn.rounds }}"
+      loop_control:
+        loop_var: __maintain_round
+      when: inventory_hostname in __maintain_round
+
+    - name: Close
+      ansible.builtin.import_tasks: close.yml
+
+    - name: Report
+      ansible.builtin.import_tasks: report.yml

@@ -1,5 +1,0 @@
----
-- name: Make an interrupted upgrade safe
-  ansible.builtin.include_role:
-    name: edgeops.maintenance.upgrade
-    tasks_from: restore

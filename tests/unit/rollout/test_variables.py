@@ -1,0 +1,137 @@
+import shlex
+from dataclasses import fields
+
+import pytest
+import yaml
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import KNOWN, Change, read_change
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.variables import is_used, likely_typos
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.wording import in_role_words
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._rollout import command_line
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lab.programs import CHECKOUT
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=12),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+def read(preset="maintain", **variables):
+    return read_change(preset, "host", variables.get)
+
+
+def test_the_roles_document_exactly_the_variables_that_are_read():
+    files = (CHECKOUT / f"roles/{role}/meta/argument_specs.yml" for role in ("maintain", "upgrade"))
+    documented = {
+        name for file in files for name in yaml.safe_load(file.read_text())["argument_specs"]["main"]["options"]
+    }
+    defaults = {
+        name for file in CHECKOUT.glob("roles/maintain/defaults/main/*") for name in yaml.safe_load(file.read_text())
+    }
+    assert documented == defaults == KNOWN - {"maintain_hosts"}
+
+
+def test_a_blank_is_the_roles_default():
+    defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main/maintain.yml").read_text())
+    given = read(**{name: value for name, value in defaults.items() if "{{" not in str(value)})
+    blank = read(**dict.fromkeys(defaults, " "))
+    # None leaves it to the module, and a turn_timeout of 0 to the outline.
+    for name in (item.name for item in fields(Change) if item.name != "turn_timeout"):
+        assert getattr(blank, name) in (None, getattr(given, name)), name
+
+
+@pytest.mark.parametrize(("typed", "seconds"), [("6h", 21600), ("5 min", 300), ("1h30m", 5400), ("90", 90), (90, 90)])
+def test_times_are_read_as_people_type_them(typed, seconds):
+    change = read(maintain_timeout=typed, maintain_turn_timeout=typed, maintain_migration_timeout=typed)
+    assert (change.timeout, change.turn_timeout, change.migration_timeout, change.faults) == (*[seconds] * 3, ())
+
+
+def test_every_bad_value_is_named_together_and_no_secret_is_quoted():
+    bad = {
+        "maintain_action": "Reboot",
+        "maintain_id": "x" * 300,
+        "maintain_timeout": "soon",
+        "maintain_force": "maybe",
+        "maintain_max_unavailable": 0,
+        "maintain_bmc": ["hunter2"],
+        "maintain_etcd": {"endpoint": "hunter2"},
+    }
+    faults = read(**bad).faults
+    assert sorted(fault.split()[0] for fault in faults) == sorted(bad)
+    assert "maintain_id has 300 characters. Shorten it to 200." in faults and "hunter2" not in str(faults)
+
+
+@given(st.sampled_from(["maintain", "upgrade", "restore"]), st.dictionaries(st.sampled_from(sorted(KNOWN)), anything))
+def test_any_value_is_read_or_refused_by_its_name(preset, variables):
+    assert all(fault.split()[0] in variables for fault in read(preset, **variables).faults)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("maintain_actoin", "maintain_action"),
+        ("maintain_kubconfig", "maintain_kubeconfig"),
+        ("maintain_max_unavialble", "maintain_max_unavailable"),
+        ("maintain_owner_team", None),
+        ("maintain_ticket", None),
+    ],
+)
+def test_a_name_that_is_a_slip_or_two_from_ours_is_found(name, meant):
+    assert likely_typos([name, "maintain_id"], KNOWN).get(name) == meant
+
+
+@pytest.mark.parametrize(
+    ("source", "used"),
+    [
+        ("msg: '{{ maintain_idx }}'", True),
+        ("when: maintain_idx == 1", True),
+        ("maintain_idx: 1", False),
+        ('{"maintain_idx": 1}', False),
+        ("maintain_idx=1", False),
+        ("{{ maintain_idxs }}", False),
+    ],
+)
+def test_to_define_a_variable_is_not_to_use_it(source, used):
+    assert is_used("maintain_idx", [source]) == used
+
+
+@pytest.mark.parametrize(
+    ("said", "typed"),
+    [
+        ("Make room, or set allow_pending to let it wait.", "Make room, or set maintain_allow_pending to let it wait."),
+        ("Set recover (maintain_recover) to go on.", "Set maintain_recover to go on."),
+        ("Raise undo_after.", "Raise maintain_lockdown_undo_after."),
+        ("Run it again with retry, or set force.", "Run it again with upgrade_retry, or set maintain_force."),
+        ("Pod team/allow_pending may restart it by force.", "Pod team/allow_pending may restart it by force."),
+        ("Set maintain_allow_pending.", "Set maintain_allow_pending."),
+    ],
+)
+def test_remedies_name_what_the_user_types(said, typed):
+    assert in_role_words(said) == typed
+
+
+def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
+    extra = ["maintain_id='CHG 1' ansible_password=hunter2", '{"maintain_bmc": {"password": "hunter2"}}', "@change.yml"]
+    argv = [
+        "/bin/ansible-playbook",
+        "-i",
+        "site.yml",
+        "x.yml",
+        "-e",
+        extra[0],
+        f"-e{extra[1]}",
+        f"--extra-vars={extra[2]}",
+    ]
+    commands = command_line.of(argv, ["x.yml"], extra)
+    shown = ["-e", "maintain_id='CHG 1' ansible_password=...", '-e{"maintain_bmc": "..."}', "--extra-vars=@change.yml"]
+    assert shlex.split(commands["carry_on"]) == ["ansible-playbook", "-i", "site.yml", "x.yml", *shown]
+    assert shlex.split(commands["undo"]) == [
+        "ansible-playbook",
+        "-i",
+        "site.yml",
+        *shown,
+        "edgeops.maintenance.restore",
+    ]
