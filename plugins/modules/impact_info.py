@@ -153,11 +153,11 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.capacity import NOT_MODELLED
-from ..module_utils._nodes.room_rules import TIGHT_ROOM
+from ..module_utils._nodes.observe.snapshot import Snapshot, observe
+from ..module_utils._nodes.plan.capacity import NOT_MODELLED
+from ..module_utils._nodes.plan.room_rules import TIGHT_ROOM
+from ..module_utils._nodes.plan.waves import preview
 from ..module_utils._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
-from ..module_utils._nodes.snapshot import Snapshot, observe
-from ..module_utils._nodes.waves import preview
 from ..module_utils._windows.impact import NETWORK_OPTIONS, network_impact
 
 SUBJECTS = ("nodes", "switches", "links", "interfaces", "window")

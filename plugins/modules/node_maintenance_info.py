@@ -49,11 +49,11 @@ from ..module_utils._clients.kube.kinds import NODE, name_of
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.guests import VM
-from ..module_utils._nodes.model import key_of
-from ..module_utils._nodes.record import existing_node
+from ..module_utils._nodes.observe.guests import VM
+from ..module_utils._nodes.observe.model import key_of
+from ..module_utils._nodes.records.record import existing_node
+from ..module_utils._nodes.records.stop_record import awaited_node
 from ..module_utils._nodes.standing import standing
-from ..module_utils._nodes.stop_record import awaited_node
 from ..module_utils._quorum.signs import holds_of, observe_signs
 
 

@@ -63,8 +63,8 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.hold import held_by_another_change, keep
-from ..module_utils._nodes.record import Record, amend, existing_node, held_record
+from ..module_utils._nodes.records.hold import held_by_another_change, keep
+from ..module_utils._nodes.records.record import Record, amend, existing_node, held_record
 from ..module_utils._nodes.settings import Settings
 
 LONGEST_FAILURE = 500

@@ -63,7 +63,7 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.guests import Strategy
+from ..module_utils._nodes.observe.guests import Strategy
 from ..module_utils._nodes.strategies import chosen_vms, set_strategy
 
 

@@ -12,12 +12,12 @@ from .._clients.kube.marks import in_maintenance
 from .._clients.kube.watch import Watch
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.admission import LEASE_NAME, sweep_lease
+from .._nodes.act.admission import LEASE_NAME, sweep_lease
+from .._nodes.act.starting import start, stopped_for
 from .._nodes.maintenance import enter, leave
-from .._nodes.record import record_of, unknown_node
+from .._nodes.plan.steps import Action
+from .._nodes.records.record import record_of, unknown_node
 from .._nodes.settings import Settings
-from .._nodes.starting import start, stopped_for
-from .._nodes.steps import Action
 from .._quorum.members import has_witness_taint, is_witness, members_of, observe_members
 from . import harvester_promotion as harvester
 from .policy import pinned_witness

@@ -11,11 +11,11 @@ from .._clients.kube.kinds import NODE, annotations_of, condition, field_is, nam
 from .._clients.kube.watch import Watch
 from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.admission import give_up_place, sweep_lease
-from .._nodes.guests import NODE_NAME, STOPPED, VM
+from .._nodes.act.admission import give_up_place, sweep_lease
+from .._nodes.act.starting import stopped_for
 from .._nodes.maintenance import enter
+from .._nodes.observe.guests import NODE_NAME, STOPPED, VM
 from .._nodes.settings import Settings
-from .._nodes.starting import stopped_for
 from .._quorum.guard import quorum_blockers
 from .._quorum.members import DISTRIBUTIONS, NOT_LISTED, Member, etcd_annotation, observe_members, was_removed
 from .._quorum.roster import observe_roster

@@ -9,7 +9,7 @@ from .._clients.kube.kinds import Kind, annotations_of, name_of
 from .._core import records
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding, Refused
-from .._nodes.longhorn import VOLUME
+from .._nodes.observe.longhorn import VOLUME
 from .._quorum.members import is_witness
 from .names import check_name
 

@@ -9,7 +9,7 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import DAEMON_SET, Kind
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.selectors import tolerates
+from .._nodes.observe.selectors import tolerates
 from .._quorum.members import WITNESS_TAINT
 
 TOLERATION = {"operator": "Exists", "effect": "NoExecute"}

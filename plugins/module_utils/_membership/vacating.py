@@ -6,11 +6,11 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import is_ready, labels_of, name_of, namespace_of
 from .._core.data import Json, dig
 from .._core.errors import Finding
-from .._nodes.longhorn import REPLICA, VOLUME, volumes_of
-from .._nodes.plan import plan_for
-from .._nodes.selectors import any_term_matches
+from .._nodes.observe.longhorn import REPLICA, VOLUME, volumes_of
+from .._nodes.observe.selectors import any_term_matches
+from .._nodes.observe.snapshot import CLAIM, PERSISTENT_VOLUME, observe
+from .._nodes.plan.planner import plan_for
 from .._nodes.settings import Settings
-from .._nodes.snapshot import CLAIM, PERSISTENT_VOLUME, observe
 
 
 def drain_blockers(cluster: Cluster, name: str, settings: Settings) -> list[Finding]:

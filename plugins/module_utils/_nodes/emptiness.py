@@ -7,14 +7,14 @@ from dataclasses import replace
 from .._clients.kube.cluster import Cluster
 from .._core.data import Json
 from .._core.errors import Finding, Refused
-from .drain import may_remain
-from .guests import Vmi
-from .other_tools import hold_blockers
-from .plan import plan_for
-from .record import record_of
+from .act.drain import may_remain
+from .observe.guests import Vmi
+from .observe.snapshot import Snapshot, observe
+from .plan.other_tools import hold_blockers
+from .plan.planner import plan_for
+from .plan.steps import Action
+from .records.record import record_of
 from .settings import Settings
-from .snapshot import Snapshot, observe
-from .steps import Action
 
 
 def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False) -> Snapshot:

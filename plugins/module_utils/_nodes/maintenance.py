@@ -11,17 +11,22 @@ from .._clients.kube.marks import HARVESTER_STATUS, in_maintenance
 from .._core.data import Json, dig, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
-from . import hold
-from .admission import admit, give_up_place, sweep_lease
-from .carried import Carried, with_carried
-from .drain import drain
-from .finished import has_finished, stored_finished
-from .harvester import hand_over
-from .hold import held_by_another_change
-from .migrations import cancel_migrations
-from .model import HOSTNAME
-from .plan import plan_for
-from .record import (
+from .act.admission import admit, give_up_place, sweep_lease
+from .act.carried import Carried, with_carried
+from .act.drain import drain
+from .act.harvester import hand_over
+from .act.migrations import cancel_migrations
+from .act.recovery import await_recovery, await_reset_to_show
+from .act.replacements import await_placed
+from .act.starting import Start, start, stopped_for
+from .observe.model import HOSTNAME
+from .observe.snapshot import observe
+from .plan.planner import plan_for
+from .plan.steps import Action, Plan
+from .records import hold
+from .records.finished import has_finished, stored_finished
+from .records.hold import held_by_another_change
+from .records.record import (
     Record,
     after_release,
     amend,
@@ -33,13 +38,8 @@ from .record import (
     released,
     stored,
 )
-from .record_copy import drop_copy, with_record_back
-from .recovery import await_recovery, await_reset_to_show
-from .replacements import await_placed
+from .records.record_copy import drop_copy, with_record_back
 from .settings import Settings
-from .snapshot import observe
-from .starting import Start, start, stopped_for
-from .steps import Action, Plan
 
 # In a record's `done`: the change's work is over, and only the leaving is left.
 WORK = "work"

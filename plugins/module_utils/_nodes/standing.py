@@ -7,8 +7,8 @@ from .._clients.kube.marks import HARVESTER_STATUS
 from .._core.data import Json, dig
 from .._core.records import UnreadableRecord
 from .._quorum.members import ARBITER_LABEL, has_label
-from .model import Node
-from .record import Record, finished_changes, record_of
+from .observe.model import Node
+from .records.record import Record, finished_changes, record_of
 
 _HARVESTER_STATES = {"running": "draining", "completed": "drained"}
 

@@ -7,8 +7,8 @@ from .._clients.kube.kinds import labels_of
 from .._clients.kube.transport import ApiError
 from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError
-from .guests import STRATEGY, VM
-from .model import key_of
+from .observe.guests import STRATEGY, VM
+from .observe.model import key_of
 
 
 def chosen_vms(cluster: Cluster, name: str | None, namespace: str | None, selectors: list[str] | None) -> list[Json]:

@@ -15,8 +15,8 @@ from .._core.data import Json, dig
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
-from .._nodes.record import existing_node, record_of
-from .._nodes.record_copy import keep_copy, with_record_back
+from .._nodes.records.record import existing_node, record_of
+from .._nodes.records.record_copy import keep_copy, with_record_back
 from .._quorum.fencing import is_fenced
 from .._quorum.members import members_of
 from . import intent as intents

@@ -10,10 +10,10 @@ from .._clients.kube.kinds import is_ready, name_of
 from .._clients.kube.marks import STATE
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
-from .._nodes.carried import with_last_containers
-from .._nodes.record import Record, amend, existing_node, record_of
-from .._nodes.record_copy import drop_copy, keep_copy
-from .._nodes.snapshot import Snapshot
+from .._nodes.act.carried import with_last_containers
+from .._nodes.observe.snapshot import Snapshot
+from .._nodes.records.record import Record, amend, existing_node, record_of
+from .._nodes.records.record_copy import drop_copy, keep_copy
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,9 @@ from .._clients.kube.transport import ApiError, Unreachable
 from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._nodes.emptiness import require_empty
-from .._nodes.model import Node
-from .._nodes.record import existing_node, record_of
-from .._nodes.record_copy import with_record_back
+from .._nodes.observe.model import Node
+from .._nodes.records.record import existing_node, record_of
+from .._nodes.records.record_copy import with_record_back
 from .._quorum.members import members_of
 from .intent import has_rebooted, intent_of
 from .ticket import Ticket

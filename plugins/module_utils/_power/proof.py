@@ -10,7 +10,7 @@ from .._clients.kube.kinds import NODE, field_is, is_ready
 from .._clients.kube.watch import Watch
 from .._core.data import Json
 from .._core.errors import MaintenanceError
-from .._nodes.record_copy import with_record_back
+from .._nodes.records.record_copy import with_record_back
 from .intent import Intent, has_rebooted, intent_of
 
 # Well past the minute in which a cluster notices a dead node, and the seconds in which a forced reset acts.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 
 from .._core.data import Json
 from .._core.operation import LONGEST_TIMEOUT
-from .._nodes.finished import TESTS
+from .._nodes.records.finished import TESTS
 from .board import Board
 from .change import Change
 from .outline import ACTION, TASKS, Outline

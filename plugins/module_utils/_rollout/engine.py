@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from .._core.data import Json
 from .._core.errors import MaintenanceError
-from .._nodes.finished import BEGAN
+from .._nodes.records.finished import BEGAN
 from . import console, results, sites
 from .board import Board, Rollout
 from .change import Change

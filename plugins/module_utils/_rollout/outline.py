@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._clients.bmc import address
 from .._core.data import Json
 from .._core.errors import MaintenanceError
-from .._nodes.finished import TESTS
+from .._nodes.records.finished import TESTS
 from .._nodes.settings import PER_NODE_OPTIONS
 from .change import CONTROLLER, Change
 

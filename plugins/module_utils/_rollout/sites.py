@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from .._core.data import Json, listing
 from .._core.errors import Finding, Refused
-from .._nodes.finished import TESTS
+from .._nodes.records.finished import TESTS
 from . import schedule as schedules
 from . import variables as v
 from .outline import Outline

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import IntEnum, StrEnum, auto
 
-from .._nodes.finished import TESTS
+from .._nodes.records.finished import TESTS
 from .._power.order import BEFORE_THE_RESET, parts_of
 from .._power.ticket import Ticket
 from .outline import ACTION, TASKS, Outline

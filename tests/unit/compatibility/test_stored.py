@@ -8,9 +8,12 @@ from types import SimpleNamespace
 
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.policy import pinned_witness
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record import finished_changes, record_of
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record_copy import copy_of
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.stop_record import stop_record
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record import (
+    finished_changes,
+    record_of,
+)
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record_copy import copy_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.stop_record import stop_record
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub

@@ -1,13 +1,16 @@
 import itertools
 
 import pytest
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.model import Node, Pod
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan import plan_for
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.requests import requests_of
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.selectors import any_term_matches, tolerates
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.model import Node, Pod
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.requests import requests_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.selectors import (
+    any_term_matches,
+    tolerates,
+)
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.snapshot import Snapshot
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.planner import plan_for
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.waves import preview
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.settings import Settings
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.snapshot import Snapshot
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.waves import preview
 from ansible_collections.edgeops.maintenance.plugins.module_utils._quorum.members import members_of
 from hypothesis import given, settings
 from hypothesis import strategies as st

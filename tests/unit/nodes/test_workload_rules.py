@@ -2,19 +2,19 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.budgets import Budget
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.carried import (
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.act.carried import (
     Carried,
     shortfalls,
     with_carried,
 )
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.model import Node, Pod
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan import plan_for
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.platform_rules import PLATFORM_NAMESPACES
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.record import Record
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.budgets import Budget
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.model import Node, Pod
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.snapshot import Snapshot
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.workloads import Job
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.planner import plan_for
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.platform_rules import PLATFORM_NAMESPACES
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record import Record
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.settings import Settings
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.snapshot import Snapshot
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.workloads import Job
 from hypothesis import given
 from hypothesis import strategies as st
 

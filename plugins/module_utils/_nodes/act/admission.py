@@ -1,0 +1,257 @@
+"""Letting a node into maintenance: one decision at a time, under the Lease, recorded on the Node."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from ..._clients.kube.cluster import Cluster
+from ..._clients.kube.kinds import NODE, annotations_of, name_of
+from ..._clients.kube.lease import Lock
+from ..._clients.kube.marks import HARVESTER_REQUEST, HARVESTER_STATUS, in_maintenance
+from ..._clients.kube.watch import Watch
+from ..._core.data import Json, dig, timestamp
+from ..._core.errors import Refused, TimedOut
+from ..._core.run import Run
+from ..._quorum.kured import find_kured, giving_back
+from ..._quorum.members import members_of
+from ..._quorum.roster import held
+from ..._quorum.signs import Signs, ToolHold, holds_of, observe_signs
+from ..observe.model import Node
+from ..observe.snapshot import Snapshot, observe
+from ..plan.cluster_rules import turn_blockers
+from ..plan.other_tools import is_awaited, once_released
+from ..plan.planner import plan_for
+from ..plan.steps import Plan
+from ..records.finished import done_before, has_finished
+from ..records.hold import held_by_another_change
+from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
+from ..settings import Settings
+from . import kured_lock
+from .carried import with_carried
+from .recovery import baseline_of, offered_by
+
+LEASE_NAME = "edgeops-maintenance"
+# How long an idle cluster waits for a node of an earlier wave to begin. It may have failed before its admission.
+_HEAD_START = 20.0
+# How often other tools' signs are read while one of them holds a node.
+_SIGNS_EVERY = 2.0
+
+# A node's name, whether it is in maintenance and has failed there, and another tool's hold on it.
+_Absence = tuple[str, bool, bool, ToolHold | None]
+
+
+def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Plan, Record] | str:
+    """Or why not yet: "deferred" if `not_after` passed before its turn came, "waiting" if `turn_timeout` did.
+
+    "overtaken" if another run has begun or finished the node meanwhile.
+    """
+    queue = _Queue(cluster, name, settings) if settings.wait_turn and not run.check_mode else None
+    while True:
+        if queue:
+            run.wait(queue.ahead, remedy="Finish or restore that maintenance, or allow a longer timeout.")
+            if queue.gave_up:
+                return "waiting"
+        snapshot = observe(cluster, [name], settings)
+        node = snapshot.nodes[name]
+        begun = record_of(node.raw)
+        taken = begun and run.holder not in ("", begun.holder) and not run.check_mode
+        if taken or (not begun and has_finished(node.raw, settings)):
+            return "overtaken"
+        if not begun and _too_late(settings):
+            return "deferred"
+        working = [other.name for other in snapshot.nodes.values() if other is not node and _at_work(other, settings)]
+        if awaited := is_awaited(node, settings.recover):
+            working.append(name)
+        returning = working if settings.wait_turn and run.check_mode else []
+        plan = plan_for(once_released(snapshot, returning), [name], settings, returning)
+        plan.blockers += held_by_another_change(name, begun, settings)
+        if plan.blockers and queue and (awaited or (working and not begun)):
+            queue.stall(snapshot)
+            continue
+        run.result["workloads"] = plan.rows()
+        run.caution(*plan.cautions)
+        if plan.blockers:
+            raise Refused(f"take node {name} into maintenance", plan.blockers)
+        if record := _record(cluster, snapshot, node, plan, settings, run):
+            return plan, record
+        if run.remaining() <= 0:
+            raise TimedOut(f"The cluster's nodes kept changing while {name} was being admitted. Run it again.")
+
+
+def sweep_lease(cluster: Cluster) -> None:
+    """Removes the Lease that a killed run may have left."""
+    if not cluster.run.check_mode:
+        Lock(cluster, LEASE_NAME).sweep()
+
+
+def give_up_place(cluster: Cluster, name: str, forget: Callable[[], object] = lambda: None) -> None:
+    """Gives kured's lock back if no other node needs it, and only then forgets, so that a rerun misses neither."""
+    kured = [daemon_set for daemon_set in find_kured(cluster) if giving_back(daemon_set)]
+    with Lock(cluster, LEASE_NAME) if kured and not cluster.run.check_mode else nullcontext():
+        kured_lock.give_back(cluster, kured, name)
+        forget()
+
+
+def _record(
+    cluster: Cluster, snapshot: Snapshot, node: Node, plan: Plan, settings: Settings, run: Run
+) -> Record | None:
+    """Writes the intent and the cordon in one patch. None if the cluster has changed since it was judged."""
+    begun = record_of(node.raw)
+    fresh = Record(
+        holder=run.holder,
+        done=done_before(node.raw, settings),
+        reason=settings.reason,
+        since=timestamp(),
+        driver=plan.driver,
+        in_place=plan.in_place,
+        was_cordoned=node.cordoned,
+        had_status=node.in_maintenance,
+        baseline=baseline_of(snapshot),
+        offered=offered_by(node),
+    )
+    record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
+    if node.hold:
+        record = replace(record, taken_from=node.hold.tool)
+    if begun and settings.id and not begun.id and begun.reboot.get("proved"):
+        # What was done by hand before this change began is no part of it.
+        record = replace(record, done=[], reboot={})
+    if record.phase == "leaving":
+        record = replace(after_release(record, node.raw), phase="draining", requested=False)
+    record = with_carried(snapshot, node.name, plan, settings, record)
+    patch: Json = {"metadata": {"annotations": stored(record)}}
+    if not record.in_place:
+        patch["spec"] = {"unschedulable": True}
+        if record.driver == "direct" and annotations_of(node.raw).keys().isdisjoint(
+            (HARVESTER_STATUS, HARVESTER_REQUEST)
+        ):
+            patch["metadata"]["annotations"][HARVESTER_STATUS] = "running"
+    what = "entered maintenance" + ("" if node.cordoned or record.in_place else " and was cordoned")
+    why = settings.reason or "it was asked for"
+    if begun or run.check_mode:
+        kured_lock.take(cluster, snapshot.signs.kured)
+    if begun:
+        if record != begun or not (node.cordoned or record.in_place):
+            if not run.check_mode and not _write_if_unchanged(cluster, node.raw, patch):
+                return None
+            run.did(f"Node {node.name}", "resumed its maintenance", why)
+        return record
+    if not run.check_mode and not _write_under_lease(cluster, snapshot, node, patch, record):
+        return None
+    run.did(f"Node {node.name}", what, why)
+    return record
+
+
+def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: Json, record: Record) -> bool:
+    judged = _absent(snapshot.nodes.values())
+    with Lock(cluster, LEASE_NAME) as lock:
+        # Before the second look, which then shows whether kured was quicker.
+        kured_lock.take(cluster, find_kured(cluster) if snapshot.signs.kured else ())
+        unchanged = _absent(_with_holds(list(cluster.list(NODE)), observe_signs(cluster))) == judged
+        if unchanged and _write_if_unchanged(cluster, node.raw, patch):
+            if lock.held():
+                return True
+            # Another run may have been admitted on a view without our record, so we step back and queue again.
+            cluster.update(NODE, node.name, None, lambda now: released(now, record, forget=True))
+        kured_lock.give_back(cluster, snapshot.signs.kured)
+        return False
+
+
+def _write_if_unchanged(cluster: Cluster, judged: Json, patch: Json) -> bool:
+    def same_standing(node: Json) -> bool:
+        cordons = {dig(item, "spec", "unschedulable", default=False) for item in (node, judged)}
+        return (
+            len(cordons) == 1
+            and record_of(node) == record_of(judged)
+            and finished_changes(node) == finished_changes(judged)
+            and in_maintenance(node) == in_maintenance(judged)
+        )
+
+    written = cluster.update(NODE, name_of(judged), None, lambda node: patch if same_standing(node) else None, judged)
+    if written is None:
+        raise deleted(name_of(judged))
+    return all(annotations_of(written).get(key) == value for key, value in patch["metadata"]["annotations"].items())
+
+
+def _with_holds(nodes: list[Json], signs: Signs) -> list[Node]:
+    holds = holds_of(nodes, signs)
+    return [Node.of(node, holds.get(name_of(node))) for node in nodes]
+
+
+def _absent(nodes: Iterable[Node]) -> set[_Absence]:
+    """Who is out of service, and how. A plan holds for as long as this stays the same."""
+    nodes = list(nodes)
+    voteless = {member.name for member in members_of([node.raw for node in nodes]) if not member.available}
+    return {
+        (node.name, node.in_maintenance, bool(failure_of(node.raw)), node.hold)
+        for node in nodes
+        if node.out or node.cordoned or not node.ready or node.name in voteless
+    }
+
+
+def _at_work(node: Node, settings: Settings) -> bool:
+    """In a maintenance that can be expected to end, ours or another tool's."""
+    if node.in_maintenance:
+        return not failure_of(node.raw) and node.name not in settings.gone
+    return is_awaited(node, recover=False)
+
+
+def _too_late(settings: Settings) -> bool:
+    return settings.not_after is not None and datetime.now(UTC) > settings.not_after
+
+
+def _turn_after(node: Node) -> str:
+    return f"its turn, after {node.name}" + (f", which is held by {node.hold}" if node.hold else "")
+
+
+class _Queue:
+    """Waits by the Nodes alone, so that the whole cluster is read only when there is a chance."""
+
+    def __init__(self, cluster: Cluster, name: str, settings: Settings) -> None:
+        self._stalled_on: set[_Absence] | None = None
+        self._cluster = cluster
+        self._signs, self._signs_read = Signs(), -math.inf
+        self._nodes = Watch(cluster, NODE)
+        self._name = name
+        self._settings = settings
+        self._began = self._idle_since = time.monotonic()
+        self.gave_up = False
+
+    def stall(self, snapshot: Snapshot) -> None:
+        """Wait until the cluster differs from this."""
+        self._stalled_on = _absent(snapshot.nodes.values())
+        self._signs, self._signs_read = snapshot.signs, time.monotonic()
+
+    def ahead(self) -> list[str]:
+        ahead, patience = self._ahead(), self._settings.turn_timeout
+        self.gave_up = bool(ahead and patience and time.monotonic() - self._began > patience)
+        return [] if self.gave_up else ahead
+
+    def _ahead(self) -> list[str]:
+        raw = self._nodes.items()
+        if time.monotonic() - self._signs_read > _SIGNS_EVERY and holds_of(raw, self._signs):
+            self._signs, self._signs_read = observe_signs(self._cluster), time.monotonic()
+        nodes = _with_holds(raw, self._signs)
+        own = next((node for node in nodes if node.name == self._name), None)
+        if own is None or (_too_late(self._settings) and not record_of(own.raw)):
+            return []
+        if is_awaited(own, self._settings.recover):
+            return [f"{own.hold} to finish with {own.name}"]
+        if record_of(own.raw):
+            return []
+        away = [node for node in nodes if node is not own and node.out]
+        if working := [_turn_after(node) for node in away if _at_work(node, self._settings)]:
+            self._idle_since = time.monotonic()
+            members = held(members_of(raw), {node.name: node.hold for node in nodes if node.hold})
+            if turn_blockers(nodes, members, [self._name], self._settings) or self._stalled_on == _absent(nodes):
+                return working
+        elif away:
+            return []
+        earlier = filter(None, map(self._nodes.get, set(self._settings.after) - set(self._settings.gone)))
+        unbegun = [n for n in earlier if not in_maintenance(n) and self._settings.id not in finished_changes(n)]
+        patient = time.monotonic() - self._idle_since < _HEAD_START
+        return [f"its turn, after {name_of(node)}" for node in unbegun if patient]

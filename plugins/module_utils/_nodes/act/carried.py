@@ -1,0 +1,142 @@
+"""What a node carried when it was taken, and whether all of that serves again.
+
+Pods are counted by workload, so a pod that has moved, or that a rollout has replaced, still counts.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+
+from ..._core.data import Json, dig
+from ..observe.budgets import covering
+from ..observe.model import Node, Pod
+from ..observe.snapshot import Snapshot
+from ..observe.workloads import SCALED, kind_of, namespace_in
+from ..plan.platform_rules import is_guard, is_platform
+from ..plan.steps import Action, Plan
+from ..records.record import Record
+from ..settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """Kept in the node's record, from before the first eviction."""
+
+    # For each workload with a pod on the node, how many of its pods were Ready in the whole cluster.
+    ready: dict[str, int] = field(default_factory=dict)
+    # Those whose number of replicas cannot be read, as an operator makes their pods.
+    operated: list[str] = field(default_factory=list)
+    # DaemonSets, static pods and bare pods that were Ready, and that stay on the node.
+    resident: list[str] = field(default_factory=list)
+    # As `Plan.placed`, so that a pod left Pending also stops the run that resumes.
+    placed: dict[str, int] = field(default_factory=dict)
+    # A pod still reads Ready after a reboot until the kubelet reports on it, and gives itself away by its container.
+    boot_id: str = ""
+    containers: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, stored: Json) -> Carried:
+        return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
+
+    @property
+    def namespaces(self) -> set[str]:
+        return {namespace_in(workload) for workload in (*self.ready, *self.resident)}
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    workload: str
+    text: str
+    # Nothing shows that a pod is missing and not merely no longer wanted, so it is waited for only a short while.
+    doubtful: bool = False
+
+
+def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, record: Record) -> Record:
+    """Adds what this plan is about to disturb. What the record holds already stands, as pods have left since."""
+    if record.phase == "drained" and all(step.action is Action.STAY for step in plan.steps):
+        return record
+    before = Carried.of(record.carried)
+    ready, operated, resident = {}, set(), set()
+    for step in plan.steps:
+        pod = step.subject
+        if not isinstance(pod, Pod) or pod.ended or pod.deleting or not _is_a_service(pod):
+            continue
+        if pod.controller and not pod.mirror and not pod.of_daemon_set:
+            if serving := len(snapshot.siblings[pod.workload]):
+                ready[pod.workload] = serving
+                operated |= {pod.workload} - snapshot.replicas.keys()
+        elif pod.ready and step.action is Action.STAY:
+            resident.add(pod.workload)
+        elif pod.ready and is_guard(pod, settings) and covering(snapshot.budgets_in[pod.namespace], pod):
+            ready[pod.workload] = 1
+    containers = sorted(pod.container for pod in snapshot.pods_on[name] if pod.ready and pod.container)
+    carried = Carried(
+        ready=ready | before.ready,
+        operated=sorted({*operated, *before.operated}),
+        resident=sorted({*resident, *before.resident}),
+        placed=plan.placed | before.placed,
+        boot_id=before.boot_id or _boot_id(snapshot.nodes[name]),
+        containers=before.containers if before.boot_id else containers,
+    )
+    return replace(record, carried=asdict(carried))
+
+
+def with_last_containers(snapshot: Snapshot, name: str, record: Record) -> Record:
+    """Those that a reset is about to end. The work done since the drain may have replaced the earlier ones."""
+    containers = sorted(pod.container for pod in snapshot.pods_on[name] if pod.container)
+    last = {"boot_id": _boot_id(snapshot.nodes[name]), "containers": containers}
+    return replace(record, carried=record.carried | last) if record.carried else record
+
+
+def shortfalls(
+    carried: Carried, node: Node, pods: Iterable[Pod], replicas: Mapping[str, int], settings: Settings
+) -> list[Shortfall]:
+    """`replicas` is what the controllers ask for now. One that is not in it has been deleted."""
+    stale = set(carried.containers) if _boot_id(node) != carried.boot_id else set()
+    serving: dict[str, int] = defaultdict(int)
+    starting: dict[str, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        if pod.ended or pod.deleting:
+            continue
+        if pod.ready and pod.container not in stale:
+            serving[pod.workload] += 1
+        else:
+            starting[pod.workload].append(pod)
+    short = [
+        Shortfall(workload, f"{pod} to be Ready again")
+        for workload in carried.resident
+        for pod in starting[workload]
+        if pod.node == node.name
+    ]
+    for workload, before in carried.ready.items():
+        have, coming = serving[workload], starting[workload]
+        if have >= before:
+            continue
+        text = f"{workload}, which has {have} Ready of the {before} that it had{_why(coming)}"
+        if workload in carried.operated:
+            short.append(Shortfall(workload, text, doubtful=not coming))
+        elif kind_of(workload) not in SCALED:
+            short.append(Shortfall(workload, f"{workload} to be {'Ready' if coming else 'made'} again"))
+        elif have < replicas.get(workload, 0):
+            short.append(Shortfall(workload, text))
+        elif workload in replicas and is_platform(namespace_in(workload), settings):
+            # An autoscaler that counts uncordoned nodes, as RKE2's for CoreDNS does, has yet to see this one.
+            short.append(Shortfall(workload, text, doubtful=True))
+    return short
+
+
+def _is_a_service(pod: Pod) -> bool:
+    """A Job's pod may end at any time. VMs and Longhorn's volumes have waits of their own."""
+    return not (pod.runs_to_an_end or pod.vmi_uid or pod.hotplug or pod.longhorn_manager)
+
+
+def _why(pods: list[Pod]) -> str:
+    if stuck := next((pod for pod in pods if pod.unschedulable), None):
+        return f" ({stuck.name} is Pending: {stuck.unschedulable.rstrip('.')})"
+    return f" ({pods[0].name} is not Ready)" if pods else ""
+
+
+def _boot_id(node: Node) -> str:
+    return str(dig(node.raw, "status", "nodeInfo", "bootID", default=""))

@@ -1,0 +1,195 @@
+"""Live migrations that we ask for ourselves, since evicting a launcher kills a guest that has no eviction strategy."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from dataclasses import dataclass, field, replace
+
+from ..._clients.kube.cluster import Cluster
+from ..._clients.kube.kinds import annotations_of, name_of, namespace_of
+from ..._clients.kube.transport import ApiError
+from ..._clients.kube.watch import Watch
+from ..._core import records
+from ..._core.data import Json, dig
+from ..._core.errors import Finding, MaintenanceError
+from ..observe.guests import MIGRATION, VMI, VMI_ACTIONS, Vmi
+from ..observe.model import ENDED
+from ..plan.steps import Action, Step
+from ..settings import Settings
+from .stopping import Stops
+
+FOR_NODE = records.PREFIX + "node"
+_MANAGED_BY = ("app.kubernetes.io/managed-by", "edgeops.maintenance")
+_ATTEMPTS = 3
+_QUEUED = ("", "Pending")
+
+
+@dataclass(slots=True)
+class _Move:
+    step: Step
+    vmi: Vmi
+    # The migration that we last asked for, and whether the watch has shown it yet.
+    name: str = ""
+    seen: bool = False
+    attempts: int = 0
+    not_before: float = 0.0
+    # The clock of migration_timeout. It stands still while the migration is queued behind others.
+    since: float = field(default_factory=time.monotonic)
+    trouble: str = ""
+    given_up: bool = False
+    stopped: bool = False
+
+
+class Migrations:
+    def __init__(self, cluster: Cluster, node: str, steps: list[Step], vmis: Watch, settings: Settings) -> None:
+        self._cluster = cluster
+        self._run = cluster.run
+        self._node = node
+        self._vmis = vmis
+        self._stops = Stops(cluster, node)
+        self._settings = settings
+        self._open = [_Move(step, step.subject) for step in steps if isinstance(step.subject, Vmi)]
+        self._migrations = Watch(cluster, MIGRATION) if steps else None
+        self._failures: list[str] = []
+        # The steps as they turned out, where a fallback changed them.
+        self.changed: dict[str, Step] = {}
+
+    def advance(self) -> list[str]:
+        """Asks for what is missing, and names the VMs that are still there."""
+        everything = self._migrations.items() if self._migrations else []
+        active = {(namespace_of(m), m["spec"].get("vmiName")): m for m in everything if _phase(m) not in ENDED}
+        others_move = any(_phase(migration) not in _QUEUED for migration in active.values())
+        left = [(move, self._advance(move, active.get(move.vmi.key), others_move)) for move in self._open]
+        self._open = [move for move, state in left if state]
+        if self._failures and not self._open:
+            raise MaintenanceError(" ".join(self._failures))
+        return self._stops.advance() + [f"{move.vmi} {state}" for move, state in left if state]
+
+    def _advance(self, move: _Move, active: Json | None, others_move: bool) -> str:
+        obj = self._vmis.get(move.vmi.name, move.vmi.namespace)
+        if obj is None or obj["metadata"]["uid"] != move.vmi.uid or _phase(obj) in ENDED:
+            if not move.stopped:
+                self._run.note(str(move.vmi), "ended before it could migrate", move.step.reason, "gone")
+            return ""
+        if (host := dig(obj, "status", "nodeName")) and host != self._node:
+            self._run.note(str(move.vmi), f"migrated to {host}", move.step.reason)
+            return ""
+        if move.stopped:
+            return "to stop"
+        if move.given_up:
+            return "to have its migration cancelled" if active else self._fall_back(move)
+        now = time.monotonic()
+        if active and _phase(active) in _QUEUED and others_move:
+            move.since = now
+        if (limit := self._settings.migration_timeout) and now - move.since > limit:
+            move.trouble = f"did not migrate within {limit} s" + (f" ({move.trouble})" if move.trouble else "")
+            return self._give_up(move, active)
+        if active:
+            move.seen |= name_of(active) == move.name
+            return f"to migrate ({_phase(active) or 'Pending'})"
+        return self._ask(move, obj) if _phase(obj) == "Running" else "to finish starting"
+
+    def _ask(self, move: _Move, vmi: Json) -> str:
+        assert self._migrations
+        last = self._migrations.get(move.name, move.vmi.namespace)
+        if move.name and (_phase(last) != "Failed" if last else not move.seen and time.monotonic() < move.not_before):
+            return "to migrate"
+        if move.name:
+            move.trouble = dig(vmi, "status", "migrationState", "failureReason", default="its migration failed")
+            move.name = ""
+        elif time.monotonic() < move.not_before:
+            return f"to migrate: {move.trouble}"
+        if move.attempts >= _ATTEMPTS:
+            move.trouble = f"failed to migrate {move.attempts} times ({move.trouble})"
+            return self._give_up(move, None)
+        name = self._unused_name(move)
+        metadata = {
+            "name": name,
+            "namespace": move.vmi.namespace,
+            "labels": dict([_MANAGED_BY]),
+            "annotations": {FOR_NODE: self._node},
+        }
+        try:
+            self._cluster.create(MIGRATION, {"metadata": metadata, "spec": {"vmiName": move.vmi.name}})
+        except ApiError as refusal:
+            if "admission webhook" not in refusal.said:
+                raise
+            move.attempts += "in-flight migration" not in refusal.said
+            move.trouble, move.not_before = refusal.said, time.monotonic() + 1
+            return f"to migrate: {move.trouble}"
+        move.name, move.seen, move.not_before = name, False, time.monotonic() + 10
+        move.attempts += 1
+        self._run.did(str(move.vmi), "asked to migrate", move.trouble or move.step.reason)
+        return "to migrate"
+
+    def _unused_name(self, move: _Move) -> str:
+        """The same for a repeated request, so that a lost reply cannot make two."""
+        assert self._migrations
+        stem, number = f"edgeops-{hashlib.sha256(move.vmi.uid.encode()).hexdigest()[:12]}", 1
+        while self._migrations.get(f"{stem}-{number}", move.vmi.namespace):
+            number += 1
+        return f"{stem}-{number}"
+
+    def _give_up(self, move: _Move, active: Json | None) -> str:
+        move.given_up = True
+        if active:
+            _cancel(self._cluster, active, f"it {move.trouble}")
+        self._run.wake()
+        return "to have its migration cancelled"
+
+    def _fall_back(self, move: _Move) -> str:
+        # The watches of migrations and of VMIs are not in step, and a guest that has just moved must not be stopped.
+        if dig(self._cluster.get(VMI, move.vmi.name, move.vmi.namespace), "status", "nodeName") != self._node:
+            return "to migrate"
+        fallback = self._settings.migration_fallback
+        if fallback == "fail" or (fallback == "restart" and not move.vmi.has_vm):
+            remedy = "Set migration_fallback to restart or shutdown" if move.vmi.has_vm else "Stop it"
+            self._failures.append(f"{move.vmi} {move.trouble}, and still runs on {self._node}. {remedy}, or try again.")
+            return ""
+        action = Action.RESTART_ELSEWHERE if fallback == "restart" else Action.SHUTDOWN
+        step = self.changed[move.vmi.uid] = replace(move.step, action=action, reason=f"it {move.trouble}", outage=True)
+        self._stops.ask(step)
+        move.stopped = True
+        return "to stop"
+
+
+def cancel_migrations(cluster: Cluster, node: str, evacuations_are_ours: bool) -> None:
+    """Uncordoning stops neither a migration nor KubeVirt's own evacuation, which would try again for ever."""
+    why = f"the maintenance of {node} is over"
+    marked = [obj for obj in cluster.list(VMI) if dig(obj, "status", "evacuationNodeName") == node]
+    cleared = {(namespace_of(vmi), name_of(vmi)) for vmi in marked if _unmark(cluster, vmi, node, evacuations_are_ours)}
+    for migration in cluster.list(MIGRATION, labels=None if cleared else "=".join(_MANAGED_BY)):
+        ours = annotations_of(migration).get(FOR_NODE) == node
+        live = _phase(migration) not in ENDED and "deletionTimestamp" not in migration["metadata"]
+        if live and (ours or (namespace_of(migration), migration["spec"].get("vmiName")) in cleared):
+            _cancel(cluster, migration, why)
+
+
+def _unmark(cluster: Cluster, vmi: Json, node: str, ours: bool) -> bool:
+    subject = VMI.label(name_of(vmi), namespace_of(vmi))
+    path = VMI_ACTIONS.path(name_of(vmi), namespace_of(vmi), "evacuate") + "/cancel"
+    try:
+        if ours:
+            body = {"evacuationNodeName": node}
+            cluster.run.do(
+                subject, "evacuation cancelled", "its node stays", lambda: cluster.transport.request("PUT", path, body)
+            )
+            return True
+    except ApiError as error:
+        # KubeVirt has this subresource from v1.7.0.
+        if error.code != 404:
+            raise
+    message = f"An eviction has marked it to leave {node}, so KubeVirt keeps trying to migrate it."
+    cluster.run.caution(Finding("evacuation_marked", subject, message, "Run virtctl evacuate-cancel, or restart it."))
+    return False
+
+
+def _cancel(cluster: Cluster, migration: Json, why: str) -> None:
+    name, namespace, uid = name_of(migration), namespace_of(migration), migration["metadata"]["uid"]
+    subject = VMI.label(migration["spec"].get("vmiName", ""), namespace)
+    cluster.run.do(subject, "migration cancelled", why, lambda: cluster.delete(MIGRATION, name, namespace, uid=uid))
+
+
+def _phase(obj: Json) -> str:
+    return str(dig(obj, "status", "phase", default=""))

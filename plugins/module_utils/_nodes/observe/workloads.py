@@ -1,0 +1,97 @@
+"""What the controllers of pods ask for: how many replicas, and how many failures a Job puts up with."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from ..._clients.kube.cluster import Cluster
+from ..._clients.kube.kinds import Kind, name_of, namespace_of
+from ..._core.data import Json, dig
+from .model import Pod
+
+JOB = Kind("batch/v1", "Job", "jobs")
+# By the kind that `Pod.workload` begins with.
+SCALED = {
+    kind.name: kind
+    for kind in (
+        Kind("apps/v1", "Deployment", "deployments"),
+        Kind("apps/v1", "StatefulSet", "statefulsets"),
+        Kind("apps/v1", "ReplicaSet", "replicasets"),
+        Kind("v1", "ReplicationController", "replicationcontrollers"),
+    )
+}
+# What a container exits with when SIGTERM or SIGKILL ends it.
+_EXIT_CODES_OF_EVICTION = (143, 137)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    # How many more of its pods may fail; with a limit for each index, how many of one index.
+    retries: int
+    per_index: bool
+    # What its pod failure policy does about an evicted pod: Count, Ignore, FailJob or FailIndex.
+    on_eviction: str
+
+    @classmethod
+    def of(cls, obj: Json) -> Job:
+        spec = obj["spec"]
+        per_index = spec.get("backoffLimitPerIndex")
+        failed = dig(obj, "status", "failed", default=0)
+        actions = (rule["action"] for rule in dig(spec, "podFailurePolicy", "rules", default=()) if _meets(rule))
+        return cls(
+            retries=spec.get("backoffLimit", 6) - failed if per_index is None else per_index,
+            per_index=per_index is not None,
+            on_eviction=next(actions, "Count"),
+        )
+
+    def fails_by(self, evicted: int) -> str:
+        """Why it fails if that many of its pods are evicted; empty if it goes on."""
+        if self.on_eviction.startswith("Fail"):
+            return f"its pod failure policy says {self.on_eviction}"
+        if self.on_eviction == "Count" and self.retries < (1 if self.per_index else evicted):
+            return f"its {'backoffLimitPerIndex' if self.per_index else 'backoffLimit'} leaves too few retries"
+        return ""
+
+
+def observe_jobs(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, Job]:
+    wanted = {pod.workload for pod in pods if not pod.ended and kind_of(pod.workload) == JOB.name}
+    jobs = cluster.list(JOB) if wanted else ()
+    return {name: Job.of(obj) for obj in jobs if (name := JOB.label(name_of(obj), namespace_of(obj))) in wanted}
+
+
+def observe_replicas(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
+    """Reads only the kinds that these pods belong to."""
+    kinds = scaled_kinds({pod.workload for pod in pods})
+    return {name: count for kind in kinds for name, count in replicas_of(kind, cluster.list(kind)).items()}
+
+
+def scaled_kinds(workloads: Collection[str]) -> list[Kind]:
+    return [SCALED[kind] for kind in sorted(SCALED.keys() & map(kind_of, workloads))]
+
+
+def replicas_of(kind: Kind, objects: Iterable[Json]) -> dict[str, int]:
+    return {
+        kind.label(name_of(obj), namespace_of(obj)): obj["spec"].get("replicas", 1)
+        for obj in objects
+        if "deletionTimestamp" not in obj["metadata"]
+    }
+
+
+def kind_of(workload: str) -> str:
+    return workload.partition(" ")[0]
+
+
+def namespace_in(workload: str) -> str:
+    return workload.partition(" ")[2].partition("/")[0]
+
+
+def _meets(rule: Json) -> bool:
+    """Whether a rule of a pod failure policy is about an evicted pod."""
+    if codes := rule.get("onExitCodes"):
+        listed = [code in codes["values"] for code in _EXIT_CODES_OF_EVICTION]
+        met = listed if codes["operator"] == "In" else [not each for each in listed]
+        # Which of the codes it will be is not known, so only the worse outcome is counted on.
+        return all(met) if rule["action"] == "Ignore" else any(met)
+    conditions = rule.get("onPodConditions") or ()
+    return any(item["type"] == "DisruptionTarget" and item.get("status", "True") == "True" for item in conditions)

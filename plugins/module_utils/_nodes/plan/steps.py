@@ -1,0 +1,88 @@
+"""What a plan is made of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ..._core.data import Json
+from ..._core.errors import Finding
+from ..observe.guests import VM, VMI, Vmi
+from ..observe.model import Pod
+from .placement import Mover
+
+
+class Action(StrEnum):
+    EVICT = "evict"
+    MIGRATE = "migrate"
+    # The three ways to stop a VM: for good, until the node is empty, until the node is back.
+    SHUTDOWN = "shutdown"
+    RESTART_ELSEWHERE = "restart_elsewhere"
+    RESTART_AFTER = "restart_after"
+    # It is on its way out already.
+    AWAIT = "await"
+    STAY = "stay"
+    BLOCKED = "blocked"
+
+
+STOPS = (Action.SHUTDOWN, Action.RESTART_ELSEWHERE, Action.RESTART_AFTER)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    subject: Pod | Vmi
+    action: Action
+    reason: str
+    outage: bool = False
+    owner: str = ""
+    mover: Mover | None = None
+    destinations: tuple[str, ...] = ()
+    # Where room is tight, pods of a higher turn are evicted first.
+    turn: int = 0
+    # All the Ready pods of its workload leave, and one of them goes last.
+    hands_over: bool = False
+    goes_last: bool = False
+
+    def as_row(self) -> Json:
+        subject = self.subject
+        return {
+            "kind": "Pod" if isinstance(subject, Pod) else (VM if subject.has_vm else VMI).name,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "node": subject.node,
+            "action": self.action.value,
+            "reason": self.reason,
+            "destinations": list(self.destinations),
+            "outage": self.outage,
+            "owner": self.owner or subject.owner or subject.namespace,
+        }
+
+
+@dataclass(slots=True)
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    blockers: list[Finding] = field(default_factory=list)
+    cautions: list[Finding] = field(default_factory=list)
+    # A one-node cluster is maintained with its pods in place.
+    in_place: bool = False
+    # No node of the plan is Ready, so nothing can be waited for.
+    hung: bool = False
+    # Volumes on their last replica, which go quiet once their VMs have stopped.
+    detaching: list[str] = field(default_factory=list)
+    driver: str = "direct"
+    # The workloads that compete for room, and how many pods of each must have a node again for the drain to go on.
+    placed: dict[str, int] = field(default_factory=dict)
+
+    def block(self, code: str, subject: object, message: str, remedy: str) -> None:
+        self.blockers.append(Finding(code, str(subject), message, remedy))
+
+    def caution(self, code: str, subject: object, message: str, remedy: str) -> None:
+        self.cautions.append(Finding(code, str(subject), message, remedy))
+
+    def rebinding(self) -> set[str]:
+        """The controllers whose evicted pods may come straight back."""
+        pods = (step.subject for step in self.steps if step.action is Action.EVICT and isinstance(step.subject, Pod))
+        return {pod.controller["uid"] for pod in pods if pod.bound_by_maker and pod.controller}
+
+    def rows(self) -> list[Json]:
+        return [step.as_row() for step in self.steps]

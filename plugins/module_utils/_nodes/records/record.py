@@ -1,0 +1,149 @@
+"""What we keep on a Node: the maintenance under way, and the changes that it has finished."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+
+from ..._clients.kube.cluster import Cluster
+from ..._clients.kube.kinds import NODE, annotations_of, name_of
+from ..._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS, STATE
+from ..._core import records
+from ..._core.data import Json, listing, nearest
+from ..._core.errors import MaintenanceError
+from ..._core.run import Run
+
+FINISHED = records.PREFIX + "finished"
+BEAT = records.PREFIX + "beat"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Written when a node is admitted, and removed when it is back in service. Until then it holds its place."""
+
+    id: str = ""
+    # The run that works on it. Empty if none does, or if it is a task by itself.
+    holder: str = ""
+    reason: str = ""
+    since: str = ""
+    # draining, drained, or leaving.
+    phase: str = "draining"
+    driver: str = "direct"
+    force: bool = False
+    # A one-node cluster: nothing is evicted, as nothing could go anywhere.
+    in_place: bool = False
+    # What was there before us, and so stays after us.
+    was_cordoned: bool = False
+    had_status: bool = False
+    # The other tool that held the node when `recover` took it over.
+    taken_from: str = ""
+    # Harvester has been asked, and must not be asked again.
+    requested: bool = False
+    # Budgets and volumes that were unwell before we came. Recovery does not wait for more than they had.
+    baseline: Json = field(default_factory=dict)
+    # What the node offered before we came: KubeVirt's label, extended resources, and the taints that it had anyway.
+    offered: Json = field(default_factory=dict)
+    # The workloads that had pods on the node, and how well they were, as carried.py writes it.
+    carried: Json = field(default_factory=dict)
+    # The uids of controllers that put their pods back on the node despite the cordon.
+    rebinding: list[str] = field(default_factory=list)
+    # The role's steps that are done.
+    done: list[str] = field(default_factory=list)
+    # The reboot's intent and proof.
+    reboot: Json = field(default_factory=dict)
+    failure: str = ""
+
+
+def record_of(node: Json) -> Record | None:
+    if (text := annotations_of(node).get(STATE)) is None:
+        return None
+    where = f"the annotation {STATE} of Node {name_of(node)}"
+    stored = records.decode(text, where)
+    known = {item.name: stored[item.name] for item in fields(Record) if item.name in stored}
+    blank = Record()
+    if wrong := [key for key, value in known.items() if type(value) is not type(getattr(blank, key))]:
+        raise records.unreadable(where, f"{listing(wrong)} has the wrong type")
+    return Record(**known)
+
+
+def held_record(node: Json, run: Run) -> Record | None:
+    """The record, for a write that is made only if the Node is unchanged. Raises if the run has lost the node."""
+    record = record_of(node)
+    if run.holder and not run.check_mode and (record is None or record.holder != run.holder):
+        raise MaintenanceError(
+            f"This run no longer holds node {name_of(node)}, and does nothing more to it: "
+            "another run has restored it or taken it over. Let that run end, and then run this again."
+        )
+    return record
+
+
+def failure_of(node: Json) -> str:
+    """Why another node's maintenance has stopped. One whose record we cannot read will not finish either."""
+    try:
+        return record.failure if (record := record_of(node)) else ""
+    except records.UnreadableRecord as error:
+        return str(error)
+
+
+def stored(record: Record | None) -> dict[str, str | None]:
+    """The annotation, for a merge patch."""
+    return {STATE: records.encode(asdict(record))} if record else {STATE: None, BEAT: None}
+
+
+def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Record:
+    """Rewrite the record of a node in maintenance. `change` is called again if someone wrote in between."""
+
+    def patch(node: Json) -> Json | None:
+        if (record := held_record(node, cluster.run)) is None:
+            raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Enter it with node_maintenance.")
+        return None if (changed := change(record)) == record else {"metadata": {"annotations": stored(changed)}}
+
+    node = cluster.update(NODE, name, None, patch)
+    if node is None or (record := record_of(node)) is None:
+        raise deleted(name)
+    return record
+
+
+def finished_record(node: Json) -> Json:
+    if (text := annotations_of(node).get(FINISHED)) is None:
+        return {"ids": []}
+    where = f"the annotation {FINISHED} of Node {name_of(node)}"
+    if not isinstance((finished := records.decode(text, where)).get("ids"), list):
+        raise records.unreadable(where, "it has no list of ids")
+    return finished
+
+
+def finished_changes(node: Json) -> list[str]:
+    return list(finished_record(node)["ids"])
+
+
+def existing_node(cluster: Cluster, name: str) -> Json:
+    if (node := cluster.get(NODE, name)) is None:
+        raise unknown_node(name, [name_of(item) for item in cluster.list(NODE, metadata_only=True)])
+    return node
+
+
+def unknown_node(name: str, known: list[str]) -> MaintenanceError:
+    hint = f"The nearest names are: {listing(nearest(name, known))}." if known else "It has no nodes at all."
+    return MaintenanceError(f"The cluster has no node {name!r}. {hint} Check the name and the kubeconfig.")
+
+
+def deleted(name: str) -> MaintenanceError:
+    return MaintenanceError(f"Node {name} was deleted during its maintenance. Run restore to start its VMs again.")
+
+
+def after_release(record: Record, node: Json) -> Record:
+    """Our cordon went in the patch that began the leaving, so one that is there now is someone else's."""
+    if record.phase != "leaving" or record.had_status:
+        return record
+    return replace(record, was_cordoned=bool(node["spec"].get("unschedulable")))
+
+
+def released(node: Json, record: Record, *, forget: bool = False) -> Json:
+    """The patch that takes back our cordon and Harvester's marks. Unless `forget`, the record keeps its place."""
+    annotations = stored(None if forget else record)
+    if not record.had_status:
+        annotations |= dict.fromkeys((HARVESTER_STATUS, HARVESTER_REQUEST, HARVESTER_FORCED))
+    ours = not (record.was_cordoned or record.had_status or record.in_place)
+    cordon = {"spec": {"unschedulable": None}} if ours and node["spec"].get("unschedulable") else {}
+    return {"metadata": {"annotations": annotations}, **cordon}
