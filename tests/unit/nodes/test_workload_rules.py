@@ -15,6 +15,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.pl
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.platform_rules import PLATFORM_NAMESPACES
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record import Record
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.settings import Settings
+from ansible_collections.edgeops.maintenance.plugins.module_utils._quorum.signs import ToolHold
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -86,6 +87,12 @@ def test_a_resumed_roll_counts_on_the_replica_of_the_node_that_is_returning():
     seen = Snapshot(NODES | {"b": replace(NODES["b"], in_maintenance=True)}, pods=pods)
     assert not plan_for(seen, ["a"], Settings(), returning=["b"]).blockers
     assert plan_for(seen, ["a"], Settings()).blockers
+
+
+def test_a_replica_on_a_node_that_another_tool_holds_is_not_counted_on():
+    pods = [pod(on, on, "kube-system", affinity=m.apart("web")) for on in "ab"]
+    held = replace(NODES["b"], hold=ToolHold("system-upgrade-controller", "its Plan is being applied"))
+    assert findings(pods, nodes=NODES | {"b": held}) == ["capacity"]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def may_wait_for_its_node(pod: Pod, placement: Placement, settings: Settings) ->
     nodes = placement.snapshot.nodes
     others = (other for other in placement.snapshot.live_pods_in[pod.namespace] if other.workload == pod.workload)
     return any(
-        other.node in placement.returning or (other.ready and node.ready and not node.in_maintenance)
+        other.node in placement.returning or (other.ready and node.ready and not node.out)
         for other in others
         if (node := nodes.get(other.node)) and other.node not in placement.taking and not other.deleting
     )
