@@ -5,6 +5,7 @@ import pytest
 from lab import manifests as m
 from lab.processes import until
 from lab.stock import Outages, serving
+from support import codes, succeed
 
 
 @pytest.mark.parametrize(("kind", "driver"), [("Deployment", "harvester"), ("StatefulSet", "direct")])
@@ -38,3 +39,21 @@ def test_pods_leave_together_if_their_budget_allows_it_or_they_share_a_volume(tr
     trio.add(*m.bound_claim("disk", "ReadWriteOnce"), free, tied, m.budget("free", maxUnavailable="100%"), on="node-a")
     trio.kubelet.start_seconds = 1000
     assert all(row["outage"] for row in tasks.enter()["workloads"])
+
+
+def test_a_node_waits_while_another_has_taken_the_rest_of_its_workload(site, tasks):
+    for name in ("node-a", "node-b"):
+        site.add_node(name)
+    site.add(m.workload("Deployment", "web", 2, affinity=m.apart("web")))
+    for name in ("node-c", "node-d"):
+        site.add_node(name)
+    site.kubelet.start_seconds = 1000
+    rolling = {"max_unavailable": 2, "wait_turn": True}
+    tasks.enter(id="one", **rolling)
+    assert tasks.enter("node-b", turn_timeout=1, **rolling)["status"] == "waiting"
+    succeed("node_progress", kubeconfig=site.kubeconfig, name="node-a", id="one", failure="its tasks failed")
+    assert codes(tasks.refused("node-b", **rolling)["blockers"]) == ["last_ready_pod"]
+    assert serving(site.pods("node-b")) == {"default/web": 1}
+    site.kubelet.start_seconds = 0
+    until(lambda: serving(site.pods()) == {"default/web": 2}, "the replacement")
+    assert tasks.enter("node-b", **rolling)["status"] == "drained"

@@ -32,7 +32,7 @@ from ..records.hold import held_by_another_change
 from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
 from ..settings import Settings
 from . import kured_lock
-from .carried import with_carried
+from .carried import last_pod_blockers, with_carried
 from .recovery import baseline_of, offered_by
 
 LEASE_NAME = "edgeops-maintenance"
@@ -70,6 +70,8 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         returning = working if settings.wait_turn and run.check_mode else []
         plan = plan_for(once_released(snapshot, returning), [name], settings, returning)
         plan.blockers += held_by_another_change(name, begun, settings)
+        if queue and not begun:
+            plan.blockers += last_pod_blockers(snapshot, name, plan)
         if plan.blockers and queue and (awaited or (working and not begun)):
             queue.stall(snapshot)
             continue

@@ -9,14 +9,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 
-from ..._core.data import Json, dig
+from ..._core.data import Json, dig, listing
+from ..._core.errors import Finding
+from ..._core.records import UnreadableRecord
 from ..observe.budgets import covering
 from ..observe.model import Node, Pod
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import SCALED, kind_of, namespace_in
 from ..plan.platform_rules import is_guard, is_platform
 from ..plan.steps import Action, Plan
-from ..records.record import Record
+from ..records.record import Record, record_of
 from ..settings import Settings
 
 
@@ -90,6 +92,27 @@ def with_last_containers(snapshot: Snapshot, name: str, record: Record) -> Recor
     return replace(record, carried=record.carried | last) if record.carried else record
 
 
+def last_pod_blockers(snapshot: Snapshot, name: str, plan: Plan) -> list[Finding]:
+    """The workloads that would be down because this node and another are out together, and no budget guards.
+
+    The waves keep such nodes apart, but pods move after the waves are made, and other runs and tools know none.
+    """
+    away = {node.name: _several_carried(node) for node in snapshot.nodes.values() if node.out and node.name != name}
+    blockers = {}
+    for step in plan.steps if away else ():
+        pod = step.subject
+        if not isinstance(pod, Pod) or step.action is not Action.EVICT or step.hands_over or not pod.ready:
+            continue
+        serving_on = {sibling.node for sibling in snapshot.siblings[pod.workload]} - {name}
+        shared = [other for other, carried in away.items() if other in serving_on or pod.workload in carried]
+        guarded = covering(snapshot.budgets_in[pod.namespace], pod)
+        if shared and serving_on <= away.keys() and _is_a_service(pod) and not guarded:
+            message = f"With {listing(shared)} out of service, only {name} keeps a Ready pod of it."
+            remedy = f"Finish or restore the maintenance of {listing(shared)} first."
+            blockers[pod.workload] = Finding("last_ready_pod", pod.workload, message, remedy)
+    return list(blockers.values())
+
+
 def shortfalls(
     carried: Carried, node: Node, pods: Iterable[Pod], replicas: Mapping[str, int], settings: Settings
 ) -> list[Shortfall]:
@@ -125,6 +148,15 @@ def shortfalls(
             # An autoscaler that counts uncordoned nodes, as RKE2's for CoreDNS does, has yet to see this one.
             short.append(Shortfall(workload, text, doubtful=True))
     return short
+
+
+def _several_carried(node: Node) -> set[str]:
+    """A workload of one pod is down whenever it moves, so waiting would not help it."""
+    try:
+        record = record_of(node.raw) or Record()
+    except UnreadableRecord:
+        return set()
+    return {workload for workload, count in Carried.of(record.carried).ready.items() if count > 1}
 
 
 def _is_a_service(pod: Pod) -> bool:
