@@ -17,6 +17,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachines]
     verbs: [patch]
+  # An unfinished backup keeps its VM from stopping. A backup holds a copy of the VM's cloud-init Secrets.
+  - apiGroups: [harvesterhci.io]
+    resources: [virtualmachinebackups]
+    verbs: [list, watch]
   # For a VMI that has no VM, and is stopped by force.
   - apiGroups: [kubevirt.io]
     resources: [virtualmachineinstances]

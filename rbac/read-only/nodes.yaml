@@ -32,10 +32,6 @@ rules:
   - apiGroups: [longhorn.io]
     resources: [volumes, volumeattachments, replicas, engines, settings]
     verbs: [get, list, watch]
-  # An unfinished backup keeps its VM from stopping. A backup holds a copy of the VM's cloud-init Secrets.
-  - apiGroups: [harvesterhci.io]
-    resources: [virtualmachinebackups]
-    verbs: [list, watch]
   - apiGroups: [harvesterhci.io]
     resources: [settings]
     resourceNames: [server-version]

@@ -33,4 +33,6 @@ def test_the_viewer_is_bound_to_nothing_that_writes_or_reads_a_secret():
     roles = [obj for obj in objects if (obj["metadata"]["name"], obj["metadata"].get("namespace")) in bound]
     rules = [rule for role in roles for rule in role.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
-    assert not {"secrets", "*"} & {resource for rule in rules for resource in rule["resources"]}
+    assert not {"secrets", "virtualmachinebackups", "*"} & {
+        resource for rule in rules for resource in rule["resources"]
+    }

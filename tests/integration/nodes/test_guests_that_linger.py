@@ -102,7 +102,7 @@ def test_a_failed_backup_blocks_only_the_stop_that_harvester_would_refuse(trio, 
     for name in [*runs, "moves"]:
         backups.begin(f"{name}-nightly", trio.vm(name))
         backups.finish("saved-nightly") if name == "saved" else backups.fail(f"{name}-nightly", "the target is full")
-    preview = tasks.preview(kubeconfig=trio.plane.kubeconfig_for("viewer"))
+    preview = tasks.preview()
     assert codes(preview["blockers"]) == ["backup_failed"] * 2
     assert [name for name, action in tasks.actions(preview).items() if action == "blocked"] == ["always", "older"]
     message = tasks.refused(force=True)["msg"]
@@ -111,6 +111,15 @@ def test_a_failed_backup_blocks_only_the_stop_that_harvester_would_refuse(trio, 
     backups.delete("always-nightly")
     backups.delete("older-nightly")
     assert tasks.enter()["status"] == "drained"
+
+
+def test_the_viewer_reads_no_backup_and_is_told_what_was_not_checked(trio, backups, tasks):
+    trio.add(m.vm("always", AFTER), m.vm("rerun", AFTER, "RerunOnFailure"), m.vm("moves"), on="node-a")
+    backups.begin("nightly", trio.vm("always"))
+    backups.fail("nightly", "the target is full")
+    preview = tasks.preview(kubeconfig=trio.plane.kubeconfig_for("viewer"))
+    found = [(finding["code"], finding["object"]) for finding in preview["blockers"] + preview["cautions"]]
+    assert found == [("backups_not_checked", "VirtualMachine default/always")]
 
 
 def test_a_running_backup_is_waited_for_while_the_others_leave(trio, backups, tasks):

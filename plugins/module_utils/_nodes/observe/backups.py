@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import Kind, name_of, namespace_of
+from ..._clients.kube.transport import ApiError
 from ..._core.data import Json, dig
 from ..._core.errors import Finding
 
@@ -29,6 +31,16 @@ class Backup:
         message = f"Harvester does not let it stop, as {self} has failed: {self.failure.rstrip('.')}."
         remedy = f"Delete that backup: kubectl -n {self.namespace} delete {BACKUP.plural}.harvesterhci.io {self.name}"
         return Finding("backup_failed", str(vm), message, remedy)
+
+
+def observe_backups(cluster: Cluster) -> list[Backup] | None:
+    """None for an account that may not read them, as they hold copies of their VMs' cloud-init Secrets."""
+    try:
+        return unfinished_backups(cluster.list(BACKUP))
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return None
 
 
 def unfinished_backups(backups: Iterable[Json]) -> list[Backup]:

@@ -17,7 +17,7 @@ from ..._quorum.roster import observe_roster
 from ..._quorum.signs import Signs, holds_of, observe_signs
 from ..records.record import unknown_node
 from ..settings import Settings
-from .backups import BACKUP, Backup, unfinished_backups
+from .backups import Backup, observe_backups
 from .budgets import BUDGET, Budget
 from .guests import VM, VMI, Vm, Vmi
 from .longhorn import Storage, observe_storage
@@ -42,7 +42,8 @@ class Snapshot:
     pods: list[Pod] = field(default_factory=list)
     vms: dict[Key, Vm] = field(default_factory=dict)
     vmis: list[Vmi] = field(default_factory=list)
-    backups: list[Backup] = field(default_factory=list)
+    # None where the account may not read them.
+    backups: list[Backup] | None = field(default_factory=list)
     budgets: list[Budget] = field(default_factory=list)
     daemon_sets: Collection[Key] = ()
     namespaces: Mapping[str, Labels] = field(default_factory=dict)
@@ -138,7 +139,7 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         pods=pods.result(),
         vms=vms.result(),
         vmis=vmis.result(),
-        backups=unfinished_backups(cluster.list(BACKUP) if any(vm.always for vm in vms.result().values()) else ()),
+        backups=observe_backups(cluster) if any(vm.always for vm in vms.result().values()) else [],
         budgets=budgets.result(),
         daemon_sets=daemon_sets.result(),
         namespaces=spaces.result(),

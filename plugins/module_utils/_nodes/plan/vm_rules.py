@@ -78,7 +78,13 @@ def judge_backups(snapshot: Snapshot, plan: Plan) -> None:
     """Blocks the stops that Harvester would refuse for ever. No force gets past its webhook."""
     for index, step in enumerate(plan.steps):
         vm = _vm_of(step.subject, snapshot) if step.action in STOPS and isinstance(step.subject, Vmi) else None
-        for backup in (b for b in snapshot.backups if b.vm_uid == vm.uid) if vm and vm.always else ():
+        if not (vm and vm.always):
+            continue
+        if snapshot.backups is None:
+            message = "This account may not read Harvester's backups, and an unfinished one keeps it from stopping."
+            remedy = "Preview with an account that has rbac/acting/nodes.yaml, or look at its backups yourself."
+            plan.caution("backups_not_checked", step.subject, message, remedy)
+        for backup in (b for b in snapshot.backups or () if b.vm_uid == vm.uid):
             if backup.failure:
                 plan.blockers.append(backup.blocker(step.subject))
                 plan.steps[index] = replace(step, action=Action.BLOCKED, reason=f"{backup} has failed")
