@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 import traceback
@@ -21,12 +22,12 @@ from .crews import Place, place_of
 from .schedule import Turn, turns
 from .seen import DONE, Seen
 from .steps import USERS_TASKS, Stage, Step, next_step
+from .voice import Voice
 from .wording import reworded
 
 _POLL = 0.05
 # For how long Ansible must have had nothing to do before a waiting task makes room. It doubles each time.
 _STALL = 2.0
-_QUIET = 40.0
 _FORECASTS = ("workloads", "owners", "topology")
 _SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun")
 
@@ -89,7 +90,7 @@ class Driver:
         self._queued: set[str] = set()
         self._news = threading.Event()
         self._turns: tuple[int, dict[str, Turn]] = (-1, {})
-        self._announced: dict[str, float] = {}
+        self._voice = functools.cache(lambda host: Voice(host, tools.say))
         self._stalled_since: float | None = None
 
     def drive(self, crew: list[str]) -> HandBack | None:
@@ -104,6 +105,8 @@ class Driver:
             self._board.refresh()
             for host in [host for host, work in self._running.items() if work.done()]:
                 self._running.pop(host).result()
+            for host in self._running:
+                self._voice(host).break_silence()
             if making_room and not self._running:
                 return self._hand_back(left[0], None)
             version = self._board.version
@@ -144,7 +147,7 @@ class Driver:
         work.add_done_callback(lambda work: self._news.set())
 
     def _perform(self, change: Change) -> None:
-        host, voice = change.host, _Voice(self._tools, change.host)
+        host, voice = change.host, self._voice(change.host)
         while (step := self._due(host)) and not (step.calls_nothing or step is Step.SHOW_LIFE):
             if self._needs_ansible(host, step):
                 break
@@ -157,7 +160,7 @@ class Driver:
             if not self._tools.check_mode and self._stage > Stage.CHECK:
                 voice.tell(console.after_step(step, self._board.outline(host), seen, result, took))
 
-    def _call(self, step: Step, change: Change, voice: _Voice) -> Json:
+    def _call(self, step: Step, change: Change, voice: Voice) -> Json:
         host, outline, seen = change.host, self._board.outline(change.host), self._board.seen(change.host)
 
         def on_action(action: Json) -> None:
@@ -188,7 +191,7 @@ class Driver:
         if step is Step.SURVEY:
             self._board.put("survey", {key: result[key] for key in _SURVEYED if key in result}, seen.site)
         if result.get("status") == "waiting" and time.time() - seen.started_at >= outline.turn_timeout:
-            return results.turn_never_came(outline)
+            return results.turn_never_came(outline, voice.waits_for)
         return result | {"diff": {}} if call.rehearsal else result
 
     def _take(self, host: str, step: Step, result: Json) -> None:
@@ -231,14 +234,16 @@ class Driver:
         return self._turns[1][host]
 
     def _waits_for_its_turn(self, host: str) -> bool:
-        """Only the next in line says so, and again now and then, as AWX may end a job that prints nothing."""
+        """Only the next in line says so."""
         if not (after := self._turn(host).after):
-            self._queued.discard(host)
+            if host in self._queued:
+                self._queued.remove(host)
+                self._voice(host).waits_for = ""
             return False
         self._queued.add(host)
-        if self._turn(host).is_next and time.monotonic() >= self._announced.get(host, 0.0):
-            self._announced[host] = time.monotonic() + 3 * _QUIET
-            self._tools.say(f"[{host}] waiting for its turn, after {listing(after, most=4)}")
+        if self._turn(host).is_next:
+            self._voice(host).wait(f"waiting for its turn, after {listing(after, most=4)}")
+            self._voice(host).break_silence()
         return True
 
     def _show_life(self, host: str) -> Json:
@@ -299,21 +304,3 @@ def place_after(board: Board, host: str, seen: Seen) -> Place | None:
     step = next_step(outline, seen.record, seen)
     bastion = outline.upgrade_bastion if outline.action == "upgrade" else outline.bastion
     return (step and place_of(step, host, outline)) or Place(bastion or "localhost")
-
-
-class _Voice:
-    """A host's lines on the console. What a step waits for is said once, and again only after a long silence."""
-
-    def __init__(self, tools: Tools, host: str) -> None:
-        self._tools, self._host = tools, host
-        self._quiet_until = 0.0
-
-    def tell(self, line: str) -> None:
-        if line:
-            self._tools.say(console.printable(f"[{self._host}] {' '.join(line.split())}"))
-            self._quiet_until = 0.0
-
-    def wait(self, line: str) -> None:
-        if time.monotonic() >= self._quiet_until:
-            self.tell(line)
-            self._quiet_until = time.monotonic() + _QUIET

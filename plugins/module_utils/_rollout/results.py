@@ -26,12 +26,10 @@ def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     return replace(seen, **_learnt(change, seen, step, result))
 
 
-def turn_never_came(change: Outline) -> Json:
-    message = (
-        f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s), as another node stays out."
-    )
-    remedy = "See which with node_maintenance_info, and finish or restore it."
-    return {"failed": True, "msg": f"{message} {remedy}", "blockers": ["turn_timeout"]}
+def turn_never_came(change: Outline, waiting_for: str) -> Json:
+    message = f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s)."
+    cause = f"It was {waiting_for}." if waiting_for else "See which node is out with node_maintenance_info."
+    return {"failed": True, "msg": f"{message} {cause} Finish or restore that work.", "blockers": ["turn_timeout"]}
 
 
 def lost(change: Outline, seen: Seen, step: Step) -> Seen:
