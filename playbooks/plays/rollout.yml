@@ -1,16 +1,27 @@
 ---
 # Every playbook is these plays. A play has only the hosts that need a fork in it, and may have none.
-- name: Read the change
+- name: Choose the hosts
   hosts: "{{ query('edgeops.maintenance.host_pattern', __edgeops_pattern, variable=__edgeops_pattern_from | default('maintain_hosts')) }}"
   gather_facts: false
   strategy: linear
   vars:
-    __maintain_play: ours
     __edgeops_pattern: "{{ lookup('ansible.builtin.vars', __edgeops_pattern_from | default('maintain_hosts'), default='') or 'all' }}"
   tasks:
     - name: Check the host pattern
       ansible.builtin.import_tasks: ../tasks/pattern.yml
 
+    - name: Join
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: join
+
+- name: Read the change
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'read') }}"
+  gather_facts: false
+  strategy: linear
+  vars: &ours
+    __maintain_play: ours
+  tasks:
     - name: Read
       ansible.builtin.import_role:
         name: edgeops.maintenance.maintain
@@ -20,8 +31,7 @@
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'plan') }}"
   gather_facts: false
   strategy: linear
-  vars: &ours
-    __maintain_play: ours
+  vars: *ours
   tasks:
     - name: Plan
       ansible.builtin.import_role:

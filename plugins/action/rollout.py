@@ -39,14 +39,27 @@ class ActionModule(InProcessAction):
 
     def _perform(self, options: Json, run: Run) -> Json:
         _allow_many_connections()
-        if (stage := options["stage"]) == "read":
-            return self._read(options["preset"], options["play"] == "alone")
-        board = playbook_run.board_of(self.host, options["play"] == "alone")
+        stage, alone = options["stage"], options["play"] == "alone"
+        # Where hosts do not go in step, each is a run of its own, as an AWX slice is.
+        apart = alone or str(self._task.get_play().strategy).endswith(_NOT_IN_STEP)
+        if stage == "join":
+            if not apart:
+                playbook_run.join(self.host, self.variables["ansible_play_batch"].index(self.host))
+            return {}
+        if stage == "read":
+            if hosts := [self.host] if apart else playbook_run.take_joined():
+                partial = apart or len(self.variables["ansible_play_batch"]) < len(self.variables["ansible_play_hosts"])
+                self._read(options["preset"], hosts, alone, partial)
+            return {}
+        board = playbook_run.board_of(self.host, alone)
+        if stage in ("schedule", "report") and options["play"] == "users" and not self._leads(board):
+            return {"artifacts": {}}
         if stage == "conclude":
             return self._conclude(board, strict=options["play"] != "ours")
         engine = Engine(board, TaskTools(self, board, Reader(self, board.rollout.preset)))
         gone = set(self.variables["ansible_play_hosts_all"]).difference(self.variables["ansible_play_hosts"])
-        engine.notice(gone.intersection(board.rollout.hosts))
+        # After an include that failed, Ansible counts a host as gone although its rescue runs.
+        engine.notice(gone.intersection(board.rollout.hosts) - {self.host})
         if stage == "schedule":
             engine.schedule()
             return {}
@@ -61,17 +74,22 @@ class ActionModule(InProcessAction):
         result = self._handed_back(board, engine.drive(self.host, Stage[stage.upper()]))
         return result | ({"rounds": board.get("rounds")} if stage == "open" and options["play"] == "users" else {})
 
-    def _read(self, preset: str, alone: bool) -> Json:
-        # Where no task is run once for all, each host is a run of its own, as an AWX slice is.
-        apart = alone or str(self._task.get_play().strategy).endswith(_NOT_IN_STEP)
-        hosts = [self.host] if apart else [str(host) for host in self.variables["ansible_play_batch"]]
+    def _leads(self, board: Board) -> bool:
+        """In a play of the user's, run_once could fall to a host that takes no part."""
+        alive = set(self.variables["ansible_play_hosts"])
+        return self.host == next(host for host in board.rollout.hosts if host in alive)
+
+    def _read(self, preset: str, hosts: list[str], alone: bool, partial: bool) -> None:
+        """`partial` if the play itself parts its hosts, by serial or by its strategy."""
         board, reader, began = playbook_run.new_board(hosts, alone), Reader(self, preset), began_now()
         tools = TaskTools(self, board, reader)
         first = tools.change(hosts[0])
-        fleet = sites.read_fleet(
-            preset, first.action, (lambda name: None) if apart else functools.partial(reader.variable, hosts[0])
-        )
+        lookup = (lambda name: None) if alone else functools.partial(reader.variable, hosts[0])
+        fleet = sites.read_fleet(preset, first.action, lookup, partial)
         outlines = {host: reader.outline(tools.change(host), began) for host in hosts}
+        if alone:
+            # Only the upgrade playbook waits for a window, as the role has no report in which to say so.
+            outlines = {host: replace(outline, heeds_window=False) for host, outline in outlines.items()}
         report, earlier = {} if alone else report_of(preset, first, began), {}
         if report:
             earlier = {
@@ -84,7 +102,6 @@ class ActionModule(InProcessAction):
             name: members for name, members in self.variables["groups"].items() if name not in ("all", "ungrouped")
         }
         Engine(board, tools).begin(outlines, report, fleet, {"groups": groups, "earlier": earlier})
-        return {}
 
     def _handed_back(self, board: Board, back: HandBack | None) -> Json:
         seen, report = board.seen(self.host), board.rollout.report
@@ -102,7 +119,9 @@ class ActionModule(InProcessAction):
         }
 
     def _failure(self) -> str:
-        task, result = (self.variables[f"ansible_failed_{name}"] for name in ("task", "result"))
+        task, result = (self.variables.get(f"ansible_failed_{name}") for name in ("task", "result"))
+        if not (task and result):
+            return "A file or role that the tasks include cannot be loaded. Ansible's error above names it."
         name = f"The task '{task['name']}'" if task.get("name") else "A task"
         if task.get("no_log") or result.get("_ansible_no_log") or "censored" in result:
             return f"{name} failed. Its message is hidden by no_log."
@@ -119,7 +138,14 @@ class ActionModule(InProcessAction):
         folder, hosts = ReportFolder(settings["dir"], settings["id"]), board.rollout.hosts
         previews = board.rollout.preset == "preview"
         if not previews:
-            display.display(console.summary(board, command_line.commands("awx_job_id" in self.variables)))
+            display.display(
+                console.summary(
+                    board,
+                    command_line.commands(
+                        "awx_job_id" in self.variables, console.left_half_done(board), board.outline(hosts[0])
+                    ),
+                )
+            )
         if self._task.check_mode:
             report = folder.current(settings["title"], hosts)
         else:

@@ -9,7 +9,7 @@ author: The edgeops.maintenance maintainers (!UNKNOWN)
 description: The playbooks name their plays' hosts with it, so that the other hosts cost no fork.
 options:
   _terms:
-    description: V(plan), V(work), V(close), or V(all).
+    description: V(read), V(plan), V(work), V(close), or V(all).
     type: list
     elements: str
     required: true
@@ -34,13 +34,15 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._rollout.crews import PLANNING, forked
 from ..module_utils._rollout.steps import Stage
-from ..plugin_utils._rollout.playbook_run import latest_board
+from ..plugin_utils._rollout.playbook_run import joined, latest_board
 
 _STAGES = {"plan": PLANNING, "close": (Stage.CLOSE,)}
 
 
 class LookupModule(LookupBase):
     def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
+        if terms[0] == "read":
+            return joined()[:1] or ["!all"]
         if not (board := latest_board()) or not board.version:
             return ["!all"]
         if terms[0] in _STAGES:

@@ -17,7 +17,7 @@ options:
     description: The stages come in this order, and V(rescue) follows a failure in the user's tasks.
     type: str
     required: true
-    choices: [read, locate, check, schedule, open, work, rescue, close, report, conclude]
+    choices: [join, read, locate, check, schedule, open, work, rescue, close, report, conclude]
   preset:
     description: The playbook whose variables are read.
     type: str
@@ -33,10 +33,9 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Read the variables of all hosts
+- name: Take part in the run
   edgeops.maintenance.rollout:
-    stage: read
-  run_once: true
+    stage: join
 """
 
 RETURN = r"""
@@ -50,7 +49,7 @@ from ..module_utils._ansible import run_module
 from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
-_STAGES = ["read", "locate", "check", "schedule", "open", "work", "rescue", "close", "report", "conclude"]
+_STAGES = ["join", "read", "locate", "check", "schedule", "open", "work", "rescue", "close", "report", "conclude"]
 OPERATION = Operation(
     {
         "stage": {"type": "str", "required": True, "choices": _STAGES},

@@ -64,7 +64,7 @@ import hashlib
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
-from ..module_utils._clients.kube.kinds import NAMESPACE
+from ..module_utils._clients.kube.kinds import NAMESPACE, NODE
 from ..module_utils._core.data import Json
 from ..module_utils._core.errors import Finding, MaintenanceError
 from ..module_utils._core.operation import Operation
@@ -80,7 +80,7 @@ def perform(options: Json, run: Run) -> Json:
         # Sites that are built alike have the same private address.
         identity = [address, options["via"], connection.proxy, connection.ca]
         if options["identify"]:
-            identity = [_uid_of(Cluster(options, run))]
+            identity = [*_uids_of(Cluster(options, run))]
     elif options["cluster"] is None:
         message = "No cluster is configured for them, so they are not drained and no quorum is guarded."
         remedy = "Set maintain_kubeconfig or attach the credential, or else set maintain_cluster to false."
@@ -92,11 +92,13 @@ def perform(options: Json, run: Run) -> Json:
     }
 
 
-def _uid_of(cluster: Cluster) -> str:
-    """That of the namespace which every cluster has from its first day."""
+def _uids_of(cluster: Cluster) -> list[str]:
+    """Clusters that were made from one image have the same kube-system, but each registers its own nodes."""
     if (namespace := cluster.get(NAMESPACE, "kube-system")) is None:
         raise MaintenanceError(f"{cluster.transport.host} has no namespace kube-system. Check the address.")
-    return str(namespace["metadata"]["uid"])
+    nodes = (node["metadata"] for node in cluster.list(NODE, metadata_only=True))
+    _, oldest = min(((node["creationTimestamp"], node["uid"]) for node in nodes), default=("", ""))
+    return [namespace["metadata"]["uid"], oldest]
 
 
 OPERATION = Operation(

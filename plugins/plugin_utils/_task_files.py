@@ -15,13 +15,15 @@ from ..module_utils._core.errors import MaintenanceError
 _SECTIONS = ("block", "rescue", "always")
 _INCLUDES = ("include_tasks", "import_tasks")
 _DEEPEST = 20
+# The way to a task in its file.
+_Place = tuple[int | str, ...]
 
 
 def checked(variable: str, file: Path, loader: Any, collections: list[str] | None) -> list[Path]:
-    """The file, and those that it includes by a plain name."""
+    """The file, and those that it always includes by a plain name."""
     files = [file]
     for current in files:
-        for place, task in _tasks_in(_loaded(variable, current, loader)):
+        for place, task, conditional in _tasks_in(_loaded(variable, current, loader)):
             try:
                 action, arguments, _ = ModuleArgsParser(dict(task), task.get("collections", collections)).parse()
             except AnsibleError as error:
@@ -29,7 +31,9 @@ def checked(variable: str, file: Path, loader: Any, collections: list[str] | Non
                     f"{variable} ({current}{_line_of(current, place)}) has a task that Ansible cannot run: "
                     f"{_first_sentence(error)}. Check its spelling, and that its collection is installed."
                 ) from None
-            if action.rpartition(".")[2] in _INCLUDES and len(files) < _DEEPEST:
+            # A file that only some hosts include may need a collection that only their controllers have.
+            kinds = ("import_tasks",) if conditional else _INCLUDES
+            if action.rpartition(".")[2] in kinds and len(files) < _DEEPEST:
                 included = current.parent / str(arguments.get("file") or arguments.get("_raw_params"))
                 files += [included.resolve()] if included.is_file() and included.resolve() not in files else []
     return files
@@ -46,16 +50,16 @@ def _loaded(variable: str, file: Path, loader: Any) -> list[Any]:
     return tasks
 
 
-def _tasks_in(tasks: Any, place: tuple[int | str, ...] = ()) -> Iterator[tuple[tuple[int | str, ...], Any]]:
+def _tasks_in(tasks: Any, place: _Place = (), conditional: bool = False) -> Iterator[tuple[_Place, Any, bool]]:
     for number, task in enumerate(tasks if isinstance(tasks, list) else ()):
         if isinstance(task, dict) and not (sections := [name for name in _SECTIONS if name in task]):
-            yield (*place, number), task
+            yield (*place, number), task, conditional or "when" in task
         elif isinstance(task, dict):
             for name in sections:
-                yield from _tasks_in(task[name], (*place, number, name))
+                yield from _tasks_in(task[name], (*place, number, name), conditional or "when" in task)
 
 
-def _line_of(file: Path, place: tuple[int | str, ...]) -> str:
+def _line_of(file: Path, place: _Place) -> str:
     """Ansible keeps the line to itself. A vaulted file has none to show."""
     try:
         node: Any = yaml.compose(file.read_bytes())

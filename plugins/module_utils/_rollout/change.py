@@ -17,6 +17,11 @@ CONTROLLER = "localhost"
 PRESETS = ("maintain", "upgrade", "preview", "restore")
 TASK_FILES = ("tasks", "test_tasks", "switch_tasks", "window_test_tasks")
 _ETCD_KEYS = ("endpoints", "ca_cert", "client_cert", "client_key")
+_OF_A_REBOOT = ("bmc", "restart", "disable_power_off", "lockdown", "become", "switch_tasks", "allow_disabling")
+_OF_A_RESTORE = (
+    *("kubeconfig", "context", "bastion", "hub_kubeconfig", "hub_context"),
+    *("managed_cluster", "timeout", "connect_timeout"),
+)
 _STATES = ("prepared", "upgraded", "finalized", "aborted", "rolled_back")
 
 
@@ -158,18 +163,25 @@ KNOWN = frozenset(
 
 
 def read_change(preset: str, host: str, lookup: Lookup) -> Change:
+    """What this run has no use for is not read, as it may hold a secret that only other runs are given."""
     faults: list[str] = []
-    given: Json = {"action": "upgrade"} if preset == "upgrade" else v.read_all(Change, "maintain_", lookup, faults)
-    change = Change(host, **{"node": host, **given})
-    if change.action == "upgrade" or preset == "restore":
-        upgrade = Upgrade(**{"managed_cluster": host, **v.read_all(Upgrade, "upgrade_", lookup, faults)})
+    presets = Presets(**v.read_all(Presets, "", lookup, faults)) if preset in ("preview", "restore") else Presets()
+    acts = preset in ("maintain", "upgrade") or (preset == "preview" and presets.preview_check_hosts)
+    given: Json = {"action": "upgrade"}
+    if preset != "upgrade":
+        given = v.read_all(Change, "maintain_", lookup, faults, lambda name: not name.startswith(_OF_A_REBOOT))
+    if acts and given.get("action") == "reboot":
+        given |= v.read_all(Change, "maintain_", lookup, faults, lambda name: name.startswith(_OF_A_REBOOT))
+    change = Change(host, **{"node": host, **given}, presets=presets)
+    if (acts and change.action == "upgrade") or preset == "restore":
+        given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: acts or name in _OF_A_RESTORE)
+        change = replace(change, upgrade=(upgrade := Upgrade(**{"managed_cluster": host, **given})))
+    if acts and change.action == "upgrade":
         if not faults and (state := lookup("upgrade_state")) is not None and v.is_blank(state):
             faults.append(f"upgrade_state is blank, and its default cannot be undone. Give one of: {listing(_STATES)}.")
-        change = replace(change, upgrade=upgrade, test_tasks=upgrade.test_tasks)
+        change = replace(change, test_tasks=upgrade.test_tasks)
     if preset == "upgrade":
         change = replace(change, id=change.upgrade.id, report_dir=change.upgrade.report_dir)
-    elif preset != "maintain":
-        change = replace(change, presets=Presets(**v.read_all(Presets, "", lookup, faults)))
-        if preset == "restore" and not faults and lookup("restore_window") is not None:
-            change = replace(change, window=change.presets.restore_window)
+    elif preset == "restore" and not faults and lookup("restore_window") is not None:
+        change = replace(change, window=presets.restore_window)
     return replace(change, faults=tuple(dict.fromkeys(faults)))

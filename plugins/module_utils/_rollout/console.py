@@ -9,8 +9,8 @@ from .._core.data import Json, dig, listing
 from .board import Board
 from .outline import Outline
 from .schedule import Site
-from .seen import BLOCKED, FAILED, NOT_STARTED, REFUSED, TROUBLES, UNFINISHED, Seen
-from .steps import Step
+from .seen import BLOCKED, DONE, FAILED, NOT_STARTED, REFUSED, TROUBLES, UNFINISHED, Seen
+from .steps import USERS_TASKS, Step
 
 _WORK = {"tasks": "run maintain_tasks", "tests": "run the test plan"}
 _MOVES = {
@@ -95,11 +95,17 @@ def summary(board: Board, commands: Json) -> str:
         lines += ["", f"{listing(hosts)} {what}:", *(f"  {line}" for line in message.splitlines())]
     if causes:
         lines += ["", "Fix the cause, and then carry on with:", f"  {commands['carry_on']}"]
-        if board.rollout.preset != "restore" and any(seen.changed or seen.begun for seen in seens.values()):
+        if board.rollout.preset != "restore" and any(map(_was_touched, seens.values())):
             lines += ["Or undo what is left half done with:", f"  {commands['undo']}"]
         elif board.rollout.preset != "restore":
             lines.append("Nothing was changed.")
     return "\n".join(map(printable, ["", *lines]))
+
+
+def left_half_done(board: Board) -> list[str]:
+    """The hosts that restore may have to see to."""
+    seens = {host: board.seen(host) for host in board.rollout.hosts}
+    return [host for host, seen in seens.items() if seen.outcome in TROUBLES or (seen.begun and seen.outcome != DONE)]
 
 
 def cautions(report: Json, hosts: list[str]) -> str:
@@ -137,6 +143,10 @@ def failure_of(board: Board, host: str, strict: bool) -> str:
 def printable(text: str) -> str:
     """A name must not be able to steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _was_touched(seen: Seen) -> bool:
+    return seen.changed or seen.begun or any(step in (*seen.taken, seen.failed_at) for step in USERS_TASKS)
 
 
 def _is_standalone(seen: Seen) -> bool:

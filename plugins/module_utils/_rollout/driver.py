@@ -28,6 +28,8 @@ from .wording import reworded
 _POLL = 0.05
 # For how long Ansible must have had nothing to do before a waiting task makes room. It doubles each time.
 _STALL = 2.0
+_MOST_STALLS = 5
+_RUN_WHOLE = "Check that no condition or tag leaves out a part of the role."
 _FORECASTS = ("workloads", "owners", "topology")
 _SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun")
 
@@ -192,6 +194,9 @@ class Driver:
             self._board.put("survey", {key: result[key] for key in _SURVEYED if key in result}, seen.site)
         if result.get("status") == "waiting" and time.time() - seen.started_at >= outline.turn_timeout:
             return results.turn_never_came(outline, voice.waits_for)
+        if step is Step.UPGRADE and self._tools.check_mode and result.get("outcome") == "upgraded":
+            # The test plan would follow, and a failure there would be taken for real.
+            return result | {"outcome": "planned"}
         return result | {"diff": {}} if call.rehearsal else result
 
     def _take(self, host: str, step: Step, result: Json) -> None:
@@ -213,6 +218,9 @@ class Driver:
                     return None
                 survey = board.get("survey", seen.site) or {}
                 return {"finished": outline.node in survey.get("already_finished", [outline.node])}
+            case Step.AWAIT_TURN if self._stalls(host) >= _MOST_STALLS and not self._anyone_is_away():
+                ahead = listing(self._turn(host).after)
+                return {"failed": True, "msg": f"It waits for {ahead}, for which Ansible runs no task. {_RUN_WHOLE}"}
             case Step.AWAIT_TURN:
                 if self._waits_for_its_turn(host):
                     return None
@@ -263,20 +271,29 @@ class Driver:
         """
         board = self._board
         queueing = [board.seen(host).record.status == "waiting" for host in self._running]
-        waiting = all(queueing) and (not queueing or any(board.seen(host).away for host in board.rollout.hosts))
+        waiting = all(queueing) and (not queueing or self._anyone_is_away())
         if not self._tools.stalled(waiting):
             self._stalled_since = None
             return False
         self._stalled_since = self._stalled_since or time.monotonic()
-        return bool(time.monotonic() - self._stalled_since > _STALL * 2 ** board.seen(left[0]).stalls)
+        return bool(time.monotonic() - self._stalled_since > _STALL * 2 ** self._stalls(left[0]))
+
+    def _stalls(self, host: str) -> int:
+        """How often in a row its task has made room, with nothing handed to Ansible in between."""
+        seen = self._board.seen(host)
+        return seen.stalls if seen.stalled_at == self._board.get("hand-back") else 0
+
+    def _anyone_is_away(self) -> bool:
+        return any(self._board.seen(host).away for host in self._board.rollout.hosts)
 
     def _hand_back(self, host: str, step: Step | None) -> HandBack:
         board, tools = self._board, self._tools
         seen, outline = board.seen(host), board.outline(host)
         if step is None:
-            board.put("seen", replace(seen, stalls=seen.stalls + 1), host)
+            board.put("seen", replace(seen, stalls=self._stalls(host) + 1, stalled_at=board.get("hand-back")), host)
             return HandBack(tools.place)
         board.put("seen", replace(seen, away=step), host)
+        board.put("hand-back", board.version)
         if step not in USERS_TASKS:
             return HandBack(place_of(step, host, outline) or tools.place)
         return HandBack(

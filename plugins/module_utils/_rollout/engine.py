@@ -98,7 +98,8 @@ class Engine:
 
     def fail(self, host: str, message: str) -> None:
         """The user's tasks, which were handed back, have failed."""
-        seen = self.board.seen(host)
+        if not (seen := self.board.seen(host)).away:
+            return
         failure = {"failed": True, "msg": message}
         note(self.board, self._tools, host, results.after(self.board.outline(host), seen, Step(seen.away), failure))
 

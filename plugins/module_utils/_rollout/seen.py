@@ -63,6 +63,7 @@ class Seen:
     # How often it has been given a keeper for its hold, and how often its task has had to make room.
     keeper: int = 0
     stalls: int = 0
+    stalled_at: int | None = None
 
     changed: bool = False
     diff: str = ""

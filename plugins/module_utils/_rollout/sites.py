@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from .._core.data import Json, listing
-from .._core.errors import Finding, Refused
+from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.records.finished import TESTS
 from . import schedule as schedules
 from . import variables as v
@@ -31,10 +31,19 @@ class Verdict:
     blockers: list[Finding] = field(default_factory=list)
 
 
-def read_fleet(preset: str, action: str, lookup: v.Lookup) -> Json:
+def read_fleet(preset: str, action: str, lookup: v.Lookup, partial: bool = False) -> Json:
     """Raises for what is wrong with them whatever the sites turn out to be."""
     prefix = "upgrade_" if preset == "upgrade" else "maintain_"
     fleet: Json = {"prefix": prefix, **_FLEET_DEFAULTS[prefix]}
+    if partial:
+        if asked := [
+            f"maintain_{name}" for name in _FLEET_DEFAULTS[prefix] if not v.is_blank(lookup(f"maintain_{name}"))
+        ]:
+            raise MaintenanceError(
+                f"{listing(asked)} cannot work in a play that has serial, or a strategy other than linear. "
+                "Leave those out, or use the playbook edgeops.maintenance.maintain."
+            )
+        return fleet
     for name in _FLEET_DEFAULTS[prefix]:
         # The upgrade's variables follow those of maintain, so both playbooks upgrade a fleet alike.
         if not v.is_blank(value := lookup(f"{'upgrade_' if action == 'upgrade' else prefix}{name}")):

@@ -29,12 +29,12 @@ def names_of(kind: Any, prefix: str) -> list[str]:
     return [prefix + item.name for item in fields(kind) if "read" in item.metadata]
 
 
-def read_all(kind: Any, prefix: str, lookup: Lookup, faults: list[str]) -> Json:
+def read_all(kind: Any, prefix: str, lookup: Lookup, faults: list[str], wanted: Callable[[str], bool] = bool) -> Json:
     """The fields of a dataclass. A bad value is left at its default, and adds to `faults`."""
     values = {}
     for item in fields(kind):
         try:
-            if "read" in item.metadata and not is_blank(value := lookup(prefix + item.name)):
+            if "read" in item.metadata and wanted(item.name) and not is_blank(value := lookup(prefix + item.name)):
                 values[item.name] = item.metadata["read"](value, prefix + item.name)
         except MaintenanceError as error:
             faults.append(str(error))
@@ -122,7 +122,8 @@ def likely_typos(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     typos = {}
     for name in sorted(set(given).difference(known)):
         near = [(_slips(name, other), other) for other in known if abs(len(other) - len(name)) <= _MOST_SLIPS]
-        if near and min(near)[0] <= _MOST_SLIPS:
+        # Two slips in a word of four letters make another word.
+        if near and min(near)[0] <= (_MOST_SLIPS if len(min(near)[1].partition("_")[2]) > 4 else 1):
             typos[name] = min(near)[1]
     return typos
 

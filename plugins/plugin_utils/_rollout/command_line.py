@@ -15,26 +15,36 @@ from ansible.parsing.splitter import parse_kv
 
 from ...module_utils._core.data import Json
 from ...module_utils._rollout.change import KNOWN
+from ...module_utils._rollout.outline import Outline
 
 _RESTORE = "edgeops.maintenance.restore"
 _HIDDEN = "..."
 
 
-def commands(in_awx: bool) -> Json:
+def commands(in_awx: bool, hosts: list[str], change: Outline) -> Json:
     if in_awx:
         return {"carry_on": "Relaunch this job.", "undo": f"Launch the template of {_RESTORE} with the same answers."}
-    return of(sys.argv, context.CLIARGS.get("args", ()), context.CLIARGS.get("extra_vars", ()))
+    # Whatever narrowed this run may mean nothing to restore, which would then undo other changes on other hosts.
+    repeated = any("maintain_id" in given for given in context.CLIARGS.get("extra_vars", ()))
+    narrowed = [
+        "--limit",
+        ",".join(hosts),
+        *["-e", f"maintain_id={shlex.quote(change.id)}"] * (change.named and not repeated),
+    ]
+    return of(sys.argv, context.CLIARGS.get("args", ()), context.CLIARGS.get("extra_vars", ()), narrowed)
 
 
-def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str]) -> Json:
+def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str], narrowed: Sequence[str]) -> Json:
     words = [Path(argv[0]).name]
     for word in argv[1:]:
         given = max((value for value in extra_vars if value and word.endswith(value)), key=len, default="")
         words.append(word.removesuffix(given) + _shown(given) if given else word)
-    return {
-        "carry_on": shlex.join(words),
-        "undo": shlex.join([*(word for word in words if word not in playbooks), _RESTORE]),
-    }
+    undo = shlex.join(
+        [*(_RESTORE if word == playbooks[0] else word for word in words if word not in playbooks[1:]), *narrowed]
+    )
+    if not all(playbook.startswith("edgeops.maintenance.") for playbook in playbooks):
+        undo += "  # and, with -e, any variables that your playbook sets, such as maintain_kubeconfig"
+    return {"carry_on": shlex.join(words), "undo": undo}
 
 
 def _shown(given: str) -> str:

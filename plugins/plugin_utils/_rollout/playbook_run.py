@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import os
 import secrets
 from pathlib import Path
@@ -20,8 +21,29 @@ from .._journal import digest
 # Ansible makes it for the run, and removes it afterwards.
 _FOLDER = Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
 _LATEST = _FOLDER / "edgeops-latest"
+_JOINED = _FOLDER / "edgeops-joined"
 _PLAYBOOK = os.getpid()
 _busy: list[int] = []
+
+
+def join(host: str, place: int) -> None:
+    """Only its own task shows that a host takes part, as the user's `when` may leave it out."""
+    _link(host, alone=False).unlink(missing_ok=True)
+    with _JOINED.open("a", encoding="utf-8") as file:
+        file.write(json.dumps([place, host]) + "\n")
+
+
+def joined() -> list[str]:
+    """In the play's order."""
+    return _hosts_in(_JOINED) if _JOINED.exists() else []
+
+
+def take_joined() -> list[str]:
+    """Of the tasks that ask, one gets them all."""
+    try:
+        return _hosts_in(_JOINED.rename(_FOLDER / f"edgeops-taken-{secrets.token_hex(8)}"))
+    except FileNotFoundError:
+        return []
 
 
 def new_board(hosts: list[str], alone: bool) -> Board:
@@ -36,7 +58,7 @@ def new_board(hosts: list[str], alone: bool) -> Board:
 
 def board_of(host: str, alone: bool) -> Board:
     if not (link := _link(host, alone)).exists():
-        raise MaintenanceError("This run has not read its variables. Run the playbook or role whole, from its start.")
+        raise MaintenanceError("The run did not begin. The cause is in the task that reads the variables.")
     return Board(link.resolve())
 
 
@@ -69,6 +91,10 @@ def is_idle(waiting: bool) -> bool:
         if waiting:
             fcntl.lockf(_busy[0], fcntl.LOCK_UN)
     return waiting
+
+
+def _hosts_in(file: Path) -> list[str]:
+    return [host for _, host in sorted(map(json.loads, file.read_text(encoding="utf-8").splitlines()))]
 
 
 def _link(host: str, alone: bool) -> Path:

@@ -30,6 +30,7 @@ class Reader:
         # A fleet shares its files and its variables' names.
         self._checked = functools.cache(self._check)
         self._document = functools.cache(_user_files.document)
+        self._texts = functools.cache(_texts_around)
         self._typos = functools.cache(likely_typos)
         self.raw = functools.lru_cache(maxsize=1)(self._raw)
 
@@ -40,8 +41,11 @@ class Reader:
         templar = self._action._templar
         templar.available_variables, own = self.raw(host), templar.available_variables
         try:
-            return plain(templar.template(value))
+            return _without(self.raw(host).get("omit"), plain(templar.template(value)))
         except AnsibleError as error:
+            # How `omit` shows from ansible-core 2.19 on.
+            if type(error).__name__ == "AnsibleValueOmittedError":
+                return None
             cause = str(error.message).splitlines()[0].rstrip(".")
             raise MaintenanceError(f"{name} cannot be worked out: {cause}. Correct its template.") from None
         finally:
@@ -98,8 +102,8 @@ class Reader:
         raw, prefixes = self.raw(host), ("maintain_", "upgrade_")[: 1 + (change.action == "upgrade")]
         if not (typos := self._typos(frozenset(name for name in raw if name.startswith(prefixes)), KNOWN)):
             return []
-        playbooks = filter(Path.is_file, map(Path, context.CLIARGS.get("args", ())))
-        sources = [file.read_text(errors="replace") for file in (*files, *playbooks)]
+        own = [*files, *filter(Path.is_file, map(Path, context.CLIARGS.get("args", ())))]
+        sources = list(self._texts(tuple(own)))
         sources += _templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
         return [
             f"{name} is no variable of this collection, and nothing uses it. Did you mean {meant}? "
@@ -115,6 +119,20 @@ def _noted_in(faults: list[str]) -> Iterator[None]:
         yield
     except MaintenanceError as error:
         faults.append(str(error))
+
+
+def _without(omit: Any, value: Any) -> Any:
+    """Up to ansible-core 2.18, `omit` is a placeholder text."""
+    if isinstance(value, dict) and isinstance(omit, str):
+        return {key: _without(omit, item) for key, item in value.items() if item != omit}
+    return None if isinstance(omit, str) and value == omit else value
+
+
+def _texts_around(files: tuple[Path, ...]) -> list[str]:
+    """Of these files, and of the roles and templates beside them."""
+    folders = {file.parent / name for file in files for name in ("roles", "templates")}
+    found = (*files, *(file for folder in folders for file in folder.rglob("*") if file.is_file()))
+    return [file.read_text(errors="replace") for file in found if file.stat().st_size < _user_files.LARGEST_TEXT]
 
 
 def _templates_in(value: Any) -> Iterator[str]:

@@ -4,6 +4,9 @@
   vars:
     __maintain_play: users
   block:
+    - name: Join
+      ansible.builtin.import_tasks: join.yml
+
     - name: Read
       ansible.builtin.import_tasks: read.yml
 

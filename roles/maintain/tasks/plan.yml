@@ -19,7 +19,7 @@
     play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
-  run_once: true # noqa: run-once[task]
+  run_once: "{{ __maintain_play == 'ours' }}" # noqa: run-once[task]
 
 - name: Open the window from a bastion
   edgeops.maintenance.rollout:

@@ -6,4 +6,3 @@
     play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
-  run_once: true # noqa: run-once[task]

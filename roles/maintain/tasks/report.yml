@@ -5,14 +5,14 @@
     play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
-  run_once: true # noqa: run-once[task]
+  run_once: "{{ __maintain_play == 'ours' }}" # noqa: run-once[task]
   register: __maintain_written
 
 - name: Hand the outcome to AWX
   ansible.builtin.set_stats:
     data: "{{ __maintain_written.artifacts }}"
     aggregate: false
-  run_once: true # noqa: run-once[task]
+  run_once: "{{ __maintain_play == 'ours' }}" # noqa: run-once[task]
 
 - name: Conclude
   ansible.builtin.import_tasks: conclude.yml

@@ -9,6 +9,7 @@ witness_replaces: ""
 witness_force: false
 witness_delete_emptydir_data: false
 witness_delete_unmanaged: false
+witness_platform_namespaces: "{{ maintain_platform_namespaces | default([]) }}"
 witness_recover: "{{ maintain_recover | default(false) }}"
 witness_policy: true
 witness_storage: true

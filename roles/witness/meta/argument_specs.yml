@@ -33,6 +33,9 @@ argument_specs:
         description: Whether the drain may evict pods that have emptyDir data.
         type: raw
         default: false
+      witness_platform_namespaces:
+        description: As C(maintain_platform_namespaces), which it defaults to.
+        type: raw
       witness_delete_unmanaged:
         description: Whether the drain may evict pods that no controller would make again.
         type: raw

@@ -15,6 +15,7 @@
       recover: "{{ witness_recover }}"
       delete_emptydir_data: "{{ witness_delete_emptydir_data }}"
       delete_unmanaged: "{{ witness_delete_unmanaged }}"
+      platform_namespaces: "{{ witness_platform_namespaces }}"
     name: "{{ __witness_node }}"
     replaces: "{{ witness_replaces }}"
     policy: "{{ witness_policy }}"

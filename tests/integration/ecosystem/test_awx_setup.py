@@ -78,7 +78,7 @@ def test_the_injectors_reach_awx_as_templates(made):
 
 
 def test_the_survey_asks_only_for_variables_of_the_role(made):
-    defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main.yml").read_text())
+    defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main/maintain.yml").read_text())
     asked = {question["variable"] for question in made["workflow_job_template"][0]["survey_spec"]["spec"]}
     assert "maintain_id" in asked and asked <= {"maintain_hosts", *defaults}
 

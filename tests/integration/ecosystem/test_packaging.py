@@ -77,9 +77,10 @@ def test_the_installed_playbook_runs(site, tmp_path, request, source):
     ]
 
 
-def test_the_oldest_core_that_is_claimed_is_the_one_tested():
+def test_the_cores_that_are_claimed_are_those_tested():
     claim = yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["requires_ansible"]
-    assert claim == f">={CORES[0].rpartition('-')[2]}.0"
+    oldest, newest = (core.rpartition("-")[2] for core in (CORES[0], CORES[-1]))
+    assert claim == f">={oldest}.0,<2.{int(newest.partition('.')[2]) + 1}"
 
 
 @pytest.mark.ecosystem

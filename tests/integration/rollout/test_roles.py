@@ -47,3 +47,36 @@ def test_the_role_follows_the_plays_serial_and_restore_finds_nothing_afterwards(
     plays = [play("maintain", serial=2), play("restore")]
     roll.ansible().run(plays, maintain_action="reboot", maintain_id="CHG-1").succeeded()
     assert (roll.resets(), roll.site.kubelet.most_down_together(), roll.outcomes()) == ([1] * 3, 1, ["done"] * 3)
+
+
+@pytest.mark.parametrize("way", ["include_role", "import_role", "import_playbook"])
+def test_a_host_that_the_users_condition_leaves_out_is_left_alone(roll, way):
+    task = {"when": "inventory_hostname != 'node-a'"}
+    if way == "import_playbook":
+        plays = [task | {"ansible.builtin.import_playbook": "edgeops.maintenance.maintain"}]
+    else:
+        plays = [
+            {"hosts": "all", "gather_facts": False, "tasks": [task | {way: {"name": "edgeops.maintenance.maintain"}}]}
+        ]
+    roll.ansible().run(plays, maintain_action="reboot").succeeded()
+    assert (roll.resets(), list(roll.rows())) == ([0, 1, 1], ["node-b", "witness"])
+
+
+def test_canaries_are_refused_in_a_play_that_parts_its_hosts_itself(tmp_path):
+    outcome = Ansible(tmp_path, {"a": {}, "b": {}}).run([play("maintain", serial=1)], maintain_canaries="a")
+    assert outcome.code == 2 and "maintain_canaries cannot work in a play that has serial" in outcome.output
+
+
+def test_omit_a_conditional_include_and_a_variable_of_the_users_role_work_and_a_failed_include_is_told(tmp_path):
+    (tmp_path / "suse.yml").write_text("- absent.collection.zypper: {}\n")
+    (tmp_path / "roles/own/tasks").mkdir(parents=True)
+    (tmp_path / "roles/own/tasks/main.yml").write_text("- ansible.builtin.debug: {msg: '{{ maintain_idx }}'}\n")
+    tasks = [
+        {"ansible.builtin.include_tasks": "suse.yml", "when": False},
+        {"ansible.builtin.include_tasks": "{{ 'absent.yml' }}"},
+    ]
+    (tmp_path / "work.yml").write_text(json.dumps(tasks))
+    host = {"maintain_context": "{{ unset | default(omit) }}", "maintain_idx": 1, "maintain_tasks": "work.yml"}
+    outcome = Ansible(tmp_path, {"a": host, "b": {}}).run("edgeops.maintenance.maintain", "--forks=1")
+    assert "a failed:\n  A file or role that the tasks include cannot be loaded." in outcome.output
+    assert (outcome.code, "Nothing was changed" in outcome.output) == (2, False)

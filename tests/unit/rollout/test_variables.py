@@ -36,8 +36,9 @@ def test_the_roles_document_exactly_the_variables_that_are_read():
 
 def test_a_blank_is_the_roles_default():
     defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main/maintain.yml").read_text())
-    given = read(**{name: value for name, value in defaults.items() if "{{" not in str(value)})
-    blank = read(**dict.fromkeys(defaults, " "))
+    reboot = {"maintain_action": "reboot"}
+    given = read(**{name: value for name, value in defaults.items() if "{{" not in str(value)} | reboot)
+    blank = read(**dict.fromkeys(defaults, " ") | reboot)
     # None leaves it to the module, and a turn_timeout of 0 to the outline.
     for name in (item.name for item in fields(Change) if item.name != "turn_timeout"):
         assert getattr(blank, name) in (None, getattr(given, name)), name
@@ -56,7 +57,7 @@ def test_every_bad_value_is_named_together_and_no_secret_is_quoted():
         "maintain_timeout": "soon",
         "maintain_force": "maybe",
         "maintain_max_unavailable": 0,
-        "maintain_bmc": ["hunter2"],
+        "maintain_window": ["hunter2"],
         "maintain_etcd": {"endpoint": "hunter2"},
     }
     faults = read(**bad).faults
@@ -77,6 +78,7 @@ def test_any_value_is_read_or_refused_by_its_name(preset, variables):
         ("maintain_max_unavialble", "maintain_max_unavailable"),
         ("maintain_owner_team", None),
         ("maintain_ticket", None),
+        ("maintain_os", None),
     ],
 )
 def test_a_name_that_is_a_slip_or_two_from_ours_is_found(name, meant):
@@ -125,13 +127,14 @@ def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
         f"-e{extra[1]}",
         f"--extra-vars={extra[2]}",
     ]
-    commands = command_line.of(argv, ["x.yml"], extra)
+    commands = command_line.of(argv, ["x.yml"], extra, ["--limit", "a"])
     shown = ["-e", "maintain_id='CHG 1' ansible_password=...", '-e{"maintain_bmc": "..."}', "--extra-vars=@change.yml"]
     assert shlex.split(commands["carry_on"]) == ["ansible-playbook", "-i", "site.yml", "x.yml", *shown]
-    assert shlex.split(commands["undo"]) == [
-        "ansible-playbook",
-        "-i",
-        "site.yml",
-        *shown,
-        "edgeops.maintenance.restore",
-    ]
+    undo = ["ansible-playbook", "-i", "site.yml", "edgeops.maintenance.restore", *shown, "--limit", "a"]
+    assert shlex.split(commands["undo"], comments=True) == undo and "your playbook sets" in commands["undo"]
+
+
+@pytest.mark.parametrize("preset", ["maintain", "preview", "restore"])
+def test_a_variable_that_the_run_does_not_use_is_not_read(preset):
+    action = "none" if preset == "maintain" else "reboot"
+    assert read(preset, maintain_action=action, maintain_bmc=["bad"], upgrade_seed_cpus="many").faults == ()
