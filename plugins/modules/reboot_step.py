@@ -25,6 +25,7 @@ options:
       begin: Checks again, and records the intent on the Node.
       finish: Reads the cluster once more, sends the reset if the ticket says so, and waits for the Node's proof.
       withdraw: Takes the intent back, and fails with O(cause).
+      power_on: Powers on a machine that an unfinished reboot has left off, unless a live run holds its node.
   ticket:
     description: What V(begin) returned.
     type: dict
@@ -35,6 +36,13 @@ options:
     description: For V(withdraw), what went wrong before the reset.
     type: str
     default: A task before the reset failed.
+  id:
+    description: For V(power_on), the change that the node must be in maintenance for. Without it, any will do.
+    type: str
+  force:
+    description: For V(power_on), whether the node is taken away from a live run.
+    type: bool
+    default: false
   switches_network:
     description: For V(check), whether the machine's network is switched between lockdown and reset.
     type: bool
@@ -68,6 +76,10 @@ evidence:
   returned: from finish, with a Node
   type: list
   elements: str
+powered_on:
+  description: Whether the machine was off.
+  returned: from power_on
+  type: bool
 actions:
   description: What was done, with time, object, what, why and outcome.
   returned: always
@@ -94,6 +106,8 @@ def perform(options: Json, run: Run) -> Json:
         return {"ticket": asdict(control.check(options["switches_network"], options["allow_disabling_power_off"]))}
     if step == "begin":
         return {"ticket": asdict(control.begin())}
+    if step == "power_on":
+        return {"powered_on": control.power_on(options["id"] or "", options["force"])}
     ticket = ticket_from(options["ticket"])
     if step == "withdraw":
         raise control.withdrawn(ticket, MaintenanceError(options["cause"]))
@@ -106,11 +120,13 @@ def perform(options: Json, run: Run) -> Json:
 OPERATION = Operation(
     {
         **CONTROL_OPTIONS,
-        "step": {"type": "str", "required": True, "choices": ["check", "begin", "finish", "withdraw"]},
+        "step": {"type": "str", "required": True, "choices": ["check", "begin", "finish", "withdraw", "power_on"]},
         "holder": {"type": "str"},
         "ticket": {"type": "dict"},
         "lockdown_left": {"type": "float"},
         "cause": {"type": "str", "default": "A task before the reset failed."},
+        "id": {"type": "str"},
+        "force": {"type": "bool", "default": False},
         "switches_network": {"type": "bool", "default": False},
         "allow_disabling_power_off": {"type": "bool", "default": False},
     },

@@ -15,8 +15,10 @@ from .._core.data import Json, dig
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
+from .._nodes.records import hold
 from .._nodes.records.record import existing_node, record_of
 from .._nodes.records.record_copy import keep_copy, with_record_back
+from .._nodes.settings import Settings
 from .._quorum.fencing import is_fenced
 from .._quorum.members import members_of
 from . import intent as intents
@@ -140,6 +142,32 @@ class Control:
                 text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
         return MaintenanceError(text, **cause.details)
 
+    def power_on(self, change: str, by_force: bool) -> bool:
+        """Before a reboot is given up, as its run may have been cut off between the power-off and the power-on."""
+        if not (self._name and self._options["bmc"]) or (node := self.cluster.get(NODE, self._name)) is None:
+            return False
+        intent = intents.intent_of(node)
+        if not intent.count or intent.proved or intents.has_rebooted(intent, node):
+            return False
+        if not (self.run.check_mode or hold.take(self.cluster, self._name, Settings(id=change), 0, by_force)):
+            return False
+        try:
+            return self._power_on_if_off(patience=None)
+        except Cancelled:
+            raise
+        except MaintenanceError as error:
+            # A BMC that is away must not keep the node's VMs off too.
+            message = f"Its reboot may have left it powered off. {error}"
+            self.run.caution(Finding("may_be_off", NODE.label(self._name), message, "Power it on with bmc_power."))
+            return False
+
+    def _power_on_if_off(self, patience: float | None) -> bool:
+        self._switch = Switch(connect(self._options["bmc"], self.run))
+        self._switch.glance(patience)
+        if off := self._switch.outcome["power_state"] == "off":
+            self._switch.reach("on", "force", 0)
+        return bool(off)
+
     def _prove(self, ticket: Ticket) -> Json:
         """Wait for the Node to show a new boot id and be Ready, and record that."""
         if not ticket.reset:
@@ -187,10 +215,7 @@ class Control:
             keep_copy(self.cluster, node)
         self.run.note(NODE.label(self._name), "send no reset", f"one was recorded at {intent.time}", "skipped")
         if self._options["bmc"]:
-            self._switch = Switch(connect(self._options["bmc"], self.run))
-            self._switch.glance(patience=0)
-            if self._switch.outcome["power_state"] == "off":
-                self._switch.reach("on", "force", 0)
+            self._power_on_if_off(patience=0)
 
     def _check(self, node: Json | None, needs_consent: bool = False, switches: bool = False) -> Ticket:
         options = self._options

@@ -81,7 +81,7 @@ class _Calls:
             case Step.UNDO:
                 undoing = {"state": "absent", "ours_only": True, "id": change.id, "force": change.presets.restore_force}
                 return Call("node_maintenance", self.held | timeout | undoing)
-            case Step.CHECK_BMC | Step.INTEND | Step.RESET | Step.WITHDRAW:
+            case Step.CHECK_BMC | Step.INTEND | Step.RESET | Step.WITHDRAW | Step.POWER_ON:
                 return Call("reboot_step", self._reboot_step(step))
             case Step.CHECK_HOST | Step.PREPARE_HOST | Step.PROVE_ON_HOST:
                 return Call("reboot_host", self._reboot_host(step))
@@ -150,6 +150,8 @@ class _Calls:
         common["holder"] = self.board.rollout.holder
         if step is Step.INTEND:
             return common | {"step": "begin"}
+        if step is Step.POWER_ON:
+            return common | {"step": "power_on", "id": change.id, "force": change.presets.restore_force}
         if step is Step.WITHDRAW:
             return common | {"step": "withdraw", "ticket": seen.ticket, "cause": seen.message}
         left = until - time.time() if (until := seen.before.get("locked_until")) else None

@@ -48,6 +48,7 @@ class Outline:
     become: bool = True
     # Whether a reboot may have to reach the host, if it is a cluster's node.
     touches_host: bool = False
+    may_power_off: bool = False
 
     @property
     def work(self) -> list[str]:
@@ -64,6 +65,7 @@ def outline_of(
         return "" if in_process and bastion == CONTROLLER else bastion
 
     upgrade = change.upgrade
+    allows_power_off = change.disable_power_off is False or (change.bmc or {}).get("disable_power_off") is not None
     return Outline(
         preset=preset,
         action=change.action,
@@ -90,6 +92,7 @@ def outline_of(
         alone=alone or (change.action == "reboot" and _speaks_ipmi(change.bmc)),
         become=change.become,
         touches_host=change.action == "reboot" and (change.lockdown is not False or not change.bmc),
+        may_power_off=change.action == "reboot" and bool(change.bmc) and allows_power_off,
     )
 
 

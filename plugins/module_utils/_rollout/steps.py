@@ -55,6 +55,7 @@ class Step(StrEnum):
     FINALIZE = auto()
     GIVE_BACK = auto()
     DISARM = auto()
+    POWER_ON = auto()
     UNDO = auto()
     END = auto()
     WITHDRAW = auto()
@@ -179,7 +180,7 @@ def _reboot(change: Outline, seen: Seen) -> Iterator[Step]:
 
 def _undo(change: Outline, seen: Seen) -> Iterator[Step]:
     if seen.has_cluster:
-        yield from (Step.DISARM, Step.SHOW_LIFE, Step.UNDO)
+        yield from (Step.DISARM, Step.SHOW_LIFE, *[Step.POWER_ON] * change.may_power_off, Step.UNDO)
 
 
 def _make_safe(change: Outline, seen: Seen) -> Iterator[Step]:
