@@ -3,12 +3,14 @@
 import importlib
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from support import PLUGINS, attempt
 
 # The upgrade's variables follow these, by the role's defaults.
 _FOLLOWED = ("kubeconfig", "context", "seed_image", "seed_version", "timeout", "window")
+_DOCUMENTS = {"upgrade_oadp_files": "oadp_yaml", "upgrade_extra_manifest_files": "extra_manifests_yaml"}
 
 
 def part(name):
@@ -27,7 +29,11 @@ class Tools:
     def change(self, host):
         given = self._hosts[host]
         followed = {f"upgrade_{name}": given.get(f"maintain_{name}") for name in _FOLLOWED}
-        return part("change").read_change(self._preset, host, (followed | given).get)
+        files = {option: given[name] for name, option in _DOCUMENTS.items() if name in given}
+        documents = {option: [Path(file).read_text() for file in paths] for option, paths in files.items()}
+        if file := given.get("upgrade_pull_secret_file"):
+            documents["pull_secret_json"] = Path(file).read_text()
+        return replace(part("change").read_change(self._preset, host, (followed | given).get), documents=documents)
 
     def call(self, host, call, say, on_action):
         arguments = call.arguments | self._overrides.get(call.step, {})

@@ -5,6 +5,7 @@ import pytest
 
 from lab.alertmanager import Alertmanager
 from lab.etcd_site import EtcdSite
+from lab.faults.cutter import AFTER, BEFORE, Cut
 from lab.faults.runners import Playbooks, Sequences
 from lab.faults.scenes import fittings, membership, nodes, upgrade, windows
 from lab.hub import Hub
@@ -58,6 +59,12 @@ def stage(request, tmp_path):
         succeed("witness_policy", kubeconfig=given("site").kubeconfig)
         return scene
 
+    def left_at(cut):
+        scene = nodes.Drain(given("site"), {}, pods=0)
+        scene.cut_off(given("sequences"), "maintain", cut)
+        scene.shorten_locks()
+        return scene
+
     makers = {
         "reboot": lambda: nodes.Reboot(given("site")),
         "ipmi": lambda: nodes.Ipmi(given("site"), tmp_path / "bmc"),
@@ -65,6 +72,15 @@ def stage(request, tmp_path):
         "silenced": lambda: windows.Silenced(given("site"), given("alertmanager")),
         "circuits": lambda: windows.Circuits(given("site"), given("alertmanager"), tmp_path / "store"),
         "upgrade": lambda: upgrade.Upgrade(*given("sno_and_hub")),
+        "power-cycle": lambda: nodes.PowerCycle(given("site")),
+        "manual": lambda: nodes.Manual(given("site")),
+        "kured": lambda: nodes.Kured(given("site")),
+        "left-lease": lambda: left_at(Cut(AFTER, "cluster POST leases")),
+        "left-hold": lambda: left_at(Cut(BEFORE, "cluster DELETE leases/edgeops-maintenance")),
+        "dynamic": lambda: windows.Dynamic(given("site"), given("alertmanager"), tmp_path / "store"),
+        "extended": lambda: windows.Extended(given("site"), given("alertmanager"), tmp_path / "store"),
+        "content": lambda: upgrade.Content(*given("sno_and_hub"), tmp_path),
+        "rollback": lambda: upgrade.Rollback(given("sno_and_hub")[0]),
         "to-witness": lambda: membership.Role(given("site"), "witness"),
         "to-management": lambda: membership.Role(given("site"), "management"),
         "removal": lambda: membership.Removal(given("site")),

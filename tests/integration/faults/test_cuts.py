@@ -1,6 +1,7 @@
 """A run of maintain is killed at a write. The next run finishes the job, or restore undoes it."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -10,29 +11,47 @@ from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, LosesOneReply, is_a_si
 from lab.faults.scenes.nodes import IPMI_RESET, NODE_PATCH, RESET
 from lab.processes import until
 
+LEASE = "cluster POST leases"
 WRITES = read_writes(Path(__file__).with_name("writes.yml"))
-CASES = [(name, cut, sequel) for name in WRITES for cut in cuts(WRITES[name]) for sequel in ("maintain", "restore")]
+# These scenes are cut only at the writes whose label matches, as the others cut the rest.
+ONLY_AT = {
+    "power-cycle": "bmc",
+    "manual": "virtualmachines",
+    "kured": "daemonsets|leases",
+    "left-lease": "PATCH leases",
+    "left-hold": "nodes|leases",
+    "dynamic": "kytos .*evc",
+    "extended": "POST silences|extend",
+    "content": "configmaps|secrets",
+}
+CUTS = [(name, cut) for name in WRITES for cut in cuts(WRITES[name]) if re.search(ONLY_AT.get(name, ""), cut.label)]
+CASES = [(name, cut, sequel) for name, cut in CUTS for sequel in ("maintain", "restore")]
 SEED = 1
-# The intent to reset is recorded, and the reset is not sent.
+# The intent to reset is recorded, and the reset is not sent. The second Lease holds the record's copy.
 IN_DOUBT = [
-    ("reboot", Cut(AFTER, NODE_PATCH, 3)),
-    ("reboot", Cut(BEFORE, RESET)),
-    ("ipmi", Cut(AFTER, NODE_PATCH, 3)),
-    ("ipmi", Cut(BEFORE, IPMI_RESET)),
+    (name, cut)
+    for name, reset in {"reboot": RESET, "ipmi": IPMI_RESET, "power-cycle": RESET}.items()
+    for cut in (Cut(AFTER, NODE_PATCH, 3), Cut(BEFORE, LEASE, 2), Cut(AFTER, LEASE, 2), Cut(BEFORE, reset))
 ]
+# Here alone, restore waits its whole minute for the reset to show.
+WAITED_OUT = ("reboot", Cut(BEFORE, RESET), "restore")
+# The node is finished, so the next run skips it, and writes nothing.
+LEASE_STAYS = ("kured", Cut(BEFORE, "cluster DELETE leases/edgeops-maintenance", 2), "maintain")
+LEFT_OFF = ("power-cycle", Cut(AFTER, RESET), "restore")
 
 
 def sample():
-    """For each scene, a cut before a write and a cut after one. None at which restore waits a minute for a reset."""
-    dice, quick = random.Random(SEED), [case for case in CASES if case[:2] not in IN_DOUBT or case[2] != "restore"]
+    """For each scene that is cut at every write, a cut before one and a cut after one."""
+    dice, quick = random.Random(SEED), [case for case in CASES if case != WAITED_OUT]
     return [
         dice.choice([case for case in quick if (case[0], case[1].moment) == (name, moment)])
         for name in WRITES
+        if name not in ONLY_AT
         for moment in (BEFORE, AFTER)
     ]
 
 
-@pytest.mark.parametrize(("name", "cut", "sequel"), sampled(CASES, sample()))
+@pytest.mark.parametrize(("name", "cut", "sequel"), sampled(CASES, [*sample(), LEFT_OFF]))
 def test_a_killed_run(name, cut, sequel, stage, sequences):
     scene = stage(name)
     scene.cut_off(sequences, "maintain", cut, stall=sequel == "restore")
@@ -44,18 +63,18 @@ def test_a_killed_run(name, cut, sequel, stage, sequences):
         assert "run again with maintain_recover" in scene.play(sequences, sequel, lab_proof_timeout=2).output
         assert scene.received() == []
         more = {"maintain_recover": True}
+    elif scene.reset_in_doubt() and (name, cut, sequel) != WAITED_OUT:
+        scene.age_the_intent()
     scene.play(sequences, sequel, **more).succeeded()
+    if (name, cut, sequel) == LEASE_STAYS:
+        assert scene.judge(finished=True) == ["the lock edgeops-maintenance is left"]
+        scene.play(sequences, "restore").succeeded()
     assert scene.judge(finished=sequel == "maintain") == []
 
 
 @pytest.mark.parametrize(
     ("name", "cut"),
-    sampled(
-        (name, cut)
-        for name in WRITES
-        for cut in cuts(WRITES[name])
-        if cut.moment == AFTER and not cut.label.startswith("store")
-    ),
+    sampled((name, cut) for name, cut in CUTS if cut.moment == AFTER and not cut.label.startswith("store")),
 )
 def test_a_run_that_loses_a_reply_and_lives(name, cut, stage, sequences):
     scene, loser = stage(name), LosesOneReply(cut)
@@ -81,6 +100,7 @@ BY_PLAYBOOK = [
     ("upgrade", Cut(AFTER, "hub PATCH managedclusters/sno"), "restore"),
     ("ipmi", Cut(AFTER, IPMI_RESET), "maintain"),
     ("ipmi", Cut(AFTER, IPMI_RESET), "restore"),
+    LEFT_OFF,
 ]
 
 

@@ -66,7 +66,7 @@ def test_a_deleted_node_fails_the_run_and_restore_starts_its_vms_elsewhere(cut, 
         for pod in site.pods("node-a"):
             site.api.delete(path_to(pod), gracePeriodSeconds=0)
 
-    outcome = scene.play(sequences, "maintain", Once(cut, delete))
+    outcome = scene.play(sequences, "maintain", Once(cut, delete), lab_proof_timeout=8)
     assert outcome.code == 2, outcome.output
     assert "Node node-a was deleted" in outcome.output or "has no node 'node-a'" in outcome.output
     scene.play(sequences, "restore").succeeded()

@@ -7,7 +7,7 @@ import pytest
 
 from lab.faults.cases import cuts, read_writes, sampled
 from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter
-from lab.faults.scenes.nodes import NODE_PATCH
+from lab.faults.scenes.nodes import NODE_PATCH, RESET
 
 WRITES = read_writes(Path(__file__).with_name("restore_writes.yml"))
 CASES = [(name, cut, sequel) for name in WRITES for cut in cuts(WRITES[name]) for sequel in ("restore", "maintain")]
@@ -19,6 +19,8 @@ LEFT_AT = {
     "silenced": Cut(BEFORE, "cluster DELETE leases/edgeops-maintenance"),
     "circuits": Cut(AFTER, NODE_PATCH, 2),
     "upgrade": Cut(AFTER, "cluster PATCH imagebasedupgrades/upgrade", 2),
+    "power-cycle": Cut(AFTER, RESET),
+    "kured": Cut(AFTER, NODE_PATCH, 2),
 }
 
 

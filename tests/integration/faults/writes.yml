@@ -51,3 +51,60 @@ ipmi:
   cluster PATCH nodes/node-a: 7
   cluster DELETE leases/edgeops-maintenance: 1
   bmc POST chassis/hard-reset: 1
+power-cycle:
+  cluster POST leases: 2
+  cluster PATCH nodes/node-a: 7
+  cluster DELETE leases/edgeops-maintenance: 1
+  bmc POST Systems/1/Actions/ComputerSystem.Reset: 2
+  cluster DELETE leases/edgeops-maintenance-reboots: 1
+manual:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+  cluster PATCH virtualmachines/camera-gpu: 3
+  cluster PUT virtualmachines/camera-gpu/start: 1
+kured:
+  cluster POST leases: 2
+  cluster PATCH daemonsets/kured: 2
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 2
+left-lease:
+  cluster PATCH leases/edgeops-maintenance: 1
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+left-hold:
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+dynamic:
+  store PUT window-uplink-ID.json: 6
+  alertmanager POST silences: 2
+  store PUT setups.json: 3
+  kytos PATCH mef_eline/v2/evc/ID: 2
+  kytos POST maintenance/v1: 1
+  store DELETE setups.json: 1
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+  kytos PATCH maintenance/v1/edgeops-ID/end: 1
+  kytos DELETE maintenance/v1/edgeops-ID: 1
+  kytos POST mef_eline/v2/evc: 1
+  kytos DELETE mef_eline/v2/evc/ID: 1
+  alertmanager DELETE silence/ID: 2
+extended:
+  store PUT window-uplink-ID.json: 6
+  alertmanager POST silences: 4
+  kytos POST maintenance/v1: 1
+  kytos PATCH maintenance/v1/edgeops-ID/extend: 1
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 4
+  cluster DELETE leases/edgeops-maintenance: 1
+  kytos PATCH maintenance/v1/edgeops-ID/end: 1
+  kytos DELETE maintenance/v1/edgeops-ID: 1
+  alertmanager DELETE silence/ID: 2
+rollback:
+  cluster PATCH imagebasedupgrades/upgrade: 2
+content:
+  cluster POST configmaps: 2
+  cluster POST secrets: 1
+  cluster PATCH imagebasedupgrades/upgrade: 3
+  hub PATCH managedclusters/sno: 2

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ... import harvester
-from ...api import Json
+from ... import harvester, stock_tools
+from ...api import Json, path_to
 from ...demo_site import VMS
 from ...kubelet import NOT_READY, UNREACHABLE, is_true
 from ...redfish import RedfishBmc
 from ...site import Site
 from ...web import Reply, Request, WebServer
 from ..ipmi_front import IpmiFront
+from ..proxy import Call
 from .base import CHANGE, unless
 from .workloads import HOME, Occupied
 
@@ -64,10 +66,40 @@ class Harvester(Drain):
         return [*super().faults(finished), *unless(not self.controller.refused, "Harvester refused a request")]
 
 
-class Reset(Drain, ABC):
-    """`reset` is what the BMC's record calls the one request that it may get."""
+class Manual(Drain):
+    """A VM that boots only when it is asked to."""
 
-    reset: str
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {"camera-gpu": VMS["camera-gpu"]}, pods=0)
+        self.run_strategy = "Manual"
+        site.api.patch(path_to(site.vm("camera-gpu")), {"spec": {"runStrategy": self.run_strategy}})
+
+
+class Kured(Drain):
+    """An empty node, in a cluster where kured must be kept from rebooting another."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {}, pods=0)
+        site.add(stock_tools.kured())
+
+    def faults(self, finished: bool) -> list[str]:
+        return [*super().faults(finished), *unless(self._lock() is None, "kured's lock is left")]
+
+    def too_early(self, call: Call) -> list[str]:
+        locked = stock_tools.acquired(self._lock(), "node-b") is None
+        if call.label == NODE_PATCH and call.spec.get("unschedulable"):
+            return unless(locked, "the node was cordoned while kured could reboot another")
+        gives_back = locked and call.label == "cluster PATCH daemonsets/kured"
+        return unless(not (gives_back and self.site.node(NODE)["spec"]), "kured got its lock before the node was back")
+
+    def _lock(self) -> str | None:
+        return self.site.api.get(stock_tools.KURED)["metadata"].get("annotations", {}).get(stock_tools.LOCK)
+
+
+class Reset(Drain, ABC):
+    """`reset` is what the BMC's record calls the requests of the one reset that it may get."""
+
+    reset: tuple[str, ...]
 
     @abstractmethod
     def received(self) -> list[str]: ...
@@ -75,19 +107,28 @@ class Reset(Drain, ABC):
     def reset_in_doubt(self) -> bool:
         return bool(json.loads(self.marks().get(STATE, "{}")).get("reboot")) and not self.received()
 
+    def age_the_intent(self) -> None:
+        """As if the run was killed an hour ago, so that restore has no reset to wait for."""
+        record = json.loads(self.marks()[STATE])
+        record["reboot"]["time"] = (datetime.now(UTC) - timedelta(hours=1)).isoformat()
+        self.site.api.patch(f"/api/v1/nodes/{NODE}", {"metadata": {"annotations": {STATE: json.dumps(record)}}})
+
     def faults(self, finished: bool) -> list[str]:
-        received = self.received()
+        received, allowed = self.received(), [[*self.reset] * times for times in range(self.rounds + 1)]
         return [
             *super().faults(finished),
-            *unless(received in ([], [self.reset]), f"the BMC received {received}"),
+            *unless(received in allowed, f"the BMC received {received}"),
             *unless(received or FINISHED not in self.marks(), "the change is recorded as finished without a reset"),
         ]
 
     def _reboot(self) -> None:
+        self._note_if_in_service()
+        self.site.kubelet.reboot(NODE)
+
+    def _note_if_in_service(self) -> None:
         if node := self.site.node(NODE):
             emptied = node["spec"].get("unschedulable") and not self.site.pods(on=NODE)
             self._breaches += unless(emptied, "the node was reset while it was in service")
-        self.site.kubelet.reboot(NODE)
 
     def _through(self, bmc: Json) -> None:
         self.site.kubelet.boot_seconds = 0.2
@@ -97,10 +138,10 @@ class Reset(Drain, ABC):
 class Reboot(Reset):
     """A VM of each strategy, and a reset over Redfish."""
 
-    reset = "ForceRestart"
+    reset = ("ForceRestart",)
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site, VMS)
+    def __init__(self, site: Site, vms: Mapping[str, str] = VMS, pods: int = 1) -> None:
+        super().__init__(site, vms, pods)
         self.bmc = RedfishBmc(site.plane.authority, on_reset=self._reboot)
         self.callback(self.bmc.stop)
         self._through(self.bmc.options | {"address": self._behind_proxy("bmc", self.bmc.url, site.plane.authority)})
@@ -109,10 +150,32 @@ class Reboot(Reset):
         return self.bmc.resets
 
 
+class PowerCycle(Reboot):
+    """An empty node that may be powered off, which makes its reset two requests."""
+
+    reset = ("ForceOff", "On")
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {}, pods=0)
+        self.variables["maintain_disable_power_off"] = False
+        self.bmc.on_reset = lambda: site.kubelet.boot(NODE)
+        self.bmc.misbehave("POST", self._follow_the_power, times=2 * len(self.reset))
+
+    def faults(self, finished: bool) -> list[str]:
+        return [*super().faults(finished), *unless(self.bmc.system["PowerState"] == "On", "the machine is left off")]
+
+    def _follow_the_power(self, request: Request, handle: Callable[[], Reply]) -> Reply:
+        reply = handle()
+        if self.bmc.system["PowerState"] == "Off":
+            self._note_if_in_service()
+            self.site.kubelet.halt(NODE)
+        return reply
+
+
 class Ipmi(Reset):
     """An empty node, and a reset over IPMI."""
 
-    reset = "hard-reset"
+    reset = ("hard-reset",)
 
     def __init__(self, site: Site, folder: Path) -> None:
         super().__init__(site, {}, pods=0)

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import json
+from pathlib import Path
+
+from support import succeed
+
 from ... import openshift
+from ...api import path_of
 from ...hub import NO_IMPORT, Hub
 from ...ibu_status import Status
 from ...single_node import NEW, OLD, SingleNode
@@ -59,3 +66,58 @@ class Upgrade(Scene):
         if not (ibu := self.sno.ibu()) or "status" not in ibu:
             return True
         return ibu["spec"]["stage"] == "Upgrade" and not Status(ibu).holds("UpgradeCompleted")
+
+
+class Content(Upgrade):
+    """The upgrade has OADP content, an extra manifest and a pull secret, which the agent reads from the cluster."""
+
+    def __init__(self, sno: SingleNode, hub: Hub, folder: Path) -> None:
+        super().__init__(sno, hub)
+        sno.add(*openshift.oadp())
+        (folder / "oadp.yaml").write_text(openshift.backup_and_restore())
+        (folder / "extra.yaml").write_text(json.dumps(openshift.thing("ConfigMap", "tuning", "default", data={})))
+        login = {"auth": base64.b64encode(b"lab:lab-registry-secret").decode()}
+        (folder / "pull.json").write_text(json.dumps({"auths": {IMAGE.partition("/")[0]: login}}))
+        self.variables |= {
+            "upgrade_oadp_files": [str(folder / "oadp.yaml")],
+            "upgrade_extra_manifest_files": [str(folder / "extra.yaml")],
+            "upgrade_pull_secret_file": str(folder / "pull.json"),
+        }
+
+    def too_early(self, call: Call) -> list[str]:
+        if call.spec.get("stage") != "Prep":
+            return super().too_early(call)
+        secret = call.spec["seedImageRef"]["pullSecretRef"]["name"]
+        maps = [*call.spec["oadpContent"], *call.spec["extraManifests"]]
+        paths = [path_of("v1", "ConfigMap", item["name"], item["namespace"]) for item in maps]
+        paths.append(path_of("v1", "Secret", secret, openshift.AGENT))
+        return [f"Prep began without {path}" for path in paths if not (self.sno.api.get(path) or {}).get("data")]
+
+
+class Rollback(Scene):
+    """An upgrade that has completed is rolled back, and the cluster returns to Idle."""
+
+    def __init__(self, sno: SingleNode) -> None:
+        super().__init__(sno.plane, openshift.NODE)
+        self.sno = sno
+        sno.reset()
+        succeed(
+            "ibu", kubeconfig=sno.kubeconfig, state="upgraded", seed_image=IMAGE, seed_version=NEW, check_seed=False
+        )
+        sno.agent.script.step_seconds = 0.1
+        self.variables |= {
+            "maintain_action": "upgrade",
+            "maintain_seed_image": IMAGE,
+            "maintain_seed_version": NEW,
+            "upgrade_state": "rolled_back",
+            "upgrade_clean_up": True,
+        }
+
+    def faults(self, finished: bool) -> list[str]:
+        found = self.sno.agent.started[2:], self.sno.reboots, self.sno.release()
+        whole, halfway = (["Rollback", "Finalizing"], 2, OLD), [([], 1, NEW), (["Rollback"], 2, OLD)]
+        sound = found == whole or (not finished and found in halfway)
+        return [*super().faults(finished), *unless(sound, f"its stages, reboots and release are {found}")]
+
+    def unsettled(self, finished: bool) -> list[str]:
+        return unless(not finished or Status(self.sno.ibu()).holds("Idle"), "the agent is not idle")

@@ -20,6 +20,8 @@ class Occupied(Scene):
     The node is the cluster's only one at first, so that everything lands there.
     """
 
+    run_strategy = "Always"
+
     def __init__(
         self, site: Site, node: str, role: str, vms: Mapping[str, str], pods: int, fates: Mapping[str, str]
     ) -> None:
@@ -70,7 +72,7 @@ class Occupied(Scene):
     def _vm_faults(self, name: str, finished: bool) -> list[str]:
         vm, events = self.site.vm(name), self.site.kubevirt.events(name)
         marks = vm["metadata"].get("annotations", {}).keys() - {harvester.RUN_STRATEGY}
-        wanted = "Halted" if OFF in self._places(name, finished) else "Always"
+        wanted = "Halted" if OFF in self._places(name, finished) else self.run_strategy
         return [
             *unless(vm["spec"]["runStrategy"] == wanted, f"is left {vm['spec']['runStrategy']}"),
             *unless(events.count("stopped") <= self.rounds * (self.vms[name] != "Migrate"), f"was {events}"),
