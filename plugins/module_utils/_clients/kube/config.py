@@ -20,7 +20,8 @@ from ..urls import with_scheme
 from . import identity, kubeconfig
 
 try:
-    from kubernetes.client import Configuration
+    # The whole package, as its client still imports after the rest has failed for want of PyYAML.
+    import kubernetes
 
     INSTALLED = True
 except ImportError:
@@ -120,7 +121,7 @@ def connect(options: Json, run: Run) -> Connection:
 
 
 def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, identity.Headers]:
-    configuration, impersonation = Configuration(), []
+    configuration, impersonation = kubernetes.client.Configuration(), []
     # Some releases of the library take it from the environment, by other rules than kubectl's.
     configuration.proxy = None
     if "kubeconfig" in settings or "context" in settings or "host" not in settings:

@@ -1,43 +1,43 @@
 ---
 # The upgrade role's defaults. They are here, as maintain and restore need them too.
 # Those that maintain has too follow it, so one inventory serves both.
-upgrade_hosts: all
-upgrade_kubeconfig: "{{ maintain_kubeconfig }}"
-upgrade_context: "{{ maintain_context }}"
-upgrade_bastion: "{{ maintain_bastion }}"
-upgrade_state: finalized
-upgrade_seed_image: "{{ maintain_seed_image }}"
-upgrade_seed_version: "{{ maintain_seed_version }}"
-upgrade_seed_cpus: ""
-upgrade_seed_reserved_cpus: ""
-upgrade_pull_secret: ""
-upgrade_pull_secret_file: ""
-upgrade_oadp_content: []
-upgrade_oadp_files: []
-upgrade_extra_manifests: []
-upgrade_extra_manifest_files: []
-upgrade_manifest_count: ""
-upgrade_init_monitor_timeout: ""
-upgrade_auto_rollback: {}
-upgrade_check_seed: true
-upgrade_registry_ca_cert: ""
-upgrade_registry_validate_certs: true
-upgrade_ignore_blockers: []
-upgrade_agent_namespace: openshift-lifecycle-agent
-upgrade_hub_kubeconfig: ""
-upgrade_hub_context: ""
-upgrade_managed_cluster: "{{ inventory_hostname }}"
-upgrade_test_tasks: "{{ maintain_test_tasks }}"
-upgrade_on_failed_test: rollback
-upgrade_retry: false
-upgrade_clean_up: false
-upgrade_manual_cleanup_done: false
-upgrade_abort_on_timeout: true
-upgrade_timeout: "{{ maintain_timeout }}"
-upgrade_connect_timeout: 1200
-upgrade_window: "{{ maintain_window }}"
-upgrade_canaries: "{{ maintain_canaries }}"
-upgrade_batches: "{{ maintain_batches }}"
-upgrade_max_failures: "{{ maintain_max_failures }}"
-upgrade_id: "{{ maintain_id }}"
-upgrade_report_dir: "{{ maintain_report_dir }}"
+upgrade_hosts: all # noqa: var-naming[no-role-prefix]
+upgrade_kubeconfig: "{{ maintain_kubeconfig }}" # noqa: var-naming[no-role-prefix]
+upgrade_context: "{{ maintain_context }}" # noqa: var-naming[no-role-prefix]
+upgrade_bastion: "{{ maintain_bastion }}" # noqa: var-naming[no-role-prefix]
+upgrade_state: finalized # noqa: var-naming[no-role-prefix]
+upgrade_seed_image: "{{ maintain_seed_image }}" # noqa: var-naming[no-role-prefix]
+upgrade_seed_version: "{{ maintain_seed_version }}" # noqa: var-naming[no-role-prefix]
+upgrade_seed_cpus: "" # noqa: var-naming[no-role-prefix]
+upgrade_seed_reserved_cpus: "" # noqa: var-naming[no-role-prefix]
+upgrade_pull_secret: "" # noqa: var-naming[no-role-prefix]
+upgrade_pull_secret_file: "" # noqa: var-naming[no-role-prefix]
+upgrade_oadp_content: [] # noqa: var-naming[no-role-prefix]
+upgrade_oadp_files: [] # noqa: var-naming[no-role-prefix]
+upgrade_extra_manifests: [] # noqa: var-naming[no-role-prefix]
+upgrade_extra_manifest_files: [] # noqa: var-naming[no-role-prefix]
+upgrade_manifest_count: "" # noqa: var-naming[no-role-prefix]
+upgrade_init_monitor_timeout: "" # noqa: var-naming[no-role-prefix]
+upgrade_auto_rollback: {} # noqa: var-naming[no-role-prefix]
+upgrade_check_seed: true # noqa: var-naming[no-role-prefix]
+upgrade_registry_ca_cert: "" # noqa: var-naming[no-role-prefix]
+upgrade_registry_validate_certs: true # noqa: var-naming[no-role-prefix]
+upgrade_ignore_blockers: [] # noqa: var-naming[no-role-prefix]
+upgrade_agent_namespace: openshift-lifecycle-agent # noqa: var-naming[no-role-prefix]
+upgrade_hub_kubeconfig: "" # noqa: var-naming[no-role-prefix]
+upgrade_hub_context: "" # noqa: var-naming[no-role-prefix]
+upgrade_managed_cluster: "{{ inventory_hostname }}" # noqa: var-naming[no-role-prefix]
+upgrade_test_tasks: "{{ maintain_test_tasks }}" # noqa: var-naming[no-role-prefix]
+upgrade_on_failed_test: rollback # noqa: var-naming[no-role-prefix]
+upgrade_retry: false # noqa: var-naming[no-role-prefix]
+upgrade_clean_up: false # noqa: var-naming[no-role-prefix]
+upgrade_manual_cleanup_done: false # noqa: var-naming[no-role-prefix]
+upgrade_abort_on_timeout: true # noqa: var-naming[no-role-prefix]
+upgrade_timeout: "{{ maintain_timeout }}" # noqa: var-naming[no-role-prefix]
+upgrade_connect_timeout: 1200 # noqa: var-naming[no-role-prefix]
+upgrade_window: "{{ maintain_window }}" # noqa: var-naming[no-role-prefix]
+upgrade_canaries: "{{ maintain_canaries }}" # noqa: var-naming[no-role-prefix]
+upgrade_batches: "{{ maintain_batches }}" # noqa: var-naming[no-role-prefix]
+upgrade_max_failures: "{{ maintain_max_failures }}" # noqa: var-naming[no-role-prefix]
+upgrade_id: "{{ maintain_id }}" # noqa: var-naming[no-role-prefix]
+upgrade_report_dir: "{{ maintain_report_dir }}" # noqa: var-naming[no-role-prefix]
