@@ -76,10 +76,10 @@ evidence:
   returned: from finish, with a Node
   type: list
   elements: str
-powered_on:
-  description: Whether the machine was off.
+status:
+  description: V(powered_on), V(untouched), or V(held) if a live run holds the node.
   returned: from power_on
-  type: bool
+  type: str
 actions:
   description: What was done, with time, object, what, why and outcome.
   returned: always
@@ -107,7 +107,7 @@ def perform(options: Json, run: Run) -> Json:
     if step == "begin":
         return {"ticket": asdict(control.begin())}
     if step == "power_on":
-        return {"powered_on": control.power_on(options["id"] or "", options["force"])}
+        return {"status": control.power_on(options["id"] or "", options["force"])}
     ticket = ticket_from(options["ticket"])
     if step == "withdraw":
         raise control.withdrawn(ticket, MaintenanceError(options["cause"]))

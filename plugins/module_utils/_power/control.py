@@ -142,24 +142,29 @@ class Control:
                 text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
         return MaintenanceError(text, **cause.details)
 
-    def power_on(self, change: str, by_force: bool) -> bool:
+    def power_on(self, change: str, by_force: bool) -> str:
         """Before a reboot is given up, as its run may have been cut off between the power-off and the power-on."""
-        if not (self._name and self._options["bmc"]) or (node := self.cluster.get(NODE, self._name)) is None:
-            return False
+        if not self._name or (node := self.cluster.get(NODE, self._name)) is None:
+            return "untouched"
         intent = intents.intent_of(node)
         if not intent.count or intent.proved or intents.has_rebooted(intent, node):
-            return False
-        if not (self.run.check_mode or hold.take(self.cluster, self._name, Settings(id=change), 0, by_force)):
-            return False
+            return "untouched"
+        # For a whole term, as a run's last sign of life may come just after its end.
+        if not (
+            self.run.check_mode or hold.take(self.cluster, self._name, Settings(id=change), hold.TERM + 5, by_force)
+        ):
+            return "held"
         try:
-            return self._power_on_if_off(patience=None)
+            if not self._options["bmc"]:
+                raise MaintenanceError("Its BMC is not given, or could not be read from maintain_bmc.")
+            return "powered_on" if self._power_on_if_off(patience=None) else "untouched"
         except Cancelled:
             raise
         except MaintenanceError as error:
             # A BMC that is away must not keep the node's VMs off too.
             message = f"Its reboot may have left it powered off. {error}"
             self.run.caution(Finding("may_be_off", NODE.label(self._name), message, "Power it on with bmc_power."))
-            return False
+            return "untouched"
 
     def _power_on_if_off(self, patience: float | None) -> bool:
         self._switch = Switch(connect(self._options["bmc"], self.run))

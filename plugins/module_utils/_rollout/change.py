@@ -172,6 +172,9 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
         given = v.read_all(Change, "maintain_", lookup, faults, lambda name: not name.startswith(_OF_A_REBOOT))
     if acts and given.get("action") == "reboot":
         given |= v.read_all(Change, "maintain_", lookup, faults, lambda name: name.startswith(_OF_A_REBOOT))
+    elif preset == "restore" and given.get("action") == "reboot":
+        # To power on a machine that was left off. Restore does the rest without them.
+        given |= v.read_all(Change, "maintain_", lookup, [], lambda name: name in ("bmc", "disable_power_off"))
     change = Change(host, **{"node": host, **given}, presets=presets)
     if (acts and change.action == "upgrade") or preset == "restore":
         given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: acts or name in _OF_A_RESTORE)

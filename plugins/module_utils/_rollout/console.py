@@ -68,7 +68,7 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
             return f"rebooted{sent}, and up again after {duration(took)}"
         case Step.GIVE_BACK:
             return f"back in service, with its workloads Ready after {duration(took)}"
-        case Step.POWER_ON if result["powered_on"]:
+        case Step.POWER_ON if result["status"] == "powered_on":
             return "powered on, as its reboot had left it off"
         case Step.UNDO if result["status"] == "left":
             return "back in service"

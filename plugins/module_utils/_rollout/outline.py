@@ -92,7 +92,7 @@ def outline_of(
         alone=alone or (change.action == "reboot" and _speaks_ipmi(change.bmc)),
         become=change.become,
         touches_host=change.action == "reboot" and (change.lockdown is not False or not change.bmc),
-        may_power_off=change.action == "reboot" and bool(change.bmc) and allows_power_off,
+        may_power_off=change.action == "reboot" and allows_power_off,
     )
 
 

@@ -71,7 +71,7 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
         case Step.GIVE_BACK if seen.record.status == "leaving" and set(change.work) - set(seen.record.done):
             # The run that was cut off had been asked for less.
             return {"record": Progress(), "begun": False, **_queued_again(seen)}
-        case Step.UNDO:
+        case Step.POWER_ON | Step.UNDO:
             return {"record": Progress(result["status"])}
         case Step.RELEASE_FOR_TESTS:
             return {"testing": result["testing"]}
