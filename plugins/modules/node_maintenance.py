@@ -81,6 +81,26 @@ options:
     description: On leaving, record that the node has finished the change O(id).
     type: bool
     default: false
+  keep_place:
+    description:
+      - On leaving, put the node back in service, but go on counting it against O(max_unavailable), so that you can
+        check it before the next node goes. RV(status) is then V(leaving).
+      - Leave again without this option to end the maintenance.
+    type: bool
+    default: false
+  require_ready:
+    description: On leaving, refuse to uncordon a node that is not Ready.
+    type: bool
+    default: false
+  return_vms:
+    description:
+      - On leaving, migrate the VMs that the drain moved away back to the node. One that cannot return is a caution.
+      - This needs KubeVirt 1.6 or later.
+    type: bool
+    default: false
+  approved:
+    description: The C(harm) that M(edgeops.maintenance.impact_info) returned. A drain that would do more is refused.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -111,7 +131,7 @@ workloads:
 status:
   description:
     - On entering, V(drained), V(finished), V(waiting), V(deferred) or V(leaving).
-    - On leaving, V(left), V(untouched), or V(held) if a live run has the node and O(force) is not set.
+    - On leaving, V(left), V(leaving), V(untouched), or V(held) if a live run has the node and O(force) is not set.
   returned: success
   type: str
 done:
@@ -173,6 +193,10 @@ OPERATION = Operation(
         "ours_only": {"type": "bool", "default": False},
         "wait_recovery": {"type": "bool", "default": False},
         "finished": {"type": "bool", "default": False},
+        "keep_place": {"type": "bool", "default": False},
+        "require_ready": {"type": "bool", "default": False},
+        "return_vms": {"type": "bool", "default": False},
+        "approved": {"type": "dict"},
     },
     perform,
 )

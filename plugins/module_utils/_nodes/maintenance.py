@@ -115,6 +115,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     if record:
         if settings.wait_recovery and not run.check_mode:
             await_recovery(cluster, name, record, settings, run)
+        if settings.keep_place:
+            return {"status": "leaving"}
         change = (settings.id or record.id) if settings.finished else ""
         forget = partial(_forget, cluster, name, change, settings)
         give_up_place(cluster, name, lambda: run.do(f"Node {name}", "left maintenance", why, forget))
@@ -233,8 +235,9 @@ def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> N
         # So it is when the reply to our own write was lost.
         if record_of(node) is None and (not finished or finished in finished_changes(node)):
             return None
-        done = [step for step in (held_record(node, cluster.run) or Record()).done if step != WORK]
-        remembered = stored_finished(node, finished, None if settings.work is None else done) if finished else {}
+        record = held_record(node, cluster.run) or Record()
+        done = None if settings.work is None else [step for step in record.done if step != WORK]
+        remembered = stored_finished(node, finished, done, record.took()) if finished else {}
         return {"metadata": {"annotations": stored(None) | remembered}}
 
     cluster.update(NODE, name, None, patch)

@@ -72,6 +72,13 @@ class Settings:
     ours_only: bool = False
     wait_recovery: bool = False
     finished: bool = False
+    keep_place: bool = False
+    require_ready: bool = False
+    return_vms: bool = False
+    # The harm that an approved plan shows for this cluster. None if no plan binds the change.
+    approved: Json | None = None
+    # No node may go before all those of the earlier lists are done.
+    order: list[list[str]] = field(default_factory=list)
     per_node: list[Json] = field(default_factory=list)
     # The options of ETCD_OPTIONS.
     etcd: Json = field(default_factory=dict)

@@ -16,6 +16,8 @@ REMEMBERED_CHANGES = 50
 BEGAN = "%Y%m%dT%H%M%SZ"
 # The step that judges all the others, and so is due again when any of them is.
 TESTS = "tests"
+# Whether a reboot is needed also depends on the other steps.
+_DUE_AGAIN = (TESTS, "reboot_if_needed", "needs_reboot")
 
 
 def has_finished(node: Json, settings: Settings) -> bool:
@@ -28,15 +30,27 @@ def has_finished(node: Json, settings: Settings) -> bool:
 
 def done_before(node: Json, settings: Settings) -> list[str]:
     """The steps of this change that an earlier run did, when it was asked for less."""
-    return [step for step in _work_of(node, _known_as(node, settings) or "") if step != TESTS]
+    return [step for step in _work_of(node, _known_as(node, settings) or "") if step not in _DUE_AGAIN]
 
 
-def stored_finished(node: Json, change: str, work: list[str] | None) -> dict[str, str | None]:
-    ids = [*(known for known in finished_changes(node) if known != change), change][-REMEMBERED_CHANGES:]
-    works = {known: done for known in ids[:-1] if (done := dig(finished_record(node), "work", known)) is not None}
+def durations(node: Json) -> list[tuple[list[str], int]]:
+    """The work of each finished change that ran without a break, and for how many seconds it held the node."""
+    took = ((change, dig(finished_record(node), "took", change)) for change in finished_changes(node))
+    return [(_work_of(node, change), seconds) for change, seconds in took if type(seconds) is int]
+
+
+def stored_finished(node: Json, change: str, work: list[str] | None, took: int | None = None) -> dict[str, str | None]:
+    before = finished_record(node)
+    ids = [*(known for known in before["ids"] if known != change), change][-REMEMBERED_CHANGES:]
+    works, times = (
+        {known: value for known in ids[:-1] if (value := dig(before, key, known)) is not None}
+        for key in ("work", "took")
+    )
     if work is not None:
         works[change] = list(dict.fromkeys([*_work_of(node, change), *work]))
-    return {FINISHED: records.encode({"ids": ids, "work": works, "time": timestamp()})}
+    if took is not None:
+        times[change] = took
+    return {FINISHED: records.encode({"ids": ids, "work": works, "took": times, "time": timestamp()})}
 
 
 def _known_as(node: Json, settings: Settings) -> str | None:

@@ -116,7 +116,7 @@ def _outlived(cluster: Cluster, node: Json, patience: float | None) -> Json | No
 def _take_over(cluster: Cluster, judged: Json, record: Record) -> bool:
     # Without its claim, the earlier run sends no reset that it has yet to send.
     reboot = record.reboot and record.reboot | {"claim": 0}
-    ours = stored(replace(record, holder=cluster.run.holder, failure="", reboot=reboot)) | {BEAT: None}
+    ours = stored(replace(record, holder=cluster.run.holder, failure="", reboot=reboot, resumed=True)) | {BEAT: None}
 
     def patch(node: Json) -> Json | None:
         return {"metadata": {"annotations": ours}} if _signs(node) == _signs(judged) else None

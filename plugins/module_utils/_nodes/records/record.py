@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import UTC, datetime
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import NODE, annotations_of, name_of
@@ -52,6 +54,14 @@ class Record:
     # The reboot's intent and proof.
     reboot: Json = field(default_factory=dict)
     failure: str = ""
+    # A second run has worked on it, so its age says nothing of how long the work takes.
+    resumed: bool = False
+
+    def took(self) -> int | None:
+        with contextlib.suppress(TypeError, ValueError):
+            if not self.resumed:
+                return max(0, round((datetime.now(UTC) - datetime.fromisoformat(self.since)).total_seconds()))
+        return None
 
 
 def record_of(node: Json) -> Record | None:
