@@ -24,7 +24,7 @@ class ActionModule(InProcessAction):
         if options["what"]:
             run.note(f"Host {self.host}", options["what"], message)
         if options["outcome"]:
-            self.record({"outcome": {"outcome": options["outcome"], "message": message}})
+            self.record(outcome={"outcome": options["outcome"], "message": message})
         return {}
 
     def _begin(self) -> str:

@@ -59,10 +59,9 @@ class InProcessAction(ActionBase):
                 variable=self.variable,
                 check_mode=bool(self._task.check_mode),
                 say=lambda line: display.display(f"[{self.host}] {' '.join(line.split())}"),
-                on_action=lambda action: self.record({"actions": [action]}),
+                on_action=lambda action: self.record(actions=[action]),
             )
-        skipped = self.variable(_journal.SKIP_VARIABLE, ())
-        self.record({key: result[key] for key in _journal.SECTIONS if result.get(key) and key not in skipped})
+        self.record(result)
         return result
 
     def chosen_operation(self) -> Operation:
@@ -130,13 +129,9 @@ class InProcessAction(ActionBase):
         result.pop("invocation", None)
         return result
 
-    def record(self, entry: Json) -> None:
-        """A full disk must not stop work on a node that is half drained."""
-        if self.journal and entry:
-            try:
-                self.journal.add(plain(entry))
-            except MaintenanceError as error:
-                display.warning(f"The report will be incomplete. {error}")
+    def record(self, result: Json | None = None, **entry: Any) -> None:
+        if self.journal:
+            self.journal.record(plain(result), **plain(entry))
 
     @contextlib.contextmanager
     def _task_environment(self) -> Iterator[Json]:

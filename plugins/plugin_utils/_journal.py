@@ -6,15 +6,17 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from ansible.utils.display import Display
 
 from ..module_utils._core import records
 from ..module_utils._core.data import Json, timestamp
+from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.files import unwritable
 
 # The roles set this variable to {dir, id, site}; every module of ours that runs under it is journalled.
 VARIABLE = "edgeops_journal"
-# A task may name in this variable the sections that it keeps out of the report.
-SKIP_VARIABLE = "edgeops_journal_skip"
 # The parts of a task's result that a report shows, besides its actions.
 SECTIONS = (
     "blockers",
@@ -27,6 +29,15 @@ SECTIONS = (
     "firing",
     "window",
     "upgrade",
+    "asked",
+    "pending",
+    "packages",
+    "kernel",
+    "firmware",
+    "kubernetes",
+    "estimate",
+    "phases",
+    "planned",
 )
 
 
@@ -42,6 +53,15 @@ class Journal:
     def __init__(self, settings: Json, host: str) -> None:
         self._path = file_of(str(settings["dir"]), str(settings["id"]), host)
         self._origin = {"host": host, "site": str(settings.get("site") or "")}
+
+    def record(self, result: Json | None = None, **entry: Any) -> None:
+        """Adds the SECTIONS of a result, and `entry` whole. A full disk must not stop work on a half drained node."""
+        entry |= {key: value for key, value in (result or {}).items() if key in SECTIONS and value}
+        try:
+            if entry:
+                self.add(entry)
+        except MaintenanceError as error:
+            Display().warning(f"The report will be incomplete. {error}")
 
     def add(self, entry: Json) -> None:
         line = records.encode({"time": timestamp(), **self._origin, **entry})
