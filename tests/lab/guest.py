@@ -1,4 +1,4 @@
-"""A real kernel under QEMU's software emulation, with systemd and sshd. It reaches nothing but the lab's API server."""
+"""A real kernel under QEMU's software emulation, with systemd and sshd. It reaches only servers of the lab."""
 
 from __future__ import annotations
 
@@ -22,20 +22,22 @@ _KERNEL_OPTIONS = (
 )
 _MIB = 2**20
 _MEMORY = 768 * _MIB
-# Where the guest finds the API server.
+# Where the guest finds the lab's servers.
 API_SERVER = "10.0.2.100:6443"
+REPOSITORY = "10.0.2.101:80"
 
 
 class Guest:
-    """With `api_port` it runs containerd, and a kubelet once it has a kubeconfig. Without, it reaches nothing."""
+    """With `api_port` it runs containerd, and a kubelet once it has a kubeconfig. It reaches only these ports."""
 
-    def __init__(self, folder: Path, api_port: int | None = None) -> None:
+    def __init__(self, folder: Path, api_port: int | None = None, repository_port: int | None = None) -> None:
         self._image = image = guest_image()
         self._port, self._monitor = free_port(), free_port()
         network = f"user,model=virtio-net-pci,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self._port}-:22"
-        if api_port:
-            # Only a command is run anew for each connection.
-            network += f",guestfwd=tcp:{API_SERVER}-cmd:{shlex.quote(str(image / 'busybox'))} nc 127.0.0.1 {api_port}"
+        for address, port in ((API_SERVER, api_port), (REPOSITORY, repository_port)):
+            if port:
+                # Only a command is run anew for each connection.
+                network += f",guestfwd=tcp:{address}-cmd:{shlex.quote(str(image / 'busybox'))} nc 127.0.0.1 {port}"
         target = "node.target" if api_port else "host.target"
         # Loaded over the memory at each reset. Else every write to a page that held code is checked against all that
         # QEMU translated from it, and a second boot takes many times as long as the first.

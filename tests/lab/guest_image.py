@@ -1,4 +1,4 @@
-"""Builds the guest's kernel, initramfs and disk from Debian's packages and the kubelet. Nothing is installed here."""
+"""Builds the guest's kernel, initramfs and disk from Debian's packages and two kubelets. Nothing is installed here."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ import tempfile
 from pathlib import Path
 
 from . import guest_system, programs
-from .programs import CACHE, program
+from .programs import CACHE, OLDER_NODE, from_conda_forge, program
 
 KERNEL = "linux-image-cloud-amd64"
 PACKAGES = (
     "systemd systemd-sysv openssh-server python3 iproute2 busybox-static dash coreutils grep mount base-files "
-    "containerd runc"
+    "containerd runc apt diffutils libc-bin findutils sed mawk gzip util-linux"
 )
 _DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
 
@@ -38,7 +38,7 @@ exec /busybox switch_root /root /lib/systemd/systemd --unit=$target
 
 def guest_image() -> Path:
     """A folder with vmlinuz, initramfs, disk, busybox, and key, which is the guest's host key and root's login."""
-    recipe = Path(__file__).read_text() + json.dumps([guest_system.files(), programs.PACKAGES])
+    recipe = Path(__file__).read_text() + json.dumps([guest_system.files(), programs.PACKAGES, OLDER_NODE])
     folder = CACHE / f"guest-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
@@ -63,7 +63,9 @@ def _build(scratch: Path, folder: Path) -> None:
     _unpack(re.findall(r"Depends: (linux-image-\S+)", _run("apt-cache", "depends", KERNEL))[:1], kernel)
     shutil.copy(next(kernel.rglob("vmlinuz-*")), folder / "vmlinuz")
     shutil.copy(root / "bin/busybox", folder / "busybox")
-    shutil.copy(program("kubelet"), root / "usr/bin")
+    shutil.copy(program("kubelet"), root / guest_system.NEW_KUBELET.lstrip("/"))
+    shutil.copy(from_conda_forge(OLDER_NODE) / "bin/kubelet", root / guest_system.OLD_KUBELET.lstrip("/"))
+    (root / guest_system.KUBELET.lstrip("/")).symlink_to(guest_system.NEW_KUBELET)
     _configure(root, folder)
     _make_container_images(root / "bin/busybox", root / guest_system.IMAGE_ARCHIVE.lstrip("/"))
     _make_initramfs(scratch / "initramfs", root / "bin/busybox", kernel, folder / "initramfs")
@@ -84,7 +86,8 @@ def _configure(root: Path, folder: Path) -> None:
     for name, text in guest_system.files().items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    (root / "data").mkdir()
+    for name in ("data", "var/lib/dpkg/updates", "var/lib/dpkg/info"):
+        (root / name).mkdir(parents=True, exist_ok=True)
     # Under emulation these take longer than the rest of the boot.
     shutil.rmtree(root / "lib/systemd/system-generators")
     # So does compiling the standard library, which we can do for the guest if its Python is the same as ours.

@@ -12,7 +12,7 @@ from typing import Any
 from .api import Json
 from .control_plane import ControlPlane
 from .guest import API_SERVER, Guest
-from .guest_system import AUTHORITY, IMAGE, IMAGE_ARCHIVE, KUBECONFIG, NODE, STATIC_PODS
+from .guest_system import AUTHORITY, IMAGE, IMAGE_ARCHIVE, KUBECONFIG, KUBELET, NEW_KUBELET, NODE, STATIC_PODS
 from .kubelet import Kubelet, is_true, now
 from .manifests import manifest
 from .processes import until
@@ -65,7 +65,8 @@ class _Peers(Kubelet):
 class GuestCluster:
     """Nodes that a test adds get the stand-in for their kubelet."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, kubelet: str = NEW_KUBELET, repository_port: int | None = None) -> None:
+        self._kubelet, self._repository_port = kubelet, repository_port
         self.plane = ControlPlane(folder, real_nodes=True)
         self.api = self.plane.api
         self._running = contextlib.ExitStack()
@@ -74,7 +75,7 @@ class GuestCluster:
         with contextlib.ExitStack() as running:
             running.enter_context(self.plane)
             running.callback(_Peers(self.api, real_node=NODE).start().stop)
-            self.guest = Guest(self.plane.folder, self.plane.port)
+            self.guest = Guest(self.plane.folder, self.plane.port, self._repository_port)
             running.callback(self.guest.stop)
             self._join()
             self._running = running.pop_all()
@@ -114,6 +115,7 @@ class GuestCluster:
             mkdir {STATIC_PODS}
             echo {shlex.quote(self.plane.authority.cert.read_text())} > {AUTHORITY}
             echo {shlex.quote(json.dumps(config))} > {KUBECONFIG}
+            ln -sf {self._kubelet} {KUBELET}
             sync
             systemctl start kubelet
         """)

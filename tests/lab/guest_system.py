@@ -15,6 +15,10 @@ KUBECONFIG = "/etc/kubernetes/kubelet.conf"
 AUTHORITY = "/etc/kubernetes/ca.crt"
 STATIC_PODS = "/etc/kubernetes/manifests"
 NODE = "guest"
+# A link to one of the two.
+KUBELET = "/usr/bin/kubelet"
+OLD_KUBELET = "/usr/bin/kubelet-1.33"
+NEW_KUBELET = "/usr/bin/kubelet-1.34"
 
 _SCRIPTS = {
     "boot": """
@@ -66,13 +70,17 @@ _NETWORK = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "loopback
 def files() -> dict[str, str]:
     """Their paths, from the root, and their content."""
     return {
-        "etc/passwd": "root:x:0:0::/root:/bin/sh\nsshd:x:100:65534::/run/sshd:/bin/false\n",
+        "etc/passwd": (
+            "root:x:0:0::/root:/bin/sh\nsshd:x:100:65534::/run/sshd:/bin/false\n_apt:x:42:65534::/none:/bin/false\n"
+        ),
         "etc/shadow": "root:*:1::::::\n",
         "etc/group": "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n",
         "etc/machine-id": "0123456789abcdef0123456789abcdef\n",
         "etc/hostname": f"{NODE}\n",
         "etc/hosts": f"127.0.0.1 localhost\n10.0.2.15 {NODE}\n",
         "etc/resolv.conf": "",
+        # The system's own files were only unpacked, so dpkg knows just the packages that a test installs.
+        "var/lib/dpkg/status": "",
         "etc/lab/sshd_config": (
             "HostKey /etc/lab/key\nAuthorizedKeysFile /etc/lab/key.pub\nStrictModes no\nUsePAM no\n"
             "KexAlgorithms curve25519-sha256\nSubsystem sftp internal-sftp\n"

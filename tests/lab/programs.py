@@ -9,6 +9,8 @@ import os
 from pathlib import Path
 
 PACKAGES = ["kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16"]
+# The minor version before, for a node to be upgraded from.
+OLDER_NODE = "kubernetes-node==1.33.4"
 CHECKOUT = Path(__file__).resolve().parents[2]
 SHARED = CHECKOUT.parent / "shared"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgeops-maintenance"
