@@ -10,6 +10,7 @@ description:
   - Reads a file whose name ends in C(nodes.yml) or C(nodes.yaml).
   - Puts each node in the groups C(cluster_NAME), C(role_ROLE), C(zone_ZONE) and C(maintenance_STATE).
   - Sets the variables by which this collection's playbooks find its cluster and its BMC.
+  - Gives each node's C(kubelet_version), C(kernel_version) and C(os_image) in the variable C(edgeops_node).
   - It reads no Secret, and puts no credential in the inventory.
 extends_documentation_fragment:
   - ansible.builtin.constructed

@@ -24,6 +24,7 @@ from ..module_utils._power.policy import BARE_METAL_HOST
 MOST_CLUSTERS = 10_000
 _AT_ONCE = 16
 _ZONE = "topology.kubernetes.io/zone"
+_VERSIONS = {"kubelet_version": "kubeletVersion", "kernel_version": "kernelVersion", "os_image": "osImage"}
 
 Warn = Callable[[str], None]
 
@@ -124,6 +125,7 @@ def _read(source: Source, options: Json, warn: Warn) -> list[Json]:
 def _variables(source: Source, node: Json) -> Json:
     known = {item["type"]: item["address"] for item in reversed(dig(node, "status", "addresses", default=[]))}
     facts = {"cluster": source.name, "zone": labels_of(node).get(_ZONE, ""), "labels": labels_of(node)}
+    facts |= {name: dig(node, "status", "nodeInfo", field, default="") for name, field in _VERSIONS.items()}
     variables = {
         "ansible_host": known.get("InternalIP") or known.get("ExternalIP") or name_of(node),
         "maintain_node": name_of(node),

@@ -93,6 +93,19 @@ def test_groups_by_role_zone_and_state_with_the_read_only_account(site, viewer, 
     assert list(read(kubeconfig=viewer, label_selector="rack=r7").hosts) == ["w1"]
 
 
+def test_each_node_has_its_versions(site, viewer, read):
+    add_node(site, "old")
+    add_node(site, "silent")
+    info = {"kubeletVersion": "v1.33.4+k3s1", "kernelVersion": "6.1.0-41-amd64", "osImage": "Debian GNU/Linux 12"}
+    site.api.patch("/api/v1/nodes/old/status", {"status": {"nodeInfo": info}})
+
+    inventory = read(kubeconfig=viewer, strict=True, groups={"k3s": "'+k3s' in edgeops_node.kubelet_version"})
+
+    node = inventory.hosts["old"].vars["edgeops_node"]
+    assert [node["kubelet_version"], node["kernel_version"], node["os_image"]] == list(info.values())
+    assert groups(inventory)["k3s"] == ["old"]
+
+
 def test_the_same_node_name_in_two_clusters(site, viewer, read, tmp_path):
     site.add_node("n1")
     with ControlPlane(tmp_path / "south", workloads=False) as south:
