@@ -1,0 +1,146 @@
+import itertools
+import queue
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+from lab import manifests
+from lab.api import path_to
+from lab.stock_tools import DEFINITIONS, present
+from support import attempt, codes, fail, succeed
+
+OLD, NEW = "v1.33.8+rke2r1", "v1.34.3+rke2r3"
+NAMES = ["node-a", "node-b", "witness", "worker-1", "worker-2"]
+
+
+def report(site, name, version, ready="True"):
+    status = {"nodeInfo": {"kubeletVersion": version}, "conditions": [{"type": "Ready", "status": ready}]}
+    site.api.patch(f"/api/v1/nodes/{name}/status", {"status": status})
+
+
+@pytest.fixture
+def viewer(site):
+    site.two_and_a_witness()
+    for name in NAMES[3:]:
+        site.add_node(name)
+    for name in NAMES:
+        report(site, name, OLD)
+    return {"kubeconfig": site.plane.kubeconfig_for("viewer")}
+
+
+@pytest.fixture
+def beat(site):
+    """Renews the Lease of node-a."""
+    lease, seconds = (
+        manifests.manifest("coordination.k8s.io/v1", "Lease", "node-a", "kube-node-lease"),
+        itertools.count(),
+    )
+
+    def renew():
+        site.api.apply(lease | {"spec": {"renewTime": f"2026-01-01T00:00:00.{next(seconds):06}Z"}})
+
+    renew()
+    yield renew
+    site.api.delete(path_to(lease))
+
+
+class Proving:
+    def __init__(self, pool, **options):
+        self._lines, self.over = queue.Queue(), False
+        arguments = {"step": "prove", "version": NEW, "nodes": ["node-a"], **options}
+        self.task = pool.submit(
+            attempt, "kubernetes_version", say=self._lines.put, cancelled=lambda: self.over, **arguments
+        )
+
+    def waits_for(self, text):
+        while text not in self._lines.get(timeout=120):
+            pass
+
+    def result(self, beat):
+        while not wait([self.task], 0.2).done:
+            beat()
+        return self.task.result()
+
+
+@pytest.fixture
+def prove(viewer):
+    begun = []
+    with ThreadPoolExecutor() as pool:
+        yield lambda **options: begun.append(Proving(pool, **viewer, **options)) or begun[-1]
+        for proving in begun:
+            proving.over = True
+
+
+def test_the_check_gives_the_order_and_all_blockers_and_writes_nothing(site, viewer):
+    result = succeed("kubernetes_version", **viewer, version=NEW[1:])
+    assert result["order"] == [["witness"], ["node-a"], ["node-b"], ["worker-1", "worker-2"]]
+    assert (result["blockers"], result["cautions"], result["changed"]) == ([], [], False)
+
+    result = succeed("kubernetes_version", **viewer, version=NEW, nodes=["worker-1", "typo"])
+    assert codes(result["blockers"]) == ["unknown_node", *["version_order"] * 3]
+    assert site.plane.writes() == []
+
+
+def test_without_server_nodes_the_api_server_is_asked(site):
+    site.add_node("worker")
+    report(site, "worker", "v1.33.4")
+    assert succeed("kubernetes_version", kubeconfig=site.kubeconfig, version="1.34.9")["blockers"] == []
+    [blocker] = succeed("kubernetes_version", kubeconfig=site.kubeconfig, version="1.35.0")["blockers"]
+    assert blocker["object"] == "API server" and "It runs v1.34." in blocker["message"]
+
+
+def test_a_managed_cluster_is_refused_unless_the_user_knows_better(site, viewer):
+    site.plane.install_crds(DEFINITIONS)
+    spec = {"upgrade": {"image": "rancher/rke2-upgrade"}}
+    plan = manifests.manifest("upgrade.cattle.io/v1", "Plan", "server", "system-upgrade", spec=spec)
+    agent = manifests.workload("Deployment", "cattle-cluster-agent", 0)
+    agent["metadata"]["namespace"] = "cattle-system"
+    for sign in (plan, agent):
+        with present(site, sign):
+            [blocker] = succeed("kubernetes_version", **viewer, version=NEW)["blockers"]
+            assert blocker["code"] == "version_managed" and sign["metadata"]["name"] in blocker["message"]
+            assert succeed("kubernetes_version", **viewer, version=NEW, ignore_manager=True)["blockers"] == []
+            assert succeed("kubernetes_version", **viewer, version=OLD)["blockers"] == []
+
+
+def test_the_proof_needs_the_version_ready_and_a_heartbeat_across_a_restart(site, beat, prove):
+    site.plane.api_server.stop()
+    try:
+        proving = prove()
+        proving.waits_for("the API server")
+    finally:
+        site.plane.start_api_server()
+    proving.waits_for(f"to report {NEW} (it reports {OLD})")
+    report(site, "node-a", NEW, ready="False")
+    beat()
+    proving.waits_for("to be Ready")
+    report(site, "node-a", NEW)
+    proving.waits_for("a heartbeat")
+
+    site.plane.api_server.stop()
+    try:
+        proving.waits_for("the API server to answer")
+    finally:
+        site.plane.start_api_server()
+    proving.waits_for("a heartbeat")
+    assert proving.result(beat) == {"changed": False, "cautions": [], "kubernetes": {"new": NEW}}
+
+
+def test_a_ready_that_no_heartbeat_follows_is_no_proof(site, viewer, beat):
+    report(site, "node-a", NEW)
+    result = fail("kubernetes_version", **viewer, step="prove", version=NEW, nodes=["node-a"], timeout=3)
+    assert result["waiting_for"] == ["a heartbeat from the new kubelet of Node node-a"]
+
+
+def test_a_kubelet_that_runs_on_with_its_old_version_fails_long_before_the_timeout(beat, prove):
+    message = prove(grace=1).result(beat)["msg"]
+    assert f"Node node-a was not upgraded: its kubelet is running and still reports {OLD}, not {NEW}" in message
+
+
+def test_bad_input_and_check_mode(site, viewer):
+    assert "Give the whole version" in fail("kubernetes_version", **viewer, version=1.34)["msg"]
+    proof = {**viewer, "step": "prove", "version": NEW}
+    assert "Give exactly one" in fail("kubernetes_version", **proof, nodes=NAMES)["msg"]
+    assert "grace is -1" in fail("kubernetes_version", **proof, nodes=["node-a"], grace=-1)["msg"]
+    assert succeed("kubernetes_version", **proof, nodes=["node-a"], check_mode=True)["kubernetes"] == {"new": NEW}
+    assert site.plane.requests() == []
