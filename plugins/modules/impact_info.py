@@ -10,7 +10,8 @@ author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
   - Runs the planner of M(edgeops.maintenance.node_maintenance) for each node, and that of
     M(edgeops.maintenance.window) for the network items. It only reads, and blockers do not fail it.
-  - Each node is judged on the cluster as it is now, not as the nodes before it will leave it.
+  - Each node's blockers and RV(workloads) are for the cluster as it is now. RV(owners) and RV(harm) are for the whole
+    roll, in which a workload may be hit again on a node that it has moved to.
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
   - edgeops.maintenance.etcd
@@ -68,6 +69,20 @@ options:
     description: Count on other nodes that are in maintenance to be back first, unless theirs has failed.
     type: bool
     default: false
+  order:
+    description: Lists of node names. No node goes before all those of the earlier lists, unless it is begun.
+    type: list
+    elements: list
+    version_added: 0.3.0
+  return_vms:
+    description: Count on each migrated VM being moved back as soon as its node is in service.
+    type: bool
+    default: false
+    version_added: 0.3.0
+  approved:
+    description: The RV(harm) of an earlier preview. Whatever goes beyond it is a blocker, and RV(waves) keep its order.
+    type: dict
+    version_added: 0.3.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -133,10 +148,24 @@ services:
   type: list
   elements: dict
 owners:
-  description: A row for each owner, with C(services), C(workloads), C(outage) and a C(notice) that is ready to send.
+  description:
+    - A row for each owner, with C(services), C(workloads), C(outage) and a C(notice) that is ready to send.
+    - C(outages) and C(moves) are the most that the whole roll can cause, summed over the owner's workloads.
   returned: success
   type: list
   elements: dict
+harm:
+  description:
+    - What a plan binds a run to. Pass it on unchanged as C(approved).
+    - Its C(workloads) has the C(owner), C(outages), C(moves) and C(shutdown) of each controller and VM that is hit.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+estimate:
+  description: The seconds that RV(waves) will take, by the nodes' records of earlier changes. Null if there are none.
+  returned: success
+  type: int
+  version_added: 0.3.0
 topology:
   description: The switches and links, for the report's drawing.
   returned: success
@@ -155,10 +184,12 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._nodes.observe.snapshot import Snapshot, observe
 from ..module_utils._nodes.plan.capacity import NOT_MODELLED
+from ..module_utils._nodes.plan.estimate import estimate
+from ..module_utils._nodes.plan.harm import harm_of, unplanned_circuits
 from ..module_utils._nodes.plan.room_rules import TIGHT_ROOM
 from ..module_utils._nodes.plan.waves import preview
 from ..module_utils._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
-from ..module_utils._windows.impact import NETWORK_OPTIONS, network_impact
+from ..module_utils._windows.impact import NETWORK_OPTIONS, disabled, network_impact
 
 SUBJECTS = ("nodes", "switches", "links", "interfaces", "window")
 
@@ -169,13 +200,19 @@ def perform(options: Json, run: Run) -> Json:
     seen = preview(snapshot, names, settings)
     workloads = [row for plan in seen.plans.values() for row in plan.rows()]
     run.caution(*(caution for plan in seen.plans.values() for caution in plan.cautions))
-    network = network_impact(options, run, workloads)
-    blockers = dict.fromkeys([*(b for plan in seen.plans.values() for b in plan.blockers), *network["blockers"]])
+    harm = harm_of(snapshot, seen.roll, seen.hits)
+    network = network_impact(options, run, workloads, harm["workloads"])
+    harm["disabled_circuits"] = circuits = disabled(network["services"])
+    drift = seen.drift + (unplanned_circuits(settings.approved, circuits) if settings.approved else [])
+    own = (blocker for plan in seen.plans.values() for blocker in plan.blockers)
+    blockers = dict.fromkeys([*own, *network["blockers"], *drift])
     return network | {
         "safe": not blockers and all(caution.code != TIGHT_ROOM for caution in run.cautions),
         "blockers": [blocker.as_dict() for blocker in blockers],
         "workloads": workloads,
         "waves": seen.waves,
+        "harm": harm,
+        "estimate": estimate(snapshot, seen.waves, settings),
         "already_finished": seen.finished,
         "begun": [name for name in names if snapshot.nodes[name].in_maintenance],
         "not_modelled": list(NOT_MODELLED),
@@ -197,6 +234,9 @@ OPERATION = Operation(
         "single_node": {**SINGLE_NODE, "default": "stop_vms"},
         "id": {"type": "str"},
         "wait_turn": {"type": "bool", "default": False},
+        "order": {"type": "list", "elements": "list"},
+        "return_vms": {"type": "bool", "default": False},
+        "approved": {"type": "dict"},
         "timeout": {"type": "int", "default": 300},
     },
     perform,

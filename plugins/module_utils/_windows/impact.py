@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
 
+from .._circuits.plan import DISABLE
 from .._circuits.topology import KINDS
 from .._clients.kytos import Kytos
 from .._core.data import Json
@@ -21,8 +22,8 @@ from .window import Window, checked_name, window_from
 NETWORK_OPTIONS: Json = {"window": {"type": "str"}, **SCOPE_OPTIONS}
 
 
-def network_impact(options: Json, run: Run, workloads: list[Json]) -> Json:
-    """`services`, `blockers`, `topology` and `owners`; `window` too where one is named."""
+def network_impact(options: Json, run: Run, workloads: list[Json], hits: Json) -> Json:
+    """`services`, `blockers`, `topology` and `owners`; `window` too where one is named. `hits` is by workload."""
     now = datetime.now(UTC)
     reads_store = options.get("window") or (any(options.get(kind) for kind in KINDS) and has_store(options))
     store = open_store(options, run) if reads_store else None
@@ -40,8 +41,12 @@ def network_impact(options: Json, run: Run, workloads: list[Json]) -> Json:
             run.caution(Finding("no_occurrence", window.label, "It has no occurrence ahead.", remedy))
         ends = False
     result = who_is_hit(window, span or Span(now, now + timedelta(seconds=1)), options, store, run)
-    result["owners"] = owners(result["services"], workloads, span if ends else None, window.schedule.zone)
+    result["owners"] = owners(result["services"], workloads, hits, span if ends else None, window.schedule.zone)
     return result | ({"window": window.view(now)} if options.get("window") else {})
+
+
+def disabled(services: list[Json]) -> dict[str, str]:
+    return {row["id"]: row["name"] for row in services if row["action"] == DISABLE}
 
 
 def who_is_hit(window: Window, span: Span, options: Json, store: Store | None, run: Run) -> Json:

@@ -13,18 +13,29 @@ from .times import zone_name
 NO_OWNER = "unknown"
 
 
-def owners(services: list[Json], workloads: list[Json], span: Span | None, zone: tzinfo | None) -> list[Json]:
-    owned: dict[str, tuple[list[Json], list[Json]]] = defaultdict(lambda: ([], []))
-    for position, rows in enumerate((services, workloads)):
+def owners(
+    services: list[Json], workloads: list[Json], hits: Json, span: Span | None, zone: tzinfo | None
+) -> list[Json]:
+    """`hits` has the most outages and moves of each workload in the whole roll, by its name."""
+    owned: dict[str, tuple[list[Json], list[Json], list[Json]]] = defaultdict(lambda: ([], [], []))
+    for position, rows in enumerate((services, workloads, [hit | {"name": name} for name, hit in hits.items()])):
         for row in rows:
             owned[row.get("owner") or NO_OWNER][position].append(row)
     return [_owner(owner, *owned[owner], _when(span, zone)) for owner in sorted(owned)]
 
 
-def _owner(owner: str, services: list[Json], workloads: list[Json], when: str) -> Json:
-    outage = any(row["action"] == DISABLE for row in services) or any(row.get("outage") for row in workloads)
+def _owner(owner: str, services: list[Json], workloads: list[Json], hits: list[Json], when: str) -> Json:
+    outages, moves = (sum(hit[key] for hit in hits) for key in ("outages", "moves"))
+    outage = any([outages, *(row["action"] == DISABLE for row in services), *(row.get("outage") for row in workloads)])
     lines = [f"- {row['name']}: {_service_effect(row)}" for row in services]
     lines += [f"- {_workload_name(row)}: {_workload_effect(row)}" for row in workloads]
+    if totals := [f"- {hit['name']}: {_most(hit)}." for hit in hits]:
+        lines += [
+            "",
+            "A workload can be hit again on a node that it has moved to. In all, expect at most:",
+            "",
+            *totals,
+        ]
     notice = [
         f"Subject: Planned maintenance{', with an outage' if outage else ''}",
         "",
@@ -41,8 +52,15 @@ def _owner(owner: str, services: list[Json], workloads: list[Json], when: str) -
         "services": [row["name"] for row in services],
         "workloads": [_workload_name(row) for row in workloads],
         "outage": outage,
+        "outages": outages,
+        "moves": moves,
         "notice": "\n".join(notice) + "\n",
     }
+
+
+def _most(hit: Json) -> str:
+    counts = (f"{hit[key]} {key if hit[key] != 1 else key[:-1]}" for key in ("outages", "moves"))
+    return " and ".join(counts) + ", and it may stay off" * hit["shutdown"]
 
 
 def _when(span: Span | None, zone: tzinfo | None) -> str:

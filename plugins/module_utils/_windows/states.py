@@ -64,7 +64,7 @@ def _schedule(life: Lifecycle, options: Json, store: Store) -> None:
         impact = who_is_hit(window, span, options, store, run)
         # They stop the start, and there is time to clear them until then.
         run.caution(*impact.pop("blockers"))
-        run.result |= {**impact, "owners": owners(impact["services"], [], span, window.schedule.zone)}
+        run.result |= {**impact, "owners": owners(impact["services"], [], {}, span, window.schedule.zone)}
     life.commit("schedule", "it is new, or its options have changed")
 
 

@@ -114,6 +114,8 @@ class Pod:
     owned: bool
     # What it is one replica of, as messages name it: a Deployment and not its ReplicaSet, or else the pod itself.
     workload: str
+    # The same, but for a pod that has an owner and no controller: that owner, as the pod's name may be made up.
+    maker: str
     runs_to_an_end: bool
     ended: bool
     # The end of its first container's id.
@@ -135,6 +137,7 @@ class Pod:
     def of(cls, obj: Json, owner_key: str = "") -> Pod:
         metadata, spec = obj["metadata"], obj["spec"]
         volumes = spec.get("volumes") or ()
+        owners = metadata.get("ownerReferences")
         controller, containers = controller_of(obj), dig(obj, "status", "containerStatuses") or [{}]
         return cls(
             namespace=namespace_of(obj),
@@ -146,8 +149,9 @@ class Pod:
             ready=is_ready(obj),
             deleting="deletionTimestamp" in metadata,
             controller=controller,
-            owned=bool(metadata.get("ownerReferences")),
-            workload=_workload_of(obj, controller),
+            owned=bool(owners),
+            workload=(workload := _workload_of(obj, controller)),
+            maker=_workload_of(obj, owners[0]) if owners and not controller else workload,
             runs_to_an_end=spec.get("restartPolicy", "Always") != "Always",
             ended=has_ended(obj),
             container=containers[0].get("containerID", "")[-12:],
@@ -203,7 +207,7 @@ def has_ended(pod: Json) -> bool:
 
 
 def controller_of(obj: Json) -> Json:
-    return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), {})
+    return next((owner for owner in dig(obj, "metadata", "ownerReferences", default=()) if owner.get("controller")), {})
 
 
 def _workload_of(pod: Json, controller: Json) -> str:

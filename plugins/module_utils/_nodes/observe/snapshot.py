@@ -56,6 +56,8 @@ class Snapshot:
     # By workload, for at least those that have a pod on the nodes in question.
     replicas: Mapping[str, int] = field(default_factory=dict)
     jobs: Mapping[str, Job] = field(default_factory=dict)
+    # That of the namespace kube-system.
+    uid: str = ""
 
     @cached_property
     def pods_on(self) -> dict[str, list[Pod]]:
@@ -64,6 +66,25 @@ class Snapshot:
     @cached_property
     def live_pods_in(self) -> dict[str, list[Pod]]:
         return _grouped((pod for pod in self.pods if not pod.ended), lambda pod: pod.namespace)
+
+    @cached_property
+    def live_pods_of(self) -> dict[str, list[Pod]]:
+        return _grouped((pod for pod in self.pods if not (pod.ended or pod.deleting)), lambda pod: pod.workload)
+
+    @cached_property
+    def live_pods_by_label(self) -> dict[str, list[Pod]]:
+        """By `key=value`."""
+        found: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.pods:
+            for key, value in () if pod.ended else pod.labels.items():
+                found[f"{key}={value}"].append(pod)
+        return found
+
+    def covered_by(self, budget: Budget) -> list[Pod]:
+        labels = dig(budget.spec, "selector", "matchLabels", default={})
+        narrowed = (self.live_pods_by_label[f"{key}={value}"] for key, value in labels.items())
+        pods = min(narrowed, key=len, default=self.live_pods_in[budget.namespace])
+        return [pod for pod in pods if budget.covers(pod) and not pod.deleting]
 
     @cached_property
     def siblings(self) -> dict[str, list[Pod]]:
@@ -121,7 +142,7 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         vmis = pool.submit(lambda: [Vmi.of(obj, key) for obj in cluster.list(VMI)])
         budgets = pool.submit(lambda: [Budget.of(obj) for obj in cluster.list(BUDGET)])
         daemon_sets = pool.submit(lambda: {key_of(obj) for obj in cluster.list(DAEMON_SET, metadata_only=True)})
-        spaces = pool.submit(lambda: {name_of(o): labels_of(o) for o in cluster.list(NAMESPACE, metadata_only=True)})
+        spaces = pool.submit(lambda: {name_of(o): o for o in cluster.list(NAMESPACE, metadata_only=True)})
         storage = pool.submit(observe_storage, cluster)
         harvester = pool.submit(cluster.get, HARVESTER_SETTING, "server-version")
         signs = observe_signs(cluster)
@@ -142,7 +163,8 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         backups=observe_backups(cluster) if any(vm.always for vm in vms.result().values()) else [],
         budgets=budgets.result(),
         daemon_sets=daemon_sets.result(),
-        namespaces=spaces.result(),
+        namespaces={name: labels_of(obj) for name, obj in spaces.result().items()},
+        uid=dig(spaces.result(), "kube-system", "metadata", "uid", default=""),
         claim_terms=_claim_terms(cluster) if any(pod.claims for pod in pods.result()) else {},
         storage=storage.result(),
         replicas=replicas.result(),

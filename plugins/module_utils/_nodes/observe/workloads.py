@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import Kind, name_of, namespace_of
 from ..._core.data import Json, dig
-from .model import Pod
+from .model import Pod, controller_of
 
 JOB = Kind("batch/v1", "Job", "jobs")
 # By the kind that `Pod.workload` begins with.
@@ -32,10 +32,12 @@ class Job:
     per_index: bool
     # What its pod failure policy does about an evicted pod: Count, Ignore, FailJob or FailIndex.
     on_eviction: str
+    # The CronJob that made it, if one did.
+    cron_job: str = ""
 
     @classmethod
     def of(cls, obj: Json) -> Job:
-        spec = obj["spec"]
+        spec, maker = obj["spec"], controller_of(obj)
         per_index = spec.get("backoffLimitPerIndex")
         failed = dig(obj, "status", "failed", default=0)
         actions = (rule["action"] for rule in dig(spec, "podFailurePolicy", "rules", default=()) if _meets(rule))
@@ -43,6 +45,7 @@ class Job:
             retries=spec.get("backoffLimit", 6) - failed if per_index is None else per_index,
             per_index=per_index is not None,
             on_eviction=next(actions, "Count"),
+            cron_job=f"CronJob {namespace_of(obj)}/{maker['name']}" if maker.get("kind") == "CronJob" else "",
         )
 
     def fails_by(self, evicted: int) -> str:

@@ -42,7 +42,7 @@ def judge_budgets(snapshot: Snapshot, settings: Settings, plan: Plan) -> None:
                 leaving[str(budget)].append(index)
     for name, indexes in leaving.items():
         budget = budgets[name]
-        pods = [pod for pod in snapshot.live_pods_in[budget.namespace] if budget.covers(pod) and not pod.deleting]
+        pods = snapshot.covered_by(budget)
         if not (message := _why_shut(budget, pods, [plan.steps[index] for index in indexes], snapshot, plan)):
             continue
         if hope := _who_may_open(budget, pods, snapshot, settings):
@@ -85,8 +85,9 @@ def _yet_to_be_made(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> int:
     if budget.selector_keys & _FIXED_LABELS:
         return 0
     workloads = {pod.workload for pod in pods}
-    made = [pod.workload for pod in snapshot.live_pods_in[budget.namespace] if not pod.deleting]
-    return sum(max(0, snapshot.replicas.get(workload, 0) - made.count(workload)) for workload in workloads)
+    return sum(
+        max(0, snapshot.replicas.get(workload, 0) - len(snapshot.live_pods_of[workload])) for workload in workloads
+    )
 
 
 def _who_may_open(budget: Budget, pods: list[Pod], snapshot: Snapshot, settings: Settings) -> str:

@@ -106,7 +106,8 @@ class Contest:
             self._too_big_to_fill(node, spare, rivals) for node, spare in zip(nodes, slack, strict=True)
         ):
             return True
-        if repelled + sum(_most_filled(slack, rivals, resource) for resource in mover.requests) < len(nodes):
+        filled = (most_filled(slack, sum(o.requests.get(r, 0) for o in rivals), r) for r in mover.requests)
+        if repelled + sum(filled) < len(nodes):
             return True
         if sum(sorted(_fewest_to_fill(spare, rivals) for spare in slack)[: max(0, len(nodes) - repelled)]) > len(
             rivals
@@ -159,9 +160,8 @@ def _widest_domain(nodes: list[Node], keys: set[str]) -> int:
     return sum(max(Counter(n.labels[key] for n in nodes if key in n.labels).values(), default=0) for key in keys)
 
 
-def _most_filled(slack: list[Amounts], rivals: list[Mover], resource: str) -> int:
-    """The most nodes that the rivals' sum of one resource could fill."""
-    total = sum(rival.requests.get(resource, 0) for rival in rivals)
+def most_filled(slack: list[Amounts], total: int, resource: str) -> int:
+    """The most nodes that so much of one resource could fill."""
     filled = 0
     for spare in sorted(amounts[resource] for amounts in slack):
         total -= spare + 1

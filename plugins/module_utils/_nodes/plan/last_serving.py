@@ -12,7 +12,6 @@ from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import POD
 from ..._clients.kube.watch import Watch
 from ..._core.data import dig
-from ..observe.budgets import covering
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import replicas_of, scaled_kinds
@@ -39,17 +38,23 @@ def judge_last_serving(snapshot: Snapshot, plan: Plan) -> None:
 
 def _can_hand_over(pods: list[Pod], snapshot: Snapshot) -> bool:
     first = pods[0]
-    if first.workload not in snapshot.replicas or len(pods) < len(snapshot.siblings[first.workload]):
+    if len(pods) < len(snapshot.siblings[first.workload]):
         return False
     # A run that was cut off may have evicted the others already.
     record = record_of(snapshot.nodes[first.node].raw)
     several = max(len(pods), dig(record and record.carried, "ready", first.workload, default=0)) > 1
+    return several and all(pod.node == first.node for pod in pods) and may_hand_over(pods, snapshot)
+
+
+def may_hand_over(pods: list[Pod], snapshot: Snapshot) -> bool:
+    """Whether one of these would be kept for a replacement, if all were on one node."""
+    first = pods[0]
     claims = [claim for pod in pods for claim in pod.claims]
     # A shared volume or a pod affinity may keep a replacement from starting until the last pod has left.
     tied = len(set(claims)) < len(claims) or first.rules.near
     # Where there is a budget, its owner has said how many may go.
-    budgeted = covering(snapshot.budgets_in[first.namespace], first)
-    return bool(several and not tied and not budgeted and all(pod.node == first.node for pod in pods))
+    budgeted = any(budget.covers(first) for budget in snapshot.budgets_in[first.namespace])
+    return first.workload in snapshot.replicas and not tied and not budgeted
 
 
 class LastServing:

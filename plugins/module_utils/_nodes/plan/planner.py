@@ -11,6 +11,7 @@ from ..records.record import finished_changes, record_of
 from ..settings import Settings
 from .budget_rules import judge_budgets
 from .cluster_rules import choose_driver, turn_blockers
+from .harm import checked_harm, outages_of, unplanned_harm, unplanned_nodes
 from .last_serving import judge_last_serving
 from .other_tools import turn_cautions
 from .placement import Mover, Placement
@@ -23,6 +24,14 @@ from .vm_rules import cannot_move, judge_backups, step_for_vm, step_in_place
 
 def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, returning: Collection[str] = ()) -> Plan:
     """Taking these nodes together. `returning` are nodes that will be back in service before then."""
+    plan = _plan(snapshot, taking, settings, returning)
+    if (approved := settings.approved) is not None:
+        elsewhere = unplanned_nodes(checked_harm(approved), snapshot, taking)
+        plan.blockers += elsewhere or unplanned_harm(approved, outages_of(snapshot, plan, taking))
+    return plan
+
+
+def _plan(snapshot: Snapshot, taking: Collection[str], settings: Settings, returning: Collection[str]) -> Plan:
     for name in taking:
         # A record that we cannot read refuses the run now, and not at its last write.
         record_of(snapshot.nodes[name].raw)

@@ -46,11 +46,11 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
     if len(plan.blockers) > before:
         return Step(pod, Action.BLOCKED, " ".join(blocker.message for blocker in plan.blockers[before:]))
     if unmanaged:
-        return Step(pod, Action.EVICT, "delete_unmanaged is set; nothing makes it again", outage=True)
+        return Step(pod, Action.EVICT, "delete_unmanaged is set; nothing makes it again", outage=True, for_good=True)
     if cause := _why_its_job_fails(pod, snapshot, taking):
         remedy = "Let it finish first, or give the Job a podFailurePolicy that ignores DisruptionTarget."
         plan.caution("job_fails", pod, f"{pod.workload} will fail when this pod is evicted, as {cause}.", remedy)
-        return Step(pod, Action.EVICT, f"its Job will fail, as {cause}", outage=True)
+        return Step(pod, Action.EVICT, f"its Job will fail, as {cause}", outage=True, for_good=True)
     if pod.ignores_cordon:
         plan.caution(
             "tolerates_cordon",
@@ -58,10 +58,13 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
             "It tolerates the cordon, so its replacement may land on the same node, and is then left there.",
             "Narrow its tolerations.",
         )
-    mover = Mover(pod.namespace, pod.labels, pod.requests, pod.rules, pod.claims)
     reason = f"its {'owner' if remade else pod.controller['kind']} makes it again"
     reason += "; its emptyDir is the platform's scratch space" if scratch else ""
-    return Step(pod, Action.EVICT, reason, outage=_goes_dark(pod, snapshot, taking), mover=mover)
+    return Step(pod, Action.EVICT, reason, outage=_goes_dark(pod, snapshot, taking), mover=mover_of_pod(pod))
+
+
+def mover_of_pod(pod: Pod) -> Mover:
+    return Mover(pod.namespace, pod.labels, pod.requests, pod.rules, pod.claims)
 
 
 def _why_its_job_fails(pod: Pod, snapshot: Snapshot, taking: Collection[str]) -> str:

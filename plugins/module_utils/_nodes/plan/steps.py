@@ -42,6 +42,12 @@ class Step:
     # All the Ready pods of its workload leave, and one of them goes last.
     hands_over: bool = False
     goes_last: bool = False
+    # Nothing starts it again, or its work is lost.
+    for_good: bool = False
+
+    @property
+    def answerable(self) -> str:
+        return self.owner or self.subject.owner or self.subject.namespace
 
     def as_row(self) -> Json:
         subject = self.subject
@@ -54,7 +60,7 @@ class Step:
             "reason": self.reason,
             "destinations": list(self.destinations),
             "outage": self.outage,
-            "owner": self.owner or subject.owner or subject.namespace,
+            "owner": self.answerable,
         }
 
 

@@ -33,7 +33,7 @@ def step_for_vm(vmi: Vmi, placement: Placement, settings: Settings, plan: Plan, 
     if stopping := _already_stopping(step, vmi, vm):
         return stopping
     strategy = _strategy(vmi, vm, plan)
-    mover = _mover(vmi, vm if strategy is Strategy.RESTART_ELSEWHERE else None, placement.snapshot)
+    mover = mover_of_vm(vmi, vm if strategy is Strategy.RESTART_ELSEWHERE else None, placement.snapshot)
     nowhere = "" if next(placement.destinations(mover), None) else placement.explain(mover)
     step = replace(step, reason=f"its strategy is {strategy}")
     if strategy is Strategy.MIGRATE:
@@ -113,7 +113,7 @@ def restart_later(step: Step, cause: str, plan: Plan) -> Step:
 
 def _stopped(step: Step, action: Action, vm: Vm | None, settings: Settings, plan: Plan) -> Step:
     if action is Action.SHUTDOWN:
-        return replace(step, action=action, outage=True)
+        return replace(step, action=action, outage=True, for_good=True)
     if vm is None:
         return cannot_move(step, "vmi_without_vm", "it has no VirtualMachine to start it again", settings, plan)
     if settings.force:
@@ -125,7 +125,7 @@ def _left_off(step: Step, plan: Plan) -> Step:
     plan.caution(
         "left_off", step.subject, "force stops it, and it stays off.", "Start it when the maintenance is over."
     )
-    return replace(step, action=Action.SHUTDOWN, outage=True, mover=None)
+    return replace(step, action=Action.SHUTDOWN, outage=True, for_good=True, mover=None)
 
 
 def _already_stopping(step: Step, vmi: Vmi, vm: Vm | None) -> Step | None:
@@ -151,7 +151,7 @@ def _strategy(vmi: Vmi, vm: Vm | None, plan: Plan) -> Strategy:
         return Strategy.MIGRATE
 
 
-def _mover(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
+def mover_of_vm(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
     """A migration copies the running instance, while a restart reads the VM's template again."""
     source = restarted_from or vmi
     launcher = next((pod for pod in snapshot.launchers[vmi.uid] if pod.node == vmi.node), None)

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
+from ..._core.errors import Finding
 from ..observe.snapshot import Snapshot
 from ..records.finished import has_finished
 from ..records.hold import held_by_another_change
 from ..records.record import failure_of, record_of
 from ..settings import Settings
+from .harm import Hit, checked_harm, unplanned_harm, unplanned_nodes
 from .other_tools import is_awaited, once_released
 from .planner import plan_for
+from .roll import play
 from .steps import Action, Plan
 
 LARGEST_WAVE = 20
@@ -23,10 +27,17 @@ class Preview:
     plans: dict[str, Plan]
     waves: list[list[str]]
     finished: list[str]
+    # The waves with the blocked nodes too, each by itself, and the most that they do to each workload.
+    roll: list[list[str]]
+    hits: dict[str, Hit]
+    # What goes beyond the approved plan.
+    drift: list[Finding]
 
 
 def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview:
-    """Each node is judged on the cluster as it is now. Admission judges again when its turn has come."""
+    """Each node's plan is for the cluster as it is now. Admission judges again when its turn has come."""
+    approved = None if settings.approved is None else checked_harm(settings.approved)
+    settings = replace(settings, approved=None)
     held = (node for node in snapshot.nodes.values() if node.hold and settings.wait_turn)
     awaited = {
         node.name for node in held if is_awaited(node, node.name in names and settings.for_node(node.name).recover)
@@ -35,8 +46,10 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     nodes = snapshot.nodes
     begun = {n for n in names if nodes[n].in_maintenance or (nodes[n].hold and n not in awaited)}
     finished = [n for n in names if has_finished(nodes[n].raw, settings.for_node(n)) and not nodes[n].in_maintenance]
-    # Begun and broken nodes go first, as the others may depend on their return.
-    pending = sorted((n for n in names if n not in finished), key=lambda n: (n not in begun, nodes[n].ready))
+    ordered, planned = _places(settings.order), _places(approved["waves"] if approved else [])
+    # Begun and broken nodes go first, as the others may depend on their return. A plan holds for its own order.
+    rank = {n: (n not in begun, ordered.get(n, math.inf), nodes[n].ready, planned.get(n, math.inf)) for n in names}
+    pending = sorted((n for n in names if n not in finished), key=rank.__getitem__)
     returning = awaited | {
         node.name
         for node in nodes.values()
@@ -44,6 +57,7 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     }
     plans: dict[str, Plan] = {}
     waves: list[list[str]] = []
+    blocked: list[list[str]] = []
     settled = 0
     for name in pending:
         own = settings.for_node(name)
@@ -53,7 +67,10 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
         if not (settings.wait_turn and record and record.holder):
             plans[name].blockers += held_by_another_change(name, record, settings)
         if plans[name].blockers:
+            blocked.append([name])
             continue
+        if waves and rank[name] != rank[waves[-1][0]]:
+            settled = len(waves)
         if name in begun or not nodes[name].ready:
             waves.append([name])
             settled = len(waves)
@@ -70,7 +87,17 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
                 break
         else:
             waves.append([name])
-    return Preview(plans, waves, finished)
+    roll = sorted([*waves, *blocked], key=lambda wave: rank[wave[0]])
+    hits, drift = play(snapshot, plans, roll, settings, returning), []
+    if approved:
+        # A part of the roll, such as its rest or a slice, has another order, and cannot count on the other nodes.
+        whole = not begun and sorted(pending) == sorted(name for wave in approved["waves"] for name in wave)
+        drift = unplanned_nodes(approved, snapshot, pending) or unplanned_harm(approved, hits, counted=whole)
+    return Preview(plans, waves, finished, roll, hits, drift)
+
+
+def _places(lists: list[list[str]]) -> dict[str, int]:
+    return {name: index for index, names in enumerate(lists) for name in names}
 
 
 def _harm(plan: Plan) -> set[tuple[str, Action]]:
