@@ -51,8 +51,8 @@ options:
     elements: str
   wait_turn:
     description:
-      - Wait while other nodes are in maintenance, instead of refusing.
-      - A node whose maintenance has failed is not waited for.
+      - Wait while other nodes are in maintenance or the site is paused, instead of refusing.
+      - A node that is parked, or whose maintenance has failed, is not waited for.
     type: bool
     default: false
   turn_timeout:
@@ -130,9 +130,22 @@ workloads:
   elements: dict
 status:
   description:
-    - On entering, V(drained), V(finished), V(waiting), V(deferred) or V(leaving).
-    - On leaving, V(left), V(leaving), V(untouched), or V(held) if a live run has the node and O(force) is not set.
+    - On entering, V(drained), V(finished), V(waiting), V(deferred), V(leaving) or V(parked).
+    - On leaving, V(left), V(leaving), V(untouched), V(held) if a live run has the node and O(force) is not set,
+      or V(parked) if it is parked and O(id) is not its id.
   returned: success
+  type: str
+paused:
+  description: Who paused the site, when and why. Empty unless RV(status=waiting) is due to a pause.
+  returned: on entering
+  type: str
+parked:
+  description: Who parked the node, when and why.
+  returned: with RV(status=parked)
+  type: str
+id:
+  description: The id that gives the node back.
+  returned: with RV(status=parked)
   type: str
 done:
   description: The steps recorded with M(edgeops.maintenance.node_progress).
@@ -170,7 +183,7 @@ def perform(options: Json, run: Run) -> Json:
     settings = Settings.of(options)
     change = enter if options["state"] == "present" else leave
     # In a rolling run, the API server may be away with another node, or restarting after this one's work.
-    cluster = Cluster(options, run, patient=settings.finished or settings.wait_turn)
+    cluster = Cluster(options, run, patient=settings.finished or settings.keep_place or settings.wait_turn)
     return change(cluster, options["name"], settings, run)
 
 

@@ -29,6 +29,14 @@ options:
   failure:
     description: Why the work has stopped. Left out, an earlier failure is cleared.
     type: str
+  park:
+    description:
+      - Instead, leave the drained node in maintenance for this reason. Nodes that need it back then fail at once.
+      - Only leaving maintenance with its O(id) gives it back, so it must have one.
+    type: str
+  by:
+    description: Who parks it. Left out, the login and host name where the task runs.
+    type: str
   keep:
     description: Instead, show that O(holder) lives whenever it holds the node, until O(timeout) or the end of the job.
     type: bool
@@ -64,7 +72,9 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._nodes.records.hold import held_by_another_change, keep
+from ..module_utils._nodes.records.parked import park
 from ..module_utils._nodes.records.record import Record, amend, existing_node, held_record
+from ..module_utils._nodes.records.signature import sign
 from ..module_utils._nodes.settings import Settings
 
 LONGEST_FAILURE = 500
@@ -73,10 +83,13 @@ LONGEST_FAILURE = 500
 def perform(options: Json, run: Run) -> Json:
     name, step = options["name"], options["done"]
     # The work before this step may have restarted the API server.
-    cluster = Cluster(options, run, patient=bool(step) or options["keep"])
+    cluster = Cluster(options, run, patient=bool(step or options["park"]) or options["keep"])
     if options["keep"]:
         if not run.check_mode:
             keep(cluster, name)
+        return {}
+    if options["park"]:
+        park(cluster, name, Settings.of(options), sign(options["by"], options["park"], run))
         return {}
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
 
@@ -101,9 +114,12 @@ OPERATION = Operation(
         "keep": {"type": "bool", "default": False},
         "done": {"type": "str"},
         "failure": {"type": "str"},
+        "park": {"type": "str"},
+        "by": {"type": "str"},
         "timeout": {"type": "int", "default": 120},
     },
     perform,
+    rules={"mutually_exclusive": [("park", "done"), ("park", "failure")]},
 )
 
 

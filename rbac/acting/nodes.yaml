@@ -53,7 +53,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [edgeops-maintenance, edgeops-maintenance-reboots]
+    resourceNames: [edgeops-maintenance, edgeops-maintenance-reboots, edgeops-maintenance-pause]
     verbs: [get, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -57,3 +57,24 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edgeops-
 subjects:
   - {kind: ServiceAccount, name: viewer, namespace: edgeops-maintenance}
   - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: edgeops-maintenance-read-pause
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [edgeops-maintenance-pause]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: edgeops-maintenance-read-pause
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-read-pause}
+subjects:
+  - {kind: ServiceAccount, name: viewer, namespace: edgeops-maintenance}
+  - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}

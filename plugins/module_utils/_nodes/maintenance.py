@@ -8,7 +8,7 @@ from functools import partial
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of, name_of
 from .._clients.kube.marks import HARVESTER_STATUS, in_maintenance
-from .._core.data import Json, dig, timestamp
+from .._core.data import Json, dig, listing, timestamp
 from .._core.errors import Finding, Refused, TimedOut
 from .._core.run import Run
 from .act.admission import admit, give_up_place, sweep_lease
@@ -16,7 +16,7 @@ from .act.carried import Carried, with_carried
 from .act.drain import drain
 from .act.harvester import hand_over
 from .act.migrations import cancel_migrations
-from .act.recovery import await_recovery, await_reset_to_show
+from .act.recovery import await_recovery, await_reset_to_show, require_ready
 from .act.replacements import await_placed
 from .act.starting import Start, start, stopped_for
 from .observe.model import HOSTNAME
@@ -34,6 +34,7 @@ from .records.record import (
     existing_node,
     finished_changes,
     held_record,
+    parked_finding,
     record_of,
     released,
     stored,
@@ -47,7 +48,7 @@ _DRAIN_TAINT = "kubevirt.io/drain"
 
 
 def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
-    run.result |= {"workloads": [], "done": []}
+    run.result |= {"workloads": [], "done": [], "paused": ""}
     with_record_back(cluster, existing_node(cluster, name))
     admitted: tuple[Plan, Record] | str = "overtaken"
     while admitted == "overtaken":
@@ -55,8 +56,9 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         if run.holder and not run.check_mode and not hold.take(cluster, name, settings, patience):
             return {"status": "waiting"}
         if settings.id:
-            node = existing_node(cluster, name)
-            record = record_of(node)
+            record = record_of(node := existing_node(cluster, name))
+            if record and record.parked:
+                return _stays_parked(name, record, settings, run)
             if record is None and has_finished(node, settings):
                 return {"status": "finished"}
             ours = record and (run.check_mode or run.holder in ("", record.holder))
@@ -89,13 +91,20 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         node = with_record_back(cluster, node)
     else:
         drop_copy(cluster, name)
-    if node and settings.finished:
+    if node and not _ends_its_work(settings) and (record := record_of(node)):
+        if settings.require_ready and not record.holder and not _is_anothers_parked(record, settings):
+            # Before the takeover too, so that a refusal changes nothing.
+            node = require_ready(cluster, node, record)
+        if run.holder and not run.check_mode:
+            if not hold.take(cluster, name, settings, patience=0, by_force=settings.force, unpark=True):
+                return {"status": "held"}
+            node = existing_node(cluster, name)
+    record = record_of(node) if node else None
+    if record and _is_anothers_parked(record, settings):
+        run.warn(parked_finding(name, record))
+        return {"status": "parked", "parked": record.parked, "id": record.id}
+    if node and (record or _ends_its_work(settings)):
         held_record(node, run)
-    elif node and run.holder and not run.check_mode and record_of(node):
-        if not hold.take(cluster, name, settings, patience=0, by_force=settings.force):
-            return {"status": "held"}
-        if record_of(node := existing_node(cluster, name)):
-            held_record(node, run)
     record = _record_to_undo(node, settings) if node else None
     starts = stopped_for(cluster, name, ours_only=settings.ours_only)
     if node is None and not starts:
@@ -107,6 +116,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     if node and record:
         if not run.check_mode:
             await_reset_to_show(cluster, name, record, run)
+        if settings.require_ready:
+            node = require_ready(cluster, existing_node(cluster, name), record)
         if record.reboot and not record.reboot.get("proved"):
             drop_copy(cluster, name)
         node = _release(cluster, node, record, why, run)
@@ -124,6 +135,25 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         # A run may have been killed between taking kured's lock and writing its record.
         give_up_place(cluster, "")
     return {"status": "left" if record or starts else "untouched"}
+
+
+def _stays_parked(name: str, record: Record, settings: Settings, run: Run) -> Json:
+    if blockers := held_by_another_change(name, record, settings):
+        raise Refused(f"take node {name} into maintenance", blockers)
+    if missing := [step for step in settings.work or () if step not in record.done]:
+        message = f"It is parked, so these steps were not done: {listing(missing)}."
+        remedy = f"Run the restore playbook with maintain_id={record.id}, and then run this again."
+        run.warn(Finding("parked_unfinished", f"Node {name}", message, remedy))
+    return {"status": "parked", "parked": record.parked, "id": record.id, "done": record.done}
+
+
+def _is_anothers_parked(record: Record, settings: Settings) -> bool:
+    return bool(record.parked) and record.id != settings.id
+
+
+def _ends_its_work(settings: Settings) -> bool:
+    """As against undoing it, which any run may ask for."""
+    return settings.finished or settings.keep_place
 
 
 def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, run: Run) -> set[str]:
@@ -178,7 +208,7 @@ def _record_to_undo(node: Json, settings: Settings) -> Record | None:
     if record and (blockers := held_by_another_change(name_of(node), record, settings)):
         raise Refused(f"take node {node['metadata']['name']} out of maintenance", blockers)
     record = record and after_release(record, node)
-    if record and settings.finished:
+    if record and _ends_its_work(settings):
         finished_changes(node)
         record = replace(record, done=list(dict.fromkeys([*record.done, WORK])))
     if settings.ours_only or not in_maintenance(node) or (record and not record.had_status):
@@ -189,12 +219,15 @@ def _record_to_undo(node: Json, settings: Settings) -> Record | None:
 def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -> Json | None:
     """One patch, as Harvester cordons the node again for as long as a request is on it."""
     name = node["metadata"]["name"]
-    leaving = replace(record, phase="leaving", failure="")
+    leaving = replace(record, phase="leaving", failure="", parked="", resumed=record.resumed or bool(record.parked))
 
     def patch(now: Json) -> Json | None:
         if record.holder:
             held_record(now, run)
         change = released(now, leaving)
+        if (record_of(now) or Record()).parked:
+            # Its work was over when it was parked.
+            change["metadata"]["annotations"] |= stored_finished(now, record.id, _steps(record))
         taints = dig(now, "spec", "taints", default=[])
         if record.driver == "harvester" and not record.had_status and any(t["key"] == _DRAIN_TAINT for t in taints):
             change.setdefault("spec", {})["taints"] = [
@@ -230,13 +263,17 @@ def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[St
     start(cluster, starts, why, until_running=usable)
 
 
+def _steps(record: Record) -> list[str]:
+    return [step for step in record.done if step != WORK]
+
+
 def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> None:
     def patch(node: Json) -> Json | None:
         # So it is when the reply to our own write was lost.
         if record_of(node) is None and (not finished or finished in finished_changes(node)):
             return None
         record = held_record(node, cluster.run) or Record()
-        done = None if settings.work is None else [step for step in record.done if step != WORK]
+        done = None if settings.work is None else _steps(record)
         remembered = stored_finished(node, finished, done, record.took()) if finished else {}
         return {"metadata": {"annotations": stored(None) | remembered}}
 

@@ -17,7 +17,7 @@ def standing(obj: Json) -> Json:
     node = Node.of(obj)
     try:
         record, finished = record_of(obj), finished_changes(obj)
-        state = ("failed" if record.failure else record.phase) if record else "in_service"
+        state = _state(record) if record else "in_service"
     except UnreadableRecord as error:
         record, finished, state = Record(failure=str(error)), [], "unreadable"
     if node.in_maintenance and not record:
@@ -31,9 +31,30 @@ def standing(obj: Json) -> Json:
         "in_maintenance": node.in_maintenance,
         "state": state,
         "ours": record is not None,
-        **{key: getattr(record or Record(), key) for key in ("id", "reason", "since", "failure")},
+        **{key: getattr(record or Record(), key) for key in ("id", "reason", "since", "failure", "parked", "done")},
+        "waiting_for": _waiting_for(record, state, node.ready) if record else "",
         "finished": finished,
     }
+
+
+def _state(record: Record) -> str:
+    return "parked" if record.parked else "failed" if record.failure else record.phase
+
+
+def _waiting_for(record: Record, state: str, ready: bool) -> str:
+    if state == "unreadable":
+        return "its record to be repaired"
+    if state == "parked":
+        return f"restore with maintain_id={record.id}"
+    if state == "failed":
+        return "a new run, or restore"
+    if state == "draining":
+        return "its workloads to leave"
+    if record.reboot and not record.reboot.get("proved"):
+        return "its reboot"
+    if not ready:
+        return "the node to be Ready"
+    return "workloads to recover and checks to pass" if state == "leaving" else "the work on it"
 
 
 def _role(node: Node) -> str:

@@ -29,6 +29,8 @@ from ..plan.planner import plan_for
 from ..plan.steps import Plan
 from ..records.finished import done_before, has_finished
 from ..records.hold import held_by_another_change
+from ..records.parked import parked_blockers
+from ..records.pause import PauseWatch, pause_finding, pause_of
 from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
 from ..settings import Settings
 from . import kured_lock
@@ -48,13 +50,14 @@ _Absence = tuple[str, bool, bool, ToolHold | None]
 def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Plan, Record] | str:
     """Or why not yet: "deferred" if `not_after` passed before its turn came, "waiting" if `turn_timeout` did.
 
-    "overtaken" if another run has begun or finished the node meanwhile.
+    A paused site has no turns. "overtaken" if another run has begun or finished the node meanwhile.
     """
     queue = _Queue(cluster, name, settings) if settings.wait_turn and not run.check_mode else None
     while True:
         if queue:
             run.wait(queue.ahead, remedy="Finish or restore that maintenance, or allow a longer timeout.")
             if queue.gave_up:
+                run.result["paused"] = pause_of(cluster)
                 return "waiting"
         snapshot = observe(cluster, [name], settings)
         node = snapshot.nodes[name]
@@ -64,6 +67,10 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
             return "overtaken"
         if not begun and _too_late(settings):
             return "deferred"
+        paused = "" if begun else pause_of(cluster)
+        if paused and queue:
+            queue.heed_pause()
+            continue
         working = [other.name for other in snapshot.nodes.values() if other is not node and _at_work(other, settings)]
         if awaited := is_awaited(node, settings.recover):
             working.append(name)
@@ -75,6 +82,10 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         if plan.blockers and queue and (awaited or (working and not begun)):
             queue.stall(snapshot)
             continue
+        if plan.blockers:
+            plan.blockers += parked_blockers((other.raw for other in snapshot.nodes.values()), [name])
+        if paused:
+            (plan.cautions if settings.wait_turn else plan.blockers).append(pause_finding(paused))
         run.result["workloads"] = plan.rows()
         run.caution(*plan.cautions)
         if plan.blockers:
@@ -154,7 +165,7 @@ def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: 
         # Before the second look, which then shows whether kured was quicker.
         kured_lock.take(cluster, find_kured(cluster) if snapshot.signs.kured else ())
         unchanged = _absent(_with_holds(list(cluster.list(NODE)), observe_signs(cluster))) == judged
-        if unchanged and _write_if_unchanged(cluster, node.raw, patch):
+        if unchanged and not pause_of(cluster) and _write_if_unchanged(cluster, node.raw, patch):
             if lock.held():
                 return True
             # Another run may have been admitted on a view without our record, so we step back and queue again.
@@ -221,7 +232,11 @@ class _Queue:
         self._name = name
         self._settings = settings
         self._began = self._idle_since = time.monotonic()
+        self._pause: PauseWatch | None = None
         self.gave_up = False
+
+    def heed_pause(self) -> None:
+        self._pause = self._pause or PauseWatch(self._cluster)
 
     def stall(self, snapshot: Snapshot) -> None:
         """Wait until the cluster differs from this."""
@@ -245,6 +260,9 @@ class _Queue:
             return [f"{own.hold} to finish with {own.name}"]
         if record_of(own.raw):
             return []
+        if self._pause and (paused := self._pause.pending()):
+            self._idle_since = time.monotonic()
+            return paused
         away = [node for node in nodes if node is not own and node.out]
         if working := [_turn_after(node) for node in away if _at_work(node, self._settings)]:
             self._idle_since = time.monotonic()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable
@@ -9,10 +10,10 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import NODE, POD, field_is, is_ready
+from ..._clients.kube.kinds import NODE, POD, field_is, is_ready, name_of
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig
-from ..._core.errors import Finding
+from ..._core.errors import Finding, Refused, TimedOut
 from ..._core.run import Run
 from ..._quorum.members import observe_members
 from ..observe.budgets import BUDGET, Budget
@@ -20,7 +21,7 @@ from ..observe.longhorn import REPLICA, VOLUME, Volume, volumes_of
 from ..observe.model import CORDON, KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import replicas_of, scaled_kinds
-from ..records.record import Record, deleted
+from ..records.record import Record, after_release, deleted, released
 from ..settings import Settings
 from .carried import Carried, Shortfall, shortfalls
 
@@ -32,6 +33,7 @@ _DEVICE_PATIENCE = 120
 _BENEFIT_OF_DOUBT = 30
 # Kubernetes takes up to 50 s to notice a silent node, and a graceful restart may take minutes to begin.
 _RESET_SHOWS_WITHIN = {True: 60, False: 300}
+_BOOT_PATIENCE = 600
 
 
 def baseline_of(snapshot: Snapshot) -> Json:
@@ -104,6 +106,25 @@ def await_reset_to_show(cluster: Cluster, name: str, record: Record, run: Run) -
         return [f"Node {name} to show whether it was reset"] if unmoved and time.monotonic() < shown_by else []
 
     run.wait(pending)
+
+
+def require_ready(cluster: Cluster, node: Json, record: Record) -> Json:
+    """Refuses to uncordon a node that is not Ready. One that our own reset took down has time to boot."""
+    if is_ready(node) or "spec" not in released(node, after_release(record, node)):
+        return node
+    name, run = name_of(node), cluster.run
+    if record.reboot and not record.reboot.get("proved"):
+        if run.check_mode:
+            return node
+        watch = Watch(cluster, NODE, fields=field_is("metadata.name", name))
+        with contextlib.closing(watch), contextlib.suppress(TimedOut):
+            run.wait(
+                lambda: [] if is_ready(watch.get(name) or node) else [f"Node {name} to be Ready after its reboot"],
+                timeout=_BOOT_PATIENCE,
+            )
+            return watch.get(name) or node
+    remedy = "Power it on or repair it, and run this again. To uncordon it as it is, set restore_force."
+    raise Refused(f"uncordon node {name}", [Finding("not_ready", f"Node {name}", "It is not Ready.", remedy)])
 
 
 def _lacking(node: Node, offered: Json, every_device: bool) -> list[str]:

@@ -19,7 +19,7 @@ from ..._core import records
 from ..._core.data import Json, timestamp
 from ..._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from ..settings import UNNAMED, Settings
-from .record import BEAT, Record, existing_node, held_record, record_of, stored
+from .record import BEAT, Record, existing_node, held_record, parked_finding, record_of, stored
 
 TERM = 20
 _BEAT_EVERY = 4.0
@@ -28,6 +28,8 @@ _BEAT_EVERY = 4.0
 def held_by_another_change(name: str, record: Record | None, settings: Settings) -> list[Finding]:
     if not (record and record.id and settings.id) or is_same_change(record.id, settings.id):
         return []
+    if record.parked:
+        return [parked_finding(name, record)]
     message = f"It is in maintenance for the change {record.id!r}."
     return [Finding("other_change", f"Node {name}", message, "Finish that change by its id, or run restore.")]
 
@@ -37,8 +39,18 @@ def is_same_change(one: str, other: str) -> bool:
     return one == other or (one.startswith(UNNAMED) and one.rpartition("-")[0] == other.rpartition("-")[0])
 
 
-def take(cluster: Cluster, name: str, settings: Settings, patience: float | None, by_force: bool = False) -> bool:
-    """Makes the node's record, if it has one, this run's. False if a live run has it for longer than `patience`."""
+def take(
+    cluster: Cluster,
+    name: str,
+    settings: Settings,
+    patience: float | None,
+    by_force: bool = False,
+    unpark: bool = False,
+) -> bool:
+    """Makes the node's record, if it has one, this run's. False if a live run has it for longer than `patience`.
+
+    A parked node is left without a holder, unless this is its change and is to `unpark` it.
+    """
     run = cluster.run
     while record := record_of(node := existing_node(cluster, name)):
         if record.holder == run.holder:
@@ -48,6 +60,8 @@ def take(cluster: Cluster, name: str, settings: Settings, patience: float | None
                 return False
             if _signs(lapsed) != _signs(node := existing_node(cluster, name)) or not (record := record_of(node)):
                 continue
+        if record.parked and not (unpark and settings.id == record.id):
+            break
         if blockers := held_by_another_change(name, record, settings):
             raise Refused(f"take over node {name}", blockers)
         if _take_over(cluster, node, record):
@@ -101,7 +115,7 @@ def _outlived(cluster: Cluster, node: Json, patience: float | None) -> Json | No
             node, since, lives = now, time.monotonic(), True
         elif watch.trouble:
             since = time.monotonic()
-        elif time.monotonic() - since > _term_of(now):
+        elif time.monotonic() - since > term_of(now):
             lives = False
             return []
         if lives and patience is not None and time.monotonic() - began >= patience:
@@ -129,7 +143,7 @@ def _signs(node: Json) -> tuple[str | None, str | None]:
     return annotations_of(node).get(STATE), annotations_of(node).get(BEAT)
 
 
-def _term_of(node: Json) -> float:
+def term_of(node: Json) -> float:
     with contextlib.suppress(records.UnreadableRecord):
         if type(term := records.decode(annotations_of(node).get(BEAT, ""), BEAT).get("term")) is int:
             return float(term)

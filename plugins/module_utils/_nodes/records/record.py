@@ -12,7 +12,7 @@ from ..._clients.kube.kinds import NODE, annotations_of, name_of
 from ..._clients.kube.marks import HARVESTER_FORCED, HARVESTER_REQUEST, HARVESTER_STATUS, STATE
 from ..._core import records
 from ..._core.data import Json, listing, nearest
-from ..._core.errors import MaintenanceError
+from ..._core.errors import Finding, MaintenanceError
 from ..._core.run import Run
 
 FINISHED = records.PREFIX + "finished"
@@ -53,9 +53,13 @@ class Record:
     done: list[str] = field(default_factory=list)
     # The reboot's intent and proof.
     reboot: Json = field(default_factory=dict)
+    # The firmware updates that may have been sent, as _power/firmware_record.py writes them.
+    firmware: Json = field(default_factory=dict)
     failure: str = ""
     # A second run has worked on it, so its age says nothing of how long the work takes.
     resumed: bool = False
+    # Who parked it, when and why.
+    parked: str = ""
 
     def took(self) -> int | None:
         with contextlib.suppress(TypeError, ValueError):
@@ -90,9 +94,23 @@ def held_record(node: Json, run: Run) -> Record | None:
 def failure_of(node: Json) -> str:
     """Why another node's maintenance has stopped. One whose record we cannot read will not finish either."""
     try:
-        return record.failure if (record := record_of(node)) else ""
+        record = record_of(node) or Record()
     except records.UnreadableRecord as error:
         return str(error)
+    return f"parked {record.parked}" if record.parked else record.failure
+
+
+def stoppage_of(node: Json) -> str:
+    """As `failure_of`, and says which of the two it is."""
+    with contextlib.suppress(records.UnreadableRecord):
+        if (record := record_of(node)) and record.parked:
+            return failure_of(node)
+    return f"failed: {why}" if (why := failure_of(node)) else ""
+
+
+def parked_finding(name: str, record: Record) -> Finding:
+    remedy = f"To give it back, run the restore playbook with maintain_id={record.id}."
+    return Finding("parked", NODE.label(name), f"It was parked {record.parked}.", remedy)
 
 
 def stored(record: Record | None) -> dict[str, str | None]:
