@@ -63,6 +63,16 @@ class _Connected:
         done = self._call(lambda: self._action._low_level_execute_command(script, sudoable=as_root), _LONGEST_COMMAND)
         return Answer(done["rc"], f"{done['stdout']} {done['stderr']}".strip())
 
+    def script(self, script: str, limit: float) -> Answer:
+        if environment := self._action._compute_environment_string():
+            script = f"export {environment}\n{script}"
+        try:
+            done = self._call(lambda: self._action._low_level_execute_command(script), limit)
+        except Silent:
+            self._start_afresh()
+            raise
+        return Answer(done["rc"], f"{done['stdout']}\n{done['stderr']}".strip())
+
     def lockdown(self, arguments: Json, check_mode: bool) -> Json:
         action, task, shell = self._action, self._action._task, self._connection._shell
         if self._ssh_args is not None:

@@ -28,6 +28,12 @@ class Host(Protocol):
     def shell(self, script: str, as_root: bool = False) -> Answer:
         """Raises Silent."""
 
+    def script(self, script: str, limit: float) -> Answer:
+        """For a host that is not about to go away: with become, the task's environment and a shared connection.
+
+        Raises Silent.
+        """
+
     def lockdown(self, arguments: Json, check_mode: bool) -> Json:
         """The module's result. Raises Silent."""
 

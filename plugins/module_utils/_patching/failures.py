@@ -1,0 +1,86 @@
+"""What a package manager's complaint means, and what to do about it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from .._core.errors import Finding, MaintenanceError
+from .._core.run import Run
+
+T = TypeVar("T")
+
+_LOCKED = re.compile(
+    r"Could not get lock|Unable to lock directory|was locked by another process|is locked by another process"
+    r"|already locked by|Failed to obtain rpm transaction lock|can't create transaction lock.*temporarily"
+    r"|System management is locked|Couldn't get lock"
+)
+# The first that matches is the cause: a full disk and a wrong checksum also end in "Failed to fetch".
+_CAUSES = (
+    (
+        "disk_full",
+        r"No space left on device|enough free space|more space (needed )?on the|needs? .*B on the .* filesystem",
+        "A disk is full.",
+        "Free some space on the host, for example by removing old kernels and logs.",
+    ),
+    (
+        "wrong_checksum",
+        r"Hash Sum mismatch|unexpected size|checksum (doesn't|does not) match|Digest verification failed"
+        r"|wrong checksum|Downloading successful, but checksum|Inconsistent server data|Interrupted by header",
+        "A download does not match its checksum.",
+        "The mirror may be in the middle of a sync. Wait and run again, or use another mirror.",
+    ),
+    (
+        "bad_signature",
+        r"NO_PUBKEY|EXPKEYSIG|is not signed|no longer signed|GPG check FAILED|[Ss]ignature verification",
+        "A signature cannot be verified.",
+        "Install the repository's current signing key on the host.",
+    ),
+    (
+        "mirror_failed",
+        r"Failed to fetch|index files failed|have a Release file|has a Release file|Failed to download|Cannot download"
+        r"|Curl error|Download \(curl\) error|not found on medium|Could not refresh|Valid metadata not found",
+        "A package mirror does not answer, or lacks a file.",
+        "Check the host's repositories, and its network or proxy. Remove a repository that no longer exists.",
+    ),
+)
+_LOGINS = re.compile(r"(?<=://)[^/\s]*@|(?<=[\w/])\?[^\s'\"\]]+")
+_QUOTED = 700
+_LOCK_POLL = 3.0
+
+
+class Busy(MaintenanceError):
+    """Something else has the package manager. The message names it."""
+
+
+def failure(label: str, what: str, output: str) -> MaintenanceError:
+    """`what` completes "Could not"."""
+    lines = [" ".join(line.split()) for line in _LOGINS.sub("", output).splitlines() if line.strip()]
+    if locked := [line for line in lines if _LOCKED.search(line)]:
+        return Busy(f"the package manager of {label} ({locked[0][:200]})")
+    for code, sign, cause, remedy in _CAUSES:
+        if telling := [line for line in lines if re.search(sign, line)]:
+            finding = Finding(code, label, f"{cause} It says: {' '.join(telling[:2])[:_QUOTED]}", remedy)
+            break
+    else:
+        said = f"The package manager failed. It says: {' '.join(lines)[-_QUOTED:] or 'nothing'}"
+        finding = Finding("package_manager_failed", label, said, "Correct that on the host, and run again.")
+    return MaintenanceError(f"Could not {what}:\n- {finding}", blockers=[finding.as_dict()])
+
+
+def when_free(run: Run, attempt: Callable[[], T]) -> T:
+    """Begins again while the package manager is busy, as its other user changes what there is to do."""
+    outcome: list[T] = []
+
+    def pending() -> list[str]:
+        try:
+            # An attempt that starts at the deadline must still be able to name what it waits for.
+            with run.overtime(30):
+                outcome.append(attempt())
+        except Busy as busy:
+            return [str(busy)]
+        return []
+
+    run.wait(pending, poll=_LOCK_POLL, remedy="Let that program finish, or end it on the host. Then run again.")
+    return outcome[0]

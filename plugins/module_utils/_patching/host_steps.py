@@ -1,0 +1,134 @@
+"""The steps of an update of packages. Only the check refreshes the lists, so the others install what it showed."""
+
+from __future__ import annotations
+
+from .._core.data import Json, listing
+from .._core.errors import MaintenanceError, Refused
+from .._core.run import Run
+from .._power.host_access import Host, Silent
+from . import job, reboot_signs, room
+from .failures import when_free
+from .holds import check_patterns
+from .inventory import differences, rows
+from .selection import Selection, select, unapproved
+from .shell import Shell
+from .survey import PackageSurvey, Survey, look, look_at_packages
+
+
+def take_step(host: Host, options: Json, run: Run) -> Json:
+    check_patterns(options["exclude"], "maintain_packages_exclude (exclude)")
+    step = {"check": _check, "stage": _stage, "install": _install, "reboot_check": _reboot_check}[options["step"]]
+    if step in (_stage, _install) and options["packages"] == "none":
+        return {"packages": []}
+    try:
+        return when_free(run, lambda: step(Shell(host, run), options))
+    except Silent as error:
+        raise MaintenanceError(f"{error} Check its connection, and that it can reach its package mirrors.") from None
+
+
+def _check(shell: Shell, options: Json) -> Json:
+    also = _users_check(options) if options["reboot"] else ""
+    pending: Json = {"packages": [], "interrupted": False}
+    forecast: list[str] = []
+    if options["packages"] == "none":
+        survey = look(shell, also=also)
+    else:
+        survey = found = look_at_packages(shell, refresh=True, also=also)
+        changes = _select(shell, found, options).changes
+        pending = {"packages": rows(changes), "interrupted": found.damaged or found.unreported}
+        forecast = reboot_signs.rebooting(found.manager, (change.name for change in changes))
+    now = _reason(shell, survey) if options["reboot"] else ""
+    later = f"it will update {listing(forecast)}" if forecast and options["reboot"] else ""
+    pending |= {"reboot": bool(now), "reboot_expected": bool(now or later), "reboot_reason": now or later}
+    return {"pending": pending}
+
+
+def _reboot_check(shell: Shell, options: Json) -> Json:
+    reason = _reason(shell, look(shell, also=_users_check(options)))
+    return {"reboot": bool(reason), "reason": reason}
+
+
+def _stage(shell: Shell, options: Json) -> Json:
+    survey = look_at_packages(shell, also=room.SCRIPT)
+    selection = _select(shell, survey, options)
+    _refuse_if_unfit(shell, survey, selection, options)
+    # apt downloads nothing until dpkg is repaired, and a repair may restart services: that waits for the drain.
+    if selection.changes and not survey.damaged:
+        command, what = survey.manager.download(selection.wanted), f"download {_counted(selection)}"
+        why = "the install then needs no mirror"
+        shell.run.do(shell.label, what, why, lambda: job.run_job(shell, command, what, (0,)))
+        if blockers := room.lack_of_room(shell.label, selection, shell.ask(room.SCRIPT)):
+            raise Refused("update packages", blockers)
+    return {}
+
+
+def _install(shell: Shell, options: Json) -> Json:
+    run, label, change = shell.run, shell.label, job.digest(options["id"])
+    survey = look_at_packages(shell, also=room.SCRIPT + job.READ_BEFORE)
+    manager, running = survey.manager, reboot_signs.kernels_of(survey.parts).running
+    before = job.read_before(label, survey.parts)
+    resumed = before is not None and (survey.unreported or (bool(change) and before.change == change))
+    if not (before and resumed):
+        before = job.Before(change, running, survey.inventory)
+    if survey.damaged:
+        # It fails on a package that was half unpacked, which the install then puts right.
+        what = "finish the interrupted install"
+        run.do(label, what, "dpkg was stopped half way", lambda: job.run_job(shell, manager.repair, what, None))
+        survey = look_at_packages(shell, also=room.SCRIPT)
+    selection = _select(shell, survey, options)
+    _refuse_if_unfit(shell, survey, selection, options)
+    if selection.changes or survey.damaged:
+        what = f"install {_counted(selection)}"
+
+        def install() -> None:
+            job.begin_record(shell, manager, change, running, anew=not resumed)
+            # A failed install has changed the host too.
+            run.changed = True
+            job.run_job(shell, manager.install(selection.wanted), what, manager.good_codes)
+
+        run.do(label, what, listing(f"{name} {new or 'removed'}" for name, _old, new in selection.changes), install)
+        if run.check_mode:
+            return {"packages": rows(selection.changes)}
+    after = look(shell) if run.changed else survey
+    if not run.check_mode:
+        _prove(label, selection, after)
+        if survey.unreported or selection.changes or survey.damaged:
+            job.end_record(shell)
+    kernel = {"old": before.kernel, "new": reboot_signs.kernels_of(after.parts).newest}
+    return {"packages": rows(differences(before.inventory, after.inventory)), "kernel": kernel}
+
+
+def _select(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
+    selection = select(shell, survey, options["packages"], options["exclude"])
+    shell.run.caution(*selection.cautions)
+    return selection
+
+
+def _refuse_if_unfit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> None:
+    blockers = unapproved(shell.label, selection.changes, options["approved_packages"])
+    if selection.changes:
+        blockers += room.lack_of_room(shell.label, selection, survey.parts)
+    if blockers:
+        raise Refused("update packages", blockers)
+
+
+def _prove(label: str, selection: Selection, after: Survey) -> None:
+    missing = {name for name, _old, new in selection.changes if new and not after.inventory.has(name, new)}
+    if missing := missing | after.inventory.half_installed:
+        raise MaintenanceError(
+            f"The package manager of {label} reported success, but these are not installed as planned: "
+            f"{listing(sorted(missing))}. See {job.LOG} on the host."
+        )
+
+
+def _users_check(options: Json) -> str:
+    return reboot_signs.users_check(options["reboot_check"]) if options["reboot_check"] else ""
+
+
+def _reason(shell: Shell, survey: Survey) -> str:
+    shell.run.caution(*reboot_signs.kernel_cautions(shell.label, survey.parts))
+    return reboot_signs.reason_to_reboot(shell.label, survey.parts, survey.manager, survey.inventory)
+
+
+def _counted(selection: Selection) -> str:
+    return "1 package" if len(selection.changes) == 1 else f"{len(selection.changes)} packages"

@@ -1,0 +1,40 @@
+"""Systems that are updated as a whole image, and lose or refuse single packages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .._core.errors import Finding
+
+# Each has a pattern for the system's name or for one of the MARKERS, and says what updates it.
+_SYSTEMS = (
+    ("Harvester", r"^Harvester|^/etc/harvester-release", "Use Harvester's own upgrade."),
+    ("Talos", r"^Talos", "Use talosctl upgrade, for example in maintain_tasks."),
+    ("Flatcar", r"Flatcar", "Let its update_engine fetch the image, and use maintain_action=reboot_if_needed alone."),
+    ("Bottlerocket", r"^Bottlerocket", "Use its update operator, or apiclient update."),
+    (
+        "RHCOS",
+        r"Red Hat Enterprise Linux CoreOS|CentOS Stream CoreOS",
+        "Upgrade the cluster with oc adm upgrade or, on a single node, with maintain_action=upgrade.",
+    ),
+    ("Elemental", r"^/run/(elemental|cos)/", "Use a ManagedOSImage of Elemental, or elemental upgrade."),
+    (
+        "an ostree or bootc image",
+        r"CoreOS|^/run/ostree-booted",
+        "Run rpm-ostree upgrade or bootc upgrade in maintain_tasks, with maintain_action=reboot.",
+    ),
+)
+MARKERS = (
+    *("/etc/harvester-release.yaml", "/run/ostree-booted"),
+    *("/run/elemental/active_mode", "/run/elemental/passive_mode", "/run/cos/active_mode", "/run/cos/passive_mode"),
+)
+
+
+def refusal(node: str, os_image: str, markers: Sequence[str] = ()) -> Finding | None:
+    """`os_image` is the Node's osImage, which is the PRETTY_NAME of the host's os-release."""
+    for system, sign, instead in _SYSTEMS:
+        if any(re.search(sign, text) for text in (os_image, *markers)):
+            message = f"It runs {system}, which is updated as a whole image and not by packages."
+            return Finding("image_based", node, message, f"Set maintain_packages to none for it. {instead}")
+    return None

@@ -1,0 +1,62 @@
+"""Many commands in one round trip to the host, each with its own output and exit code."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._core.errors import MaintenanceError
+from .._core.run import Run
+from .._power.host_access import Host
+
+SETTINGS = 'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"; umask 022\n'
+_FUNCTIONS = r"""
+begin() { printf '\n@edgeops begin %s\n' "$1"; }
+end() { code=$?; printf '\n@edgeops end %s\n' $code; }
+finish() { begin finished; end; exit 0; }
+"""
+_PART = re.compile(r"^@edgeops begin (\w+)\n(.*?)\n@edgeops end (\d+)$", re.M | re.S)
+# Wider than shlex's rule, by what versions hold. Ansible quotes a script several times, and each quote grows fivefold.
+_PLAIN = re.compile(r"\w[\w.+:=~-]*", re.A)
+
+
+class Part(NamedTuple):
+    code: int
+    text: str
+
+
+Parts = dict[str, Part]
+
+
+def part(name: str, command: str) -> str:
+    """Shell text. What follows it finds the command's exit code in $code."""
+    return f"begin {name}; ( {command}\n) 2>&1 </dev/null; end\n"
+
+
+def words(values: Iterable[str]) -> str:
+    return " ".join(value if _PLAIN.fullmatch(value) else shlex.quote(value) for value in values)
+
+
+def parts_of(output: str) -> Parts:
+    """Greetings of the host's shell are left out, and so are the carriage returns of a terminal."""
+    return {name: Part(int(code), text) for name, text, code in _PART.findall(output.replace("\r\n", "\n"))}
+
+
+class Shell:
+    def __init__(self, host: Host, run: Run) -> None:
+        self.label = host.label
+        self.run = run
+        self._host = host
+
+    def ask(self, script: str, limit: float | None = None) -> Parts:
+        """Raises Silent."""
+        self.run.guard()
+        answer = self._host.script(f"{SETTINGS}{_FUNCTIONS}{script}\nfinish", limit or self.run.remaining())
+        if "finished" not in (parts := parts_of(answer.output)):
+            raise MaintenanceError(
+                f"{self.label} did not run the commands to their end (exit code {answer.code}): "
+                f"{answer.output[-300:] or 'no output'}. Check that its user has a shell, and can become root."
+            )
+        return parts

@@ -1,0 +1,97 @@
+"""One round trip that tells what a host has, what it is offered, and whether it needs a reboot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._core.errors import Finding, Refused
+from .._power.lockdown.identity import BOOT_ID, identity
+from . import image_based, job, reboot_signs
+from .apt import Apt
+from .dnf import Dnf
+from .failures import failure
+from .inventory import Change, Inventory, read_inventory
+from .manager import Manager
+from .shell import Parts, Shell, part
+from .zypper import TransactionalUpdate, Zypper
+
+MANAGERS: dict[str, Manager] = {manager.name: manager for manager in (Apt(), Dnf(), TransactionalUpdate(), Zypper())}
+_WHICH_SYSTEM = (
+    "[ ! -r /etc/os-release ] || . /etc/os-release\n"
+    'like() { case " $ID $ID_LIKE " in *" $1 "*) ;; *) false ;; esac; }\n'
+    + part("system", 'echo "$PRETTY_NAME"')
+    + part("markers", f"ls {' '.join(image_based.MARKERS)} 2>/dev/null")
+)
+_WHEN_ALLOWED = (
+    '[ -z "$(ls {markers} 2>/dev/null)" ] || finish\n'.format(markers=" ".join(image_based.MARKERS))
+    + part("root", '[ "$(id -u)" = 0 ]')
+    + f"[ $code = 0 ] || finish\n{job.IS_RUNNING}[ $code != 0 ] || finish\n{job.IS_UNREPORTED}"
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    parts: Parts
+    manager: Manager | None
+    inventory: Inventory
+
+
+@dataclass(frozen=True)
+class PackageSurvey(Survey):
+    manager: Manager
+    offers: list[Change]
+    # The package manager was stopped half way.
+    damaged: bool
+    # An install of ours was begun, and no run has seen it end.
+    unreported: bool
+
+
+def look(shell: Shell, *, also: str = "") -> Survey:
+    """Needs no root, and no package manager that we know."""
+    parts = _ask(shell, "", dict.fromkeys(MANAGERS, ""), also)
+    manager = MANAGERS.get(parts["manager"].text.strip())
+    return Survey(parts, manager, read_inventory(parts["inventory"].text if manager else ""))
+
+
+def look_at_packages(shell: Shell, *, refresh: bool = False, also: str = "") -> PackageSurvey:
+    """Raises Busy."""
+    parts = _ask(shell, _WHEN_ALLOWED, {name: manager.survey(refresh) for name, manager in MANAGERS.items()}, also)
+    label, system = shell.label, parts["system"].text.strip()
+    if blocker := image_based.refusal(label, system, parts["markers"].text.split()):
+        raise Refused("update packages", [blocker])
+    if parts["root"].code:
+        remedy = "Set maintain_become to true, or use become in a task of your own."
+        raise Refused("update packages", [Finding("not_root", label, "The task is not root there.", remedy)])
+    if parts["job"].code == 0:
+        raise job.running(label)
+    if not (manager := MANAGERS.get(parts["manager"].text.strip())):
+        message = f"It runs {system or 'an unknown system'}, which uses none of {', '.join(MANAGERS)}."
+        remedy = "Set maintain_packages to none for it, and update it in maintain_tasks."
+        raise Refused("update packages", [Finding("unknown_package_manager", label, message, remedy)])
+    if trouble := manager.trouble(parts):
+        raise failure(label, "list the updates", trouble.text)
+    inventory = read_inventory(parts["inventory"].text)
+    if parts["inventory"].code or not inventory.versions:
+        raise failure(label, "list the installed packages", parts["inventory"].text)
+    offers = manager.transaction(parts["offers"].text).changes(inventory)
+    damaged = manager.is_interrupted(parts) or bool(inventory.half_installed)
+    return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0)
+
+
+def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts:
+    ours = identity()["boot_id"]
+    branches = "".join(
+        f"if {manager.is_used}; then\n{part('manager', f'echo {name}')}{manager.next_root}\n"
+        f"{surveys[name]}{part('inventory', manager.inventory)}el"
+        for name, manager in MANAGERS.items()
+    )
+    parts = shell.ask(
+        part("controller", f'[ "$(cat {BOOT_ID} || echo none)" = "{ours}" ]')
+        + f"[ $code != 0 ] || finish\n{_WHICH_SYSTEM}{guards}"
+        + f"{branches}se\n{part('manager', 'true')}root=\nfi\n{reboot_signs.SCRIPT}{also}"
+    )
+    if parts["controller"].code == 0:
+        message = "It is the controller itself, or the machine that the controller runs on."
+        remedy = "Check the host's connection, or run from another machine."
+        raise Refused("look for updates", [Finding("host_is_controller", shell.label, message, remedy)])
+    return parts
