@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from .._core.data import Json
 from .._core.run import Run
@@ -30,6 +30,10 @@ class Alertmanager:
 
     def unsilenced_alerts(self) -> list[Json]:
         return self._list("alerts?silenced=false")
+
+    def alerts(self, matchers: list[str]) -> list[Json]:
+        """Those that fire and fit every matcher, also if they are silenced or inhibited."""
+        return self._list(f"alerts?{urlencode({'filter': matchers}, doseq=True)}")
 
     def _list(self, path: str) -> list[Json]:
         items = self._endpoint.request("GET", f"{self._api}/{path}")

@@ -1,0 +1,104 @@
+import re
+
+import pytest
+import yaml
+
+from lab import manifests
+from lab.api import path_to
+from lab.processes import until
+from support import attempt, codes, fail, succeed
+
+WEB = {"api_version": "apps/v1", "kind": "Deployment", "name": "web", "condition": "Available"}
+PODS = {"api_version": "v1", "kind": "Pod", "label_selectors": ["app=web"], "condition": "Ready"}
+DEPLOYMENT = "/apis/apps/v1/namespaces/default/deployments/web"
+
+
+@pytest.fixture
+def check(site):
+    site.add_node("a")
+    site.add_node("b")
+    site.add(manifests.workload("Deployment", "web", 2))
+    viewer = site.plane.kubeconfig_for("viewer")
+    return lambda run, *checks, **options: run("health_info", kubeconfig=viewer, checks=checks, **options)
+
+
+def in_the_soak(action):
+    return lambda line: "stay healthy" in line and action()
+
+
+def set_condition(site, node, **condition):
+    site.api.patch(
+        f"/api/v1/nodes/{node}/status", {"status": {"conditions": [{"type": "Ready", "status": "True"}, condition]}}
+    )
+
+
+def test_conditions_by_name_and_by_labels(site, check):
+    evicted = site.api.create(manifests.pod("old", "gone", {"labels": {"app": "web"}}))
+    site.api.patch(f"{path_to(evicted)}/status", {"status": {"phase": "Failed"}})
+    set_condition(site, "a", type="DiskPressure", status="False")
+    pressure = {"api_version": "v1", "kind": "node", "name": "a", "condition": "diskpressure=false"}
+    assert check(succeed, WEB, PODS, pressure, node="a", soak=1)["checked"] == 4
+
+    set_condition(site, "a", type="DiskPressure", status="True", message="The disk is full.")
+    nothing = PODS | {"label_selectors": {"app": "wbe"}}
+    result = check(
+        fail, WEB, pressure, nothing, WEB | {"name": "a,b"}, WEB | {"condition": "Ready"}, node="c", timeout=1
+    )
+    assert [(blocker["object"], blocker["message"]) for blocker in result["blockers"]] == [
+        ("Node a", "Its condition DiskPressure is True: The disk is full."),
+        ("Pod [app=wbe]", "No object matches."),
+        ("Deployment default/a,b", "It does not exist."),
+        ("Deployment default/web", "It has no condition Ready."),
+        ("Node c", "It is not in the cluster."),
+    ]
+    assert site.plane.writes() == []
+
+
+def test_a_status_that_is_behind_the_object_is_not_health(site, check):
+    with site.plane.controllers_paused():
+        site.api.patch(DEPLOYMENT, {"spec": {"revisionHistoryLimit": 3}})
+        assert codes(check(fail, WEB, timeout=1)["blockers"]) == ["stale_status"]
+    change = in_the_soak(lambda: site.api.patch(DEPLOYMENT, {"spec": {"revisionHistoryLimit": 4}}))
+    check(succeed, WEB, soak=3, say=change)
+    assert site.api.get(DEPLOYMENT)["status"]["observedGeneration"] == 3
+
+
+def test_checks_that_can_never_hold_are_refused_together_and_the_named_rule_is_enough(site, check):
+    site.plane.namespace("shop")
+    quota = {"api_version": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "namespace": "shop", "condition": "A"}
+    listed_only = {"api_version": "batch/v1", "kind": "Job", "condition": "Complete"}
+    odd = [WEB | {"kind": "Deploymnet"}, WEB | {"api_version": "app/v1"}, PODS | {"label_selectors": "a in b"}]
+    blockers = check(fail, quota, listed_only, *odd)["blockers"]
+    assert [blocker["code"] for blocker in blockers] == [*["forbidden"] * 2, *["unknown_kind"] * 2, "bad_check"]
+    assert "nearest kinds there are: Deployment" in blockers[2]["remedy"]
+
+    rule = yaml.safe_load(re.search(r"a Role in shop with the rule (.*)\.", blockers[0]["remedy"])[1])
+    group = "rbac.authorization.k8s.io"
+    site.api.apply(manifests.manifest(f"{group}/v1", "Role", "health", "shop", rules=[rule]))
+    viewer = {"kind": "ServiceAccount", "name": "viewer", "namespace": "edgeops-maintenance"}
+    binding = {"roleRef": {"apiGroup": group, "kind": "Role", "name": "health"}, "subjects": [viewer]}
+    site.api.apply(manifests.manifest(f"{group}/v1", "RoleBinding", "health", "shop", **binding))
+    until(lambda: codes(check(attempt, quota, timeout=1)["blockers"]) == ["no_match"], "the rule to be in force")
+
+
+def test_a_relapse_of_an_object_or_the_node_ends_the_soak(site, check):
+    set_condition(site, "a", type="Fine", status="True")
+    fine = {"api_version": "v1", "kind": "Node", "name": "a", "condition": "Fine"}
+    relapse = in_the_soak(lambda: set_condition(site, "a", type="Fine", status="False"))
+    assert "Node a: Its condition Fine is False." in check(fail, WEB, fine, soak=600, say=relapse)["msg"]
+
+    unnoticed = in_the_soak(lambda: site.api.patch("/api/v1/nodes/a/status", {"status": {"nodeInfo": {"bootID": "2"}}}))
+    assert codes(check(fail, node="a", soak=600, say=unnoticed)["blockers"]) == ["node_rebooted"]
+    halt = in_the_soak(lambda: site.kubelet.halt("b"))
+    assert codes(check(fail, node="b", soak=600, say=halt)["blockers"]) == ["node_not_ready"]
+
+
+def test_a_site_that_another_run_has_made_unwell_is_waited_for(site, check):
+    turn, unwell = {"wait_turn": True, "turn_timeout": 1}, WEB | {"name": "none"}
+    assert codes(check(fail, unwell, timeout=2, **turn)["blockers"]) == ["no_match"]
+    held = {"kubeconfig": site.kubeconfig, "name": "b", "id": "CHG-1", "holder": "another"}
+    succeed("node_maintenance", **held)
+    assert check(succeed, unwell, **turn)["status"] == "waiting"
+    assert check(succeed, WEB, **turn | {"turn_timeout": 60})["status"] == "well"
+    succeed("node_progress", **held, failure="It broke.")
+    assert codes(check(fail, unwell, timeout=1, **turn)["blockers"]) == ["no_match"]
