@@ -108,7 +108,7 @@ def _summary(sites: list[Json]) -> str:
     states = Counter(node["step"] for node in out)
     of_sites = {"paused": sum(bool(site["paused"]) for site in answered), "not answering": len(sites) - len(answered)}
     of_nodes = {
-        "out of service": len(out),
+        "out of service": sum(not node["in_service"] for node in out),
         "failed": states["failed"],
         "parked": states["parked"],
         "with a dead run": sum(node["run"] == "dead" for node in out),

@@ -1,0 +1,147 @@
+"""Where one site stands. It is asked of a whole fleet at once, so a site where nothing happens costs few requests."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import cache, partial
+
+from .._ansible import validated, without_blanks
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import NODE, name_of
+from .._core.data import Json, dig
+from .._core.errors import MaintenanceError
+from .._core.run import Run
+from .._health import runs
+from .._nodes.records.pause import pause_of
+from .._nodes.records.record import record_of
+from .._nodes.standing import standing
+from .._quorum.signs import Signs, ToolHold, holds_of, observe_signs
+from .._upgrade import status as ibu
+from .._upgrade.agent import CLUSTER_VERSION, KINDS
+from .._windows.options import STORE_OPTIONS
+from .._windows.store.choice import open_store
+from .._windows.store.config_maps import ConfigMaps
+from .._windows.window import checked_name
+from .status import age_text
+
+
+def site_status(options: Json, run: Run) -> Json:
+    try:
+        cluster = Cluster(options, run)
+        nodes = list(cluster.list(NODE))
+    except MaintenanceError as error:
+        run.result["status"] = {"error": str(error)}
+        raise
+    status: Json = {"nodes": len(nodes), "out": [], "paused": "", "upgrade": None, "windows": [], "unread": []}
+    now, signs = cache(partial(_now, cluster)), Signs()
+
+    @contextlib.contextmanager
+    def reading(what: str) -> Iterator[None]:
+        """What cannot be read is said, and hides nothing else."""
+        try:
+            yield
+        except MaintenanceError as error:
+            status["unread"].append(f"Cannot read {what}. {error}")
+
+    with reading("the signs of other tools"):
+        signs = observe_signs(cluster)
+    holds = holds_of(nodes, signs)
+    status["out"] = [row for node in nodes if (row := _node_row(node, holds.get(name_of(node)), now))]
+    with reading("whether the site is paused"):
+        status["paused"] = pause_of(cluster)
+    with reading("the image based upgrade"):
+        status["upgrade"] = _upgrade(cluster)
+    with reading("the windows"):
+        status["windows"] = _windows(cluster, options["window"] or {}, run)
+    status["unread"] += [caution.message for caution in run.cautions if caution.code == "unreadable_record"]
+    return {"status": status}
+
+
+def _now(cluster: Cluster) -> datetime | None:
+    with contextlib.suppress(MaintenanceError):
+        return runs.server_time(cluster)
+    return None
+
+
+def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | None]) -> Json | None:
+    state = standing(node)
+    in_service = state["ready"] and not state["cordoned"] and not state["in_maintenance"]
+    if in_service and not hold and not state["failure"]:
+        return None
+    run, silence = _run_on(node, now) if state["ours"] else ("", "")
+    notes = [
+        state["failure"],
+        state["parked"] and f"Parked {state['parked'].rstrip('.')}.",
+        silence,
+        hold and f"It is held by {hold}.",
+        state["in_maintenance"] and not state["ours"] and "Harvester has it in maintenance.",
+        not state["ready"] and "It is not Ready.",
+    ]
+    return {
+        "name": state["name"],
+        "in_service": in_service,
+        "change": state["id"],
+        "step": _step(node, state, hold),
+        "age": _seconds_since(state["since"]),
+        "run": run,
+        "waits_for": "" if run == "dead" else state["waiting_for"],
+        "note": " ".join(filter(None, notes)),
+    }
+
+
+def _step(node: Json, state: Json, hold: ToolHold | None) -> str:
+    if state["state"] == "in_service":
+        return "other tool" if hold else "cordoned" if state["ready"] else "down"
+    if state["state"] == "drained" and (record := record_of(node)) and record.holder:
+        return "rebooting" if record.reboot.get("count") and not record.reboot.get("proved") else "working"
+    return str(state["state"])
+
+
+def _run_on(node: Json, clock: Callable[[], datetime | None]) -> tuple[str, str]:
+    if not runs.is_held(node):
+        return "none", ""
+    if (now := clock()) is None or (silence := runs.silent_for(node, now)) is None:
+        return "?", ""
+    if runs.has_lapsed(node, now):
+        return "dead", f"Its run has been silent for {age_text(silence)}. Run the same change again, or run restore."
+    return "alive", ""
+
+
+def _upgrade(cluster: Cluster) -> Json | None:
+    if (obj := next(filter(None, (cluster.get(kind, ibu.NAME) for kind in KINDS)), None)) is None:
+        return None
+    if dig(obj, "spec", "stage", default="Idle") == "Idle" and ibu.read(obj, "").phase in (
+        ibu.Phase.IDLE,
+        ibu.Phase.UNKNOWN,
+    ):
+        return None
+    now = ibu.read(obj, dig(cluster.get(CLUSTER_VERSION, "version"), "status", "desired", "version", default=""))
+    return {
+        "version": now.seed_version,
+        "phase": now.phase.value,
+        "failed": now.phase in ibu.FAILURES,
+        "age": _seconds_since(now.history[-1].get("startTime") if now.history else None),
+        "message": now.message,
+    }
+
+
+def _windows(cluster: Cluster, window: Json, run: Run) -> list[Json]:
+    place = validated(STORE_OPTIONS, without_blanks(STORE_OPTIONS, {key: window.get(key) for key in STORE_OPTIONS}))
+    if not (place["store"] or place["store_kubeconfig"]):
+        windows = ConfigMaps(cluster, place["store_namespace"]).readable_windows()
+    elif name := window.get("name"):
+        # The other windows of a shared store may be those of other sites.
+        windows = list(filter(None, [open_store(place, run).window(checked_name(str(name)))]))
+    else:
+        windows = open_store(place, run).readable_windows()
+    views = ((window.active, window.view(datetime.now(UTC))) for window in windows)
+    shown = (view for active, view in views if active or (view["open"] and view["state"] != "ended"))
+    return [{key: view[key] for key in ("name", "state", "open", "end")} for view in shown]
+
+
+def _seconds_since(moment: str | None) -> int | None:
+    with contextlib.suppress(TypeError, ValueError):
+        return max(0, int((datetime.now(UTC) - datetime.fromisoformat(moment or "")).total_seconds()))
+    return None
