@@ -8,7 +8,8 @@ from ..plugin_utils._in_process import InProcessAction, display
 from ..plugin_utils._report.artifacts import artifacts_of, unpacked
 from ..plugin_utils._report.folder import FILES, ReportFolder, read_report
 from ..plugin_utils._report.model import new_report
-from ..plugin_utils._report.tables import as_text, summary
+from ..plugin_utils._report.tables import as_text
+from ..plugin_utils._report.verdict import summary
 
 
 def perform(options: Json, run: Run) -> Json:

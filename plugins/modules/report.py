@@ -74,7 +74,8 @@ artifacts:
   description:
     - The hosts' outcomes, for M(ansible.builtin.set_stats).
     - There is one top-level key for each site and set of hosts, so that AWX loses none when it joins slices.
-    - One more, C(edgeops_report_*), holds the whole report in packed form, for O(merge).
+    - One more, C(edgeops_report_*), counts each outcome in C(outcomes), and holds the whole report in packed form,
+      for O(merge).
   returned: success
   type: dict
 """

@@ -17,6 +17,8 @@ from ..module_utils._core.files import unwritable
 
 # The roles set this variable to {dir, id, site}; every module of ours that runs under it is journalled.
 VARIABLE = "edgeops_journal"
+# A file beside the journals, which says that a host has begun or ended since the report was updated.
+NEWS = "news"
 # The parts of a task's result that a report shows, besides its actions.
 SECTIONS = (
     "blockers",
@@ -38,6 +40,7 @@ SECTIONS = (
     "estimate",
     "phases",
     "planned",
+    "harm",
 )
 
 
@@ -70,6 +73,8 @@ class Journal:
             with self._path.open("a", encoding="utf-8") as file:
                 # The leading break ends a line that a full disk cut short.
                 file.write(f"\n{line}")
+            if "outcome" in entry or "progress" in entry:
+                self._path.with_name(NEWS).touch()
         except OSError as error:
             raise unwritable(self._path.parent, error) from None
 

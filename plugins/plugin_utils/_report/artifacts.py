@@ -6,6 +6,7 @@ import base64
 import json
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
     # Packed, as artifacts become the next job's variables: it is small, and nothing in it can pass for a template.
     packed = base64.b64encode(zlib.compress(records.encode(report | own).encode())).decode()
     failed = [host["name"] for host in rows if host["outcome"] in (*TROUBLES, NOT_STARTED)]
-    whole = {"id": report["id"], "title": report["title"], "failed_hosts": failed, "packed": packed}
+    counts = dict(Counter(host["outcome"] for host in rows))
+    whole = {"id": report["id"], "title": report["title"], "outcomes": counts, "failed_hosts": failed, "packed": packed}
     return found | {_key(f"report_{kind}", [host["name"] for host in rows]): whole}
 
 

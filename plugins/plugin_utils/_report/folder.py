@@ -7,8 +7,8 @@ import fcntl
 import json
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +19,22 @@ from ...module_utils._core.files import unwritable, write_atomically
 from .. import _journal
 from .model import LISTS, from_entries, merged, without_findings_of
 from .page import as_html
+from .shape import ROWS, fits
 from .tables import as_markdown
 
 FILES = {"json": "report.json", "markdown": "report.md", "html": "report.html"}
 LARGEST_REPORT = 256 * 2**20
-_NEEDED: dict[str, dict[str, type]] = {
-    "hosts": dict.fromkeys(("name", "site", "outcome", "message"), str),
-    "actions": dict.fromkeys(("time", "host", "object", "what", "outcome"), str),
-    "workloads": dict.fromkeys(("namespace", "name"), object),
-    "owners": dict.fromkeys(("owner", "notice"), str),
-    "waves": {"waves": list},
-}
+# Updates take this share of one core at most, once they have used up what this many seconds allow.
+_SHARE_OF_CPU, _HEAD_START = 0.05, 20.0
+# A file among the journals. Its modification time is when the next update may be made.
+_PACE = "pace"
 
 
 class ReportFolder:
     def __init__(self, path: str, change: str) -> None:
         self.path = Path(path).expanduser().absolute()
         self._change = change
+        self._journal_folder = _journal.folder(str(self.path), change)
 
     def current(self, title: str = "", hosts: list[str] | None = None, others: Sequence[Json] = ()) -> Json:
         """What is known of the change: its earlier report, other jobs', and the journals of these hosts or all."""
@@ -49,24 +48,54 @@ class ReportFolder:
     def write(self, title: str, hosts: list[str] | None, others: list[Json], so_far: bool = False) -> Json:
         """`so_far` keeps the journals, as their hosts are still adding to them."""
         with self._locked():
-            consumed = [] if so_far else self._journals(hosts)
-            report = self.current(title, hosts, others)
-            for host in report["hosts"]:
-                host["outcome"] = host["outcome"] or "unfinished"
-            texts = {"html": as_html(report), "markdown": as_markdown(report), "json": records.encode(report, indent=1)}
-            self._make_way()
-            for kind, text in texts.items():
-                write_atomically(self.path / FILES[kind], text)
-            for file in consumed:
-                file.unlink()
+            return self._write(title, hosts, others, so_far)
+
+    def update(self, title: str) -> None:
+        """Writes the report so far, if a host has news, nobody else is writing, and the last update is paid for.
+
+        Call it often: what it leaves now, a later call takes in. The final `write` reports any trouble.
+        """
+        news, pace = self._journal_folder / _journal.NEWS, self._journal_folder / _PACE
+        with contextlib.suppress(MaintenanceError, OSError):
+            if not news.exists() or _not_before(pace) > time.time():
+                return
+            with self._locked(wait=False):
+                if (due := _not_before(pace)) > time.time():
+                    return
+                news.unlink()
+                began = time.thread_time()
+                try:
+                    self._write(title, None, [], so_far=True)
+                finally:
+                    due = max(due, time.time() - _HEAD_START) + (time.thread_time() - began) / _SHARE_OF_CPU
+                    pace.touch()
+                    os.utime(pace, (due, due))
+
+    def _write(self, title: str, hosts: list[str] | None, others: list[Json], so_far: bool) -> Json:
+        consumed = [] if so_far else self._journals(hosts)
+        report = self.current(title, hosts, others)
+        ended = set(hosts or ())
+        for host in report["hosts"]:
+            host["outcome"] = host["outcome"] or "unfinished"
+            if not so_far and (hosts is None or host["name"] in ended):
+                host.pop("progress", None)
+        texts = {"html": as_html(report), "markdown": as_markdown(report), "json": records.encode(report, indent=1)}
+        self._make_way()
+        for kind, text in texts.items():
+            write_atomically(self.path / FILES[kind], text)
+        for file in consumed:
+            file.unlink()
+        if not so_far and not self._journals(None):
             with contextlib.suppress(OSError):
-                _journal.folder(str(self.path), self._change).rmdir()
-                (self.path / ".journal").rmdir()
+                for name in (_journal.NEWS, _PACE):
+                    (self._journal_folder / name).unlink(missing_ok=True)
+                self._journal_folder.rmdir()
+                self._journal_folder.parent.rmdir()
         return report
 
     def _journals(self, hosts: list[str] | None) -> list[Path]:
         if hosts is None:
-            return sorted(_journal.folder(str(self.path), self._change).glob("*.jsonl"))
+            return sorted(self._journal_folder.glob("*.jsonl"))
         return [file for host in hosts if (file := _journal.file_of(str(self.path), self._change, host)).exists()]
 
     def _stored(self) -> list[Json]:
@@ -87,20 +116,34 @@ class ReportFolder:
                     (self.path / name).replace(self._aside(other) / name)
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self, wait: bool = True) -> Iterator[None]:
         """Slices of one job may share the folder."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
-                # Some network file systems have no locks on folders, and a report without one beats none.
-                with contextlib.suppress(OSError):
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                _lock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
                 yield
             finally:
+                # Closing is not enough, as a process that another thread forked meanwhile shares the lock.
+                _lock(descriptor, fcntl.LOCK_UN)
                 os.close(descriptor)
         except OSError as error:
             raise unwritable(self.path, error) from None
+
+
+def _lock(descriptor: int, operation: int) -> None:
+    """Some network file systems have no locks on folders, and a report without one beats none."""
+    try:
+        fcntl.flock(descriptor, operation)
+    except BlockingIOError:
+        raise
+    except OSError:
+        pass
+
+
+def _not_before(pace: Path) -> float:
+    return pace.stat().st_mtime if pace.exists() else 0.0
 
 
 def read_report(source: Any) -> Json:
@@ -123,19 +166,6 @@ def read_report(source: Any) -> Json:
         if not isinstance(report.get(name, kind()), kind):
             raise records.unreadable(where, f"its {name} is not as we write it")
     for name in LISTS:
-        rows = report.get(name, [])
-        if not isinstance(rows, list) or not all(_is_sound(name, row) for row in rows):
+        if not fits(report.get(name, []), [ROWS.get(name, {})]):
             raise records.unreadable(where, f"its {name} are not as we write them")
     return report
-
-
-def _is_sound(name: str, row: Any) -> bool:
-    needed = _NEEDED.get(name, {})
-    if not (isinstance(row, dict) and all(key in row and isinstance(row[key], kind) for key, kind in needed.items())):
-        return False
-    if name == "waves":
-        return all(isinstance(wave, list) and all(isinstance(node, str) for node in wave) for wave in row["waves"])
-    try:
-        return name != "actions" or datetime.fromisoformat(row["time"]).tzinfo is not None
-    except ValueError:
-        return False

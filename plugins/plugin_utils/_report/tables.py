@@ -1,101 +1,33 @@
-"""The tables of a report, the same in HTML, in Markdown and on the terminal."""
+"""A report as Markdown, and as text that fits the terminal."""
 
 from __future__ import annotations
 
 import re
 import textwrap
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+
+from ansible.utils.display import Display
 
 from ...module_utils._core.data import Json
+from ...module_utils._rollout.console import printable
+from .sections import Table, tables
+from .verdict import summary, verdict
 
-_FINDING = {"Site": "site", "Object": "object", "Finding": "message", "Remedy": "remedy"}
-_COLUMNS: dict[tuple[str, str], dict[str, str]] = {
-    ("hosts", "Hosts"): {"Site": "site", "Host": "name", "Outcome": "outcome", "Message": "message"},
-    ("blockers", "Blockers"): _FINDING,
-    ("cautions", "Cautions"): _FINDING,
-    ("windows", "Windows"): {"Window": "name", "State": "state", "Start": "start", "End": "end"},
-    ("waves", "Order"): {"Site": "site", "Waves": "waves"},
-    ("upgrades", "Upgrades"): {
-        "Host": "host",
-        "From": "from_version",
-        "To": "to_version",
-        "Stage": "stage",
-        "Outcome": "outcome",
-        "Cause": "cause",
-    },
-    ("services", "Circuits"): {
-        "Circuit": "name",
-        "Id": "id",
-        "Owner": "owner",
-        "Action": "action",
-        "At the end": "end_action",
-        "Why": "reason",
-    },
-    ("workloads", "VMs and pods"): {
-        "Site": "site",
-        "Node": "node",
-        "Kind": "kind",
-        "Name": "full_name",
-        "Owner": "owner",
-        "Action": "action",
-        "Can go to": "destinations",
-        "Outage": "outage",
-        "Why": "reason",
-    },
-    ("firing", "Alerts still firing"): {"Alert": "name", "Labels": "labels", "Since": "since"},
-    ("actions", "Actions"): {
-        "Time (UTC)": "time",
-        "Host": "host",
-        "Object": "object",
-        "What": "what",
-        "Why": "why",
-        "Outcome": "outcome",
-    },
-}
-_WIDEST_CELL = 48
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    key: str
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-
-
-def tables(report: Json) -> list[Table]:
-    """Only those that have rows, without their empty columns, and with the site only where there are several."""
-    one_site = len({host["site"] for host in report["hosts"]}) < 2
-    found = []
-    for (key, title), columns in _COLUMNS.items():
-        cells = {heading: [_cell(row, field) for row in report.get(key, ())] for heading, field in columns.items()}
-        cells = {h: column for h, column in cells.items() if any(column) and not (h == "Site" and one_site)}
-        if cells:
-            found.append(Table(key, title, list(cells), [list(row) for row in zip(*cells.values(), strict=True)]))
-    return found
-
-
-def summary(report: Json) -> str:
-    outcomes = Counter(host["outcome"] or "unfinished" for host in report["hosts"])
-    counts = {
-        "blocker": len(report["blockers"]),
-        "caution": len(report["cautions"]),
-        "workload outage": sum(bool(row.get("outage")) for row in report["workloads"]),
-        "circuit": len(report["services"]),
-        "action": len(report["actions"]),
-    }
-    hosts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
-    rest = ", ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
-    return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
+# On the terminal. The files have everything.
+_MOST_ROWS, _MOST_NAMES = 100, 6
+# A column of sentences that would be narrower goes below its row.
+_NARROWEST = 28
+_GAP, _INDENT = "  ", "    "
 
 
 def as_markdown(report: Json) -> str:
-    lines = [f"# {_escaped(report['title'])}: {_escaped(report['id'])}", "", _escaped(summary(report))]
+    said = verdict(report)
+    lines = [f"# {_escaped(report['title'])}: {_escaped(report['id'])}", ""]
+    lines += [" ".join([f"**{said.headline}**", *said.advice]), "", _escaped(summary(report))]
     for table in tables(report):
-        rows = [table.headings, ["---"] * len(table.headings), *([_escaped(c) for c in row] for row in table.rows)]
-        lines += ["", f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows)]
+        headings, *rows = ([_escaped(cell) for cell in row] for row in [table.headings, *table.rows])
+        lines += ["", f"## {table.title}", ""]
+        lines += [f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows]]
     for owner in report["owners"]:
         lines += [
             "",
@@ -106,48 +38,64 @@ def as_markdown(report: Json) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_text(report: Json) -> str:
-    lines = []
-    for table in tables(report):
-        rows = [
-            [textwrap.wrap(_printable(cell), _WIDEST_CELL) or [""] for cell in row]
-            for row in [table.headings, *table.rows]
-        ]
-        widths = [max(len(line) for row in rows for line in row[column]) for column in range(len(table.headings))]
-        rows.insert(1, [["-" * width] for width in widths])
-        lines += ["", table.title.upper()]
-        for row in rows:
-            for depth in range(max(map(len, row))):
-                parts = ("".join(cell[depth : depth + 1]).ljust(width) for cell, width in zip(row, widths, strict=True))
-                lines.append("  ".join(parts).rstrip())
-    return "\n".join([*lines, "", summary(report)])
+def as_text(report: Json, width: int | None = None) -> str:
+    """The verdict is at both ends, as a terminal shows only the last lines."""
+    width, said = width or Display().columns, verdict(report)
+    lines = ["", *_wrapped(said.headline, width)]
+    for table in tables(report, _MOST_NAMES):
+        shown = table.rows if table.is_urgent else table.rows[:_MOST_ROWS]
+        lines += ["", table.title.upper(), *_laid_out(table, shown, width)]
+        if left := len(table.rows) - len(shown):
+            lines.append(f"... and {left} more, which the report's files list.")
+    ending = [" ".join([said.headline, *said.advice]), printable(summary(report))]
+    return "\n".join([*lines, "", *(line for text in ending for line in _wrapped(text, width))])
 
 
-def _cell(row: Json, field: str) -> str:
-    if field == "full_name":
-        return f"{row['namespace']}/{row['name']}"
-    if field == "time":
-        return str(row[field])[:19].replace("T", " ")
-    if field == "waves":
-        return ", then ".join(" + ".join(wave) for wave in row[field])
-    return _text(row.get(field))
+def _laid_out(table: Table, shown: list[list[str]], width: int) -> Iterator[str]:
+    headings, *rows = ([printable(cell) for cell in row] for row in [table.headings, *shown])
+    widths = _widths(headings, rows, width)
+    kept = len(widths)
+    yield from _line(headings[:kept], widths)
+    yield _GAP.join("-" * each for each in widths)
+    for row in rows:
+        yield from _line(row[:kept], widths)
+        below = [f"{heading}: {cell}" for heading, cell in zip(headings[kept:], row[kept:], strict=True) if cell]
+        for text in ["; ".join(below)] if sum(map(len, below)) < 1.5 * width and not table.is_urgent else below:
+            yield from (_INDENT + line for line in _wrapped(text, width - len(_INDENT)))
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, dict):
-        return ", ".join(f"{key}={item}" for key, item in value.items())
-    if isinstance(value, list):
-        return ", ".join(map(_text, value))
-    return "" if value is None else str(value)
+def _widths(headings: list[str], rows: list[list[str]], width: int) -> list[int]:
+    """Of the first columns, as many as fit."""
+    columns = [(heading, [row[n] for row in rows]) for n, heading in enumerate(headings)]
+    wanted = [max(map(len, [heading, *cells])) for heading, cells in columns]
+    widths: list[int] = []
+    for heading, cells in columns:
+        longest_word = max(len(word) for text in [heading, *cells] for word in text.split(" "))
+        least = max(longest_word, min(_NARROWEST, max(map(len, cells))))
+        if widths and sum(widths) + len(_GAP) * len(widths) + least > width:
+            break
+        widths.append(least)
+    spare = width - sum(widths) - len(_GAP) * (len(widths) - 1)
+    while spare > 0 and (narrow := [n for n, each in enumerate(widths) if each < wanted[n]]):
+        for n in narrow[:spare]:
+            widths[n] += 1
+        spare -= len(narrow)
+    return widths
 
 
-def _printable(text: str) -> str:
-    """A name must not be able to steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+def _line(cells: list[str], widths: list[int]) -> Iterator[str]:
+    wrapped = [_wrapped(cell, width) for cell, width in zip(cells, widths, strict=True)]
+    for depth in range(max(map(len, wrapped))):
+        parts = ("".join(cell[depth : depth + 1]).ljust(width) for cell, width in zip(wrapped, widths, strict=True))
+        yield _GAP.join(parts).rstrip()
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Names stay whole, so that they can be copied."""
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
 
 
 def _escaped(text: str) -> str:
-    text = _printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = text if text.isprintable() else printable(text)
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"([\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)

@@ -9,6 +9,7 @@ from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.artifa
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.folder import ReportFolder, read_report
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.model import LISTS, new_report
 
+from journalled import Change
 from lab.programs import CHECKOUT
 
 BLOCKER = {"code": "budget", "object": "Pod p", "message": "It may not go.", "remedy": "Let it."}
@@ -53,8 +54,9 @@ def test_a_file_that_holds_no_report_is_refused(tmp_path, text):
 
 @pytest.mark.parametrize("wrong", [None, "text", [7]])
 def test_a_report_with_a_wrong_value_is_refused_or_shown(tmp_path, wrong):
+    patch_day = Change(tmp_path / "patch day").everything().write()
     stored = json.loads((CHECKOUT / "tests/unit/compatibility/stored/format-1/report.json").read_text())
-    sample = stored | {name: stored[name][:2] for name in LISTS} | {"topology": {}}
+    sample = stored | {name: (stored.get(name) or patch_day[name])[:2] for name in LISTS} | {"topology": {}}
     places = [(None, key) for key in sample] + [
         (name, key) for name in LISTS for row in sample[name][:1] for key in row
     ]

@@ -11,6 +11,8 @@ from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.tables
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from journalled import Change
+
 TIME = "2030-01-01T00:00:00.000Z"
 HOSTILE = st.lists(
     st.sampled_from(["<b>", "</td>", '"', "'", "{{ 1 }}", "|", "\n", "\x1b[2J", "&", "x"]), min_size=1
@@ -46,6 +48,17 @@ def run(folder, change, *whats, outcome="done"):
 @given(HOSTILE)
 def test_users_text_stays_text(text):
     hostile, harmless = report_of(text), report_of("x")
+    assert structure(as_html(hostile)) == structure(as_html(harmless))
+    for character in "\n|<":
+        assert as_markdown(hostile).replace("\\|", "").count(character) == as_markdown(harmless).count(character)
+    assert "\x1b" not in as_text(hostile)
+
+
+@pytest.mark.parametrize("title", ["Maintenance", "Preview"])
+def test_the_text_of_patch_day_stays_text(tmp_path, title):
+    hostile, harmless = (
+        Change(tmp_path / str(len(text)), title).everything(text).write() for text in ('"><b>|\n\x1b', "x")
+    )
     assert structure(as_html(hostile)) == structure(as_html(harmless))
     for character in "\n|<":
         assert as_markdown(hostile).replace("\\|", "").count(character) == as_markdown(harmless).count(character)

@@ -1,0 +1,92 @@
+"""How a change stands, in the few sentences that a reader sees first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ...module_utils._core.data import Json
+from ...module_utils._rollout.console import duration
+from .impact import exceeds_plan
+from .model import PREVIEW
+
+BAD = ("failed", "unfinished", "unreported", "refused", "blocked")
+# The most urgent first.
+NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "deferred")
+UNDER_WAY = ("working", "waiting")
+_ADVICE = {
+    BAD: "Fix the cause that is shown below. Then run the same command again.",
+    ("uncertain",): "The scheduler may leave pods Pending. Read the cautions before you run the change.",
+    ("parked",): "A parked node stays cordoned. To give it back, run restore with the id of this change.",
+    ("deferred",): "Run the same command again to do the deferred hosts.",
+    UNDER_WAY: "This is not the final report. If the run has stopped, run the same command again.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    # good, busy, warning or bad.
+    tone: str
+    headline: str
+    advice: list[str]
+
+
+def state_of(host: Json) -> str:
+    return str(host.get("progress") or host["outcome"] or "unfinished")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def verdict(report: Json) -> Verdict:
+    states = Counter(map(state_of, report["hosts"]))
+    advice = [text for causes, text in _ADVICE.items() if any(states[state] for state in causes)]
+    previews = report.get("title") == PREVIEW
+    if previews:
+        advice += _estimate(report)
+    elif beyond := {row["owner"] for row in report["impact"] if exceeds_plan(row)}:
+        advice.insert(0, f"{counted(len(beyond), 'owner')} had more outages than the plan showed.")
+    total, troubled = states.total(), sum(states[state] for state in NEED_ATTENTION)
+    busy = sum(states[state] for state in UNDER_WAY)
+    tone = "bad" if any(states[state] for state in BAD) else "busy" if busy else "warning"
+    attention = f"{troubled} of {counted(total, 'host')} need{'s' * (troubled == 1)} attention."
+    if busy:
+        ended = f"The run is not over: {total - busy} of {counted(total, 'host')} finished."
+        return Verdict(tone, f"{ended} {attention}" if troubled else ended, advice)
+    if states["blocked"]:
+        return Verdict(tone, f"The change is blocked for {states['blocked']} of {counted(total, 'host')}.", advice)
+    if troubled:
+        return Verdict(tone, attention, advice)
+    if states["safe"]:
+        return Verdict("good", f"The change is safe to run on {counted(states['safe'], 'host')}.", advice)
+    if total and states["current"] == total:
+        return Verdict("good", "No host needs any work.", advice)
+    return Verdict("warning" if advice else "good", "The run is over, and no host needs attention.", advice)
+
+
+def summary(report: Json) -> str:
+    outcomes = Counter(map(state_of, report["hosts"]))
+    kind = "planned_outages" if report.get("title") == PREVIEW else "measured_outages"
+    # The report of an earlier release has only the rows.
+    outages = [row[kind] or 0 for row in report["impact"]] or [bool(row.get("outage")) for row in report["workloads"]]
+    counts = {
+        "blocker": len(report["blockers"]),
+        "caution": len(report["cautions"]),
+        "workload outage": sum(outages),
+        "circuit": len(report["services"]),
+        "action": len(report["actions"]),
+    }
+    hosts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    rest = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
+
+
+def _estimate(report: Json) -> list[str]:
+    sites: Counter[str] = Counter()
+    for row in report["estimates"]:
+        sites[row["site"]] += row["seconds"]
+    if not sites:
+        return []
+    subject = "It" if len({host["site"] for host in report["hosts"]}) < 2 else "The slowest site with an estimate"
+    return [f"{subject} will take about {duration(max(sites.values()))}."]
