@@ -141,8 +141,10 @@ def _watch(cluster: Cluster, kind: Kind, subject: str, namespace: str | None, la
 
 def _try_watching(cluster: Cluster, path: str, query: Json) -> None:
     """Otherwise a missing right to watch would show only in a soak, when the node's work is done."""
+    # Without a version, the server may keep even its headers back until its cache is up to date.
+    query = query | {"watch": "true", "resourceVersion": "0"}
     try:
-        cluster.transport.send("GET", path, query=query | {"watch": "true"}, stream_for=10).stream.close()
+        cluster.transport.send("GET", path, query=query, stream_for=10).stream.close()
     except (ApiError, Unreachable) as error:
         if isinstance(error, ApiError) and not error.passing:
             raise

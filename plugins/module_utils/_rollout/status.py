@@ -58,7 +58,7 @@ def _rows(site: str, status: Json) -> Iterator[Row]:
         yield Row(site, step="paused", details=status["paused"])
     for node in status["out"]:
         waits = f"Waits for {node['waits_for']}." if node["waits_for"] else ""
-        details = f"{waits} {node['note']}"
+        details = f"{node['note']} {waits}"
         yield Row(site, node["name"], node["change"], node["step"], age_text(node["age"]), node["run"], details)
     if upgrade := status["upgrade"]:
         details = f"Image based upgrade to {upgrade['version']}: {upgrade['phase'].replace('_', ' ')}."
