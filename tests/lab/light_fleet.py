@@ -13,9 +13,11 @@ import ssl
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs
 
 from . import openshift
 from .api import Json, path_to
@@ -40,10 +42,15 @@ class Simulated:
     fails: str = ""
     # While this is set, the upgrade stays before its pivot.
     held: bool = False
+    # While this is set, a reboot does not end.
+    stays_away: bool = False
     away: bool = False
+    # All that it was asked, also while it was away.
+    requests: int = 0
     # When each stage was requested, and when the Upgrade ended.
     times: dict[str, float] = field(default_factory=dict)
-    watchers: list[asyncio.StreamWriter] = field(default_factory=list)
+    # Each with the timer that ends its watch.
+    watchers: dict[asyncio.StreamWriter, asyncio.TimerHandle] = field(default_factory=dict)
 
     @property
     def release(self) -> str:
@@ -70,6 +77,7 @@ class LightFleet:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._flows: set[asyncio.Task[None]] = set()
+        self._waiting: dict[asyncio.Event, Callable[[], bool]] = {}
         self.clusters = {f"sno{number:03}": _new_cluster() for number in range(1, count + 1)}
 
     def __enter__(self) -> LightFleet:
@@ -77,6 +85,7 @@ class LightFleet:
         context.load_cert_chain(pair.cert, pair.key)
         listening = asyncio.start_server(self._serve, "127.0.0.1", self._port, ssl=context, backlog=1024)
         self._server = self._loop.run_until_complete(listening)
+        self._flows.add(self._loop.create_task(self._let_go()))
         self._thread.start()
         return self
 
@@ -130,11 +139,14 @@ class LightFleet:
                 body = json.loads(await reader.readexactly(length) or "null")
                 path, _mark, query = first.split()[1].partition("?")
                 name, _slash, rest = path[1:].partition("/")
-                if (cluster := self.clusters.get(name)) and cluster.away:
-                    return
+                if cluster := self.clusters.get(name):
+                    cluster.requests += 1
+                    if cluster.away:
+                        return
                 if cluster and "watch=" in query:
                     writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + _event(cluster))
-                    cluster.watchers.append(writer)
+                    seconds = float(parse_qs(query).get("timeoutSeconds", ["1800"])[0])
+                    cluster.watchers[writer] = self._loop.call_later(seconds, _end_watch, cluster, writer)
                     continue
                 code, answer = self._answer(name, f"/{rest}", body)
                 data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
@@ -166,6 +178,19 @@ class LightFleet:
         items = [obj for place, obj in objects.items() if place.rpartition("/")[0] == path]
         return 200, {"metadata": {"resourceVersion": "1"}, "items": items}
 
+    async def _while(self, holds: Callable[[], bool]) -> None:
+        if holds():
+            self._waiting[over := asyncio.Event()] = holds
+            await over.wait()
+
+    async def _let_go(self) -> None:
+        """One timer for all, as one for each of 500 clusters would leave the server no time to answer."""
+        while True:
+            await asyncio.sleep(0.05)
+            for over in [over for over, holds in self._waiting.items() if not holds()]:
+                del self._waiting[over]
+                over.set()
+
     async def _run_stage(self, cluster: Simulated, stage: str) -> None:
         cluster.times[stage] = time.monotonic()
         status = Status(cluster.ibu)
@@ -174,8 +199,7 @@ class LightFleet:
         ) if stage == "Idle" else status.begin(stage)
         _publish(cluster)
         await asyncio.sleep(self._step_seconds)
-        while stage == "Upgrade" and cluster.held:
-            await asyncio.sleep(0.05)
+        await self._while(lambda: stage == "Upgrade" and cluster.held)
         if cluster.ibu["spec"]["stage"] != stage:
             return
         if stage in ("Upgrade", "Rollback"):
@@ -191,8 +215,11 @@ class LightFleet:
     async def _reboot(self, cluster: Simulated, release: str) -> None:
         cluster.away = True
         while cluster.watchers:
-            cluster.watchers.pop().transport.abort()
+            watcher, timer = cluster.watchers.popitem()
+            timer.cancel()
+            watcher.transport.abort()
         await asyncio.sleep(self._step_seconds)
+        await self._while(lambda: cluster.stays_away)
         version = openshift.cluster_version(release)
         cluster.objects[path_to(version)] = version
         cluster.ibu["metadata"] |= {"uid": str(uuid.uuid4()), "generation": 1}
@@ -216,6 +243,12 @@ def _publish(cluster: Simulated, stamp: bool = True) -> None:
     for watcher in cluster.watchers:
         if not watcher.is_closing():
             watcher.write(_event(cluster))
+
+
+def _end_watch(cluster: Simulated, watcher: asyncio.StreamWriter) -> None:
+    del cluster.watchers[watcher]
+    if not watcher.is_closing():
+        watcher.write(b"0\r\n\r\n")
 
 
 def _event(cluster: Simulated) -> bytes:

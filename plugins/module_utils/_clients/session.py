@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import json
 import ssl
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ LARGEST_REPLY = 2**30
 _CONNECT_TIMEOUT = 5.0
 _CHUNK = 2**22
 _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
+_loading = threading.Lock()
 
 # A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -134,10 +136,10 @@ def tls_context(
     owner: str, ca_cert: str | None, verify: bool = True, client_cert: str | None = None, client_key: str | None = None
 ) -> ssl.SSLContext:
     """`owner` says whose files they are. A damaged one would otherwise pass for a server that cannot be reached."""
-    context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
-    # As kubectl: trust ends at any certificate that is given, root or not, and a CA needs no keyUsage.
-    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
-    what = "CA certificate"
+    if verify and not (ca_cert or client_cert):
+        with _loading:
+            return _trusting_the_system(ssl.get_default_verify_paths())
+    context, what = _blank_context(verify), "CA certificate"
     try:
         if ca_cert:
             context.load_verify_locations(ca_cert)
@@ -151,6 +153,21 @@ def tls_context(
         raise MaintenanceError(f"{owner}'s {what} cannot be used ({cause}). Give it as a plain PEM file.") from None
     if not verify:
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+    return context
+
+
+@cache
+def _trusting_the_system(paths: ssl.DefaultVerifyPaths) -> ssl.SSLContext:
+    """One for all who read the same `paths`, as the system's CAs cost more to load than a cluster's whole upgrade."""
+    context = _blank_context(verify=True)
+    context.load_default_certs()
+    return context
+
+
+def _blank_context(verify: bool) -> ssl.SSLContext:
+    context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED if verify else ssl.CERT_NONE)
+    # As kubectl: trust ends at any certificate that is given, root or not, and a CA needs no keyUsage.
+    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
     return context
 
 

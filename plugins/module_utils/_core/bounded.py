@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from .crowd import ease_switching, spaced
 from .errors import MaintenanceError
 from .run import Run
 
@@ -25,6 +26,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
         except BaseException as error:
             outcome.set_exception(error)
 
+    ease_switching()
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return outcome
 
@@ -33,7 +35,7 @@ def bounded(run: Run, call: Callable[[], T], limit: float, overdue: MaintenanceE
     """Call a library that may never return, and leave it behind at the deadline."""
     deadline = time.monotonic() + min(limit, max(run.remaining(), 2.0))
     outcome = in_background(call)
-    while not wait([outcome], 0.1).done:
+    while not wait([outcome], spaced(0.1)).done:
         run.guard()
         if time.monotonic() >= deadline:
             raise overdue

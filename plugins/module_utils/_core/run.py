@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+from .crowd import spaced
 from .data import Json, listing, timestamp
 from .errors import Cancelled, Finding, MaintenanceError, TimedOut
 
@@ -157,7 +158,7 @@ class Run:
         until = time.monotonic() + min(seconds, self.remaining())
         while (left := until - time.monotonic()) > 0:
             self.guard()
-            time.sleep(min(left, _CANCEL_CHECK))
+            time.sleep(min(left, spaced(_CANCEL_CHECK)))
 
     def wait(
         self,
@@ -170,6 +171,7 @@ class Run:
         """Return once `pending` names nothing more to wait for.
 
         It is called again whenever a watch has news, and every `poll` seconds for what has no watch.
+        In a process with hundreds of threads, that is less often.
         """
         began = time.monotonic()
         deadline = self._deadline if timeout is None else min(self._deadline, began + timeout)
@@ -187,7 +189,7 @@ class Run:
             if now - shown_at >= (_QUIETEST if left != shown else _HEARTBEAT):
                 self.say(f"waiting for {listing(left, most=4)}")
                 shown, shown_at = left, now
-            until = min(deadline, now + poll)
-            while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _CANCEL_CHECK)):
+            until = min(deadline, now + spaced(poll))
+            while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, spaced(_CANCEL_CHECK))):
                 self.guard()
             time.sleep(_GATHER)

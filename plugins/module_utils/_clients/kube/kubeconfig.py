@@ -6,8 +6,11 @@ The kubernetes library merges files by other rules, so it is given only the resu
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import json
 import os
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ with contextlib.suppress(ImportError):
 
 LARGEST_KUBECONFIG = 16 * 2**20
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_parsing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def resolve(source: Any, name: str | None) -> Context:
         raise unusable(source, "insecure-skip-tls-verify must be true or false, without quotes")
     if unverified and cluster.keys() & {"certificate-authority", "certificate-authority-data"}:
         raise unusable(source, "it has both a certificate authority and insecure-skip-tls-verify")
-    return Context(name, cluster, user)
+    return Context(name, copy.deepcopy(cluster), copy.deepcopy(user))
 
 
 def _entry(documents: list[_Document], kind: str, name: object, source: Any) -> Json | None:
@@ -115,9 +119,17 @@ def _read(paths: str) -> list[_Document]:
     try:
         if any(file.stat().st_size > LARGEST_KUBECONFIG for file in files):
             raise MaintenanceError(f"{_title(paths)} is over 16 MiB. Check that it is the right file.")
-        return [_Document(_parse(file.read_bytes(), _title(str(file))), str(file.parent)) for file in files]
+        contents = [(file, file.read_bytes()) for file in files]
     except OSError as error:
         raise MaintenanceError(f"Cannot read the kubeconfig {paths}: {error.strerror}. Check its owner.") from None
+    with _parsing:
+        return [_document(file, content) for file, content in contents]
+
+
+@functools.lru_cache(maxsize=32)
+def _document(file: Path, content: bytes) -> _Document:
+    """A fleet's clusters may share one file with hundreds of contexts, which takes seconds to parse."""
+    return _Document(_parse(content, _title(str(file))), str(file.parent))
 
 
 def _parse(source: Any, where: str) -> Json:

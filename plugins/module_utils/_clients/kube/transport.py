@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from ..._core.crowd import spaced
 from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError
 from ..._core.run import Run
@@ -235,7 +236,7 @@ class Transport:
             self._closed = True
 
     def _pause_after(self, error: ApiError | Unreachable, attempt: int) -> float | None:
-        backoff = min(0.05 * 2.0 ** min(attempt, 5), 1.0)
+        backoff = spaced(min(0.05 * 2.0 ** min(attempt, 5), 1.0))
         if isinstance(error, Unreachable):
             return backoff if self._reached or (attempt < _FIRST_CONTACT_TRIES and not error.untrusted) else None
         if error.passing:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..._core.bounded import in_background
+from ..._core.crowd import spaced
 from ..._core.data import Json
 from ..._core.errors import MaintenanceError
 from ..session import NoAnswer
@@ -17,6 +20,7 @@ from .transport import ApiError, Unreachable
 
 _WATCH_SECONDS = 60
 _RECONNECT = 0.5
+_SLOWEST_RECONNECT = 2.0
 
 
 class Watch:
@@ -58,7 +62,7 @@ class Watch:
         else:
             return
         cluster.run.cleanup.callback(self.close)
-        threading.Thread(target=self._follow, daemon=True).start()
+        in_background(self._follow)
 
     def items(self) -> list[Json]:
         return list(self._current().values())
@@ -88,15 +92,20 @@ class Watch:
 
     def _follow(self) -> None:
         transport = self._cluster.transport
-        denials = 0
+        denials, failures = 0, 0
         while not self._closed.is_set():
+            began, stale = time.monotonic(), bool(self.trouble)
             try:
-                if self.trouble:
+                if stale:
                     self._list(retry=False)
+                    stale = False
                     self._cluster.run.wake()
                 for event in self._events():
                     self._take(event)
-                    denials = 0
+                    denials, failures = 0, 0
+                failures = 0
+                # A gateway may end every stream at once.
+                self._closed.wait(began + spaced(_RECONNECT) - time.monotonic())
                 continue
             except MaintenanceError as error:
                 self.trouble = error
@@ -108,9 +117,12 @@ class Watch:
             if denials > 3 and not self._tolerant:
                 self._refusal = self.trouble
                 self._closed.set()
-            self._cluster.run.wake()
-            pause = getattr(self.trouble, "retry_after", None) or (0.05 if code == 410 else _RECONNECT)
-            self._closed.wait(pause)
+            # That the server is still away is no news, and each look of the reader's would try it once more.
+            if self._refusal or not stale:
+                self._cluster.run.wake()
+            pause = 0.05 if code == 410 and not failures else min(_RECONNECT * (1 + failures / 10), _SLOWEST_RECONNECT)
+            failures += 1
+            self._closed.wait(getattr(self.trouble, "retry_after", None) or spaced(pause))
 
     def _events(self) -> Iterator[Json]:
         query = {
