@@ -30,10 +30,14 @@ def first_release() -> dict[str, str]:
         target.mkdir(parents=True, exist_ok=True)
         archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, check=True, capture_output=True)
         subprocess.run(["tar", "-xC", target], input=archive.stdout, check=True)
-    # Python keeps no bytecode where PYTHONDONTWRITEBYTECODE is set, and an installed collection has it after one run.
-    for root in (target, CHECKOUT):
-        compileall.compile_dir(root / "plugins", quiet=2)
+    compile_plugins(target)
+    compile_plugins()
     return {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)}
+
+
+def compile_plugins(root: Path = CHECKOUT) -> None:
+    """An installed collection has its bytecode after one run. Where PYTHONDONTWRITEBYTECODE is set, none is kept."""
+    compileall.compile_dir(root / "plugins", quiet=2)
 
 
 def childrens_cpu() -> float:

@@ -1,14 +1,14 @@
 """Whole processes draining one node, each on a fresh cluster: ours, kubectl drain and kubernetes.core.k8s_drain."""
 
-import compileall
 import contextlib
+import os
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from lab import manifests as m
@@ -16,12 +16,12 @@ from lab.api import ApiFailure, path_to
 from lab.kubevirt import ENDED, VERSION, phase
 from lab.playbooks import Ansible
 from lab.processes import until
-from lab.programs import CACHE, CHECKOUT, program
+from lab.programs import CACHE, program
 from lab.site import Site
 
-from ._peers import RELEASE, first_release, peer_collections, verdict
+from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, peer_collections, verdict
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
 NODE = "node-a"
 
 
@@ -39,9 +39,8 @@ def vms(site: Site) -> None:
 
 
 def playbook(site: Site, task: dict, env: dict[str, str] | None = None) -> None:
-    paths = {"ANSIBLE_COLLECTIONS_PATH": f"{CHECKOUT / '.dev'}:{peer_collections()}"}
     play = [{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]
-    Ansible(site.plane.folder / "ansible", env=env or paths).run(play).succeeded()
+    Ansible(site.plane.folder / "ansible", env=env).run(play).succeeded()
 
 
 def ours(site: Site, env: dict[str, str] | None = None) -> None:
@@ -52,6 +51,7 @@ def released(site: Site) -> None:
     ours(site, {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)})
 
 
+@cache
 def empty_playbook() -> float:
     """The median of runs with one task that does nothing."""
     times = []
@@ -68,7 +68,9 @@ def k8s_drain(site: Site) -> None:
     options = {"kubeconfig": site.plane.kubeconfig_for("peer"), "name": NODE}
     options["delete_options"] = {"wait_sleep": 1, "wait_timeout": 600, "ignore_daemonsets": True}
     loop = {"register": "drain", "until": "drain is succeeded", "retries": 300, "delay": 1}
-    playbook(site, {"kubernetes.core.k8s_drain": options, **loop})
+    playbook(
+        site, {"kubernetes.core.k8s_drain": options, **loop}, {"ANSIBLE_COLLECTIONS_PATH": str(peer_collections())}
+    )
 
 
 def kubectl(site: Site) -> None:
@@ -110,50 +112,64 @@ def _migrate_all(site: Site) -> None:
     until(lambda: sum(phase(obj) in ENDED for obj in site.kubevirt.migrations.items()) == 20, "migrations", pause=0.01)
 
 
-def measure(load: Callable[[Site], None], tool: Callable[[Site], None]) -> tuple[float, int]:
+def measure(load: Callable[[Site], None], tool: Callable[[Site], None]) -> tuple[float, int, float]:
     with tempfile.TemporaryDirectory() as folder, Site(Path(folder), crds="short" if load is vms else None) as site:
         site.two_and_a_witness()
         load(site)
         site.kubelet.start_seconds = site.kubelet.stop_seconds = 0.5
         if site.kubevirt:
             site.kubevirt.migration_seconds = 0.5
-        began = time.monotonic()
+        site.plane.forget_requests()
+        began, before = time.monotonic(), childrens_cpu()
         tool(site)
-        took = time.monotonic() - began
+        took, cpu = time.monotonic() - began, childrens_cpu() - before
         if left := site.pods(NODE):
             raise RuntimeError(f"{tool.__name__} left {len(left)} pods on the node")
-        return took, len(site.plane.requests())
+        return took, len(site.plane.requests()), cpu
 
 
 def compare(title: str, load: Callable[[Site], None], *tools: Callable[[Site], None]) -> dict[str, tuple[float, float]]:
     rounds = [[measure(load, tool) for tool in tools] for _ in range(ROUNDS)]
     medians = {}
     for tool, runs in zip(tools, zip(*rounds, strict=True), strict=True):
-        times, requests = zip(*runs, strict=True)
+        times, requests, cpu = zip(*runs, strict=True)
         took, sent = medians[tool.__name__] = statistics.median(times), statistics.median(requests)
         spread = f"{min(times):.1f} to {max(times):.1f}"
-        print(f"{title}: {tool.__name__} {took:.2f} s ({spread}), {sent:.0f} requests", flush=True)
+        cost = "" if tool is own_need else f", {sent:.0f} requests, {statistics.median(cpu):.1f} s of CPU"
+        print(f"{title}: {tool.__name__} {took:.2f} s ({spread}){cost}", flush=True)
     return medians
 
 
-def main() -> bool:
+def targets(title: str, load: Callable[[Site], None], *others: Callable[[Site], None]) -> bool:
     first_release()
-    compileall.compile_dir(peer_collections() / "ansible_collections" / "kubernetes", quiet=2)
     print(f"An empty playbook: {(empty := empty_playbook()):.2f} s")
-    free = compare("100 pods, no budget", pods, ours, released, own_need, kubectl, k8s_drain)
-    held = compare("5 x 6 pods, maxUnavailable 1", budgets, ours, released, own_need, kubectl)
-    loads = {"100 pods": free, "budgets": held, "20 VMs": compare("20 VMs", vms, ours, own_need)}
+    took = {tool: figures[0] for tool, figures in compare(title, load, ours, own_need, *others).items()}
     figures = [
-        ("Requests, as a share of kubectl's", max(run["ours"][1] / run["kubectl"][1] for run in (free, held)), 1)
+        (f"{title}, seconds over the own need and an empty playbook", took["ours"] - took["own_need"] - empty, 0.5)
     ]
-    for title, run in loads.items():
-        took = run["ours"][0]
-        for peer in run.keys() & {"kubectl", "k8s_drain"}:
-            print(f"{title}: {run[peer][0] / took:.1f} times faster than {peer}")
-        figures.append(
-            (f"{title}, seconds over the own need and an empty playbook", took - run["own_need"][0] - empty, 0.5)
-        )
-        figures += (
-            [(f"{title}, time as a share of {RELEASE}'s", took / run["released"][0], 1)] if "released" in run else []
-        )
+    if "released" in took:
+        figures.append((f"{title}, time as a share of {RELEASE}'s", took["ours"] / took["released"], 1))
     return verdict(figures)
+
+
+def peers() -> bool:
+    compile_plugins()
+    compile_plugins(peer_collections() / "ansible_collections/kubernetes/core")
+    figures = []
+    for title, load, others in (
+        ("100 pods", pods, [kubectl, k8s_drain]),
+        ("30 pods under budgets", budgets, [kubectl]),
+    ):
+        run = compare(title, load, ours, *others)
+        for peer in others:
+            print(f"{title}: {run[peer.__name__][0] / run['ours'][0]:.1f} times faster than {peer.__name__}")
+        figures.append((f"{title}, requests as a share of kubectl's", run["ours"][1] / run["kubectl"][1], 1))
+    return verdict(figures)
+
+
+PARTS = {
+    "pods": partial(targets, "100 pods", pods, released),
+    "budgets": partial(targets, "30 pods under budgets", budgets, released),
+    "vms": partial(targets, "20 VMs", vms),
+    "peers": peers,
+}

@@ -7,7 +7,7 @@ from pathlib import Path
 from lab.playbooks import Ansible
 from lab.site import Site
 
-from ._peers import RELEASE, childrens_cpu, first_release, verdict
+from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, verdict
 
 
 def roll(title: str, count: int, env: dict[str, str] | None = None, **variables: object) -> tuple[float, int]:
@@ -29,16 +29,23 @@ def roll(title: str, count: int, env: dict[str, str] | None = None, **variables:
     return cpu, requests
 
 
-def main() -> bool:
+def against_the_release() -> bool:
     old = first_release()
     then, now = roll(f"12 nodes, {RELEASE}", 12, old), roll("12 nodes", 12)
     roll(f"12 nodes with a task file, {RELEASE}", 12, old, maintain_tasks="work.yml")
     roll("12 nodes with a task file", 12, maintain_tasks="work.yml")
+    return verdict([(f"CPU for 12 nodes, as a share of {RELEASE}'s", now[0] / then[0], 0.5)])
+
+
+def growth() -> bool:
+    compile_plugins()
     few, many = roll("20 nodes", 20), roll("200 nodes", 200)
     return verdict(
         [
-            (f"CPU for 12 nodes, as a share of {RELEASE}'s", now[0] / then[0], 0.5),
             ("CPU for 200 nodes over CPU for 20", many[0] / few[0], 12),
             ("Requests for 200 nodes over requests for 20", many[1] / few[1], 12),
         ]
     )
+
+
+PARTS = {"cpu": against_the_release, "growth": growth}

@@ -1,60 +1,87 @@
 """What a fleet's upgrade costs the controller, and how soon an end state is reported."""
 
+import os
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from ansible.plugins.loader import init_plugin_loader
 
-from lab.light_fleet import LightFleet
+from lab.light_fleet import LightFleet, Simulated
 from lab.playbooks import Ansible
 from lab.processes import until
 from lab.programs import CHECKOUT
 from lab.single_node import NEW, SingleNode
 from lab.upgrade_driver import CAUSE, Driver
 
-from ._peers import RELEASE, childrens_cpu, first_release, verdict
+from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, verdict
 
 PLAYBOOK = "edgeops.maintenance.upgrade"
 FORKS = 5
 FLEET = 500
+SETTLE, SAMPLE = 2, 15
 
 
-def cost(folder: Path, count: int, env: dict[str, str] | None = None) -> tuple[float, float, float]:
-    """For clusters that upgrade at once: seconds of CPU, MB while all wait before their pivot, and processes then.
+class Cost(NamedTuple):
+    cpu: float
+    # While all wait before their pivot.
+    megabytes: float
+    forks: int
 
-    The clusters run in this process. The first release needs a fork for each.
+
+def cost(folder: Path, count: int, env: dict[str, str] | None = None) -> Cost:
+    """Of clusters that upgrade at once. They run in this process. The first release needs a fork for each.
+
+    All wait together before their pivot, and again in their reboot. The CPU that samples those waits is told apart.
     """
     with LightFleet(folder, count) as fleet:
         clusters = fleet.clusters.values()
         for cluster in clusters:
-            cluster.held = True
+            cluster.held = cluster.stays_away = True
         together, before = {"upgrade_canaries": 0, "upgrade_batches": [count]}, childrens_cpu()
-        ansible = Ansible(folder, fleet.hosts(), env)
+        ansible, began = Ansible(folder, fleet.hosts(), env), time.monotonic()
         process = ansible.start(PLAYBOOK, f"--forks={count if env else FORKS}", **fleet.variables(), **together)
+
+        def waiting(there: Callable[[Simulated], object]) -> float:
+            until(lambda: process.poll() is not None or all(map(there, clusters)), "every host", 900, pause=0.5)
+            assert process.poll() is None, output.result()[-4000:]
+            time.sleep(SETTLE)
+            used = cpu_so_far(process.pid)
+            time.sleep(SAMPLE)
+            return cpu_so_far(process.pid) - used
+
         with process, ThreadPoolExecutor(1) as pool:
             output = pool.submit(process.stdout.read)
             try:
-                until(
-                    lambda: all("Upgrade" in cluster.times for cluster in clusters),
-                    "every host to wait",
-                    600,
-                    pause=0.5,
-                )
+                followed = waiting(lambda cluster: "Upgrade" in cluster.times)
                 summaries = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(process.pid)]
-            finally:
                 for cluster in clusters:
                     cluster.held = False
+                rebooting = waiting(lambda cluster: cluster.away)
+            finally:
+                for cluster in clusters:
+                    cluster.held = cluster.stays_away = False
             assert process.wait() == 0, output.result()[-4000:]
         for cluster in clusters:
             assert (cluster.release, cluster.ibu["spec"]["stage"]) == (NEW, "Idle")
             assert not cluster.managed["metadata"]["annotations"]
     megabytes = sum(int(text.partition("\nPss:")[2].split()[0]) for text in summaries) / 1024
-    cpu = childrens_cpu() - before
-    whose = RELEASE if env else "now"
-    print(f"{count} clusters, {whose}: {cpu:.1f} s of CPU, {megabytes:.0f} MB in {len(summaries)} processes")
-    return cpu, megabytes, len(summaries)
+    found = Cost(childrens_cpu() - before - followed - rebooting, megabytes, len(summaries) - 1)
+    print(
+        f"{count} clusters, {RELEASE if env else 'now'}: {found.cpu / count:.2f} s of CPU each, {megabytes:.0f} MB, "
+        f"{found.forks} forks, {time.monotonic() - began:.0f} s. Waiting takes {followed / SAMPLE:.0%} of a core "
+        f"before the pivot, and {rebooting / SAMPLE:.0%} in the reboot",
+        flush=True,
+    )
+    return found
+
+
+def cpu_so_far(pid: int) -> float:
+    stats = (Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split() for member in family(pid))
+    return sum(int(ticks) for stat in stats for ticks in stat[11:13]) / os.sysconf("SC_CLK_TCK")
 
 
 def family(pid: int) -> list[int]:
@@ -85,18 +112,30 @@ def slowest_report(folder: Path) -> float:
     return max(delays)
 
 
-def main() -> bool:
+def report() -> bool:
     init_plugin_loader([str(CHECKOUT / ".dev")])
     with tempfile.TemporaryDirectory() as scratch:
-        delay = slowest_report(Path(scratch, "delay"))
-        cost(Path(scratch, "then"), FLEET // 10, first_release())
+        return verdict([("Seconds to report an end state, at worst", slowest_report(Path(scratch)), 2)])
+
+
+def against_the_release() -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        then, now = cost(Path(scratch, "then"), FLEET // 10, first_release()), cost(Path(scratch, "now"), FLEET // 10)
+    return verdict([(f"CPU for {FLEET // 10} clusters, as a share of {RELEASE}'s", now.cpu / then.cpu, 1)])
+
+
+def whole_fleet() -> bool:
+    compile_plugins()
+    with tempfile.TemporaryDirectory() as scratch:
         few, many = (cost(Path(scratch, str(count)), count) for count in (FLEET // 10, FLEET))
     return verdict(
         [
-            ("Seconds to report an end state, at worst", delay, 2),
-            (f"Seconds of CPU for each of {FLEET} clusters", many[0] / FLEET, 0.2),
-            ("MB in all", many[1], 1024),
-            ("Forks", many[2] - 1, FORKS),
-            (f"CPU for {FLEET} over CPU for {FLEET // 10}", many[0] / few[0], 12),
+            (f"Seconds of CPU for each of {FLEET} clusters", many.cpu / FLEET, 0.2),
+            ("MB in all", many.megabytes, 1024),
+            ("Forks", many.forks, FORKS),
+            (f"CPU for {FLEET} over CPU for {FLEET // 10}", many.cpu / few.cpu, 12),
         ]
     )
+
+
+PARTS = {"report": report, "release": against_the_release, "fleet": whole_fleet}
