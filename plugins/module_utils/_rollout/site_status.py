@@ -24,6 +24,7 @@ from .._windows.options import STORE_OPTIONS
 from .._windows.store.choice import open_store
 from .._windows.store.config_maps import ConfigMaps
 from .._windows.window import checked_name
+from .holdups import holdups
 from .status import age_text
 
 
@@ -49,6 +50,11 @@ def site_status(options: Json, run: Run) -> Json:
         signs = observe_signs(cluster)
     holds = holds_of(nodes, signs)
     status["out"] = [row for node in nodes if (row := _node_row(node, holds.get(name_of(node)), now))]
+    with reading("the workloads"):
+        by_name = {name_of(node): node for node in nodes}
+        for row in status["out"]:
+            if row["step"] in ("draining", "returning") and (record := record_of(node := by_name[row["name"]])):
+                row["waits_for"] = row["waits_for"] and (holdups(cluster, node, record) or row["waits_for"])
     with reading("whether the site is paused"):
         status["paused"] = pause_of(cluster)
     with reading("the image based upgrade"):
@@ -73,7 +79,7 @@ def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | No
     run, silence = _run_on(node, now) if state["ours"] else ("", "")
     notes = [
         state["failure"],
-        state["parked"] and f"Parked {state['parked'].rstrip('.')}.",
+        state["parked"] and f"Parked {state['parked']}",
         silence,
         hold and f"It is held by {hold}.",
         state["in_maintenance"] and not state["ours"] and "Harvester has it in maintenance.",
@@ -87,7 +93,7 @@ def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | No
         "age": _seconds_since(state["since"]),
         "run": run,
         "waits_for": "" if run == "dead" else state["waiting_for"],
-        "note": " ".join(filter(None, notes)),
+        "note": " ".join(f"{note.rstrip('.')}." for note in notes if note),
     }
 
 
@@ -96,7 +102,7 @@ def _step(node: Json, state: Json, hold: ToolHold | None) -> str:
         return "other tool" if hold else "cordoned" if state["ready"] else "down"
     if state["state"] == "drained" and (record := record_of(node)) and record.holder:
         return "rebooting" if record.reboot.get("count") and not record.reboot.get("proved") else "working"
-    return str(state["state"])
+    return "returning" if state["state"] == "leaving" else str(state["state"])
 
 
 def _run_on(node: Json, clock: Callable[[], datetime | None]) -> tuple[str, str]:

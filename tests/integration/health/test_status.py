@@ -1,11 +1,14 @@
 import json
 import socket
+import threading
 
 import pytest
 
 from engine import part
+from lab import manifests
+from lab.api import path_to
 from lab.processes import until
-from support import fail, succeed
+from support import attempt, fail, succeed
 
 BEAT, STATE = "edgeops.maintenance/beat", "edgeops.maintenance/state"
 
@@ -61,6 +64,29 @@ def test_each_way_of_being_out(site, status):
     for row, said in zip(seen["out"][1:], ["The disk is full.", "new fans", "Talos", "format 99"], strict=False):
         assert said in row["note"]
     assert ("a storm" in seen["paused"], "maintain_id=CHG-c" in seen["out"][2]["waits_for"]) == (True, True)
+
+
+def test_it_names_the_workloads_that_a_node_waits_for(site, status):
+    held = {"kubeconfig": site.kubeconfig, "name": "a", "id": "CHG-1"}
+    site.add(manifests.workload("Deployment", "web", 1), on="a")
+    (old,) = site.pods()
+    site.kubelet.start_seconds = site.kubelet.stop_seconds = 600
+    job = threading.Event()
+    drain = threading.Thread(target=lambda: attempt("node_maintenance", cancelled=job.is_set, **held))
+    drain.start()
+    until(lambda: len(site.pods()) == 2, "the eviction")
+    job.set()
+    drain.join()
+    assert [(row["step"], row["waits_for"]) for row in status()["out"]] == [
+        ("draining", "Deployment default/web to leave")
+    ]
+    site.api.delete(path_to(old), gracePeriodSeconds=0)
+    fail("node_maintenance", state="absent", wait_recovery=True, timeout=3, **held)
+    (row,) = status()["out"]
+    assert (row["step"], "Deployment default/web, which has 0 Ready of the 1" in row["waits_for"]) == (
+        "returning",
+        True,
+    )
 
 
 def test_whether_a_run_lives_does_not_depend_on_its_clock(site, status):
