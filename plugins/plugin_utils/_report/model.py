@@ -75,7 +75,7 @@ def from_entries(change: str, title: str, entries: Iterable[Json]) -> Json:
         report["installed"] += [origin | installed] if installed else []
         if fits(entry.get("estimate"), float):
             report["estimates"].append(origin | {"seconds": entry["estimate"]})
-        if fits(owners := entry.get("owners" if title == PREVIEW else "planned"), OWNERS):
+        if fits(owners := entry.get("owners" if title == PREVIEW else "planned", ()), OWNERS):
             report["plans"].append(origin | _plan(entry, owners))
     return report
 

@@ -11,7 +11,7 @@ from ...module_utils._core.data import Json, listing
 from ...module_utils._rollout.console import duration
 from .impact import exceeds_plan, plans_in_force
 from .model import PREVIEW
-from .verdict import NEED_ATTENTION, UNDER_WAY, state_of
+from .verdict import NEED_ATTENTION, UNDER_WAY, roughly, state_of
 
 _HOST = {"Site": "site", "Host": "name", "Outcome": "outcome", "Message": "message"}
 _FINDING = {"Site": "site", "Object": "object", "Finding": "message", "Remedy": "remedy"}
@@ -51,7 +51,7 @@ _COLUMNS: dict[tuple[str, str], dict[str, str]] = {
         "Note": "note",
     },
     ("installed", "Installed on each host"): _SOFTWARE,
-    ("pending", "Still to do on each host"): _SOFTWARE,
+    ("pending", "To do on each host"): _SOFTWARE,
     ("packages", "Packages installed"): _VERSIONS,
     ("pending_packages", "Packages to install"): _VERSIONS,
     ("phases", "Time of each phase"): {"Host": "host", "Total": "total"},
@@ -155,7 +155,8 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
     """Of the tables that do not show the report's own rows as they are."""
     hosts = sorted(report["hosts"], key=_urgency)
     installed, pending = sorted(report["installed"], key=lambda row: row["host"]), list(_still_pending(report))
-    estimates = {(row["site"], row["host"]): duration(row["seconds"]) for row in report["estimates"]}
+    actions = {row["host"]: row["asked"].get("action") for row in report["asked"]}
+    estimates = {(row["site"], row["host"]): roughly(row["seconds"]) for row in report["estimates"]}
     return {
         "attention": names.each([_host(host) for host in hosts if state_of(host) in NEED_ATTENTION], "name"),
         "hosts": names.each([_host(host) for host in hosts if state_of(host) not in NEED_ATTENTION], "name"),
@@ -168,7 +169,9 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
             for row in plan["outages"]
         ],
         "installed": names.each([(row["host"], _software(row)) for row in installed]),
-        "pending": names.each([(row["host"], _software(row) | _reboot(row)) for row in pending]),
+        "pending": names.each(
+            [(row["host"], _software(row) | _reboot(row, actions.get(row["host"]))) for row in pending]
+        ),
         "packages": _packages(installed, names),
         "pending_packages": _packages(pending, names),
         "phases": _phases(report["phases"]),
@@ -228,8 +231,7 @@ def _still_pending(report: Json) -> Iterator[Json]:
             for part, name in (("packages", "name"), ("firmware", "component")):
                 have = {(item[name], str(item.get("new"))) for item in got.get(part, ())}
                 left[part] = [item for item in row.get(part) or () if (item[name], str(item.get("new"))) not in have]
-            # Whether it has rebooted since is not known here.
-            yield left | ({"reboot": None, "reboot_expected": None, "interrupted": None} if got else {})
+            yield left | {"begun": bool(got)}
 
 
 def _software(row: Json) -> Json:
@@ -241,14 +243,18 @@ def _software(row: Json) -> Json:
     }
 
 
-def _reboot(pending: Json) -> Json:
-    expected = pending.get("reboot") or pending.get("reboot_expected")
-    notes = [
-        "An earlier install was interrupted." if pending.get("interrupted") else "",
-        _text(pending.get("reboot_reason")) if expected else "",
-    ]
-    reboot = "" if expected is None else "expected" if expected else "not expected"
-    return {"reboot": reboot, "note": " ".join(filter(None, notes))}
+def _reboot(pending: Json, action: Any) -> Json:
+    """The host says whether it needs one, and the action whether it gets one."""
+    for_firmware = any(item.get("needs") == "reboot" for item in pending.get("firmware") or ())
+    needed = for_firmware or pending.get("reboot") or pending.get("reboot_expected")
+    if pending["begun"]:
+        return {"note": "Its work has begun."}
+    if action == "reboot" or (needed and action != "none"):
+        reboot = "expected"
+    else:
+        reboot = "needed, but not asked for" if needed else "not expected"
+    notes = ["An earlier install was interrupted." if pending.get("interrupted") else "", pending.get("reboot_reason")]
+    return {"reboot": reboot, "note": " ".join(map(str, filter(None, notes)))}
 
 
 def _versions(item: Json | None) -> str:
@@ -262,7 +268,9 @@ def _packages(rows: list[Json], names: _Names) -> list[Json]:
         for row in rows
         for item in row.get("packages") or ()
     )
-    return sorted(found, key=lambda row: row["name"])
+    # The table of the hosts says as much.
+    same_for_all = len(_distinct(found, "hosts")) == 1
+    return sorted((row | {"hosts": ""} if same_for_all else row for row in found), key=lambda row: row["name"])
 
 
 def _phases(rows: list[Json]) -> list[Json]:

@@ -16,7 +16,8 @@ from .verdict import summary, verdict
 # On the terminal. The files have everything.
 _MOST_ROWS, _MOST_NAMES = 100, 6
 # A column of sentences that would be narrower goes below its row.
-_NARROWEST = 28
+_NARROWEST = 24
+_PLAIN_WIDTH = 79
 _GAP, _INDENT = "  ", "    "
 
 
@@ -38,9 +39,9 @@ def as_markdown(report: Json) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_text(report: Json, width: int | None = None) -> str:
+def as_text(report: Json, width: int = 0) -> str:
     """The verdict is at both ends, as a terminal shows only the last lines."""
-    width, said = width or Display().columns, verdict(report)
+    width, said = width or Display().columns or _PLAIN_WIDTH, verdict(report)
     lines = ["", *_wrapped(said.headline, width)]
     for table in tables(report, _MOST_NAMES):
         shown = table.rows if table.is_urgent else table.rows[:_MOST_ROWS]

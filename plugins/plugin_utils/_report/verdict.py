@@ -15,7 +15,7 @@ BAD = ("failed", "unfinished", "unreported", "refused", "blocked")
 NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "deferred")
 UNDER_WAY = ("working", "waiting")
 _ADVICE = {
-    BAD: "Fix the cause that is shown below. Then run the same command again.",
+    BAD: "Fix the cause of each failure or blocker. Then run the same command again.",
     ("uncertain",): "The scheduler may leave pods Pending. Read the cautions before you run the change.",
     ("parked",): "A parked node stays cordoned. To give it back, run restore with the id of this change.",
     ("deferred",): "Run the same command again to do the deferred hosts.",
@@ -37,6 +37,10 @@ def state_of(host: Json) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def roughly(seconds: float) -> str:
+    return duration(seconds if seconds < 120 else 60 * round(seconds / 60)).replace("min 0 s", "min")
 
 
 def verdict(report: Json) -> Verdict:
@@ -77,7 +81,7 @@ def summary(report: Json) -> str:
         "circuit": len(report["services"]),
         "action": len(report["actions"]),
     }
-    hosts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    hosts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in outcomes.most_common())
     rest = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
 
@@ -89,4 +93,4 @@ def _estimate(report: Json) -> list[str]:
     if not sites:
         return []
     subject = "It" if len({host["site"] for host in report["hosts"]}) < 2 else "The slowest site with an estimate"
-    return [f"{subject} will take about {duration(max(sites.values()))}."]
+    return [f"{subject} will take about {roughly(max(sites.values()))}."]

@@ -38,7 +38,7 @@ def test_a_preview_shows_the_work_of_each_node_and_the_most_harm(tmp_path):
             ["b", "1", "not expected", "v1.33.4 to v1.34.3", ""],
         ],
         "pending_packages": [["libc6", "1", "2", "a"], ["vim", "1", "2", "a, b"]],
-        "waves": [["25 min 0 s", "a, then b"]],
+        "waves": [["25 min", "a, then b"]],
     }
     for text in (as_text(report), as_markdown(report), as_html(report)):
         assert text.index("safe to run on 2 hosts") < text.index("libc6") and "about 25 min" in text
@@ -47,6 +47,20 @@ def test_a_preview_shows_the_work_of_each_node_and_the_most_harm(tmp_path):
         preview.end(host, "current")
     assert shown(preview.write()) == {"hosts": [[host, "current"] for host in "abc"]}
     assert verdict(preview.stored()).headline == "No host needs any work."
+
+
+@pytest.mark.parametrize(
+    ("action", "pending", "said"),
+    [
+        ("reboot", {"reboot_expected": False}, "expected"),
+        ("reboot_if_needed", {"reboot_expected": False}, "not expected"),
+        ("reboot_if_needed", {"firmware": [{"component": "BIOS", "new": "2", "needs": "reboot"}]}, "expected"),
+        ("none", {"reboot_expected": True}, "needed, but not asked for"),
+    ],
+)
+def test_whether_a_reboot_is_expected_follows_the_action_too(change, action, pending, said):
+    change.record("a", {"asked": {"action": action}, "pending": pending})
+    assert shown(change.write())["pending"][0][1] == said
 
 
 def test_a_resumed_run_adds_to_versions_times_and_outages(change):
@@ -60,7 +74,7 @@ def test_a_resumed_run_adds_to_versions_times_and_outages(change):
     change.record("a", phases=[{"phase": "drain", "seconds": 50}, {"phase": "packages", "seconds": 5}])
     change.end("a", "failed", "No link.")
     first = shown(change.write())
-    assert (first["attention"][0], first["pending_packages"]) == (["a", "failed", "No link."], [["vim", "1", "2", "a"]])
+    assert (first["attention"][0], first["pending_packages"]) == (["a", "failed", "No link."], [["vim", "1", "2"]])
 
     change.record("a", asked={"packages": "security", "park": False})
     change.plan(["a", "b"], outages=1, moves=1)
@@ -75,7 +89,7 @@ def test_a_resumed_run_adds_to_versions_times_and_outages(change):
     assert tabled["asked"] == [["packages", "security"]]
     assert tabled["impact"] == [["retail", "2", "2", "4", "4"]] and len(tabled["workloads"]) == 4
     assert tabled["installed"] == [["a", "1", "6.1 to 6.2", "v1.33 to v1.34"]]
-    assert tabled["packages"] == [["libc6", "1", "3", "a"]] and "pending" not in tabled
+    assert tabled["packages"] == [["libc6", "1", "3"]] and "pending" not in tabled
     assert tabled["phases"] == [["a", "1 min 15 s", "1 min 10 s", "5 s"]]
     assert verdict(report).tone == "good"
 
@@ -113,7 +127,7 @@ def test_slices_add_up_also_when_they_are_merged_twice(tmp_path):
     for _merge in range(2):
         tabled = shown(ReportFolder(str(tmp_path), "CHG-1").write("Maintenance", [], reports))
         assert tabled["impact"] == [["retail", "2", "2", "2", "2"]]
-        assert tabled["packages"] == [["vim", "1", "2", "all 2 hosts"]]
+        assert tabled["packages"] == [["vim", "1", "2"]] and tabled["installed"] == [["a", "1"], ["b", "1"]]
         assert tabled["phases"] == [[host, "3 s", "3 s"] for host in "ab"]
 
 
@@ -153,7 +167,7 @@ def test_the_console_fits_its_width_and_loses_no_word(tmp_path, width):
 
 def test_a_fleet_is_summed_up_on_the_console_and_whole_in_the_files(change):
     for number in range(30):
-        change.record(f"n{number:02}", {"packages": [package(f"lib{n}") for n in range(150 * bool(number))]})
+        change.record(f"n{number:02}", {"packages": [package(f"lib{n}") for n in range(150 * (number > 1) or number)]})
         change.end(f"n{number:02}", "done" if number else "failed")
     report = change.write()
     text = " ".join(as_text(report, 200).split())
