@@ -71,6 +71,7 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.events import FAILED, narrate
 from ..module_utils._nodes.records.hold import held_by_another_change, keep
 from ..module_utils._nodes.records.parked import park
 from ..module_utils._nodes.records.record import Record, amend, existing_node, held_record
@@ -88,6 +89,7 @@ def perform(options: Json, run: Run) -> Json:
         if not run.check_mode:
             keep(cluster, name)
         return {}
+    narrate(cluster, name, FAILED if options["failure"] else "Parked" if options["park"] else "Step")
     if options["park"]:
         park(cluster, name, Settings.of(options), sign(options["by"], options["park"], run))
         return {}

@@ -64,3 +64,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-admission}
 subjects:
   - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}
+---
+# A Node's Events are kept in this namespace. Without this rule the work goes on, with a caution.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: edgeops-maintenance-events
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: edgeops-maintenance-events
+  namespace: default
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-events}
+subjects:
+  - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}

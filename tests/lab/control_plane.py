@@ -166,9 +166,10 @@ class ControlPlane:
         return list({event["auditID"]: event for event in events if event["auditID"] in begun}.values())
 
     def writes(self) -> list[Json]:
-        """The requests that tried to change something."""
+        """The requests that tried to change something. Events count only where they have no other write to tell of."""
         reads = ("get", "list", "watch")
-        return [e for e in self.requests() if e["verb"] not in reads and "dryRun=" not in e["requestURI"]]
+        writes = [e for e in self.requests() if e["verb"] not in reads and "dryRun=" not in e["requestURI"]]
+        return [e for e in writes if e.get("objectRef", {}).get("resource") != "events"] or writes
 
     @contextlib.contextmanager
     def controllers_paused(self) -> Iterator[None]:

@@ -90,8 +90,9 @@ class Site:
         """As new, for the next test."""
         self.kubelet.forget()
         until(self._wipe, "an empty cluster")
-        for lease in ("edgeops-maintenance", "edgeops-maintenance-reboots"):
+        for lease in ("edgeops-maintenance", "edgeops-maintenance-reboots", "edgeops-maintenance-pause"):
             self.api.delete(f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{lease}")
+        self.api.delete("/api/v1/namespaces/default/events?fieldSelector=source%3Dedgeops.maintenance")
         if self.kubevirt:
             self.kubevirt.forget()
             self.kubevirt.migration_seconds = 0.1

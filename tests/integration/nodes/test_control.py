@@ -40,12 +40,6 @@ def switch_off(site):
     until(lambda: not is_true(site.node("node-a")), "the node to be NotReady")
 
 
-@pytest.fixture(autouse=True)
-def _unpaused(site):
-    yield
-    site.api.delete(LEASE)
-
-
 @pytest.fixture
 def parked(trio, tasks):
     tasks.enter(id="CHG-1", holder="first")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from .proxy import Answer, Call, Forward
 
 BEFORE, AFTER = "before", "after"
+EVENT = "cluster POST events"
 BEAT = "edgeops.maintenance/beat"
 
 
@@ -37,7 +38,8 @@ class Cutter:
         self._one_at_a_time = threading.Lock()
 
     def __call__(self, call: Call, forward: Forward) -> Answer | None:
-        if not call.writes or _is_a_sign_of_life(call):
+        # How many Events tell of the steps depends on their pace, and no run reads one.
+        if not call.writes or _is_a_sign_of_life(call) or call.label == EVENT:
             return self._pass(call, forward)
         with self._one_at_a_time:
             if call.system == "store":
