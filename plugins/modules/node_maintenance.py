@@ -124,7 +124,9 @@ RETURN = r"""
 workloads:
   description:
     - A row for each VM and pod, with C(kind), C(namespace), C(name), C(action) and C(reason).
-    - On entering also C(node), C(destinations), C(outage) and C(owner).
+    - On entering also C(node), C(destinations), C(outage), which is what the plan expected, C(owner), and
+      C(measured), which is what happened (V(outage), V(moved), or empty).
+    - A VM that is to migrate back has the same fields, and the action V(return).
   returned: once the cluster was read
   type: list
   elements: dict
@@ -175,6 +177,7 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.events import narrate
 from ..module_utils._nodes.maintenance import enter, leave
 from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, WORK_OPTION, Settings
 
@@ -184,6 +187,7 @@ def perform(options: Json, run: Run) -> Json:
     change = enter if options["state"] == "present" else leave
     # In a rolling run, the API server may be away with another node, or restarting after this one's work.
     cluster = Cluster(options, run, patient=settings.finished or settings.keep_place or settings.wait_turn)
+    narrate(cluster, options["name"], "Drain" if change is enter else "Return")
     return change(cluster, options["name"], settings, run)
 
 

@@ -149,7 +149,7 @@ class KubeVirt(Controller):
         elif phase(vmi) == "Running":
             self._keep_running(vmi, [pod for pod in launchers if pod["spec"].get("nodeName") == status["nodeName"]])
         elif phase(vmi) not in ENDED:
-            self._launch(vmi, metadata["uid"])
+            self._launch(vmi)
             if launchers and is_true(launchers[0]):
                 node = launchers[0]["spec"]["nodeName"]
                 conditions = [{"type": "Ready", "status": "True"}, self._migratable(vmi)]
@@ -195,12 +195,14 @@ class KubeVirt(Controller):
         uid = vmi["metadata"]["uid"]
         return [pod for pod in self._pods.items() if pod["metadata"]["labels"].get("kubevirt.io/created-by") == uid]
 
-    def _launch(self, vmi: Json, purpose: str, away_from: str | None = None) -> Json | None:
+    def _launch(self, vmi: Json, migration: Json | None = None) -> Json | None:
         """The launcher pod for a VMI's start or for one migration, made on the first call."""
         name, namespace = _key(vmi)
+        purpose = (migration or vmi)["metadata"]["uid"]
         pod_name = f"virt-launcher-{name}-{purpose[:5]}"
         if purpose not in self._launched:
             labels = {"kubevirt.io": "virt-launcher", "kubevirt.io/created-by": vmi["metadata"]["uid"]}
+            labels |= {"kubevirt.io/migrationJobUID": purpose} if migration else {}
             metadata = {
                 "name": pod_name,
                 "namespace": namespace,
@@ -209,7 +211,7 @@ class KubeVirt(Controller):
                 "ownerReferences": _owned_by(vmi),
             }
             self.api.create(
-                {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _pod_spec(vmi, away_from)}
+                {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _pod_spec(vmi, migration)}
             )
             self._launched.add(purpose)
         return self._pods.get(pod_name, namespace)
@@ -231,7 +233,7 @@ class KubeVirt(Controller):
                 self._patch(migration, {"metadata": {"finalizers": [FINALIZER]}})
                 self._flying[uid] = source
                 self.most_migrations_at_once = max(self.most_migrations_at_once, len(self._flying))
-                self._launch(vmi, uid, source)
+                self._launch(vmi, migration)
             elif not phase(migration):
                 self._patch(migration, {"status": {"phase": "Pending"}}, "/status")
         else:
@@ -239,7 +241,7 @@ class KubeVirt(Controller):
 
     def _fly(self, migration: Json, vmi: Json, source: str) -> None:
         uid, behaviour = migration["metadata"]["uid"], vmi["metadata"].get("annotations", {}).get("lab/migration")
-        target = self._launch(vmi, uid, source)
+        target = self._launch(vmi, migration)
         stage = "Running" if target and is_true(target) else "Scheduling"
         done = stage == "Running" and self.elapsed(uid, self.migration_seconds) and behaviour != "stalls"
         if not done:
@@ -294,7 +296,7 @@ def _claims(vmi: Json) -> list[str]:
     return list(filter(None, names))
 
 
-def _pod_spec(vmi: Json, away_from: str | None) -> Json:
+def _pod_spec(vmi: Json, migration: Json | None) -> Json:
     requests = vmi["spec"]["domain"].get("resources", {}).get("requests", {})
     disks = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in _claims(vmi)]
     spec: dict[str, Any] = {
@@ -309,7 +311,9 @@ def _pod_spec(vmi: Json, away_from: str | None) -> Json:
     }
     if "lab/sidecar" in vmi["metadata"].get("annotations", {}):
         spec["containers"].append({"name": "hook-sidecar-0", "image": "hook"})
-    if away_from:
+    if migration:
+        # The VM's own key wins.
+        spec["nodeSelector"] = migration["spec"].get("addedNodeSelector", {}) | spec.get("nodeSelector", {})
         itself = {"matchLabels": {"kubevirt.io/created-by": vmi["metadata"]["uid"]}}
         apart = spec.setdefault("affinity", {}).setdefault("podAntiAffinity", {})
         terms = apart.setdefault("requiredDuringSchedulingIgnoredDuringExecution", [])

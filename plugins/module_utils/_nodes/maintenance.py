@@ -16,13 +16,15 @@ from .act.carried import Carried, with_carried
 from .act.drain import drain
 from .act.harvester import hand_over
 from .act.migrations import cancel_migrations
+from .act.outages import Outages
 from .act.recovery import await_recovery, await_reset_to_show, require_ready
 from .act.replacements import await_placed
+from .act.returns import return_vms
 from .act.starting import Start, start, stopped_for
 from .observe.model import HOSTNAME
 from .observe.snapshot import observe
 from .plan.planner import plan_for
-from .plan.steps import Action, Plan
+from .plan.steps import Action, Plan, Step
 from .records import hold
 from .records.finished import has_finished, stored_finished
 from .records.hold import held_by_another_change
@@ -74,14 +76,23 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     with hold.watched(cluster, name):
         # Before the drain too, as a run that was stopped may have left a pod Pending.
         await_placed(cluster, name, placed, settings)
-        rebinding = _empty(cluster, name, plan, record, settings, run)
-        await_placed(cluster, name, placed, settings)
+        outages, emptied = Outages(cluster, record, settings), False
+        steps: dict[str, Step] = {}
+        try:
+            with outages.watched():
+                rebinding = _empty(cluster, name, plan, record, settings, steps)
+                emptied = True
+                await_placed(cluster, name, placed, settings)
+        finally:
+            run.result["workloads"] = outages.rows(list(steps.values()), emptied)
     if not record.in_place:
         waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
         start(cluster, waiting, f"node {name} is empty")
     if record.phase != "drained":
         what = "is ready for the work" if record.in_place else "is empty"
-        run.do(f"Node {name}", what, "its workloads are seen to", lambda: _mark_drained(cluster, name, rebinding))
+        run.do(
+            f"Node {name}", what, "no workload is left to move or stop", lambda: _mark_drained(cluster, name, rebinding)
+        )
     return {"status": "drained", "done": record.done}
 
 
@@ -121,11 +132,16 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         if record.reboot and not record.reboot.get("proved"):
             drop_copy(cluster, name)
         node = _release(cluster, node, record, why, run)
-        cancel_migrations(cluster, name, evacuations_are_ours=record.driver == "harvester")
+        cancel_migrations(
+            cluster, name, evacuations_are_ours=record.driver == "harvester", keep_returns=settings.return_vms
+        )
     _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
     if record:
         if settings.wait_recovery and not run.check_mode:
             await_recovery(cluster, name, record, settings, run)
+        if settings.return_vms:
+            with hold.watched(cluster, name):
+                run.result["workloads"] += return_vms(cluster, name, record, settings)
         if settings.keep_place:
             return {"status": "leaving"}
         change = (settings.id or record.id) if settings.finished else ""
@@ -156,20 +172,21 @@ def _ends_its_work(settings: Settings) -> bool:
     return settings.finished or settings.keep_place
 
 
-def _empty(cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, run: Run) -> set[str]:
+def _empty(
+    cluster: Cluster, name: str, plan: Plan, record: Record, settings: Settings, steps: dict[str, Step]
+) -> set[str]:
     """Plans again for whatever has arrived since, and for what Harvester's own drain leaves out.
 
-    The answer is the controllers whose pods may come back.
+    The answer is the controllers whose pods may come back. `steps` gathers each workload's first step, by its uid.
     """
+    run = cluster.run
     rebinding: set[str] = set()
-    rows: dict[str, Json] = {}
     through_harvester = record.driver == "harvester" and plan.driver == "harvester" and record.phase != "drained"
     while True:
         try:
             empty = drain(cluster, name, plan, settings, run, evict=run.check_mode or not through_harvester)
         finally:
-            rows |= {step.subject.uid: rows.get(step.subject.uid) or step.as_row() for step in plan.steps}
-            run.result["workloads"] = list(rows.values())
+            steps |= {step.subject.uid: steps.get(step.subject.uid, step) for step in plan.steps}
         rebinding |= plan.rebinding()
         if empty and through_harvester:
             hand_over(cluster, name, settings.force, plan.detaching, run)

@@ -37,6 +37,8 @@ class Carried:
     # A pod still reads Ready after a reboot until the kubelet reports on it, and gives itself away by its container.
     boot_id: str = ""
     containers: list[str] = field(default_factory=list)
+    # The VMs that were to migrate away and have yet to return, as NAMESPACE/NAME.
+    migrated: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, stored: Json) -> Carried:
@@ -81,6 +83,7 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
         placed=plan.placed | before.placed,
         boot_id=before.boot_id or _boot_id(snapshot.nodes[name]),
         containers=before.containers if before.boot_id else containers,
+        migrated=sorted({*before.migrated, *_own_migrants(snapshot, name, plan)}),
     )
     return replace(record, carried=asdict(carried))
 
@@ -152,11 +155,21 @@ def shortfalls(
 
 def _several_carried(node: Node) -> set[str]:
     """A workload of one pod is down whenever it moves, so waiting would not help it."""
+    return {workload for workload, count in _carried_by(node).ready.items() if count > 1}
+
+
+def _own_migrants(snapshot: Snapshot, name: str, plan: Plan) -> set[str]:
+    """A VM that came here from a node that is still out belongs to that one."""
+    leaving = {f"{s.subject.namespace}/{s.subject.name}" for s in plan.steps if s.action is Action.MIGRATE}
+    others = (node for node in snapshot.nodes.values() if node.in_maintenance and node.name != name)
+    return leaving.difference(*(_carried_by(node).migrated for node in others))
+
+
+def _carried_by(node: Node) -> Carried:
     try:
-        record = record_of(node.raw) or Record()
+        return Carried.of((record_of(node.raw) or Record()).carried)
     except UnreadableRecord:
-        return set()
-    return {workload for workload, count in Carried.of(record.carried).ready.items() if count > 1}
+        return Carried()
 
 
 def _is_a_service(pod: Pod) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from ..._clients.kube.cluster import Cluster
@@ -32,6 +32,13 @@ class Launchers:
         self._delete_spent(live)
         hosts = self._hosts() if live else {}
         return [f"{pod} to stop" for pod in live if hosts.get(pod.vmi_uid) not in (self._node, "")]
+
+    def left_behind(self, arrived: Collection[str]) -> list[str]:
+        """Names those on other nodes of the guests with these uids that run on this one."""
+        live = [pod for pod in map(Pod.of, self._pods.items()) if pod.vmi_uid in arrived and not pod.ended]
+        self._delete_spent(live)
+        hosts = self._hosts()
+        return [f"{pod} to stop" for pod in live if hosts.get(pod.vmi_uid) == self._node != pod.node]
 
     def _hosts(self) -> dict[str, str]:
         """The node of each guest, which is empty while it starts."""

@@ -20,13 +20,14 @@ from ..settings import Settings
 from .stopping import Stops
 
 FOR_NODE = records.PREFIX + "node"
+TO_NODE = "addedNodeSelector"
 _MANAGED_BY = ("app.kubernetes.io/managed-by", "edgeops.maintenance")
 _ATTEMPTS = 3
 _QUEUED = ("", "Pending")
 
 
 @dataclass(slots=True)
-class _Move:
+class Move:
     step: Step
     vmi: Vmi
     # The migration that we last asked for, and whether the watch has shown it yet.
@@ -49,7 +50,7 @@ class Migrations:
         self._vmis = vmis
         self._stops = Stops(cluster, node)
         self._settings = settings
-        self._open = [_Move(step, step.subject) for step in steps if isinstance(step.subject, Vmi)]
+        self._open = [Move(step, step.subject) for step in steps if isinstance(step.subject, Vmi)]
         self._migrations = Watch(cluster, MIGRATION) if steps else None
         self._failures: list[str] = []
         # The steps as they turned out, where a fallback changed them.
@@ -66,17 +67,19 @@ class Migrations:
             raise MaintenanceError(" ".join(self._failures))
         return self._stops.advance() + [f"{move.vmi} {state}" for move, state in left if state]
 
-    def _advance(self, move: _Move, active: Json | None, others_move: bool) -> str:
+    def _advance(self, move: Move, active: Json | None, others_move: bool) -> str:
         obj = self._vmis.get(move.vmi.name, move.vmi.namespace)
         if obj is None or obj["metadata"]["uid"] != move.vmi.uid or _phase(obj) in ENDED:
             if not move.stopped:
                 self._run.note(str(move.vmi), "ended before it could migrate", move.step.reason, "gone")
             return ""
-        if (host := dig(obj, "status", "nodeName")) and host != self._node:
+        if (host := dig(obj, "status", "nodeName")) and self._has_arrived(host):
             self._run.note(str(move.vmi), f"migrated to {host}", move.step.reason)
             return ""
         if move.stopped:
             return "to stop"
+        if active and not self._is_ours(active):
+            return "to finish another migration"
         if move.given_up:
             return "to have its migration cancelled" if active else self._fall_back(move)
         now = time.monotonic()
@@ -85,12 +88,31 @@ class Migrations:
         if (limit := self._settings.migration_timeout) and now - move.since > limit:
             move.trouble = f"did not migrate within {limit} s" + (f" ({move.trouble})" if move.trouble else "")
             return self._give_up(move, active)
+        if active and (obstacle := self._obstacle(active)):
+            move.trouble = obstacle
+            return self._give_up(move, active)
         if active:
             move.seen |= name_of(active) == move.name
             return f"to migrate ({_phase(active) or 'Pending'})"
         return self._ask(move, obj) if _phase(obj) == "Running" else "to finish starting"
 
-    def _ask(self, move: _Move, vmi: Json) -> str:
+    def _has_arrived(self, host: str) -> bool:
+        return host != self._node
+
+    def _is_ours(self, active: Json) -> bool:
+        """Whether this migration does what we want, whoever asked for it."""
+        return True
+
+    def _obstacle(self, active: Json) -> str:
+        """Why it is no use to wait for this migration."""
+        return ""
+
+    def _create(self, migration: Json) -> str:
+        """Or the answer is why it can never be asked for."""
+        self._cluster.create(MIGRATION, migration)
+        return ""
+
+    def _ask(self, move: Move, vmi: Json) -> str:
         assert self._migrations
         last = self._migrations.get(move.name, move.vmi.namespace)
         if move.name and (_phase(last) != "Failed" if last else not move.seen and time.monotonic() < move.not_before):
@@ -111,7 +133,9 @@ class Migrations:
             "annotations": {FOR_NODE: self._node},
         }
         try:
-            self._cluster.create(MIGRATION, {"metadata": metadata, "spec": {"vmiName": move.vmi.name}})
+            if never := self._create({"metadata": metadata, "spec": {"vmiName": move.vmi.name}}):
+                move.trouble = never
+                return self._give_up(move, None)
         except ApiError as refusal:
             if "admission webhook" not in refusal.said:
                 raise
@@ -123,7 +147,7 @@ class Migrations:
         self._run.did(str(move.vmi), "asked to migrate", move.trouble or move.step.reason)
         return "to migrate"
 
-    def _unused_name(self, move: _Move) -> str:
+    def _unused_name(self, move: Move) -> str:
         """The same for a repeated request, so that a lost reply cannot make two."""
         assert self._migrations
         stem, number = f"edgeops-{hashlib.sha256(move.vmi.uid.encode()).hexdigest()[:12]}", 1
@@ -131,14 +155,14 @@ class Migrations:
             number += 1
         return f"{stem}-{number}"
 
-    def _give_up(self, move: _Move, active: Json | None) -> str:
+    def _give_up(self, move: Move, active: Json | None) -> str:
         move.given_up = True
         if active:
             _cancel(self._cluster, active, f"it {move.trouble}")
         self._run.wake()
         return "to have its migration cancelled"
 
-    def _fall_back(self, move: _Move) -> str:
+    def _fall_back(self, move: Move) -> str:
         # The watches of migrations and of VMIs are not in step, and a guest that has just moved must not be stopped.
         if dig(self._cluster.get(VMI, move.vmi.name, move.vmi.namespace), "status", "nodeName") != self._node:
             return "to migrate"
@@ -154,13 +178,13 @@ class Migrations:
         return "to stop"
 
 
-def cancel_migrations(cluster: Cluster, node: str, evacuations_are_ours: bool) -> None:
+def cancel_migrations(cluster: Cluster, node: str, evacuations_are_ours: bool, keep_returns: bool = False) -> None:
     """Uncordoning stops neither a migration nor KubeVirt's own evacuation, which would try again for ever."""
     why = f"the maintenance of {node} is over"
     marked = [obj for obj in cluster.list(VMI) if dig(obj, "status", "evacuationNodeName") == node]
     cleared = {(namespace_of(vmi), name_of(vmi)) for vmi in marked if _unmark(cluster, vmi, node, evacuations_are_ours)}
     for migration in cluster.list(MIGRATION, labels=None if cleared else "=".join(_MANAGED_BY)):
-        ours = annotations_of(migration).get(FOR_NODE) == node
+        ours = annotations_of(migration).get(FOR_NODE) == node and not (keep_returns and TO_NODE in migration["spec"])
         live = _phase(migration) not in ENDED and "deletionTimestamp" not in migration["metadata"]
         if live and (ours or (namespace_of(migration), migration["spec"].get("vmiName")) in cleared):
             _cancel(cluster, migration, why)
