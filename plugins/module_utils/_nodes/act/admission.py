@@ -132,7 +132,7 @@ def _record(
         record = replace(record, taken_from=node.hold.tool)
     if begun and settings.id and not begun.id and begun.reboot.get("proved"):
         # What was done by hand before this change began is no part of it.
-        record = replace(record, done=[], reboot={})
+        record = replace(record, done=[], reboot={}, firmware={})
     if record.phase == "leaving":
         record = replace(after_release(record, node.raw), phase="draining", requested=False)
     record = with_carried(snapshot, node.name, plan, settings, record)

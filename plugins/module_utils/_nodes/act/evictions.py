@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import time
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -48,9 +49,9 @@ class Evictions:
         self._run = cluster.run
         self._pods = pods
         self._budgets = Watch(cluster, BUDGET) if steps else None
-        self._open = [
-            _Eviction(step.subject, step.reason, step.turn) for step in steps if isinstance(step.subject, Pod)
-        ]
+        self._open = _one_of_each_first(
+            [_Eviction(step.subject, step.reason, step.turn) for step in steps if isinstance(step.subject, Pod)]
+        )
         # How much of its allowance each version of a budget has given us, as the watch lags behind our writes.
         self._spent: Counter[tuple[str, str]] = Counter()
         self._refused: dict[str, tuple[str, str]] = {}
@@ -140,6 +141,12 @@ class Evictions:
         if eviction.accepted:
             return f"{eviction.pod} to stop"
         return f"{eviction.pod}: {eviction.refusal}" if eviction.refusal else str(eviction.pod)
+
+
+def _one_of_each_first(evictions: list[_Eviction]) -> list[_Eviction]:
+    """Each workload's first replacement then starts early, and its last pod need not wait for that at the end."""
+    places: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    return sorted(evictions, key=lambda eviction: next(places[eviction.pod.workload]))
 
 
 def ask_to_evict(cluster: Cluster, pod: Pod, dry_run: bool = False) -> ApiError | None:

@@ -35,9 +35,8 @@ def park(cluster: Cluster, name: str, settings: Settings, signature: Json) -> No
         if not run.check_mode and (record is None or record.phase != "drained"):
             raise MaintenanceError(f"Node {name} is not drained, so it cannot be parked. Drain it first.")
         record = record or Record()
-        record = replace(
-            record, id=change, holder="", failure="", parked=in_words(signature), done=[*record.done, PARK]
-        )
+        done = list(dict.fromkeys([*record.done, PARK]))
+        record = replace(record, id=change, holder="", failure="", parked=in_words(signature), done=done)
         return {"metadata": {"annotations": stored(record) | {BEAT: None}}}
 
     def write() -> None:
