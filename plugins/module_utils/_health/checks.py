@@ -104,6 +104,10 @@ def _url(value: Any, key: str) -> str:
     raise MaintenanceError(f"{key} is no HTTP address. Write it as https://host:port/path, with %40 for an @ in it.")
 
 
+def _root(value: Any, key: str) -> str:
+    return checked_url(_text(value, key), key)
+
+
 def _selectors(value: Any, key: str) -> list[str]:
     if isinstance(value, dict):
         return [f"{label}={_text(item, key)}" for label, item in value.items()]
@@ -139,7 +143,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "label_selectors": _selectors,
     "url": _url,
     "alerts": _matchers,
-    "alertmanager_url": lambda value, key: checked_url(_text(value, key), key),
+    "alertmanager_url": _root,
     "validate_certs": _flag,
     "alertmanager_validate_certs": _flag,
 }

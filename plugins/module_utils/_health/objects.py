@@ -49,7 +49,8 @@ def object_probe(check: Json, cluster: Cluster) -> Watched:
 
 
 def node_probe(name: str, cluster: Cluster) -> Watched:
-    subject, boots = NODE.label(name), []
+    subject = NODE.label(name)
+    boots: list[str] = []
 
     def judge(nodes: list[Json]) -> list[Symptom]:
         remedy = "Check the machine and its kubelet."
