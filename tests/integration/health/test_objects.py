@@ -1,10 +1,13 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
+from ansible_collections.edgeops.maintenance.plugins.module_utils._health import objects
 
 from lab import manifests
 from lab.api import path_to
+from lab.control_plane import ControlPlane
 from lab.processes import until
 from support import attempt, codes, fail, succeed
 
@@ -102,3 +105,24 @@ def test_a_site_that_another_run_has_made_unwell_is_waited_for(site, check):
     assert check(succeed, WEB, **turn | {"turn_timeout": 60})["status"] == "well"
     succeed("node_progress", **held, failure="It broke.")
     assert codes(check(fail, unwell, timeout=1, **turn)["blockers"]) == ["no_match"]
+
+
+def test_a_soak_outlasts_a_restart_of_the_api_server_but_not_its_loss(tmp_path, monkeypatch):
+    with ControlPlane(tmp_path, workloads=False) as plane, ThreadPoolExecutor() as pool:
+        plane.api.create(manifests.node("a"))
+        asked, restarts = {"kubeconfig": plane.kubeconfig, "node": "a"}, []
+
+        def restart():
+            if not restarts:
+                plane.api_server.stop()
+                restarts.append(pool.submit(plane.start_api_server))
+
+        monkeypatch.setattr(objects, "LONGEST_DOUBT", 110)
+        assert set(codes(succeed("health_info", soak=2, say=in_the_soak(restart), **asked)["cautions"])) == {
+            "lost_request"
+        }
+        restarts[0].result()
+        monkeypatch.setattr(objects, "LONGEST_DOUBT", 1)
+        assert codes(fail("health_info", soak=600, say=in_the_soak(plane.api_server.stop), **asked)["blockers"]) == [
+            "no_answer"
+        ]
