@@ -66,16 +66,10 @@ options:
     default: 15
 """
 
-    REBOOT = r"""
+    NESTED = r"""
 options:
-  node:
-    description:
-      - The host's Node, which must be in maintenance. Its record then keeps the reset to one for that maintenance,
-        however often the task runs, and the proof is a new C(bootID) on the Node and then Ready.
-      - Left out, no cluster is used, and the proof is the host's own boot id.
-    type: str
   bmc:
-    description: The host's BMC, named as for M(edgeops.maintenance.bmc_power). Left out, the reboot is in-band.
+    description: The host's BMC, named as for M(edgeops.maintenance.bmc_power). Without it, a reboot is in-band.
     type: dict
     suboptions:
       address:
@@ -112,6 +106,17 @@ options:
       disable_power_off:
         description: One more source of O(disable_power_off).
         type: bool
+"""
+
+    REBOOT = (
+        NESTED
+        + r"""
+  node:
+    description:
+      - The host's Node, which must be in maintenance. Its record then keeps the reset to one for that maintenance,
+        however often the task runs, and the proof is a new C(bootID) on the Node and then Ready.
+      - Left out, no cluster is used, and the proof is the host's own boot id.
+    type: str
   lockdown:
     description:
       - Whether to lock the host down before its BMC resets it. An in-band reboot needs no lockdown.
@@ -141,6 +146,7 @@ options:
     type: int
     default: 1800
 """
+    )
 
     LOCKDOWN = r"""
 options:

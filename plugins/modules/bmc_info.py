@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: bmc_info
-short_description: Read a machine's power state, and what its BMC can do
+short_description: Read a machine's power state and firmware, and what its BMC can do
 description:
   - Logs in to a BMC over Redfish or IPMI, and tells whether the machine can be restarted without a power-off.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
@@ -60,10 +60,22 @@ system:
   description: What the BMC tells of the machine, such as its path, manufacturer, model and serial number.
   returned: success
   type: dict
+firmware:
+  description:
+    - The firmware that runs, with C(id), C(name), C(version) and C(updateable), which is null if the BMC does not say.
+    - M(edgeops.maintenance.bmc_firmware) takes the id or the name as its component.
+    - Null over IPMI, and with a caution if the BMC does not give the list.
+  returned: success
+  type: list
+  elements: dict
 """
 
 from ..module_utils._ansible import run_module
+from ..module_utils._clients.bmc.base import Declined, Unanswered
+from ..module_utils._clients.bmc.inventory import Inventory
+from ..module_utils._clients.bmc.redfish import Redfish
 from ..module_utils._core.data import Json
+from ..module_utils._core.errors import Finding
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
 from ..module_utils._power.connection import BMC_OPTIONS, connect
@@ -81,7 +93,20 @@ def perform(options: Json, run: Run) -> Json:
         "boot_devices": bmc.boot_devices(),
         "signs": reading.signs,
         "system": bmc.identity(),
+        "firmware": _firmware(bmc) if isinstance(bmc, Redfish) else None,
     }
+
+
+def _firmware(bmc: Redfish) -> list[Json] | None:
+    try:
+        found = bmc.patiently(Inventory(bmc).all, patience=5)
+    except (Declined, Unanswered) as error:
+        # An account that may only control power must still get the rest.
+        bmc.run.caution(Finding("firmware_unread", bmc.label, "Its firmware cannot be listed.", str(error)))
+        return None
+    return [
+        {"id": item.id, "name": item.name, "version": item.version, "updateable": item.updateable} for item in found
+    ]
 
 
 OPERATION = Operation({**BMC_OPTIONS, "timeout": {"type": "int", "default": 120}}, perform, acts=False)

@@ -54,6 +54,8 @@ class RedfishBmc:
         self.ignores_resets = False
         # Drops every connection, as a BMC does whose shared port is down.
         self.cut_off: Callable[[], bool] = lambda: False
+        # More of the service, such as its updates. Each answers what is its own, and gives None for the rest.
+        self.parts: list[Callable[[Request, str], Reply | None]] = []
         self._faults: list[tuple[str, Fault]] = []
         self._lock = threading.RLock()
         self._login = "Basic " + base64.b64encode(f"maintenance:{password}".encode()).decode()
@@ -111,6 +113,8 @@ class RedfishBmc:
     def _handle(self, request: Request, path: str) -> Reply:
         owner, _, action = path.partition("/Actions/")
         with self._lock:
+            if reply := next(filter(None, (part(request, path) for part in self.parts)), None):
+                return reply
             if (document := self.documents.get(owner)) is None:
                 return error(404, "Base.1.8.ResourceMissingAtURI", f"There is no resource at {path}.")
             if request.method == "GET" and not action:

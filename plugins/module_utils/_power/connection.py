@@ -19,6 +19,10 @@ BMC_OPTIONS: Json = {
     "cipher_suite": {"type": "int", "choices": [3, 17]},
 }
 RESTART: Json = {"type": "str", "choices": ["force", "graceful"]}
+NESTED_BMC: Json = {
+    "type": "dict",
+    "options": {**BMC_OPTIONS, "restart": RESTART, "disable_power_off": {"type": "bool"}},
+}
 POWER_OPTIONS: Json = {
     "restart": {**RESTART, "default": "force"},
     "disable_power_off": {"type": "bool", "default": True},

@@ -23,7 +23,7 @@ from .._quorum.fencing import is_fenced
 from .._quorum.members import members_of
 from . import intent as intents
 from . import last_look
-from .connection import BMC_OPTIONS, RESTART, connect
+from .connection import NESTED_BMC, RESTART, connect
 from .lockdown.identity import identity
 from .manner import Asked, manner_of, needs_graceful, system_blockers
 from .plan import POWER_ONS, Plan
@@ -36,7 +36,7 @@ CONTROL_OPTIONS: Json = {
     **CLUSTER_OPTIONS,
     **ETCD_OPTIONS,
     "node": {"type": "str"},
-    "bmc": {"type": "dict", "options": {**BMC_OPTIONS, "restart": RESTART, "disable_power_off": {"type": "bool"}}},
+    "bmc": NESTED_BMC,
     "lockdown": {"type": "bool", "default": True, "context": {"none_unless_given": True}},
     "restart": RESTART,
     "disable_power_off": {"type": "bool"},

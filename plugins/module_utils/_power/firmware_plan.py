@@ -47,6 +47,10 @@ class Update:
         return without_login(self.image).partition("?")[0] if self.scheme else self.image
 
     @property
+    def label(self) -> str:
+        return f"Firmware {self.component}"
+
+    @property
     def file_name(self) -> str:
         return self.shown.rpartition("/")[2]
 

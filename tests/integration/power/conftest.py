@@ -10,6 +10,7 @@ from lab.host import UNSHARE, Host
 from lab.pki import Authority
 from lab.playbooks import Ansible
 from lab.redfish import RedfishBmc
+from lab.redfish_updates import Images
 from support import debian_program
 
 
@@ -34,6 +35,13 @@ def make_bmc(authority):
 @pytest.fixture
 def bmc(make_bmc):
     return make_bmc()
+
+
+@pytest.fixture
+def images():
+    images = Images()
+    yield images
+    images.stop()
 
 
 @pytest.fixture

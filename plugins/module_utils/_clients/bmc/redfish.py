@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,8 +15,9 @@ from .address import Address
 from .base import LONGEST_CALL, Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
 
 try:
+    import requests
     from sushy import exceptions as sushy_errors
-    from sushy.connector import Connector
+    from sushy.connector import Connector, TLSHttpAdapter
 
     INSTALLED = True
 except ImportError:
@@ -34,6 +36,7 @@ _IDENTITY = {"manufacturer": "Manufacturer", "model": "Model", "serial_number": 
 _NEVER_CONNECTED = ("NewConnectionError", "NameResolutionError", "ConnectTimeoutError", "Unable to connect to proxy")
 _NO_SHARED_CIPHER = ("HANDSHAKE_FAILURE", "INSUFFICIENT_SECURITY", "DH_KEY_TOO_SMALL", "NO_CIPHERS_AVAILABLE")
 _OLD_TLS = ("UNSUPPORTED_PROTOCOL", "ALERT_PROTOCOL_VERSION")
+_LONGEST_UPLOAD = 1800.0
 _SET_CIPHERS = "Name one that it offers beside its address, such as ciphers: [AES256-GCM-SHA384]."
 # iDRAC's and iLO's words for "not during this stage of the boot".
 _NOT_NOW = ("SYS518", "UnableToModifyDuringSystemPOST", "InvalidOperationForSystemState")
@@ -65,7 +68,9 @@ class Redfish(Bmc):
                 f"OpenSSL knows none of the BMC's ciphers, {ciphers!r}. Name them as 'openssl ciphers ALL' does."
             ) from None
         # Basic authentication opens no session, so not even a killed run can leave one behind.
-        self._connector.set_http_basic_auth(options["username"].encode(), options["password"].encode())
+        self._login = options["username"].encode(), options["password"].encode()
+        self._connector.set_http_basic_auth(*self._login)
+        self._verify, self._ciphers = verify, ciphers or None
         # Named even where there is none, or requests would choose by rules of its own.
         self._proxies = dict.fromkeys(("http", "https"), proxy.chosen(address.origin, run))
         self.path = address.system
@@ -124,22 +129,54 @@ class Redfish(Bmc):
     def get(self, path: str) -> Json:
         return self.patiently(lambda: self.document(path))[0]
 
-    def write(self, method: str, path: str, body: Json, etag: str | None = None) -> Any:
+    def find(self, path: str) -> Json:
+        """One attempt. Empty if there is no such link, or it leads nowhere."""
+        try:
+            return self.document(path)[0] if path else {}
+        except Declined as error:
+            if error.code != 404:
+                raise
+            return {}
+
+    def write(self, method: str, path: str, body: Json, headers: Json | None = None) -> Any:
         self._before_write()
         # Following a redirect would repeat the request, or turn it into a GET that looks like success.
-        return self._request(method, path, data=body, headers={"If-Match": etag}, allow_redirects=False)
+        return self.request(method, path, data=body, headers=headers, allow_redirects=False)
+
+    def upload(self, path: str, body: Iterable[bytes], headers: Json) -> Any:
+        """POST a body that has a length. sushy's connector would hold all of it in memory."""
+        self._before_write()
+        limit = self._reply_time(_LONGEST_UPLOAD)
+
+        def post() -> Any:
+            with requests.Session() as session:
+                session.mount("https://", TLSHttpAdapter(tls_ciphers=self._ciphers, verify=self._verify))
+                response = session.post(
+                    self.address.origin + path,
+                    data=body,
+                    headers=headers,
+                    auth=self._login,
+                    verify=self._verify,
+                    proxies=dict(self._proxies),
+                    timeout=(30, limit),
+                    allow_redirects=False,
+                )
+            self._judge(response)
+            return response
+
+        return self._attempt(post, f"taking a file at {path}", limit)
 
     def patch(self, path: str, body: Json, etag: str | None) -> None:
         """Some BMCs refuse the very ETag that they gave, and want its strong form, or none."""
         *first, last = dict.fromkeys((etag, etag and etag.removeprefix("W/"), None))
         for form in first:
             try:
-                self.write("PATCH", path, body, form)
+                self.write("PATCH", path, body, {"If-Match": form})
                 return
             except Declined as error:
                 if error.code != 412:
                     raise
-        self.write("PATCH", path, body, last)
+        self.write("PATCH", path, body, {"If-Match": last})
 
     def _settings(self) -> tuple[str, Json, str | None]:
         """The path, content and ETag of what the system takes on at its next boot. Empty where it has none."""
@@ -169,11 +206,11 @@ class Redfish(Bmc):
         except Declined as error:
             if error.code != 404 or self.system:
                 raise
-            raise self._name_one(f"has no system at {self.path}", self._systems()) from None
+            raise self._name_one(f"has no system at {self.path}", self.systems()) from None
         if not self._reset_action() and (other := _other_kind(self.system, self.path)):
-            raise self._name_one(f"has {other} at {self.path}, and not a ComputerSystem", self._systems())
+            raise self._name_one(f"has {other} at {self.path}, and not a ComputerSystem", self.systems())
         if "PowerState" not in self.system:
-            raise self._name_one(f"shows no power state at {self.path}", self._systems())
+            raise self._name_one(f"shows no power state at {self.path}", self.systems())
         signs = {name: value for name in _SIGNS if isinstance(value := dig(self.system, *name.split(".")), str)}
         return Reading(_POWER.get(str(self.system["PowerState"]), "unknown"), signs)
 
@@ -185,13 +222,13 @@ class Redfish(Bmc):
         action = dig(self.system, "Actions", "#ComputerSystem.Reset")
         return action if isinstance(action, dict) else {}
 
-    def _systems(self) -> list[str]:
+    def systems(self) -> list[str]:
         if not (collection := link(self.document("/redfish/v1/")[0], "Systems", "@odata.id")):
             return []
         return members(self.document(collection)[0])
 
     def _only_system(self) -> str:
-        if len(systems := self._systems()) != 1:
+        if len(systems := self.systems()) != 1:
             raise self._name_one(f"lists {len(systems) or 'no'} systems", systems)
         return systems[0]
 
@@ -202,7 +239,7 @@ class Redfish(Bmc):
 
     def document(self, path: str) -> tuple[Json, str | None]:
         """One attempt, and the answer has the ETag too."""
-        response = self._request("GET", path)
+        response = self.request("GET", path)
         try:
             document = response.json()
         except (ValueError, RecursionError):
@@ -211,11 +248,14 @@ class Redfish(Bmc):
             raise MaintenanceError(f"{self.label} does not answer like Redfish at {path}. Check the address.")
         return document, response.headers.get("ETag")
 
-    def _request(self, method: str, path: str, **details: Any) -> Any:
+    def request(self, method: str, path: str, **details: Any) -> Any:
         call, details["proxies"] = getattr(self._connector, method.lower()), dict(self._proxies)
         limit = LONGEST_CALL if method == "GET" else self._reply_time(LONGEST_CALL)
+        return self._attempt(lambda: call(path, timeout=30, **details), f"asked to {method} {path}", limit)
+
+    def _attempt(self, call: Callable[[], Any], doing: str, limit: float) -> Any:
         try:
-            return self._bounded(lambda: call(path, timeout=30, **details), f"asked to {method} {path}", limit)
+            return self._bounded(call, doing, limit)
         except sushy_errors.ConnectionError as error:
             raise self._broken(str(error.__context__ or error)) from None
         except (OSError, ValueError) as error:

@@ -1,0 +1,92 @@
+"""The firmware that a Redfish BMC says is running."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..._core.data import Json, dig
+from .redfish import Redfish, link, members, objects
+
+# iDRAC lists the image to roll back to, and one that was only uploaded, beside the one that runs.
+_DELL_SPARES = ("Previous-", "Available-")
+_NOT_RUNNING = ("Absent", "StandbySpare", "StandbyOffline")
+
+
+@dataclass(frozen=True, slots=True)
+class Component:
+    id: str
+    name: str
+    version: str
+    # None if the BMC does not say.
+    updateable: bool | None
+    path: str
+
+    def is_called(self, name: str) -> bool:
+        return name.casefold() in (self.id.casefold(), self.name.casefold())
+
+
+class Inventory:
+    """For a BMC that has been read. Each method makes one attempt, and asks the BMC anew."""
+
+    def __init__(self, bmc: Redfish) -> None:
+        self._bmc = bmc
+        self._seen: dict[str, Component] = {}
+
+    @cached_property
+    def root(self) -> Json:
+        return self._bmc.document("/redfish/v1/")[0]
+
+    @cached_property
+    def service(self) -> Json:
+        return self._bmc.find(link(self.root, "UpdateService", "@odata.id"))
+
+    @cached_property
+    def other_systems(self) -> list[str]:
+        return [path.rstrip("/") for path in self._bmc.systems() if path.rstrip("/") != self._bmc.path.rstrip("/")]
+
+    @property
+    def manager_path(self) -> str:
+        return next((link(item, "@odata.id") for item in objects(dig(self._bmc.system, "Links", "ManagedBy"))), "")
+
+    def all(self) -> list[Component]:
+        listed = self._listed("")
+        unlisted = (name for name in ("bios", "bmc") if not any(item.is_called(name) for item in listed))
+        return listed + [item for name in unlisted for item in self._unlisted(name)]
+
+    def called(self, name: str) -> list[Component]:
+        """Several cards of one model share a name."""
+        return self._listed(name) or self._unlisted(name.casefold())
+
+    def _listed(self, name: str) -> list[Component]:
+        found = []
+        for path in members(self._bmc.find(link(self.service, "FirmwareInventory", "@odata.id"))):
+            # A real inventory has dozens of members, and each takes the BMC a second.
+            if name and path in self._seen and not self._seen[path].is_called(name):
+                continue
+            if not (member := self._bmc.find(path)):
+                continue
+            updateable = member.get("Updateable")
+            said = (str(member.get(key) or "").strip() for key in ("Id", "Name", "Version"))
+            item = Component(next(said), next(said), next(said), updateable if type(updateable) is bool else None, path)
+            self._seen[path] = item
+            if (not name or item.is_called(name)) and _runs(member) and not self._is_of_another_system(member):
+                found.append(item)
+        return found
+
+    def _unlisted(self, name: str) -> list[Component]:
+        """Vendors' names for these two differ, but the system and its manager tell their own versions."""
+        if name not in ("bios", "bmc"):
+            return []
+        path, key = (self._bmc.path, "BiosVersion") if name == "bios" else (self.manager_path, "FirmwareVersion")
+        version = str(self._bmc.find(path).get(key) or "").strip()
+        return [Component(name, name.upper(), version, None, path)] if version else []
+
+    def _is_of_another_system(self, member: Json) -> bool:
+        related = [link(item, "@odata.id") + "/" for item in objects(member.get("RelatedItem"))]
+        return bool(related) and all(path.startswith(tuple(f"{s}/" for s in self.other_systems)) for path in related)
+
+
+def _runs(member: Json) -> bool:
+    spare = str(member.get("Id")).startswith(_DELL_SPARES) or dig(member, "Status", "State") in _NOT_RUNNING
+    return not spare and member.get("Active") is not False

@@ -1,0 +1,177 @@
+"""Whether an update may be sent, what is sent, and what to do next once it has been. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from urllib.parse import unquote, urlsplit
+
+from .._clients.bmc.inventory import Component
+from .._clients.bmc.tasks import Phase, Task
+from .._clients.bmc.updates import APPLY_TIME, MARKED, Offer
+from .._core.data import Json, listing, nearest
+from .._core.errors import Finding
+from .firmware_plan import PROTOCOLS, Update, without_login
+from .firmware_record import BMC_RESTARTED, DONE, STAGED, Sent
+
+# In units of `settle`: how long a new version may take to show. By default that is Ironic's five minutes.
+SHOWS_WITHIN = 5
+_CUTS_POWER = re.compile(r"cpld|fpga|backplane|retimer|power.?supply|(?<![a-z])(psu|dpu)(?![a-z])", re.IGNORECASE)
+_WAY_ROUND = "Leave it out, and update it while someone is at the site."
+
+
+class Move(Enum):
+    WAIT = auto()
+    DONE = auto()
+    AWAIT_HOST = auto()
+    RESTART_BMC = auto()
+    # The rest are failures.
+    FAILED = auto()
+    NO_TRACE = auto()
+    NOT_APPLIED = auto()
+    NEEDS_POWER_CYCLE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    # Who forbids a power-off, if anyone does.
+    forbidder: str
+    # Why the host will not be rebooted after this update, with the remedy. Empty if it can be.
+    no_reboot: str = ""
+
+
+def is_current(update: Update, found: list[Component]) -> bool:
+    return bool(found) and all(item.version == update.version for item in found)
+
+
+def versions(found: list[Component]) -> str:
+    return ", ".join(sorted({item.version for item in found}))
+
+
+def unknown_component(update: Update, known: list[Component]) -> Finding:
+    names = nearest(update.component, [name for item in known for name in (item.id, item.name)])
+    hint = f"The nearest names are: {listing(names)}." if names else "It lists no firmware at all."
+    return Finding("unknown_component", update.label, f"The BMC does not list it. {hint}", "bmc_info lists them all.")
+
+
+def blockers(update: Update, found: list[Component], offer: Offer, size: int | None, limits: Limits) -> list[Finding]:
+    """For an update that is yet to be sent. `size` is that of its file."""
+    faults = [*_of_the_machine(update, found, limits), *_of_the_image(update, offer, size)]
+    return [Finding(code, update.label, message, remedy) for code, message, remedy in faults]
+
+
+def needs_power_cycle(update: Update, task: Task, forbidder: str) -> Finding:
+    message = f"The BMC has taken the image and asks for a power cycle, which {forbidder} forbids. {task.said}".strip()
+    remedy = "The machine stays on. Run restore, and switch it off and on while someone is at the site."
+    return Finding("needs_power_cycle", update.label, message, remedy)
+
+
+def request(update: Update, found: list[Component], system: str, shared: bool) -> tuple[Json, Json]:
+    """The parameters, and those to add if the BMC asks for them. `shared` says that it has several systems."""
+    # Left to itself, a BMC may restart the host at once, with no lockdown.
+    parameters: Json = {} if update.needs == "none" else {APPLY_TIME: "OnReset"}
+    on_demand: Json = {"Targets": [item.path for item in found if item.version != update.version]}
+    if update.scheme:
+        url = urlsplit(update.image)
+        login = {"Username": unquote(url.username or ""), "Password": unquote(url.password or "")}
+        parameters |= {"ImageURI": without_login(update.image)} | (login if url.username else {})
+        on_demand["TransferProtocol"] = PROTOCOLS[update.scheme]
+    if shared and update.scheme and update.needs != "bmc_reset":
+        parameters["Targets"] = [system]
+    elif on_demand["Targets"] and (shared or (not update.scheme and len(found) == 1)):
+        parameters["Targets"] = on_demand["Targets"]
+    return (
+        {key: value for key, value in (parameters | update.parameters).items() if value is not None},
+        {key: value for key, value in on_demand.items() if value and key not in update.parameters},
+    )
+
+
+def is_about(task: Task, update: Update) -> bool:
+    """Whether a task that no record names came from this update."""
+    if MARKED in task.text:
+        return MARKED + update.mark in task.text
+    if _names(task.text, update.file_name):
+        return True
+    # iDRAC's "Firmware Update: BIOS" names no image. One that has ended may be from any earlier version.
+    return task.phase in (Phase.RUNNING, Phase.IDLE, Phase.STAGED) and _names(task.name, update.component)
+
+
+def next_move(update: Update, sent: Sent, task: Task, current: bool, quiet: float, forbidder: str) -> Move:
+    """After the request. `quiet` is for how many `settle` times the BMC has answered, and answered the same."""
+    phase = task.phase
+    if sent.state == DONE and current:
+        return Move.DONE
+    if not current:
+        if phase is Phase.FAILED:
+            return Move.FAILED
+        if sent.cuts_power and forbidder:
+            return Move.NEEDS_POWER_CYCLE
+        if phase is Phase.LOST:
+            return Move.NO_TRACE if quiet >= 1 else Move.WAIT
+        if phase is Phase.DROPPED and update.waits_for_host and sent.state != STAGED:
+            return Move.FAILED if quiet >= 1 else Move.WAIT
+    if phase is Phase.RUNNING:
+        return Move.WAIT
+    taken = sent.state == STAGED or phase in (Phase.STAGED, Phase.FINISHED)
+    if update.waits_for_host:
+        # Also if the version shows already: the BMC may list an image that is merely staged.
+        return Move.AWAIT_HOST if taken or quiet >= 1 else Move.WAIT
+    if current:
+        # A BMC may show its new version, and only then restart.
+        return Move.DONE if update.needs == "none" or quiet >= 1 else Move.WAIT
+    if update.needs == "bmc_reset" and taken and sent.state not in (BMC_RESTARTED, DONE):
+        return Move.RESTART_BMC if quiet >= 1 else Move.WAIT
+    return Move.NOT_APPLIED if quiet >= SHOWS_WITHIN else Move.WAIT
+
+
+def verdict(task: Task, current: bool, quiet: float) -> Move:
+    """After the host's reboot."""
+    if current:
+        return Move.DONE
+    if task.phase is Phase.FAILED:
+        return Move.FAILED
+    return Move.NOT_APPLIED if task.phase is not Phase.RUNNING and quiet >= SHOWS_WITHIN else Move.WAIT
+
+
+def _of_the_machine(update: Update, found: list[Component], limits: Limits) -> Iterator[tuple[str, str, str]]:
+    # The BMC decides by the image what it flashes, so the file's name counts too.
+    names = " ".join([update.file_name, *(f"{item.id} {item.name}" for item in found)])
+    if limits.forbidder and update.needs == "power_cycle":
+        yield "needs_power_cycle", f"It needs a power cycle, which {limits.forbidder} forbids.", _WAY_ROUND
+    elif limits.forbidder and (kind := _CUTS_POWER.search(names)):
+        message = f"An update of {kind[0]} firmware can cut the power, which {limits.forbidder} forbids."
+        yield "needs_power_cycle", message, _WAY_ROUND
+    if update.waits_for_host and limits.no_reboot:
+        yield "needs_reboot", "It takes effect only when the host reboots.", limits.no_reboot
+    if all(item.updateable is False for item in found):
+        yield "not_updateable", "The BMC says that it cannot update this.", "Update it from the host."
+
+
+def _of_the_image(update: Update, offer: Offer, size: int | None) -> Iterator[tuple[str, str, str]]:
+    if not offer.enabled:
+        yield "no_update_service", "The BMC has no UpdateService, or it is switched off.", "Switch it on in the BMC."
+    elif not update.scheme:
+        if not offer.push_at:
+            yield "no_push", "The BMC takes no file, as it has no MultipartHttpPushUri.", "Give image as a URL."
+        if size is None:
+            message = f"There is no file {update.image} on the machine that talks to the BMC."
+            yield "image_unavailable", message, "Give its full path there."
+        elif offer.largest and size > offer.largest:
+            message = f"The image has {size} bytes, and the BMC takes at most {offer.largest}."
+            yield "image_too_large", message, "Check that it is the image for this BMC."
+    elif not offer.fetch_at:
+        yield "no_simple_update", "The BMC fetches no URL, as it has no SimpleUpdate.", "Give image as a file."
+    else:
+        if offer.protocols and PROTOCOLS[update.scheme] not in offer.protocols:
+            message = f"The BMC cannot fetch over {update.scheme}."
+            yield "protocol_not_offered", message, f"Serve the image over one of: {listing(offer.protocols)}."
+        asks = update.needs != "none" and APPLY_TIME not in update.parameters
+        if asks and offer.apply_times and "OnReset" not in offer.apply_times:
+            message = "The BMC cannot keep an image until a reset, so it may restart the host by itself."
+            yield "no_apply_on_reset", message, f"To accept that, give parameters: {{'{APPLY_TIME}': null}}."
+
+
+def _names(text: str, name: str) -> bool:
+    return bool(name and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", text, re.IGNORECASE))
