@@ -89,6 +89,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.events import narrate
 from ..module_utils._nodes.records import hold
 from ..module_utils._nodes.records.record import existing_node, record_of
 from ..module_utils._power.connection import NESTED_BMC
@@ -119,6 +120,7 @@ def perform(options: Json, run: Run) -> Json:
         firmware.stage(due)
         return {}
     if cluster:
+        narrate(cluster, name, "Firmware")
         run.cleanup.enter_context(hold.watched(cluster, name))
     return {"reboot": firmware.send(due, options["recover"])}
 

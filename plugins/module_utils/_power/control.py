@@ -15,6 +15,7 @@ from .._core.data import Json, dig
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._nodes.emptiness import require_empty
+from .._nodes.events import narrate
 from .._nodes.records import hold
 from .._nodes.records.record import existing_node, record_of
 from .._nodes.records.record_copy import keep_copy, with_record_back
@@ -61,7 +62,9 @@ class Control:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return Cluster(self._options, self.run, self._patient)
+        cluster = Cluster(self._options, self.run, self._patient)
+        narrate(cluster, self._name, "Reboot")
+        return cluster
 
     def check(self, switches_network: bool = False, allow_disabling_power_off: bool = False) -> Ticket:
         """Everything that can be known beforehand, and what a reboot would involve."""
