@@ -47,8 +47,11 @@ class Firmware:
         return rules.versions(self._known.get(update.mark, []))
 
     def check(self, patient: bool = False) -> list[Update]:
-        """Those that are not at their version. A BMC that an earlier run has sent something may be restarting."""
-        self._bmc.read(self.run.timeout if patient or self._ledger.entries else None)
+        """Those that are not at their version."""
+        for update in self._updates:
+            if update.needs == "bmc_reset" and (sent := self._ledger.entries.get(update.mark)) and sent.state != DONE:
+                self._await_restart(update)
+        self._bmc.read(self.run.timeout if patient else None)
         due, blockers = self._bmc.patiently(self._plan)
         if blockers:
             raise Refused(_WHAT, blockers)
@@ -95,6 +98,18 @@ class Firmware:
                 recorded = self._ledger.lasts and update.mark in self._ledger.entries
                 rows.append(self.row(update) | ({} if recorded else {"old": olds[update.component]}))
         return rows
+
+    def _await_restart(self, update: Update) -> None:
+        """An earlier run has sent the BMC its own image."""
+
+        def pending() -> list[str]:
+            try:
+                self._bmc.read(patience=0)
+            except (Declined, Unanswered) as error:
+                return [f"{self._bmc.label} to come back from its update. {error}"]
+            return []
+
+        self.run.wait(pending, timeout=max(rules.SHOWS_WITHIN * update.settle, 60), poll=self._poll(update))
 
     def _plan(self) -> tuple[list[Update], list[Finding]]:
         due, blockers, offer = [], [], service.offer_of(self._inventory.service)
