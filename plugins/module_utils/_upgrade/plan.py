@@ -53,7 +53,7 @@ REVERSIBLE = frozenset({Phase.AFTER_PIVOT, Phase.FAILED_AFTER_PIVOT, Phase.UPGRA
 RETRYABLE = frozenset({Phase.PREP_FAILED, Phase.FAILED_BEFORE_PIVOT, Phase.AUTO_ROLLED_BACK, Phase.ROLLED_BACK})
 CLEANUP_FAILED = frozenset({Phase.ABORT_FAILED, Phase.FINALIZE_FAILED})
 
-_AGAIN = "Mend the cause, then run again with retry, or return to Idle with state aborted."
+_AGAIN = "Fix the cause, then run again with retry, or return to Idle with state aborted."
 _BY_HAND = "Clean up on the node as the Lifecycle Agent's manual says, then run again with manual_cleanup_done."
 _FAILURES = {
     Phase.PREP_FAILED: ("Prep failed", f"A failed job's log in the agent's namespace says more. {_AGAIN}"),
@@ -190,7 +190,7 @@ def _to_safety(goal: Goal, now: Reading) -> Step:
 def _another_seed(now: Reading) -> Step:
     seed = f"{dig(now.spec, 'seedImageRef', 'image', default='no image')} ({now.seed_version or 'no version'})"
     way = "aborted" if now.phase in ABORTABLE else "finalized, once it has completed,"
-    remedy = f"Name that seed to carry on, or end it with state {way} and no seed options."
+    remedy = f"Name that seed to continue, or end it with state {way} and no seed options."
     return _refuse("another_seed", f"An upgrade to another seed is open: {seed}, {now.phase}.", remedy)
 
 

@@ -21,7 +21,7 @@ STORAGE = Kind("velero.io/v1", "BackupStorageLocation", "backupstoragelocations"
 IP_CONFIG = Kind("lca.openshift.io/v1", "IPConfig", "ipconfigs")
 
 _ROLES = ("control-plane", "master", "worker")
-_REMEDY = "Mend it first: the Lifecycle Agent would wait for it without a limit."
+_REMEDY = "Fix it first: the Lifecycle Agent would wait for it without a limit."
 
 
 def findings(cluster: Cluster, nodes: list[Json]) -> Iterator[Finding]:
