@@ -121,6 +121,9 @@ class PackageHost:
         file.write_text(text)
         file.chmod(0o755 if text.startswith("#!") else 0o644)
 
+    def copy(self, folder: Path, path: str) -> None:
+        shutil.copytree(folder, self.root / path.lstrip("/"))
+
     def start(self, script: str) -> subprocess.Popen[str]:
         return subprocess.Popen(
             [self.folder / "enter", "sh", "-c", script],

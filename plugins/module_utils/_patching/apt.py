@@ -33,6 +33,7 @@ class Apt(Manager):
         r' | sed -E "s/:(all|$(dpkg --print-architecture))\t/\t/"'
     )
     repair = f"{_UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
+    cache = "/var/cache/apt/archives"
     may_remove = False
     rebooting = ("linux-image-*", "*-microcode", "dbus", "dbus-broker", "libc6")
 

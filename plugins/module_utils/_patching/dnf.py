@@ -16,6 +16,7 @@ _AS_CHECKED = f'{_DNF} "--setopt=*.metadata_expire=-1"'
 _SECTION = re.compile(r"^(Installing|Upgrading|Downgrading|Removing)[a-z/ ]*:\n((?: .*\n)*)", re.M)
 # dnf 4 continues a long row on the next line.
 _ROW = re.compile(r"^ (\S+)\s+\S+\s+(\S+-\S+)\s", re.M)
+_DOWNLOAD = re.compile(r"(?:Total download size:|Need to download) ([\d.]+) ?([kKMG]?)")
 _REPLACED = re.compile(r"^ +replacing (?: (\S+)\.\w+|(\S+)) ", re.M)
 
 
@@ -29,6 +30,7 @@ class Dnf(Manager):
     name = "dnf"
     is_used = "{ like rhel || like fedora || like centos; } && command -v dnf >/dev/null"
     inventory = f"rpm {RPM_INVENTORY}"
+    cache = "/var/cache/*dnf*/*/packages"
     # The list of `dnf needs-restarting -r`, a plugin that minimal installs lack.
     rebooting = (
         *("kernel", "kernel-core", "kernel-rt", "kernel-rt-core", "kernel-uek", "linux-firmware", "microcode_ctl"),
@@ -49,7 +51,9 @@ class Dnf(Manager):
             else:
                 incoming |= found
                 outgoing |= {four or five for four, five in _REPLACED.findall(table)}
-        return Transaction(incoming, frozenset(outgoing - incoming.keys()))
+        size = _DOWNLOAD.search(simulation)
+        download = int(float(size[1]) * 1024 ** " KMG".index(size[2].upper() or " ")) if size else 0
+        return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download)
 
     def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes:
         parts = shell.ask(

@@ -11,6 +11,7 @@ from .._core.run import Run
 
 T = TypeVar("T")
 
+FREE_SPACE = "Free some space on the host, for example by removing old kernels and logs."
 _LOCKED = re.compile(
     r"Could not get lock|Unable to lock directory|was locked by another process|is locked by another process"
     r"|already locked by|Failed to obtain rpm transaction lock|can't create transaction lock.*temporarily"
@@ -22,7 +23,7 @@ _CAUSES = (
         "disk_full",
         r"No space left on device|enough free space|more space (needed )?on the|needs? .*B on the .* filesystem",
         "A disk is full.",
-        "Free some space on the host, for example by removing old kernels and logs.",
+        FREE_SPACE,
     ),
     (
         "wrong_checksum",

@@ -10,6 +10,7 @@ from . import job, reboot_signs, room
 from .failures import when_free
 from .holds import check_patterns
 from .inventory import differences, rows
+from .manager import Manager
 from .selection import Selection, select, unapproved
 from .shell import Shell
 from .survey import PackageSurvey, Survey, look, look_at_packages
@@ -54,12 +55,21 @@ def _stage(shell: Shell, options: Json) -> Json:
     _refuse_if_unfit(shell, survey, selection, options)
     # apt downloads nothing until dpkg is repaired, and a repair may restart services: that waits for the drain.
     if selection.changes and not survey.damaged:
-        command, what = survey.manager.download(selection.wanted), f"download {_counted(selection)}"
-        why = "the install then needs no mirror"
-        shell.run.do(shell.label, what, why, lambda: job.run_job(shell, command, what, (0,)))
-        if blockers := room.lack_of_room(shell.label, selection, shell.ask(room.SCRIPT)):
-            raise Refused("update packages", blockers)
+        what, why = f"download {_counted(selection)}", "the install then needs no mirror"
+        shell.run.do(shell.label, what, why, lambda: _download(shell, survey.manager, selection, what))
     return {}
+
+
+def _download(shell: Shell, manager: Manager, selection: Selection, what: str) -> None:
+    try:
+        job.run_job(shell, manager.download(selection.wanted), what, (0,))
+    except MaintenanceError as error:
+        if "blockers" not in error.details or not (blockers := room.for_the_download(shell, manager, selection)):
+            raise
+    else:
+        blockers = room.for_the_install(shell.label, selection, shell.ask(room.SCRIPT))
+    if blockers:
+        raise Refused("update packages", blockers)
 
 
 def _install(shell: Shell, options: Json) -> Json:
@@ -107,7 +117,7 @@ def _select(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
 def _refuse_if_unfit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> None:
     blockers = unapproved(shell.label, selection.changes, options["approved_packages"])
     if selection.changes:
-        blockers += room.lack_of_room(shell.label, selection, survey.parts)
+        blockers += room.for_the_install(shell.label, selection, survey.parts)
     if blockers:
         raise Refused("update packages", blockers)
 

@@ -24,6 +24,8 @@ class Transaction:
     outgoing: frozenset[str] = frozenset()
     # Bytes more on disk, unless the download itself tests that.
     growth: int = 0
+    # Bytes to download, unless the package manager itself tests that they fit.
+    download: int = 0
 
     def changes(self, inventory: Inventory) -> list[Change]:
         ends = dict.fromkeys(self.outgoing & inventory.versions.keys()) | dict(self.incoming)
@@ -49,6 +51,8 @@ class Manager(ABC):
     # Sets $root, under which the system of the next boot lies.
     next_root: ClassVar[str] = "root="
     inventory: ClassVar[str]
+    # Where its downloads go.
+    cache: ClassVar[str]
     # Finishes what an interrupted install left half done.
     repair: ClassVar[str] = "true"
     may_remove: ClassVar[bool] = True

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 from fnmatch import fnmatchcase
 
 from .._core.errors import Finding
+from .failures import FREE_SPACE
+from .manager import Manager
 from .selection import Selection
-from .shell import Parts, part
+from .shell import Parts, Shell, part
 
 SCRIPT = (
     part("free_usr", "df -Pk /usr/")
@@ -19,16 +22,24 @@ _KERNELS = ("linux-image-[0-9]*", "kernel-core", "kernel-default", "kernel-defau
 _MARGIN = 32 * 1000**2
 
 
-def lack_of_room(label: str, selection: Selection, parts: Parts) -> list[Finding]:
-    needs = {"usr": selection.growth + _MARGIN}
+def for_the_install(label: str, selection: Selection, parts: Parts) -> list[Finding]:
+    blockers = _lack(label, "/usr", selection.transaction.growth + _MARGIN, parts["free_usr"].text)
     if any(change.new and fnmatchcase(change.name, kernel) for change in selection.changes for kernel in _KERNELS):
         # A new kernel and its initrd are about as large as the running ones.
-        needs["boot"] = 1024 * sum(map(int, re.findall(r"^(\d+)\s", parts["boot_files"].text, re.M)))
-    blockers = []
-    for folder, need in needs.items():
-        found = re.search(r"\s(\d+)\s+\d+%\s", parts[f"free_{folder}"].text)
-        if found and (free := 1024 * int(found[1])) < need:
-            message = f"The updates need {need / 1e6:.0f} MB in /{folder}, and {free / 1e6:.0f} MB are free."
-            remedy = "Free some space on the host, for example by removing old kernels and logs."
-            blockers.append(Finding("disk_full", label, message, remedy))
+        need = 1024 * sum(map(int, re.findall(r"^(\d+)\s", parts["boot_files"].text, re.M)))
+        blockers += _lack(label, "/boot", need, parts["free_boot"].text)
     return blockers
+
+
+def for_the_download(shell: Shell, manager: Manager, selection: Selection) -> list[Finding]:
+    """To explain a download that failed: on a full disk, dnf blames the checksum and zypper names no cause."""
+    free = shell.ask(part("free", f"df -Pk {manager.cache}"))["free"].text
+    return _lack(shell.label, "/var/cache", selection.transaction.download, free)
+
+
+def _lack(label: str, folder: str, need: int, df: str) -> list[Finding]:
+    free = min((1024 * int(blocks) for blocks in re.findall(r"\s(\d+)\s+\d+%\s", df)), default=need)
+    if free >= need:
+        return []
+    message = f"The updates need {math.ceil(need / 1e6)} MB in {folder}, and {free // 10**6} MB are free."
+    return [Finding("disk_full", label, message, FREE_SPACE)]

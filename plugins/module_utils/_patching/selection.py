@@ -22,7 +22,7 @@ _UNSOLVABLE = re.compile(r"unmet dependencies|Unable to correct problems|Held pa
 class Selection:
     wanted: Wanted
     changes: list[Change]
-    growth: int
+    transaction: Transaction
     cautions: list[Finding]
 
 
@@ -56,7 +56,7 @@ def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence
     if left := sorted(set(free) - {change.name for change in changes}):
         message = f"These updates need a package that is held, or a removal, and are left out: {listing(left)}."
         cautions.append(Finding("packages_left_out", label, message, "Release the held package, or update by hand."))
-    return Selection({name: offered[name] for name in names}, changes, transaction.growth, cautions)
+    return Selection({name: offered[name] for name in names}, changes, transaction, cautions)
 
 
 def largest_allowed(names: list[str], is_allowed: Callable[[list[str]], bool], kept: Sequence[str] = ()) -> list[str]:

@@ -16,16 +16,17 @@ from .shell import Parts, Shell, part
 from .zypper import TransactionalUpdate, Zypper
 
 MANAGERS: dict[str, Manager] = {manager.name: manager for manager in (Apt(), Dnf(), TransactionalUpdate(), Zypper())}
+_MARKERS = " ".join(image_based.MARKERS)
 _WHICH_SYSTEM = (
     "[ ! -r /etc/os-release ] || . /etc/os-release\n"
     'like() { case " $ID $ID_LIKE " in *" $1 "*) ;; *) false ;; esac; }\n'
     + part("system", 'echo "$PRETTY_NAME"')
-    + part("markers", f"ls {' '.join(image_based.MARKERS)} 2>/dev/null")
+    + part("markers", f"ls {_MARKERS} 2>/dev/null")
 )
 _WHEN_ALLOWED = (
-    '[ -z "$(ls {markers} 2>/dev/null)" ] || finish\n'.format(markers=" ".join(image_based.MARKERS))
+    f'[ -z "$(ls {_MARKERS} 2>/dev/null)" ] || finish\n'
     + part("root", '[ "$(id -u)" = 0 ]')
-    + f"[ $code = 0 ] || finish\n{job.IS_RUNNING}[ $code != 0 ] || finish\n{job.IS_UNREPORTED}"
+    + f"[ $code = 0 ] || finish\n{job.IS_UNREPORTED}"
 )
 
 
@@ -47,7 +48,7 @@ class PackageSurvey(Survey):
 
 
 def look(shell: Shell, *, also: str = "") -> Survey:
-    """Needs no root, and no package manager that we know."""
+    """Needs no root, and no package manager that we know. Raises Busy."""
     parts = _ask(shell, "", dict.fromkeys(MANAGERS, ""), also)
     manager = MANAGERS.get(parts["manager"].text.strip())
     return Survey(parts, manager, read_inventory(parts["inventory"].text if manager else ""))
@@ -62,8 +63,6 @@ def look_at_packages(shell: Shell, *, refresh: bool = False, also: str = "") -> 
     if parts["root"].code:
         remedy = "Set maintain_become to true, or use become in a task of your own."
         raise Refused("update packages", [Finding("not_root", label, "The task is not root there.", remedy)])
-    if parts["job"].code == 0:
-        raise job.running(label)
     if not (manager := MANAGERS.get(parts["manager"].text.strip())):
         message = f"It runs {system or 'an unknown system'}, which uses none of {', '.join(MANAGERS)}."
         remedy = "Set maintain_packages to none for it, and update it in maintain_tasks."
@@ -87,11 +86,13 @@ def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts
     )
     parts = shell.ask(
         part("controller", f'[ "$(cat {BOOT_ID} || echo none)" = "{ours}" ]')
-        + f"[ $code != 0 ] || finish\n{_WHICH_SYSTEM}{guards}"
+        + f"[ $code != 0 ] || finish\n{job.IS_RUNNING}[ $code != 0 ] || finish\n{_WHICH_SYSTEM}{guards}"
         + f"{branches}se\n{part('manager', 'true')}root=\nfi\n{reboot_signs.SCRIPT}{also}"
     )
     if parts["controller"].code == 0:
         message = "It is the controller itself, or the machine that the controller runs on."
         remedy = "Check the host's connection, or run from another machine."
         raise Refused("look for updates", [Finding("host_is_controller", shell.label, message, remedy)])
+    if parts["job"].code == 0:
+        raise job.running(shell.label)
     return parts

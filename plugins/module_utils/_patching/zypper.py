@@ -31,6 +31,7 @@ class Zypper(Manager):
     name = "zypper"
     is_used = _SUSE
     inventory = f"rpm {RPM_INVENTORY}"
+    cache = "/var/cache/zypp/packages"
     # The others say that a reboot is needed, or that zypper has updated itself.
     good_codes: ClassVar[tuple[int, ...]] = (0, 102, 103)
     rebooting: ClassVar[tuple[str, ...]] = ("kernel-*", "ucode-*", "glibc", "systemd", "udev", "dbus-1", "libopenssl*")
@@ -49,8 +50,9 @@ class Zypper(Manager):
                 outgoing |= {package["name"] for package in packages}
             else:
                 incoming |= {package["name"]: without_zero_epoch(package["edition"]) for package in packages}
-        growth = sum(int(summary.get("space-usage-diff", 0)) for summary in _elements("install-summary", simulation))
-        return Transaction(incoming, frozenset(outgoing - incoming.keys()), max(growth, 0))
+        summary = next(iter(_elements("install-summary", simulation)), {})
+        growth, download = (max(int(summary.get(size, 0)), 0) for size in ("space-usage-diff", "download-size"))
+        return Transaction(incoming, frozenset(outgoing - incoming.keys()), growth, download)
 
     def nameable(self, offers: list[Change]) -> Wanted:
         """zypper replaces a package only if its successor is named, and does not say which new one that is."""

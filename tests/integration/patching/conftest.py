@@ -1,0 +1,79 @@
+import contextlib
+import subprocess
+from dataclasses import replace
+
+import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._ansible import validated, without_blanks
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.operation import execute
+from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.host_steps import take_step
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_access import Answer, Silent
+from ansible_collections.edgeops.maintenance.plugins.modules.host_updates import OPERATION
+
+from lab.apt_repository import AptRepository
+from lab.package_host import MIRROR, PackageHost
+from support import debian_program
+
+
+class Patient(PackageHost):
+    """With the connection that the action plugin would lend to host_updates."""
+
+    label = "Host edge"
+    trips = 0
+    session = None
+
+    def script(self, script, limit):
+        self.trips += 1
+        self.session = session = self.start(script)
+        try:
+            output = session.communicate(timeout=limit)[0]
+        except subprocess.TimeoutExpired:
+            raise Silent("Host edge did not answer in time.") from None
+        if session.returncode < 0:
+            raise Silent("Host edge does not answer.")
+        return Answer(session.returncode, output.replace("\n", "\r\n"))
+
+    def attempt(self, step, packages="all", *, context=None, **arguments):
+        spec = OPERATION.argument_spec
+        options = validated(spec, without_blanks(spec, {"step": step, "packages": packages, **arguments}))
+        operation = replace(OPERATION, perform=lambda options, run: take_step(self, options, run))
+        return execute(operation, options, **{"say": print, **(context or {})})
+
+    def succeed(self, *step, **arguments):
+        result = self.attempt(*step, **arguments)
+        assert not result.get("failed"), result["msg"]
+        return result
+
+    def fail(self, *step, **arguments):
+        result = self.attempt(*step, **arguments)
+        assert result.get("failed"), result
+        return result
+
+    def pending(self, packages="all", **arguments):
+        return self.succeed("check", packages, **arguments)["pending"]
+
+    def offered(self, packages="all", **arguments):
+        return {row["name"]: row["new"] for row in self.pending(packages, **arguments)["packages"]}
+
+
+@pytest.fixture
+def new_host(tmp_path):
+    for program, package in {"apt-get": "apt", "ip": "iproute2", "/usr/bin/python3": "python3"}.items():
+        debian_program(program, package)
+    with contextlib.ExitStack() as hosts:
+        yield lambda system, name="edge": hosts.enter_context(Patient(tmp_path / name, system))
+
+
+@pytest.fixture
+def debian(new_host):
+    """It has version 1 of app and lib."""
+    host = new_host("debian")
+    host.repository = AptRepository(host.root / "srv/apt")
+    host.write("/etc/apt/sources.list", host.repository.sources(f"{MIRROR}/apt"))
+
+    def have(*names, **package):
+        debs = [host.repository.add(name, "1", **package).name for name in names]
+        host.run(f"cd /srv/apt/pool; dpkg -i {' '.join(debs)}")
+
+    host.have = have
+    have("app", "lib")
+    return host

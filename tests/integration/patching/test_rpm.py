@@ -1,0 +1,115 @@
+"""host_updates with the real dnf 4 and zypper, and with stand-ins for dnf 5 and transactional-update over them."""
+
+import pytest
+
+from lab.package_host import MIRROR
+from lab.package_tools import make_transactional, use_dnf5
+from lab.processes import until
+from lab.rpm_repository import RpmRepository
+from support import codes, debian_program
+
+LONG = "a-package-with-a-name-so-long-that-no-table-of-eighty-columns-has-room-for-it"
+FIRST = ("app", "lib", "glibc", "runc", "podman", "old", "pinned", LONG)
+SYSTEMS = {"dnf": "fedora", "dnf5": "fedora", "zypper": "opensuse-leap", "transactional-update": "sl-micro"}
+
+
+def row(name, old, new):
+    return {"name": name, "old": old, "new": new}
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    for program, package in {"rpmbuild": "rpm", "createrepo_c": "createrepo-c"}.items():
+        debian_program(program, package)
+    repository = RpmRepository(tmp_path_factory.mktemp("rpm"))
+    for name in (*FIRST, "helper"):
+        repository.add(name, "1")
+    repository.add("app", "2")
+    repository.add("pinned", "2", security=True)
+    repository.add("lib", "2", security=True, fields="Requires: helper")
+    repository.add("glibc", "2", security=True, first=True, fields="Provides: installhint(reboot-needed)")
+    repository.add("runc", "2", security=True)
+    repository.add("podman", "2", fields="Requires: runc >= 2")
+    repository.add("successor", "2", fields="Obsoletes: old < 2")
+    repository.add(LONG, "2", fields="Epoch: 3")
+    repository.publish()
+    return repository
+
+
+@pytest.fixture
+def host(manager, repository, new_host):
+    program = "dnf" if manager.startswith("dnf") else "zypper"
+    debian_program(program, program)
+    host = new_host(SYSTEMS[manager])
+    host.write("/etc/os-release", f"ID={SYSTEMS[manager]}\n" + "ID_LIKE='suse'\n" * (program == "zypper"))
+    host.write("/etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+    host.write("/etc/dnf/vars/releasever", "1\n")
+    host.write("/etc/dnf/dnf.conf", "[main]\nexcludepkgs=pinned\nskip_if_unavailable=True\nbest=True\n")
+    for folder in ("yum.repos.d", "zypp/repos.d"):
+        host.write(f"/etc/{folder}/lab.repo", f"[lab]\nname=Lab\nbaseurl={MIRROR}/rpm\ngpgcheck=0\nenabled=1\n")
+    host.copy(repository.folder, "/srv/rpm")
+    host.run(f"cd /srv/rpm/noarch; rpm -i {' '.join(f'{name}-1-1.noarch.rpm' for name in FIRST)}; reboot; sleep 2")
+    if program == "zypper":
+        host.run("zypper addlock pinned")
+    if manager == "dnf5":
+        use_dnf5(host)
+    if manager == "transactional-update":
+        make_transactional(host)
+    return host
+
+
+@pytest.mark.parametrize("manager", SYSTEMS)
+def test_security_updates_and_then_all(host, manager):
+    settings = host.run("cat /etc/dnf/dnf.conf /etc/zypp/locks || true")
+    fixes = [row("glibc", "1-1", "2-1"), row("helper", None, "1-1"), row("lib", "1-1", "2-1")]
+    checked = host.succeed("check", "security", reboot=True)
+    assert checked["pending"]["packages"] == fixes
+    assert (checked["pending"]["reboot"], checked["pending"]["reboot_expected"]) == (False, True)
+    assert codes(checked["cautions"]) == ["packages_held"]
+
+    host.succeed("stage", "security")
+    assert host.run("rpm -q --qf '%{VERSION}' lib").endswith("1")
+    host.run("mv /srv/rpm/noarch /srv/away")
+    assert host.succeed("install", "security", approved_packages=fixes)["packages"] == fixes
+    host.run("mv /srv/away /srv/rpm/noarch")
+    assert ("glibc" if manager.startswith("dnf") else "/run/reboot-needed") in host.succeed("reboot_check")["reason"]
+    assert host.offered("security") == {}
+
+    rest = host.succeed("install", "all")
+    assert rest["packages"] == [
+        row(LONG, "1-1", "3:2-1"),
+        row("app", "1-1", "2-1"),
+        row("old", "1-1", None),
+        row("successor", None, "2-1"),
+    ]
+    assert codes(rest["cautions"]) == ["packages_held", "packages_left_out"]
+    assert host.offered(exclude=["!runc"]) == {"podman": "2-1", "runc": "2-1"}
+    assert host.run("cat /etc/dnf/dnf.conf /etc/zypp/locks || true") == settings
+    host.run("reboot")
+    assert not host.succeed("reboot_check")["reboot"]
+
+
+@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+def test_bad_mirrors_full_disks_and_locks(host, manager):
+    only_app = {"exclude": ["*", "!app"]}
+    assert host.offered(**only_app) == {"app": "2-1"}
+    package = host.root / "srv/rpm/noarch/app-2-1.noarch.rpm"
+    good = package.read_bytes()
+    package.write_bytes(good[:-8] + bytes(byte ^ 1 for byte in good[-8:]))
+    assert codes(host.fail("stage", **only_app)["blockers"]) == ["wrong_checksum"]
+    package.write_bytes(good)
+
+    cache = {"dnf": "/var/cache/dnf/lab-*/packages", "zypper": "/var/cache/zypp/packages"}[manager]
+    host.run(f"mount -t tmpfs -o size=4k small {cache}")
+    assert codes(host.fail("stage", **only_app)["blockers"]) == ["disk_full"]
+    host.run(f"umount {cache}")
+
+    lock = {"dnf": "/var/cache/dnf/metadata_lock.pid", "zypper": "/run/zypp.pid"}[manager]
+    other = host.start(f"printf $$ > {lock}; exec sleep 600")
+    until(lambda: host.has(lock), "the lock")
+    assert "waiting for:\n- the package manager" in host.fail("check", timeout=1)["msg"]
+    host.run(f"kill $(cat {lock})")
+    other.communicate()
+
+    host.run("sed -i s/8080/8081/ /etc/yum.repos.d/lab.repo /etc/zypp/repos.d/lab.repo")
+    assert codes(host.fail("check")["blockers"]) == ["mirror_failed"]
