@@ -1,6 +1,5 @@
 """The peer collections and our first release, installed apart from the project's own environment."""
 
-import compileall
 import resource
 import subprocess
 import sys
@@ -30,14 +29,7 @@ def first_release() -> dict[str, str]:
         target.mkdir(parents=True, exist_ok=True)
         archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, check=True, capture_output=True)
         subprocess.run(["tar", "-xC", target], input=archive.stdout, check=True)
-    compile_plugins(target)
-    compile_plugins()
     return {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)}
-
-
-def compile_plugins(root: Path = CHECKOUT) -> None:
-    """An installed collection has its bytecode after one run. Where PYTHONDONTWRITEBYTECODE is set, none is kept."""
-    compileall.compile_dir(root / "plugins", quiet=2)
 
 
 def childrens_cpu() -> float:

@@ -19,7 +19,7 @@ from lab.processes import until
 from lab.programs import CACHE, program
 from lab.site import Site
 
-from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, peer_collections, verdict
+from ._peers import RELEASE, childrens_cpu, first_release, peer_collections, verdict
 
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 NODE = "node-a"
@@ -153,8 +153,7 @@ def targets(title: str, load: Callable[[Site], None], *others: Callable[[Site], 
 
 
 def peers() -> bool:
-    compile_plugins()
-    compile_plugins(peer_collections() / "ansible_collections/kubernetes/core")
+    peer_collections()
     figures = []
     for title, load, others in (
         ("100 pods", pods, [kubectl, k8s_drain]),

@@ -7,7 +7,7 @@ from pathlib import Path
 from lab.playbooks import Ansible
 from lab.site import Site
 
-from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, verdict
+from ._peers import RELEASE, childrens_cpu, first_release, verdict
 
 
 def roll(title: str, count: int, env: dict[str, str] | None = None, **variables: object) -> tuple[float, int]:
@@ -38,7 +38,6 @@ def against_the_release() -> bool:
 
 
 def growth() -> bool:
-    compile_plugins()
     few, many = roll("20 nodes", 20), roll("200 nodes", 200)
     return verdict(
         [

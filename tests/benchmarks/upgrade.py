@@ -17,7 +17,7 @@ from lab.programs import CHECKOUT
 from lab.single_node import NEW, SingleNode
 from lab.upgrade_driver import CAUSE, Driver
 
-from ._peers import RELEASE, childrens_cpu, compile_plugins, first_release, verdict
+from ._peers import RELEASE, childrens_cpu, first_release, verdict
 
 PLAYBOOK = "edgeops.maintenance.upgrade"
 FORKS = 5
@@ -125,7 +125,6 @@ def against_the_release() -> bool:
 
 
 def whole_fleet() -> bool:
-    compile_plugins()
     with tempfile.TemporaryDirectory() as scratch:
         few, many = (cost(Path(scratch, str(count)), count) for count in (FLEET // 10, FLEET))
     return verdict(
