@@ -335,6 +335,8 @@ def _complaint(response: Any) -> str:
         error = None
     items = objects(dig(error, "@Message.ExtendedInfo"))
     details = [item.get("Message") or item.get("MessageId") for item in items]
+    if not any(item.get("Message") for item in items):
+        details.append(dig(error, "message"))
     details += [item.get("RelatedProperties") for item in items]
-    said = " ".join(str(detail) for detail in details if detail) or dig(error, "message") or response.reason
+    said = " ".join(str(detail) for detail in details if detail) or response.reason
     return str(said)[:300].rstrip(".")
