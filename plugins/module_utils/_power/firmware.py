@@ -6,6 +6,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._clients.bmc import address as addresses
@@ -88,14 +89,14 @@ class Firmware:
         self._bmc.read(self.run.timeout)
         olds, rows = {row.get("component"): row.get("old", "") for row in expected}, []
         for update in self._updates:
-            if update.mark not in self._ledger.entries and not self._ledger.lasts:
-                self._take_up(update, self._bmc.patiently(self._update_tasks)[1], ended_too=True)
+            if not self._ledger.lasts and not self._bmc.patiently(partial(self._is_current, update)):
+                # Its task may still run.
+                self._take_up(update, self._bmc.patiently(self._update_tasks)[1], ended_too=False)
             move, task = self._follow(update, lambda _, task, current, quiet: rules.verdict(task, current, quiet))
             if move is not Move.DONE:
                 raise self._failure(update, move, task, "Run restore, and then run this again to send it anew.")
-            if update.component in olds or (self._ledger.lasts and update.mark in self._ledger.entries):
+            if (recorded := update.mark in self._ledger.entries) or update.component in olds:
                 self.run.note(update.label, "prove the update", f"the BMC shows version {update.version}")
-                recorded = self._ledger.lasts and update.mark in self._ledger.entries
                 rows.append(self.row(update) | ({} if recorded else {"old": olds[update.component]}))
         return rows
 
@@ -159,9 +160,14 @@ class Firmware:
         return update.mark in self._ledger.entries
 
     def _take_up(self, update: Update, tasks: list[Task], ended_too: bool) -> None:
-        task = next((task for task in tasks if rules.is_about(task, update)), None)
-        if task and task.phase is not Phase.FAILED and (ended_too or task.phase is not Phase.FINISHED):
-            self._ledger.write(update.mark, replace(self._intent(update), state=ACCEPTED, task=task.path))
+        known = [sent.task for sent in self._ledger.entries.values()]
+        task = next((t for t in tasks if rules.is_about(t, update) and t.path not in known), None)
+        if not task or task.phase is Phase.FAILED or (task.phase is Phase.FINISHED and not ended_too):
+            return
+        if task.phase is Phase.FINISHED and update.mark not in task.text:
+            message = f"It is not sent, as the BMC's completed task {task.id} names an image called {update.file_name}."
+            self.run.caution(Finding("sent_before", update.label, message, "If that was another one, set recover."))
+        self._ledger.write(update.mark, replace(self._intent(update), state=ACCEPTED, task=task.path))
 
     def _intent(self, update: Update) -> Sent:
         return Sent(update.component, self.version_of(update), update.version, time=timestamp())

@@ -92,7 +92,9 @@ def is_about(task: Task, update: Update) -> bool:
     """Whether a task that no record names came from this update."""
     if MARKED in task.text:
         return MARKED + update.mark in task.text
-    if _names(task.text, update.file_name):
+    text = task.text.replace("\\", "")
+    # Images in different folders may share a name, and those behind .../download?id=1 have none.
+    if "." in update.file_name and _names(text, update.shown if "ImageURI" in text else update.file_name):
         return True
     # iDRAC's "Firmware Update: BIOS" names no image. One that has ended may be from any earlier version.
     return task.phase in (Phase.RUNNING, Phase.IDLE, Phase.STAGED) and _names(task.name, update.component)

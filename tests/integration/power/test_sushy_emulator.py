@@ -1,17 +1,26 @@
 """Redfish against OpenStack's emulator, judged by its notifications and its access log."""
 
+import sys
 import uuid
 
 import bcrypt
 import pytest
 
-from lab.playbooks import BIN
 from lab.processes import Server, free_port
 from lab.web import Reply, WebServer
-from support import attempt, fail, succeed
+from support import attempt, codes, fail, succeed
 
 PASSWORD = "emulator-secret"
 SYSTEMS = {name: str(uuid.uuid5(uuid.NAMESPACE_DNS, name)) for name in ("one", "two")}
+# Only the emulator's libvirt driver keeps a BIOS version. This gives the fake driver one; all else is upstream's.
+WITH_A_BIOS = """
+from sushy_tools.emulator import main
+from sushy_tools.emulator.resources.systems.fakedriver import FakeDriver
+versions = {}
+FakeDriver.get_versions = lambda self, identity: versions.get(identity, {"BiosVersion": "1.0.0"})
+FakeDriver.set_versions = lambda self, identity, new: versions.update({identity: new})
+main.main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +45,7 @@ def emulator(tmp_path_factory, authority):
     }
     lines = [f"SUSHY_EMULATOR_{name} = {value!r}" for name, value in settings.items()]
     (folder / "config").write_text("\n".join([*lines, f"EXTERNAL_NOTIFICATION_URL = {listener.url!r}"]))
-    server = Server([BIN / "sushy-emulator", "--config", folder / "config"], folder / "log").start()
+    server = Server([sys.executable, "-c", WITH_A_BIOS, "--config", folder / "config"], folder / "log").start()
 
     def options(name=None):
         path = f"/redfish/v1/Systems/{SYSTEMS[name]}" if name else ""
@@ -83,3 +92,14 @@ def test_steps_boot_once_from_an_inserted_image_and_eject_it(emulator):
     log = emulator.log.read_text()
     assert result["completed"] == 3
     assert [log.count(f"Actions/VirtualMedia.{action} HTTP") for action in ("InsertMedia", "EjectMedia")] == [1, 1]
+
+
+def test_a_bios_is_updated_once_and_only_on_the_system_that_is_named(emulator, images):
+    bios = emulator.options("one") | images.entry("bios", "1.1.0", needs="none")
+    results = [succeed("bmc_firmware", **bios) for _ in range(2)]
+    assert [(result["changed"], result["version"]) for result in results] == [(True, "1.1.0"), (False, "1.1.0")]
+    assert emulator.log.read_text().count("UpdateService.SimpleUpdate HTTP") == 1
+    listed = {item["id"]: item["version"] for item in succeed("bmc_info", **emulator.options("two"))["firmware"]}
+    assert listed["bios"] == "1.0.0"
+    assert codes(fail("bmc_firmware", **bios | {"component": "NIC"})["blockers"]) == ["unknown_component"]
+    assert "Manager is not" in fail("bmc_firmware", **bios | {"component": "bmc", "needs": "bmc_reset"})["msg"]
