@@ -116,7 +116,7 @@ cautions:
 workloads:
   description:
     - A row for each VM and pod, with C(kind), C(namespace), C(name), C(node), C(action), C(reason),
-      C(destinations) (up to five), C(outage) and C(owner).
+      C(destinations) (up to five), C(outage), C(owner) and C(workload), which names its controller or VM.
   returned: success
   type: list
   elements: dict

@@ -155,7 +155,8 @@ def _other_request(approved: Json, asked: Json) -> Iterator[str]:
             continue
         if (then or None) != (now or None) and not _is_less(key, now, then):
             name = "maintain_packages_exclude" if key == "exclude" else f"maintain_{key}"
-            yield f"{name} is {_shown(now)}, and the plan has {_shown(then)}."
+            planned = f"has {_shown(then)}" if then else "does not set it"
+            yield f"{name} is {_shown(now) if now else 'not set'}, and the plan {planned}."
     then, now = (request.get("task_files") or {} for request in (approved, asked))
     for key in sorted(key for key in then.keys() | now.keys() if then.get(key) != now.get(key)):
         name = f"maintain_{key.removeprefix('maintain_')}"
@@ -199,6 +200,4 @@ def _versions(pending: Json, key: str, name: str) -> list[str]:
 
 
 def _shown(value: Any) -> str:
-    if value is None or value in ("", []):
-        return "no value" if value is None else "empty"
     return (value if isinstance(value, str) else json.dumps(value))[:300]

@@ -55,3 +55,10 @@ def _holds(operator: str, value: str | None, values: list[str]) -> bool:
     except (ValueError, IndexError):
         return False
     return difference > 0 if operator == "Gt" else difference < 0
+
+
+def required_labels(selector: Json | None) -> list[tuple[str, str]]:
+    """Labels that all have which it selects."""
+    expressions = (selector or {}).get("matchExpressions") or ()
+    single = [(e["key"], e["values"][0]) for e in expressions if e["operator"] == "In" and len(e["values"]) == 1]
+    return [*((selector or {}).get("matchLabels") or {}).items(), *single]

@@ -23,7 +23,7 @@ from .guests import VM, VMI, Vm, Vmi
 from .longhorn import Storage, observe_storage
 from .model import Key, Node, Pod, key_of
 from .requests import Amounts
-from .selectors import Labels
+from .selectors import Labels, required_labels
 from .workloads import Job, observe_jobs, observe_replicas
 
 T = TypeVar("T")
@@ -71,20 +71,36 @@ class Snapshot:
     def live_pods_of(self) -> dict[str, list[Pod]]:
         return _grouped((pod for pod in self.pods if not (pod.ended or pod.deleting)), lambda pod: pod.workload)
 
-    @cached_property
-    def live_pods_by_label(self) -> dict[str, list[Pod]]:
-        """By `key=value`."""
-        found: dict[str, list[Pod]] = defaultdict(list)
-        for pod in self.pods:
-            for key, value in () if pod.ended else pod.labels.items():
-                found[f"{key}={value}"].append(pod)
-        return found
+    def candidates_for(self, selector: Json | None) -> list[Pod]:
+        """Few live pods, among which are all that it selects."""
+        return min(
+            (self._by_label[label] for label in required_labels(selector)), key=len, default=self._by_label[None]
+        )
+
+    def terms_about(self, labels: Labels) -> list[tuple[Pod, Json]]:
+        """Few affinity and anti-affinity terms of live pods, among which are all that select these labels."""
+        return [entry for label in (None, *labels.items()) for entry in self._terms_by_label.get(label, ())]
 
     def covered_by(self, budget: Budget) -> list[Pod]:
-        labels = dig(budget.spec, "selector", "matchLabels", default={})
-        narrowed = (self.live_pods_by_label[f"{key}={value}"] for key, value in labels.items())
-        pods = min(narrowed, key=len, default=self.live_pods_in[budget.namespace])
+        pods = min(self.candidates_for(budget.spec.get("selector")), self.live_pods_in[budget.namespace], key=len)
         return [pod for pod in pods if budget.covers(pod) and not pod.deleting]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str] | None, list[Pod]]:
+        found: dict[tuple[str, str] | None, list[Pod]] = defaultdict(list)
+        for pod in self.pods:
+            for label in () if pod.ended else (None, *pod.labels.items()):
+                found[label].append(pod)
+        return found
+
+    @cached_property
+    def _terms_by_label(self) -> dict[tuple[str, str] | None, list[tuple[Pod, Json]]]:
+        def rarest(entry: tuple[Pod, Json]) -> tuple[str, str] | None:
+            labels = required_labels(entry[1].get("labelSelector"))
+            return min(labels, key=lambda label: len(self._by_label[label]), default=None)
+
+        terms = ((pod, term) for pod in self._by_label[None] for term in (*pod.rules.apart, *pod.rules.near))
+        return _grouped(terms, rarest)
 
     @cached_property
     def siblings(self) -> dict[str, list[Pod]]:
@@ -112,10 +128,6 @@ class Snapshot:
     @cached_property
     def budgets_in(self) -> dict[str, list[Budget]]:
         return _grouped(self.budgets, lambda budget: budget.namespace)
-
-    @cached_property
-    def repellers(self) -> list[Pod]:
-        return [pod for pod in self.pods if pod.rules.apart and pod.node and not pod.ended]
 
     @cached_property
     def used(self) -> dict[str, Amounts]:

@@ -12,7 +12,7 @@ from ..._quorum.members import ETCD_LABEL, Member, has_label
 from ..observe.guests import finished_on
 from ..observe.model import Node
 from ..observe.snapshot import Snapshot
-from ..records.record import failure_of
+from ..records.record import stoppage_of
 from ..settings import Settings
 from .other_tools import hold_blockers, lock_blockers
 from .steps import Plan
@@ -78,8 +78,8 @@ def harvester_objection(snapshot: Snapshot, taking: Collection[str]) -> str:
 
 def _described(nodes: Iterable[Node]) -> str:
     def described(node: Node) -> str:
-        if why := failure_of(node.raw):
-            return f"{node.name} (failed: {why})"
+        if why := stoppage_of(node.raw):
+            return f"{node.name} ({why})"
         return f"{node.name}, held by {node.hold}" if node.hold else node.name
 
     return listing(map(described, nodes)) or "none"

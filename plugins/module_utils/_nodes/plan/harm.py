@@ -62,11 +62,13 @@ def is_passing(subject: Pod | Vmi) -> bool:
 
 def is_guarded(pod: Pod, snapshot: Snapshot) -> bool:
     """Whether a budget keeps one Ready pod of its workload, even while the others are starting."""
-    own = max(snapshot.replicas.get(pod.workload, 0), len(snapshot.live_pods_of[pod.workload]))
-    for budget in (budget for budget in snapshot.budgets_in[pod.namespace] if own > 1 and budget.covers(pod)):
-        others = sum(other.workload != pod.workload for other in snapshot.covered_by(budget))
-        if budget.required(own + others) > others:
-            return True
+    pods = snapshot.live_pods_of[pod.workload]
+    owed = max(0, snapshot.replicas.get(pod.workload, 0) - len(pods))
+    for budget in snapshot.budgets_in[pod.namespace] if len(pods) + owed > 1 else ():
+        if own := sum(map(budget.covers, pods)):
+            covered = len(snapshot.covered_by(budget))
+            if budget.required(covered + owed) > covered - own:
+                return True
     return False
 
 

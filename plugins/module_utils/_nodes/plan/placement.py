@@ -112,7 +112,7 @@ class Placement:
         """The topology domains in which pods that stay meet its affinity."""
         key = json.dumps([mover.namespace, mover.rules.near])
         if key not in self._domains:
-            anchors = [pod for pod in self._staying(mover, mover.rules.near[0]) if self.is_anchor(pod, mover)]
+            anchors = [pod for pod in self._staying(mover.rules.near[0]) if self.is_anchor(pod, mover)]
             self._domains[key] = {d for pod in anchors for term in mover.rules.near for d in self._domain(pod, term)}
         return self._domains[key]
 
@@ -129,13 +129,14 @@ class Placement:
             for term in mover.rules.apart:
                 key = json.dumps([mover.namespace, term])
                 if key not in self._domains:
-                    others = (pod for pod in self._staying(mover, term) if self.matches(term, mover, pod))
+                    others = (pod for pod in self._staying(term) if self.matches(term, mover, pod))
                     self._domains[key] = {domain for pod in others for domain in self._domain(pod, term)}
                 domains |= self._domains[key]
                 if mover.source and self.matches(term, mover, mover.source):
                     domains |= self._domain(mover.source, term)
-            for pod in filter(self._stays, self.snapshot.repellers):
-                domains.update(*(self._domain(pod, t) for t in pod.rules.apart if self.matches(t, pod, mover)))
+            for pod, term in self.snapshot.terms_about(mover.labels):
+                if self.matches(term, pod, mover) and term in pod.rules.apart and self._stays(pod):
+                    domains |= self._domain(pod, term)
             self._repelled[mover] = domains
         return self._repelled[mover]
 
@@ -149,8 +150,8 @@ class Placement:
         """A node that is taken still counts, with no pods, so the others soon reach the skew."""
         if mover not in self._unskewed:
             allowed = set(self.snapshot.nodes)
-            staying = [pod for pod in self._staying(mover, {}) if not pod.deleting]
             for rule in mover.rules.spread:
+                staying = (pod for pod in self._staying(rule) if not pod.deleting)
                 found = Counter(pod.node for pod in staying if self.spreads_with(rule, mover, pod))
                 counts = {n.name: found[n.name] for n in self.snapshot.nodes.values() if self._counts(n, rule, mover)}
                 fewest = min(counts.values()) if len(counts) >= (rule.get("minDomains") or 1) else 0
@@ -168,9 +169,8 @@ class Placement:
         closed = self._closed.get(node.name) != "" or _tainted(mover.rules, self._as_expected(node))
         return not (closed and rule.get("nodeTaintsPolicy") == "Honor")
 
-    def _staying(self, mover: Mover, term: Json) -> Iterator[Pod]:
-        anywhere = term.get("namespaces") or term.get("namespaceSelector") is not None
-        return filter(self._stays, self.snapshot.pods if anywhere else self.snapshot.live_pods_in[mover.namespace])
+    def _staying(self, term: Json) -> Iterator[Pod]:
+        return filter(self._stays, self.snapshot.candidates_for(term.get("labelSelector")))
 
     def _stays(self, pod: Pod) -> bool:
         vacated = pod.vmi_uid and (pod.deleting or pod.guest_ended)

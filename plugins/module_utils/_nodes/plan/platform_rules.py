@@ -45,9 +45,9 @@ def may_wait_for_its_node(pod: Pod, placement: Placement, settings: Settings) ->
     if not is_platform(pod.namespace, settings):
         return False
     nodes = placement.snapshot.nodes
-    others = (other for other in placement.snapshot.live_pods_in[pod.namespace] if other.workload == pod.workload)
+    others = placement.snapshot.live_pods_of[pod.workload]
     return any(
         other.node in placement.returning or (other.ready and node.ready and not node.out)
         for other in others
-        if (node := nodes.get(other.node)) and other.node not in placement.taking and not other.deleting
+        if (node := nodes.get(other.node)) and other.node not in placement.taking
     )

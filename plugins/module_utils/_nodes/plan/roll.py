@@ -148,7 +148,9 @@ class _Roll:
         arrivals = Counter(chain.from_iterable(self._later(traveller.load) for traveller in travellers))
         apart = all(self._room.shuns_its_own(traveller.load.mover) for traveller in travellers)
         moves = sum(homes.values()) + (len(arrivals.keys() - homes.keys()) if apart else sum(arrivals.values()))
-        hit = Hit(travellers[0].step.answerable, moves=moves, passing=is_passing(pod))
+        job = snapshot.jobs.get(pod.workload)
+        fails = job is not None and job.on_eviction == "Count" and job.retries < moves
+        hit = Hit(travellers[0].step.answerable, moves=moves, shutdown=fails, passing=is_passing(pod))
         serving = snapshot.siblings[pod.workload]
         if any(sibling.node not in self._wave_of for sibling in serving):
             return hit
@@ -158,8 +160,10 @@ class _Roll:
         if size == 1:
             together |= arrivals.keys()
         elif not apart:
-            gathering = (name for name, count in arrivals.items() if count + homes[name] >= size)
-            together |= {name for name in gathering if self._room.fits(name, _times(requests, size - homes[name]))}
+            roomy = self._room.fitting(_times(requests, size))
+            together |= roomy.intersection(name for name, count in arrivals.items() if count >= size)
+            joined = (name for name, count in homes.items() if count + arrivals[name] >= size)
+            together |= {name for name in joined if self._room.fits(name, _times(requests, size - homes[name]))}
         # Its replacement may land on the same node, and then goes down with that.
         again = len(together) if pod.ignores_cordon else int(pod.bound_by_maker and len(together) == 1)
         if is_guarded(pod, snapshot):

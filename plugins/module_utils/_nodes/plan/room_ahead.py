@@ -51,12 +51,8 @@ class RoomAhead:
         self._moving = self._most_that_leaves_each_wave()
         self._allowed: dict[str, Nodes] = {}
         self._fitting: dict[tuple[tuple[str, int], ...], Nodes] = {}
-        self._refuges: dict[Nodes, dict[int, list[str]]] = defaultdict(dict)
+        self._refuges: dict[frozenset[str], dict[int, list[str]]] = defaultdict(dict)
         self._unfillable: dict[tuple[Nodes, tuple[tuple[str, int], ...]], int] = {}
-        self._terms: dict[str, list[tuple[Pod, Json]]] = defaultdict(list)
-        for pod in placement.snapshot.pods:
-            for term in (*pod.rules.apart, *pod.rules.near) if not pod.ended else ():
-                self._terms[_index_of(term)].append((pod, term))
 
     def reach(self, mover: Mover) -> Nodes:
         """The nodes that it can get to before they are drained."""
@@ -69,10 +65,8 @@ class RoomAhead:
         return self._fitting[key]
 
     def fits(self, name: str, requests: Amounts) -> bool:
-        node, ending = self._open.get(name), self._ending[name]
-        return bool(node) and all(
-            n <= self._placement.free(self._open[name], r) + ending[r] for r, n in requests.items()
-        )
+        node, free, ending = self._open.get(name), self._placement.free, self._ending[name]
+        return node is not None and all(amount <= free(node, r) + ending[r] for r, amount in requests.items())
 
     def shuns_its_own(self, mover: Mover) -> bool:
         """Whether no two of its kind are scheduled on one node."""
@@ -81,29 +75,24 @@ class RoomAhead:
 
     def unsure(self, mover: Mover, waves: Iterable[int]) -> set[int]:
         """Those of these waves in which it may find no room when it has to move."""
-        ties = [*self._terms_about(mover), *((None, term) for term in (*mover.rules.apart, *mover.rules.near))]
-        by_host = all(term["topologyKey"] == HOSTNAME and term not in (p or mover).rules.near for p, term in ties)
-        if not by_host:
+        terms = [(pod.rules, term) for pod, term in self._terms_about(mover)]
+        terms += [(mover.rules, term) for term in (*mover.rules.apart, *mover.rules.near)]
+        if any(term["topologyKey"] != HOSTNAME or term in rules.near for rules, term in terms):
             return set(waves)
-        allowed = self._allowed_for(mover)
-        rivals = self._rivals(mover)
+        allowed, rivals = self._allowed_for(mover), self._rivals(mover)
         spare = 0 if mover.rules.spread else self._count_unfillable(allowed, mover.requests) - len(rivals)
         # A rival that stays on its node, or comes home to it, keeps that node shut after the drain too.
-        shut = {pod.node for pod in rivals}
-        resources = frozenset(mover.requests)
+        shut = {pod.node for pod in rivals if pod.of_daemon_set or pod.mirror or self._returning[pod.node]}
+        homeless = any(not pod.node for pod in rivals)
 
         def has_refuge(index: int) -> bool:
-            refuge = self._refuge(index, resources)
-            alone = not rivals or len(self._waves[index]) == 1
-            kept_out = not shut.isdisjoint(refuge) and any(self._is_resident(p) for p in rivals if p.node in refuge)
-            return bool(refuge) and alone and allowed.issuperset(refuge) and not kept_out
+            refuge = self._refuge(index, frozenset(mover.requests))
+            raced = homeless or (bool(rivals) and len(self._waves[index]) > 1)
+            return bool(refuge) and not raced and allowed.issuperset(refuge) and shut.isdisjoint(refuge)
 
         return {index for index in waves if spare <= len(self._waves[index]) and not has_refuge(index)}
 
-    def _is_resident(self, pod: Pod) -> bool:
-        return pod.of_daemon_set or pod.mirror or bool(self._returning[pod.node])
-
-    def _refuge(self, index: int, resources: Nodes) -> list[str]:
+    def _refuge(self, index: int, resources: frozenset[str]) -> list[str]:
         """The wave before, if whichever of its nodes comes back last has room for all that leaves this one."""
         known = self._refuges[resources]
         if index not in known:
@@ -167,20 +156,11 @@ class RoomAhead:
             if term["topologyKey"] == HOSTNAME and term in pod.rules.apart:
                 found[pod.uid] = pod
         for term in (term for term in mover.rules.apart if term["topologyKey"] == HOSTNAME):
-            pods = snapshot.live_pods_by_label[label] if (label := _index_of(term)) else snapshot.pods
-            found |= {pod.uid: pod for pod in pods if not pod.ended and self._placement.matches(term, mover, pod)}
+            pods = snapshot.candidates_for(term.get("labelSelector"))
+            found |= {pod.uid: pod for pod in pods if self._placement.matches(term, mover, pod)}
         return list(found.values())
 
     def _terms_about(self, mover: Mover) -> list[tuple[Pod, Json]]:
         """Other pods' affinity and anti-affinity."""
-        labels = ("", *(f"{key}={value}" for key, value in mover.labels.items()))
-        candidates = (entry for label in labels for entry in self._terms.get(label, ()))
+        candidates = self._placement.snapshot.terms_about(mover.labels)
         return [(pod, term) for pod, term in candidates if self._placement.matches(term, pod, mover)]
-
-
-def _index_of(term: Json) -> str:
-    """One label that each pod has which the term is about. Empty if the term names none."""
-    selector = term.get("labelSelector") or {}
-    single = (e for e in selector.get("matchExpressions") or () if e["operator"] == "In" and len(e["values"]) == 1)
-    pairs = [*(selector.get("matchLabels") or {}).items(), *((e["key"], e["values"][0]) for e in single)]
-    return "=".join(pairs[0]) if pairs else ""

@@ -54,8 +54,7 @@ def judge_room(placement: Placement, others: list[Mover], settings: Settings, pl
             step = _without_room(step, cause, bool(nodes), settings, plan)
         plan.steps[index] = step
     for pod in (pods[mover] for mover in (*order.turns, *order.lucky) if mover not in spare):
-        fellows = (other for other in snapshot.live_pods_in[pod.namespace] if other.workload == pod.workload)
-        plan.placed[pod.workload] = sum(bool(other.node) and not other.deleting for other in fellows)
+        plan.placed[pod.workload] = sum(bool(other.node) for other in snapshot.live_pods_of[pod.workload])
 
 
 def _sent_ahead(step: Step, plan: Plan) -> Step:

@@ -55,6 +55,7 @@ class Step:
             "kind": "Pod" if isinstance(subject, Pod) else (VM if subject.has_vm else VMI).name,
             "namespace": subject.namespace,
             "name": subject.name,
+            "workload": subject.maker if isinstance(subject, Pod) else str(subject),
             "node": subject.node,
             "action": self.action.value,
             "reason": self.reason,

@@ -9,6 +9,7 @@ from ..._core.errors import Finding
 from ..observe.snapshot import Snapshot
 from ..records.finished import has_finished
 from ..records.hold import held_by_another_change
+from ..records.parked import parked_blockers, parked_for
 from ..records.record import failure_of, record_of
 from ..settings import Settings
 from .harm import Hit, checked_harm, unplanned_harm, unplanned_nodes
@@ -46,6 +47,8 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     nodes = snapshot.nodes
     begun = {n for n in names if nodes[n].in_maintenance or (nodes[n].hold and n not in awaited)}
     finished = [n for n in names if has_finished(nodes[n].raw, settings.for_node(n)) and not nodes[n].in_maintenance]
+    finished += [n for n in names if parked_for(nodes[n].raw, settings)]
+    begun -= set(finished)
     ordered, planned = _places(settings.order), _places(approved["waves"] if approved else [])
     # Begun and broken nodes go first, as the others may depend on their return. A plan holds for its own order.
     rank = {n: (n not in begun, ordered.get(n, math.inf), nodes[n].ready, planned.get(n, math.inf)) for n in names}
@@ -58,6 +61,7 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     plans: dict[str, Plan] = {}
     waves: list[list[str]] = []
     blocked: list[list[str]] = []
+    out = [node.name for node in nodes.values() if node.in_maintenance]
     settled = 0
     for name in pending:
         own = settings.for_node(name)
@@ -67,6 +71,7 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
         if not (settings.wait_turn and record and record.holder):
             plans[name].blockers += held_by_another_change(name, record, settings)
         if plans[name].blockers:
+            plans[name].blockers += parked_blockers((nodes[n].raw for n in out), [name])
             blocked.append([name])
             continue
         if waves and rank[name] != rank[waves[-1][0]]:
