@@ -2,10 +2,13 @@
 requires_ansible: ">=2.18.0,<2.23"
 action_groups:
   k8s:
+    - firmware_step
+    - health_info
     - ibu
     - ibu_info
     - ibu_restore
     - impact_info
+    - kubernetes_version
     - node_maintenance
     - node_maintenance_info
     - node_progress
@@ -16,6 +19,8 @@ action_groups:
     - reboot_host
     - reboot_step
     - site_info
+    - site_pause
+    - status_info
     - vm_strategy
     - window
     - window_info
@@ -25,6 +30,7 @@ action_groups:
     - witness_storage
     - witness_tolerations
   bmc:
+    - bmc_firmware
     - bmc_info
     - bmc_power
     - bmc_steps

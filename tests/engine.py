@@ -43,8 +43,14 @@ class Tools:
         options = call.arguments | {"cancelled": lambda: is_over(self._board)}
         threading.Thread(target=attempt, args=(call.module,), kwargs=options, daemon=True).start()
 
-    def journal(self, host, site, entry):
+    def journal(self, host, site, result=None, **entry):
         """No report is written."""
+
+    def update_report(self):
+        """There is none."""
+
+    def task_files(self, host):
+        return {}
 
     def say(self, text):
         print(text)
@@ -66,8 +72,11 @@ def run_engine(preset, hosts, overrides=None):
         outlines = {h: part("outline").outline_of(tools.change(h), preset, began, {}, True, False) for h in hosts}
         fleet = part("sites").read_fleet(preset, "none", next(iter(hosts.values())).get)
         engine.begin(outlines, {}, fleet, {"groups": {}, "earlier": {}})
-        for step in (stage.LOCATE, stage.CHECK, None, stage.OPEN):
-            assert not (any(engine.drive(host, step) for host in hosts) if step else engine.schedule())
+        for step in (stage.LOCATE, stage.ASK, "ask", stage.CHECK, "plan", stage.DOWNLOAD, "open", stage.OPEN):
+            if isinstance(step, str):
+                engine.end_play(step)
+            else:
+                assert not any(engine.drive(host, step) for host in hosts)
         assert not any(engine.drive(host, stage.WORK) for host in board.get("crews"))
         assert not any(engine.drive(host, stage.CLOSE) for host in hosts)
         engine.close()

@@ -14,6 +14,7 @@ INTERFACE = CHECKOUT / "tests" / "unit" / "compatibility" / "interface.json"
 INTERNAL = {
     *("rollout", "rollout_hosts", "host_pattern", "site_info", "turn_info", "task_files_info", "node_progress"),
     *("reboot_step", "reboot_host", "window_step", "ibu_restore", "ibu_rollout_info", "report_entry"),
+    *("host_updates", "firmware_step"),
 }
 
 

@@ -27,6 +27,17 @@
         name: edgeops.maintenance.maintain
         tasks_from: read
 
+- name: Ask the hosts what they need
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'ask') }}"
+  gather_facts: false
+  strategy: linear
+  vars: *ours
+  tasks:
+    - name: Ask
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: ask
+
 - name: Check the hosts that need a connection of their own
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'plan') }}"
   gather_facts: false
@@ -37,6 +48,17 @@
       ansible.builtin.import_role:
         name: edgeops.maintenance.maintain
         tasks_from: plan
+
+- name: Download, and open the windows
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'open') }}"
+  gather_facts: false
+  strategy: linear
+  vars: *ours
+  tasks:
+    - name: Open
+      ansible.builtin.import_role:
+        name: edgeops.maintenance.maintain
+        tasks_from: open
 
 # A host keeps its fork until it is done, so one that is admitted never waits behind one that is not.
 - name: Work, each site at its own pace

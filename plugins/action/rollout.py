@@ -3,20 +3,26 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import getpass
 import resource
+import shlex
 from dataclasses import asdict, replace
 
-from ..module_utils._core.data import Json
+from ..module_utils._core.data import Json, listing
 from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._core.files import write_atomically
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._rollout import console, sites
+from ..module_utils._rollout import approval, console, sites, status
 from ..module_utils._rollout.board import Board
-from ..module_utils._rollout.driver import HandBack, place_after
+from ..module_utils._rollout.change import ERRANDS
+from ..module_utils._rollout.crews import place_after
+from ..module_utils._rollout.driver import HandBack
 from ..module_utils._rollout.engine import Engine, began_now, report_of
-from ..module_utils._rollout.steps import Stage
+from ..module_utils._rollout.steps import Stage, Step
+from ..module_utils._rollout.variables import flag, is_blank
 from ..modules import rollout
-from ..plugin_utils import _journal
+from ..plugin_utils import _journal, _notify
 from ..plugin_utils._in_process import InProcessAction, display
 from ..plugin_utils._report.artifacts import artifacts_of
 from ..plugin_utils._report.folder import FILES, ReportFolder
@@ -26,6 +32,7 @@ from ..plugin_utils._rollout.reading import Reader
 from ..plugin_utils._rollout.tools import TaskTools
 
 _NOT_IN_STEP = ("free", "host_pinned")
+_ENDS_OF_PLAYS = {"asked": "ask", "schedule": "plan", "downloaded": "open"}
 _LONGEST_STDERR = 2000
 _OPEN_FILES = 2**16
 
@@ -43,8 +50,11 @@ class ActionModule(InProcessAction):
         # Where hosts do not go in step, each is a run of its own, as an AWX slice is.
         apart = alone or str(self._task.get_play().strategy).endswith(_NOT_IN_STEP)
         if stage == "join":
-            if not apart:
-                playbook_run.join(self.host, self.variables["ansible_play_batch"].index(self.host))
+            batch = self.variables["ansible_play_batch"]
+            if self._task.run_once:
+                playbook_run.join(dict(enumerate(batch)))
+            elif not apart:
+                playbook_run.join({batch.index(self.host): self.host})
             return {}
         if stage == "read":
             if hosts := [self.host] if apart else playbook_run.take_joined():
@@ -52,7 +62,7 @@ class ActionModule(InProcessAction):
                 self._read(options["preset"], hosts, alone, partial)
             return {}
         board = playbook_run.board_of(self.host, alone)
-        if stage in ("schedule", "report") and options["play"] == "users" and not self._leads(board):
+        if stage in (*_ENDS_OF_PLAYS, "report") and options["play"] == "users" and not self._leads(board):
             return {"artifacts": {}}
         if stage == "conclude":
             return self._conclude(board, strict=options["play"] != "ours")
@@ -60,8 +70,8 @@ class ActionModule(InProcessAction):
         gone = set(self.variables["ansible_play_hosts_all"]).difference(self.variables["ansible_play_hosts"])
         # After an include that failed, Ansible counts a host as gone although its rescue runs.
         engine.notice(gone.intersection(board.rollout.hosts) - {self.host})
-        if stage == "schedule":
-            engine.schedule()
+        if stage in _ENDS_OF_PLAYS:
+            engine.end_play(_ENDS_OF_PLAYS[stage])
             return {}
         if stage == "report":
             engine.close()
@@ -71,8 +81,18 @@ class ActionModule(InProcessAction):
             return {}
         if stage == "close":
             engine.end_the_work()
-        result = self._handed_back(board, engine.drive(self.host, Stage[stage.upper()]))
+        needed = None
+        if board.seen(self.host).away == Step.CHECK_TASKS:
+            try:
+                needed = self._needed()
+            except MaintenanceError as error:
+                engine.fail(self.host, str(error))
+        result = self._handed_back(board, engine.drive(self.host, Stage[stage.upper()], needed))
         return result | ({"rounds": board.get("rounds")} if stage == "open" and options["play"] == "users" else {})
+
+    def _needed(self) -> bool | None:
+        value = self.variable("maintain_needed")
+        return None if is_blank(value) else bool(flag(str(value).strip(), "maintain_needed"))
 
     def _leads(self, board: Board) -> bool:
         """In a play of the user's, run_once could fall to a host that takes no part."""
@@ -85,11 +105,17 @@ class ActionModule(InProcessAction):
         tools = TaskTools(self, board, reader)
         first = tools.change(hosts[0])
         lookup = (lambda name: None) if alone else functools.partial(reader.variable, hosts[0])
-        fleet = sites.read_fleet(preset, first.action, lookup, partial)
+        fleet = sites.read_fleet(preset, first.action, (lambda name: None) if preset in ERRANDS else lookup, partial)
+        receivers = reader.receivers(hosts[0]) if preset in ("maintain", "upgrade", "restore") and not alone else []
+        _notify.check_urls(receivers)
         outlines = {host: reader.outline(tools.change(host), began) for host in hosts}
         if alone:
             # Only the upgrade playbook waits for a window, as the role has no report in which to say so.
             outlines = {host: replace(outline, heeds_window=False) for host, outline in outlines.items()}
+            if early := [f"maintain_{n}" for n in ("check_tasks", "stage_tasks") if n in outlines[self.host].files]:
+                raise MaintenanceError(
+                    f"The upgrade role does not run {listing(early)}. Use the playbook edgeops.maintenance.upgrade."
+                )
         report, earlier = {} if alone else report_of(preset, first, began), {}
         if report:
             earlier = {
@@ -101,7 +127,15 @@ class ActionModule(InProcessAction):
         groups = {
             name: members for name, members in self.variables["groups"].items() if name not in ("all", "ungrouped")
         }
-        Engine(board, tools).begin(outlines, report, fleet, {"groups": groups, "earlier": earlier})
+        for name, plan in reader.plans.items():
+            board.put("plan", plan, name)
+        known = {"groups": groups, "earlier": earlier, "notifies": bool(receivers), "user": self._user()}
+        Engine(board, tools).begin(outlines, report, fleet, known)
+
+    def _user(self) -> str:
+        with contextlib.suppress(KeyError, OSError):
+            return str(self.variable("awx_user_name") or getpass.getuser())
+        return ""
 
     def _handed_back(self, board: Board, back: HandBack | None) -> Json:
         seen, report = board.seen(self.host), board.rollout.report
@@ -110,7 +144,7 @@ class ActionModule(InProcessAction):
             board.put("written", True)
             with contextlib.suppress(MaintenanceError):
                 ReportFolder(report["dir"], report["id"]).write(report["title"], board.rollout.hosts, [], so_far=True)
-        place = back.place if back else place_after(board, self.host, seen)
+        place = back.place if back else place_after(self.host, board.outline(self.host), seen)
         return {
             "place": asdict(place) if place else {"delegate_to": "localhost", "become": False},
             "handed_back": bool(back),
@@ -133,19 +167,15 @@ class ActionModule(InProcessAction):
 
     def _report(self, board: Board) -> Json:
         playbook_run.forget_latest()
+        hosts, previews = board.rollout.hosts, board.rollout.preset == "preview"
+        if board.rollout.preset == "status":
+            display.display(status.table(console.statuses(board)))
+        elif not previews:
+            in_awx, half_done = "awx_job_id" in self.variables, console.left_half_done(board)
+            display.display(console.summary(board, command_line.commands(in_awx, half_done, board.outline(hosts[0]))))
         if not (settings := board.rollout.report):
             return {"artifacts": {}}
-        folder, hosts = ReportFolder(settings["dir"], settings["id"]), board.rollout.hosts
-        previews = board.rollout.preset == "preview"
-        if not previews:
-            display.display(
-                console.summary(
-                    board,
-                    command_line.commands(
-                        "awx_job_id" in self.variables, console.left_half_done(board), board.outline(hosts[0])
-                    ),
-                )
-            )
+        folder = ReportFolder(settings["dir"], settings["id"])
         if self._task.check_mode:
             report = folder.current(settings["title"], hosts)
         else:
@@ -156,7 +186,14 @@ class ActionModule(InProcessAction):
             display.display(cautions)
         if not self._task.check_mode:
             display.display(f"\nThe report is in {folder.path / FILES['html']}")
-        return {"artifacts": artifacts_of(report, hosts)}
+        return {"artifacts": artifacts_of(report, hosts) | (self._plan(board, folder) if previews else {})}
+
+    def _plan(self, board: Board, folder: ReportFolder) -> Json:
+        plan = approval.plan_of(board)
+        if not self._task.check_mode:
+            write_atomically(file := folder.path / approval.FILE, approval.as_text(plan))
+            display.display(f"To bind a run to this plan, add: -e maintain_plan={shlex.quote(str(file))}")
+        return {approval.ARTIFACT: plan}
 
     def _conclude(self, board: Board, strict: bool) -> Json:
         seen = board.seen(self.host)

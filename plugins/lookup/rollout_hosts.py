@@ -9,7 +9,7 @@ author: The edgeops.maintenance maintainers (!UNKNOWN)
 description: The playbooks name their plays' hosts with it, so that the other hosts cost no fork.
 options:
   _terms:
-    description: V(read), V(plan), V(work), V(close), or V(all).
+    description: V(read), V(ask), V(plan), V(open), V(work), V(close), or V(all).
     type: list
     elements: str
     required: true
@@ -32,11 +32,11 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._rollout.crews import PLANNING, forked
+from ..module_utils._rollout.crews import PLAYS, forked
 from ..module_utils._rollout.steps import Stage
 from ..plugin_utils._rollout.playbook_run import joined, latest_board
 
-_STAGES = {"plan": PLANNING, "close": (Stage.CLOSE,)}
+_STAGES = {**PLAYS, "close": (Stage.CLOSE,)}
 
 
 class LookupModule(LookupBase):
@@ -47,4 +47,7 @@ class LookupModule(LookupBase):
             return ["!all"]
         if terms[0] in _STAGES:
             return forked(board, *_STAGES[terms[0]]) or ["!all"]
-        return list(board.get("crews") or ["!all"]) if terms[0] == "work" else board.rollout.hosts
+        if terms[0] == "work":
+            return list(board.get("crews") or ["!all"])
+        # The status of a fleet is one table, and no host has a result of its own.
+        return board.rollout.hosts[: 1 if board.rollout.preset == "status" else None]

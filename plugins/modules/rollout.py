@@ -17,11 +17,13 @@ options:
     description: The stages come in this order, and V(rescue) follows a failure in the user's tasks.
     type: str
     required: true
-    choices: [join, read, locate, check, schedule, open, work, rescue, close, report, conclude]
+    choices:
+      [join, read, locate, ask, asked, check, schedule, download, downloaded,
+       open, work, rescue, close, report, conclude]
   preset:
     description: The playbook whose variables are read.
     type: str
-    choices: [maintain, upgrade, preview, restore]
+    choices: [maintain, upgrade, preview, restore, status, pause, unpause]
     default: maintain
   play:
     description:
@@ -49,11 +51,15 @@ from ..module_utils._ansible import run_module
 from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
-_STAGES = ["join", "read", "locate", "check", "schedule", "open", "work", "rescue", "close", "report", "conclude"]
+_STAGES = [
+    *("join", "read", "locate", "ask", "asked", "check", "schedule", "download", "downloaded"),
+    *("open", "work", "rescue", "close", "report", "conclude"),
+]
+_PRESETS = ["maintain", "upgrade", "preview", "restore", "status", "pause", "unpause"]
 OPERATION = Operation(
     {
         "stage": {"type": "str", "required": True, "choices": _STAGES},
-        "preset": {"type": "str", "choices": ["maintain", "upgrade", "preview", "restore"], "default": "maintain"},
+        "preset": {"type": "str", "choices": _PRESETS, "default": "maintain"},
         "play": {"type": "str", "choices": ["ours", "users", "alone"], "default": "users"},
     },
     without_a_host,

@@ -22,6 +22,11 @@ options:
     description: Ask the cluster who it is, so that RV(group) is the same by whatever address or bastion it is reached.
     type: bool
     default: false
+  versions:
+    description: With O(identify), also read each node's kubelet version and OS image, which is a larger request.
+    type: bool
+    default: false
+    version_added: 0.2.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -52,6 +57,12 @@ group:
   description: A group name that is the same for all hosts of one site.
   returned: success
   type: str
+nodes:
+  description:
+    - For each node, the id of the C(change) that has it in maintenance, or null.
+    - With O(versions), also its C(kubelet) and C(os_image).
+  returned: with O(identify)
+  type: dict
 cautions:
   description: One if no cluster is configured and O(cluster) does not say that this is meant.
   returned: always
@@ -64,23 +75,28 @@ import hashlib
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
-from ..module_utils._clients.kube.kinds import NAMESPACE, NODE
-from ..module_utils._core.data import Json
+from ..module_utils._clients.kube.kinds import NAMESPACE, NODE, name_of
+from ..module_utils._core.data import Json, dig
 from ..module_utils._core.errors import Finding, MaintenanceError
 from ..module_utils._core.operation import Operation
+from ..module_utils._core.records import UnreadableRecord
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.records.record import record_of
 
 
 def perform(options: Json, run: Run) -> Json:
     has_cluster = is_configured(options) if options["cluster"] is None else options["cluster"]
     address, identity = "", []
+    nodes: list[Json] = []
     if has_cluster:
         connection = connect(options, run)
         address = connection.host.partition("://")[2].rpartition("@")[2]
         # Sites that are built alike have the same private address.
         identity = [address, options["via"], connection.proxy, connection.ca]
         if options["identify"]:
-            identity = [*_uids_of(Cluster(options, run))]
+            cluster = Cluster(options, run)
+            nodes = list(cluster.list(NODE, metadata_only=not options["versions"]))
+            identity = [*_uids_of(cluster, nodes)]
     elif options["cluster"] is None:
         message = "No cluster is configured for them, so they are not drained and no quorum is guarded."
         remedy = "Set maintain_kubeconfig or attach the credential, or else set maintain_cluster to false."
@@ -89,15 +105,25 @@ def perform(options: Json, run: Run) -> Json:
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",
         "group": "edgeops_site_" + hashlib.sha256(repr([*identity, options["site"]]).encode()).hexdigest()[:12],
+        **({"nodes": {name_of(node): _described(node) for node in nodes}} if options["identify"] else {}),
     }
 
 
-def _uids_of(cluster: Cluster) -> list[str]:
+def _described(node: Json) -> Json:
+    try:
+        change = record.id if (record := record_of(node)) else None
+    except UnreadableRecord:
+        # The site's plan reports it.
+        change = ""
+    info = dig(node, "status", "nodeInfo", default={})
+    return {"change": change, "kubelet": info.get("kubeletVersion", ""), "os_image": info.get("osImage", "")}
+
+
+def _uids_of(cluster: Cluster, nodes: list[Json]) -> list[str]:
     """Clusters that were made from one image have the same kube-system, but each registers its own nodes."""
     if (namespace := cluster.get(NAMESPACE, "kube-system")) is None:
         raise MaintenanceError(f"{cluster.transport.host} has no namespace kube-system. Check the address.")
-    nodes = (node["metadata"] for node in cluster.list(NODE, metadata_only=True))
-    _, oldest = min(((node["creationTimestamp"], node["uid"]) for node in nodes), default=("", ""))
+    _, oldest = min(((n["metadata"]["creationTimestamp"], n["metadata"]["uid"]) for n in nodes), default=("", ""))
     return [namespace["metadata"]["uid"], oldest]
 
 
@@ -105,6 +131,7 @@ OPERATION = Operation(
     {
         **CLUSTER_OPTIONS,
         "identify": {"type": "bool", "default": False},
+        "versions": {"type": "bool", "default": False},
         "timeout": {"type": "int", "default": 600},
         "cluster": {"type": "bool"},
         "site": {"type": "str"},

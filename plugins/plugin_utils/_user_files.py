@@ -25,15 +25,20 @@ def find(variable: str, path: str, playbook_dir: str, inventory_dir: str | None,
     return file
 
 
-def text_of(variable: str, file: Path) -> str:
-    """As any editor or shell has saved it. PowerShell's `>` writes UTF-16."""
+def content_of(variable: str, file: Path, largest: int) -> bytes:
     try:
         with file.open("rb") as stream:
-            content = stream.read(LARGEST_TEXT + 1)
+            content = stream.read(largest + 1)
     except OSError as error:
         raise MaintenanceError(f"{variable} ({file}) cannot be read: {error.strerror}. Check its owner.") from None
-    if len(content) > LARGEST_TEXT:
-        raise MaintenanceError(f"{variable} ({file}) is over 4 MiB. Check that it is the right file.")
+    if len(content) > largest:
+        raise MaintenanceError(f"{variable} ({file}) is over {largest >> 20} MiB. Check that it is the right file.")
+    return content
+
+
+def text_of(variable: str, file: Path) -> str:
+    """As any editor or shell has saved it. PowerShell's `>` writes UTF-16."""
+    content = content_of(variable, file, LARGEST_TEXT)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:

@@ -14,11 +14,13 @@ from . import manifests
 from .api import Json, path_of
 from .kytos import Kytos, metro
 from .redfish import RedfishBmc
+from .redfish_updates import UpdateService, image
 from .single_node import NEW, SingleNode
 from .site import Site
 
 # These never run as a real module elsewhere: they work on the controller, or from it on the host's own connection.
 ON_THE_CONTROLLER = {
+    "host_updates",
     "ibu_rollout_info",
     "lockdown",
     "reboot",
@@ -64,6 +66,8 @@ class World:
         site.add(manifests.manifest("storage.k8s.io/v1", "StorageClass", "longhorn", None, **longhorn))
         self.folder.mkdir()
         self.bmc = RedfishBmc(site.plane.authority)
+        UpdateService(self.bmc)
+        (self.folder / "bios.bin").write_bytes(image("BIOS", "2.0"))
         try:
             with Kytos() as self.kytos:
                 yield self._steps(metro.build(self.kytos))
@@ -91,9 +95,14 @@ class World:
         later = {"start": "2099-01-03T10:00Z", "duration": "2h"}
         join = {"dest": str(self.folder / "join.yaml"), "server_url": "https://site.invalid", "hostname": "witness"}
         install = {"device": "/dev/sda", "management_interface": {"interfaces": [{"name": "eno1"}], "method": "dhcp"}}
+        bios = {"component": "BIOS", "version": "2.0", "image": str(self.folder / "bios.bin"), "settle": 0.2}
+        ready = {"api_version": "v1", "kind": "Node", "name": "node-a", "condition": "Ready"}
         return [
             Step("site_info", cluster, changes=False),
             Step("quorum_info", token, changes=False),
+            Step("status_info", cluster, changes=False),
+            Step("health_info", cluster | {"checks": [ready], "node": "node-a"}, changes=False),
+            Step("kubernetes_version", cluster | {"version": "v1.34.3"}, changes=False),
             Step("node_maintenance_info", token | {"name": "node-a"}, changes=False),
             Step("impact_info", cluster | {"nodes": ["node-a"]}, changes=False),
             Step("witness_plan", cluster | {"name": "witness"}, changes=False),
@@ -105,9 +114,12 @@ class World:
             Step("node_removal", cluster | {"name": "worker"}),
             Step("node_maintenance", token | {"name": "node-a", "id": "CHG-1"}),
             Step("node_progress", cluster | {"name": "node-b", "id": "CHG-1", "done": "x"}, changes=False),
+            Step("site_pause", cluster | {"reason": "storm", "by": "operator"}),
             Step("vm_strategy", cluster | {"name": "router", "namespace": "default", "strategy": "Shutdown"}),
             Step("bmc_info", bmc, changes=False),
             Step("bmc_power", bmc | {"state": "rebooted", "settle": 0}),
+            Step("firmware_step", {"step": "check", "bmc": bmc, "firmware": [bios], "node": "node-a"} | cluster, False),
+            Step("bmc_firmware", bmc | bios),
             Step("bmc_steps", bmc | {"steps": [{"action": "boot_once", "device": "cdrom"}]}),
             Step("reboot_step", {"step": "check", "bmc": bmc, "lockdown": False, "node": "node-a"} | cluster, False),
             Step("window", window | later | {"name": "later"}),

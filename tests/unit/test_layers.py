@@ -5,7 +5,8 @@ from lab.programs import CHECKOUT
 
 # Each may import from those before it.
 LAYERS = [
-    *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_circuits", "_windows", "_upgrade"),
+    *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_patching"),
+    *("_circuits", "_windows", "_upgrade", "_health"),
     *("_ansible", "_rollout", "modules", "plugin_utils", "action", "inventory", "lookup", "doc_fragments"),
 ]
 

@@ -30,6 +30,9 @@ class Rollout:
     report: Json
     # `canaries`, `batches` and `max_failures`, and the `prefix` of their variables.
     fleet: Json
+    # Who runs it, for a pause or a parked node.
+    user: str = ""
+    notifies: bool = False
 
 
 class Board:

@@ -9,21 +9,43 @@ from dataclasses import dataclass, fields, replace
 from .._core.data import Json
 from .._core.operation import LONGEST_TIMEOUT
 from .._nodes.records.finished import TESTS
+from . import approval
 from .board import Board
-from .change import Change
-from .outline import ACTION, TASKS, Outline
-from .seen import FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
+from .change import REBOOTS, Change
+from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, TASKS, Outline
+from .seen import CURRENT, FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
 from .steps import Step, drains
 
 MODULES = (
     *("site_info", "impact_info", "node_maintenance", "node_maintenance_info", "node_progress"),
     *("reboot_step", "reboot_host", "ibu", "ibu_restore", "window_step", "window_info"),
+    *("host_updates", "firmware_step", "kubernetes_version", "health_info", "site_pause", "status_info"),
 )
 # A node waits for its turn in spells, between which its window is kept open.
 _SHORTEST_SPELL, _LONGEST_SPELL = 5, 30
 _CHECK_TIMEOUT = 180
 _FAILURE_TIMEOUT = 30
-_RECORDS = {Step.RECORD_TASKS: TASKS, Step.RECORD_ACTION: ACTION, Step.RECORD_TESTS: TESTS}
+# The plan takes one look at a site's health, where a node waits for it.
+_HEALTH_GLANCE = 10
+_RECORDS = {
+    Step.RECORD_PACKAGES: PACKAGES,
+    Step.RECORD_FIRMWARE: FIRMWARE,
+    Step.RECORD_TASKS: TASKS,
+    Step.RECORD_DECISION: NEEDS_REBOOT,
+    Step.RECORD_TESTS: TESTS,
+}
+_HOST_UPDATES = {
+    Step.FIND_UPDATES: "check",
+    Step.STAGE_PACKAGES: "stage",
+    Step.INSTALL: "install",
+    Step.DECIDE_REBOOT: "reboot_check",
+}
+_FIRMWARE = {
+    Step.FIND_FIRMWARE: "check",
+    Step.STAGE_FIRMWARE: "stage",
+    Step.SEND_FIRMWARE: "send",
+    Step.PROVE_FIRMWARE: "prove",
+}
 _NOT_FOR_A_PREVIEW = re.compile(r"name|state|description|nodes|timeout|(test|silence|alertmanager)_.*")
 # The upgrade's variables that are no option of the ibu module, or another one.
 _NOT_PASSED_ON = (
@@ -39,6 +61,12 @@ class Call:
     # In check mode, whatever the run's mode is.
     rehearsal: bool = False
     step: Step | None = None
+
+
+def approved_for(host: str, board: Board) -> Json | None:
+    """The host's part of maintain_plan. None if there is no plan, or the host is not in it."""
+    name = board.outline(host).plan
+    return approval.part_for(board.get("plan", name), host) if name else None
 
 
 def call_for(step: Step, change: Change, board: Board) -> Call:
@@ -58,28 +86,52 @@ class _Calls:
         timeout = {"timeout": change.timeout}
         match step:
             case Step.LOCATE:
-                # Restore must also serve a cluster that is rebooting.
-                where = {"cluster": change.cluster, "site": change.site, "identify": self.outline.preset != "restore"}
+                # The others must also serve a cluster that is rebooting, or does not answer.
+                identify = self.outline.preset in ("maintain", "preview")
+                where = {"cluster": change.cluster, "site": change.site, "identify": identify}
+                where["versions"] = bool(change.packages or change.kubernetes_version)
                 return Call("site_info", self.cluster | where | timeout | {"via": change.bastion})
             case Step.FIND_NODE:
                 return Call("node_maintenance_info", self.cluster)
             case Step.SURVEY:
                 return Call("impact_info", self.cluster | self._plan() | timeout | self._survey())
+            case Step.STATUS:
+                return Call("status_info", self.cluster | {"window": change.window})
+            case Step.SET_PAUSE:
+                pause = {"state": "present" if self.outline.preset == "pause" else "absent", "reason": change.reason}
+                return Call("site_pause", self.cluster | pause | {"by": self.board.rollout.user})
+            case Step.HEED_PAUSE:
+                asked = {"state": "query", "wait": self._spell(), "timeout": self._spell() + self._patience()}
+                return Call("site_pause", self._own_cluster() | asked)
+            case Step.SURVEY_HEALTH | Step.CHECK_HEALTH | Step.SOAK:
+                return Call("health_info", self._health(step))
+            case _ if step in _HOST_UPDATES:
+                return Call("host_updates", self._host_updates(step))
+            case _ if step in _FIRMWARE:
+                return Call("firmware_step", self._firmware(step))
+            case Step.CHECK_VERSION | Step.PROVE_VERSION:
+                return Call("kubernetes_version", self.cluster | timeout | self._version(step))
             case Step.SHOW_LIFE:
                 return Call("node_progress", self.held | {"keep": True, "timeout": LONGEST_TIMEOUT})
             case Step.ADMIT:
                 return Call("node_maintenance", self.held | self._plan() | self._admission())
-            case Step.RECORD_TASKS | Step.RECORD_ACTION | Step.RECORD_TESTS:
-                return Call("node_progress", self.held | timeout | {"done": _RECORDS[step]})
+            case _ if step in _RECORDS or step is Step.RECORD_ACTION:
+                done = _RECORDS.get(step, self.outline.action_part)
+                return Call("node_progress", self.held | timeout | {"done": done})
+            case Step.PARK:
+                parking = {"park": self._reason(), "by": self.board.rollout.user}
+                return Call("node_progress", self.held | timeout | parking)
             case Step.RECORD_FAILURE:
                 patience = min(change.timeout, _FAILURE_TIMEOUT)
                 return Call("node_progress", self.held | {"id": None, "failure": seen.message, "timeout": patience})
-            case Step.GIVE_BACK:
+            case Step.UNCORDON | Step.GIVE_BACK:
                 leaving = {"state": "absent", "ours_only": True, "finished": True, "wait_recovery": True}
-                work = {"work": self.outline.work}
-                return Call("node_maintenance", self.held | self._plan() | timeout | leaving | work)
+                leaving |= {"work": self.outline.work, "keep_place": step is Step.UNCORDON}
+                return Call("node_maintenance", self.held | self._plan() | timeout | leaving | self._returning(step))
             case Step.UNDO:
-                undoing = {"state": "absent", "ours_only": True, "id": change.id, "force": change.presets.restore_force}
+                force = change.presets.restore_force
+                undoing = {"state": "absent", "ours_only": True, "id": change.id, "force": force}
+                undoing |= {"require_ready": not force, **self._returning(step)}
                 return Call("node_maintenance", self.held | timeout | undoing)
             case Step.CHECK_BMC | Step.INTEND | Step.RESET | Step.WITHDRAW | Step.POWER_ON:
                 return Call("reboot_step", self._reboot_step(step))
@@ -100,31 +152,37 @@ class _Calls:
                 for name in ("driver", "platform_namespaces", "owner_key", "max_unavailable")
             },
             **(change.etcd or {}),
-            "single_node": "stop_vms" if change.action == "reboot" else "keep_running",
+            "single_node": "stop_vms" if change.action in REBOOTS else "keep_running",
         }
 
+    def _approved(self) -> Json:
+        return {"approved": (approved_for(self.change.host, self.board) or {}).get("harm")}
+
+    def _site(self) -> list[Outline]:
+        """Its hosts that have work to do."""
+        hosts = self.board.get("sites")[self.seen.site]["hosts"]
+        return [self.board.outline(host) for host in hosts if self.board.seen(host).outcome != CURRENT]
+
     def _survey(self) -> Json:
-        outlines = [self.board.outline(host) for host in self.board.get("sites")[self.seen.site]["hosts"]]
-        nodes = [{"name": outline.node, "work": outline.work, **outline.own_options} for outline in outlines]
+        nodes = [{"name": outline.node, "work": outline.work, **outline.own_options} for outline in self._site()]
         if self.seen.nodes or not self.seen.has_cluster:
             nodes = [{"name": name} for name in self.seen.nodes]
-        asked = {"nodes": [node["name"] for node in nodes], "per_node": nodes}
-        if self.outline.preset != "preview":
-            return asked | {"id": self.outline.id, "wait_turn": True}
+        asked: Json = {"nodes": [node["name"] for node in nodes], "per_node": nodes}
+        asked |= {"order": self.seen.order or None, "return_vms": self.change.return_vms, **self._approved()}
         window = self.change.window or {}
         network = {key: value for key, value in window.items() if not _NOT_FOR_A_PREVIEW.fullmatch(key)}
+        network["window"] = window.get("name")
+        if self.outline.preset != "preview":
+            # The window judges its circuits as it opens, but knows of no plan.
+            return asked | (network if self.outline.plan else {}) | {"id": self.outline.id, "wait_turn": True}
         # An upgrade is finished by its release, and not by its id.
-        return (
-            asked
-            | network
-            | {"window": window.get("name"), "id": (drains(self.outline, self.seen) and self.change.id) or None}
-        )
+        return asked | network | {"id": (drains(self.outline, self.seen) and self.change.id) or None}
 
     def _admission(self) -> Json:
-        change = self.change
-        spell = int(min(max(_SHORTEST_SPELL, time.time() - self.seen.started_at), _LONGEST_SPELL))
+        change, spell = self.change, self._spell()
         return {
-            "reason": change.reason or f"change {self.outline.id}",
+            **self._approved(),
+            "reason": self._reason(),
             "work": self.outline.work,
             "migration_timeout": change.migration_timeout,
             "migration_fallback": change.migration_fallback,
@@ -133,6 +191,70 @@ class _Calls:
             "not_after": self.seen.latest_start,
             "timeout": min(change.timeout + spell, LONGEST_TIMEOUT),
         }
+
+    def _spell(self) -> int:
+        return int(min(max(_SHORTEST_SPELL, time.time() - self.seen.started_at), _LONGEST_SPELL))
+
+    def _reason(self) -> str:
+        return self.change.reason or f"change {self.outline.id}"
+
+    def _returning(self, step: Step) -> Json:
+        """A node that is watched has had its VMs back by the time that it is given up."""
+        wanted = self.change.return_vms and not (step is Step.GIVE_BACK and self.outline.is_watched)
+        return {"return_vms": wanted, "migration_timeout": self.change.migration_timeout}
+
+    def _own_cluster(self) -> Json:
+        upgrade = self.change.upgrade
+        return {"kubeconfig": upgrade.kubeconfig, "context": upgrade.context} if self._upgrades() else self.cluster
+
+    def _upgrades(self) -> bool:
+        return self.change.action == "upgrade"
+
+    def _patience(self) -> int:
+        """For a cluster that does not answer."""
+        connect = self.change.upgrade.connect_timeout if self._upgrades() else None
+        return min(self.change.timeout if connect is None else connect, LONGEST_TIMEOUT - _LONGEST_SPELL)
+
+    def _health(self, step: Step) -> Json:
+        change, drained = self.change, drains(self.outline, self.seen)
+        window = (change.upgrade.window if self._upgrades() else change.window) or {}
+        asked = self._own_cluster() | {key: value for key, value in window.items() if key.startswith("alertmanager_")}
+        asked |= {"checks": change.health or [], "timeout": change.health_timeout}
+        if step is Step.SOAK:
+            return asked | {"node": change.node if drained else None, "soak": change.soak}
+        if step is Step.SURVEY_HEALTH:
+            return asked | {"wait_turn": drained, "turn_timeout": 1, "timeout": min(asked["timeout"], _HEALTH_GLANCE)}
+        return asked | {"wait_turn": drained, "turn_timeout": self._spell()}
+
+    def _host_updates(self, step: Step) -> Json:
+        change = self.change
+        approved = approved_for(change.host, self.board) if step in (Step.STAGE_PACKAGES, Step.INSTALL) else None
+        return {
+            "step": _HOST_UPDATES[step],
+            "id": self.outline.id,
+            "packages": change.packages or "none",
+            "exclude": change.packages_exclude,
+            "reboot": change.action == "reboot_if_needed",
+            "reboot_check": change.reboot_check,
+            "approved_packages": approved["pending"].get(PACKAGES, []) if approved else None,
+            "timeout": change.timeout,
+        }
+
+    def _firmware(self, step: Step) -> Json:
+        change = self.change
+        return (self.cluster | {"node": change.node} if self.seen.has_cluster else {}) | {
+            **{name: getattr(change, name) for name in ("bmc", "firmware", "disable_power_off", "recover", "timeout")},
+            "step": _FIRMWARE[step],
+            "reboots": self.outline.reboots,
+            "holder": self.board.rollout.holder if step in (Step.SEND_FIRMWARE, Step.PROVE_FIRMWARE) else None,
+            "pending": self.seen.pending.get(FIRMWARE) if step is Step.PROVE_FIRMWARE else None,
+        }
+
+    def _version(self, step: Step) -> Json:
+        asked = {"version": self.change.kubernetes_version, "ignore_manager": self.change.kubernetes_unmanaged}
+        if step is Step.PROVE_VERSION:
+            return asked | {"step": "prove", "nodes": [self.change.node]}
+        return asked | {"step": "check", "nodes": [outline.node for outline in self._site()]}
 
     def _reboot_step(self, step: Step) -> Json:
         change, seen = self.change, self.seen

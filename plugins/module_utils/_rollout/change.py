@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
+from .._health.checks import read_checks
 from .._nodes.settings import LONGEST_ID, LONGEST_REASON, UNNAMED
+from .._patching.holds import check_patterns
+from .._patching.version_rules import read_version
+from .._power.firmware_plan import read_firmware
 from . import variables as v
 from .variables import Lookup, variable
 
 CONTROLLER = "localhost"
 # Every playbook is the same engine with one of these.
-PRESETS = ("maintain", "upgrade", "preview", "restore")
-TASK_FILES = ("tasks", "test_tasks", "switch_tasks", "window_test_tasks")
+PRESETS = ("maintain", "upgrade", "preview", "restore", "status", "pause", "unpause")
+# These ask or tell each cluster one thing, and have no work on any host.
+ERRANDS = ("status", "pause", "unpause")
+REBOOTS = ("reboot", "reboot_if_needed")
+TASK_FILES = ("check_tasks", "stage_tasks", "tasks", "switch_tasks", "test_tasks", "verify_tasks", "window_test_tasks")
 _ETCD_KEYS = ("endpoints", "ca_cert", "client_cert", "client_key")
-_OF_A_REBOOT = ("bmc", "restart", "disable_power_off", "lockdown", "become", "switch_tasks", "allow_disabling")
+_OF_A_REBOOT = ("bmc", "restart", "disable_power_off", "lockdown", "switch_tasks", "allow_disabling")
+_OF_AN_ERRAND = ("kubeconfig", "context", "cluster", "site", "bastion", "reason")
+_AROUND_AN_UPGRADE = ("check_tasks", "stage_tasks", "verify_tasks", "health", "health_timeout", "soak", "turn_timeout")
+_NOT_WITH_AN_UPGRADE = ("packages", "kubernetes_version", "firmware", "park")
 _OF_A_RESTORE = (
     *("kubeconfig", "context", "bastion", "hub_kubeconfig", "hub_context"),
     *("managed_cluster", "timeout", "connect_timeout"),
 )
+_OF_A_PLAN = ("state", "seed_image", "seed_version", "test_tasks")
 _STATES = ("prepared", "upgraded", "finalized", "aborted", "rolled_back")
 
 
@@ -30,6 +42,16 @@ def _etcd(value: Any, name: str) -> Json:
     if unknown := given.keys() - set(_ETCD_KEYS):
         raise MaintenanceError(f"{name} has {listing(sorted(unknown))}. Its keys are {listing(_ETCD_KEYS)}.")
     return {f"etcd_{key}": item for key, item in given.items()}
+
+
+def _packages(value: Any, name: str) -> str:
+    kind: str = v.one_of("none", "security", "all")(value, name)
+    return "" if kind == "none" else kind
+
+
+def _held_back(value: Any, name: str) -> list[str]:
+    check_patterns(patterns := [v.text(item, name) for item in v.items(value, name) or ()], name)
+    return patterns
 
 
 @dataclass(frozen=True)
@@ -101,7 +123,7 @@ class Change:
     bastion: str = variable(v.text, CONTROLLER)
     etcd: Json | None = variable(_etcd)
 
-    action: str = variable(v.one_of("none", "reboot", "upgrade"), "none")
+    action: str = variable(v.one_of("none", *REBOOTS, "upgrade"), "none")
     id: str = variable(v.text_up_to(LONGEST_ID), "")
     reason: str = variable(v.text_up_to(LONGEST_REASON), "")
     tasks: str = variable(v.text, "")
@@ -112,6 +134,22 @@ class Change:
     timeout: int = variable(v.seconds, 1800)
     turn_timeout: int = variable(v.seconds_or_zero, 0)
     report_dir: str = variable(v.text, "")
+
+    check_tasks: str = variable(v.text, "")
+    stage_tasks: str = variable(v.text, "")
+    packages: str = variable(_packages, "")
+    packages_exclude: list[str] | None = variable(_held_back)
+    reboot_check: str | None = variable(v.text)
+    kubernetes_version: str = variable(read_version, "")
+    kubernetes_unmanaged: bool = variable(v.flag, False)
+    firmware: list[Json] | None = variable(v.typed_as_yaml(read_firmware))
+
+    health: list[Json] | None = variable(v.typed_as_yaml(read_checks))
+    health_timeout: int = variable(v.seconds, 300)
+    verify_tasks: str = variable(v.text, "")
+    soak: int = variable(v.seconds_or_zero, 0)
+    park: bool = variable(v.flag, False)
+    return_vms: bool = variable(v.flag, False)
 
     max_unavailable: int = variable(v.at_least(1), 1)
     force: bool = variable(v.flag, False)
@@ -146,7 +184,9 @@ class Change:
     faults: tuple[str, ...] = ()
 
     def made_up_id(self, began: str) -> str:
-        return f"{UNNAMED}{hashlib.sha256((self.action + self.tasks).encode()).hexdigest()[:8]}-{began}"
+        firmware = "".join(str(item["version"]) for item in self.firmware or ())
+        work = self.action + self.tasks + self.packages + self.kubernetes_version + firmware
+        return f"{UNNAMED}{hashlib.sha256(work.encode()).hexdigest()[:8]}-{began}"
 
 
 # Those that the fleet has once, and those that the upgrade's defaults follow.
@@ -156,8 +196,7 @@ KNOWN = frozenset(
         *v.names_of(Change, "maintain_"),
         *v.names_of(Upgrade, "upgrade_"),
         *(f"{role}_{name}" for role in ("maintain", "upgrade") for name in _OTHERS),
-        "maintain_seed_image",
-        "maintain_seed_version",
+        *(f"maintain_{name}" for name in ("seed_image", "seed_version", "plan", "notify")),
     ]
 )
 
@@ -167,18 +206,17 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     faults: list[str] = []
     presets = Presets(**v.read_all(Presets, "", lookup, faults)) if preset in ("preview", "restore") else Presets()
     acts = preset in ("maintain", "upgrade") or (preset == "preview" and presets.preview_check_hosts)
-    given: Json = {"action": "upgrade"}
-    if preset != "upgrade":
-        given = v.read_all(Change, "maintain_", lookup, faults, lambda name: not name.startswith(_OF_A_REBOOT))
-    if acts and given.get("action") == "reboot":
-        given |= v.read_all(Change, "maintain_", lookup, faults, lambda name: name.startswith(_OF_A_REBOOT))
-    elif preset == "restore" and given.get("action") == "reboot":
-        # To power on a machine that was left off. Restore does the rest without them.
-        given |= v.read_all(Change, "maintain_", lookup, [], lambda name: name in ("bmc", "disable_power_off"))
+    given = _read_maintain(preset, acts, lookup, faults)
     change = Change(host, **{"node": host, **given}, presets=presets)
+    if preset in ("maintain", "preview"):
+        faults += _at_odds(change, given)
     if (acts and change.action == "upgrade") or preset == "restore":
         given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: acts or name in _OF_A_RESTORE)
         change = replace(change, upgrade=(upgrade := Upgrade(**{"managed_cluster": host, **given})))
+    elif change.action == "upgrade":
+        # The preview's plan names the seed and the test plan.
+        given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: name in _OF_A_PLAN)
+        change = replace(change, upgrade=Upgrade(**given), test_tasks=given.get("test_tasks", ""))
     if acts and change.action == "upgrade":
         if not faults and (state := lookup("upgrade_state")) is not None and v.is_blank(state):
             faults.append(f"upgrade_state is blank, and its default cannot be undone. Give one of: {listing(_STATES)}.")
@@ -188,3 +226,36 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     elif preset == "restore" and not faults and lookup("restore_window") is not None:
         change = replace(change, window=presets.restore_window)
     return replace(change, faults=tuple(dict.fromkeys(faults)))
+
+
+def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -> Json:
+    def only(names: tuple[str, ...], faults: list[str] = faults) -> Json:
+        return v.read_all(Change, "maintain_", lookup, faults, lambda name: name in names)
+
+    if preset in ERRANDS:
+        return only((*_OF_AN_ERRAND, *["window"] * (preset == "status")))
+    if preset == "upgrade":
+        return {"action": "upgrade", **only(_AROUND_AN_UPGRADE)}
+    given = v.read_all(Change, "maintain_", lookup, faults, lambda name: not name.startswith(_OF_A_REBOOT))
+    reboots = given.get("action") in REBOOTS
+    if acts and reboots:
+        return given | v.read_all(Change, "maintain_", lookup, faults, lambda name: name.startswith(_OF_A_REBOOT))
+    if preset == "restore":
+        # To power on a machine that was left off. Restore does the rest without them.
+        return given | (only(("bmc", "disable_power_off"), []) if reboots else {})
+    # The preview's plan has the digest of each task file.
+    return given | only(("switch_tasks",) * reboots + ("bmc", "disable_power_off") * bool(given.get("firmware")))
+
+
+def _at_odds(change: Change, given: Json) -> Iterator[str]:
+    """Values that are good by themselves, and cannot go together."""
+    if change.action == "upgrade" and (others := [f"maintain_{n}" for n in _NOT_WITH_AN_UPGRADE if given.get(n)]):
+        yield f"{listing(others)} cannot go with maintain_action upgrade, which replaces the image. Leave one out."
+    if change.reboot_check and change.action == "none":
+        yield "maintain_reboot_check is set, and no node would reboot. Set maintain_action to reboot_if_needed."
+    if change.kubernetes_version and not change.tasks:
+        yield "maintain_kubernetes_version needs maintain_tasks to install it. The collection's examples/ has some."
+    if change.firmware and not change.bmc:
+        yield "maintain_firmware needs maintain_bmc. Give the BMC's address and login."
+    if change.park and not change.id:
+        yield "maintain_park needs maintain_id, as restore gives a parked node back only by its id. Name the change."

@@ -7,12 +7,20 @@ from collections.abc import Iterable, Iterator
 
 from .._core.data import Json, dig, listing
 from .board import Board
-from .outline import Outline
+from .outline import REBOOT_IF_NEEDED, Outline
 from .schedule import Site
-from .seen import BLOCKED, DONE, FAILED, NOT_STARTED, REFUSED, TROUBLES, UNFINISHED, Seen
-from .steps import USERS_TASKS, Step
+from .seen import BLOCKED, CURRENT, DONE, FAILED, NOT_STARTED, PARKED, REFUSED, TROUBLES, UNFINISHED, Seen
+from .steps import USERS_TASKS, Stage, Step
 
-_WORK = {"tasks": "run maintain_tasks", "tests": "run the test plan"}
+_WORK = {
+    "packages": "install updates",
+    "firmware": "update firmware",
+    "tasks": "run maintain_tasks",
+    REBOOT_IF_NEEDED: "reboot if needed",
+    "tests": "run the test plan",
+    "park": "leave the node cordoned",
+}
+_TROUBLE = {FAILED: "failed", UNFINISHED: "could not be reached", REFUSED: "did not start"}
 _MOVES = {
     "evict": "evicted",
     "migrate": "migrated",
@@ -21,12 +29,18 @@ _MOVES = {
     "restart_after": "stopped until it is back",
 }
 _MOST_SITES_PLANNED = 20
+_MOST_HOSTS_PLANNED = 8
+_MOST_CURRENT_ROWS = 20
 
 
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing}{'s' * (number != 1)}"
 
 
 def plan(board: Board, check_mode: bool) -> str:
@@ -41,7 +55,10 @@ def plan(board: Board, check_mode: bool) -> str:
         ]
         limit = "" if (budget := board.schedule.budget) is None else f" It stops when more than {budget} have failed."
         lines.append(f"{len(sites)} sites go in {len(batches)} batches: {listing(sizes)}.{limit}")
-    lines += [f"  {site.name}: {_order(site, board)}" for site in sites[:_MOST_SITES_PLANNED]]
+    for site in sites[:_MOST_SITES_PLANNED]:
+        lines.append(f"  {site.name}: {_order(site, board)}")
+        hosts = [host for wave in site.waves for host in wave][:_MOST_HOSTS_PLANNED]
+        lines += [f"    {host} needs {what}" for host in hosts if (what := _needs(board.seen(host).pending))]
     if len(sites) > _MOST_SITES_PLANNED:
         lines.append(f"  and {len(sites) - _MOST_SITES_PLANNED} more sites")
     return "\n".join(map(printable, [*lines, *no_cluster(board)]))
@@ -61,12 +78,26 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
     match step:
         case Step.ADMIT if result["status"] == "drained":
             return f"{'drained' if result['changed'] else 'was drained already'} in {duration(took)}{_moved(result)}"
+        case Step.STAGE_PACKAGES if result.get("changed"):
+            return f"downloaded its updates in {duration(took)}"
+        case Step.INSTALL:
+            return f"installed {counted(len(result.get('packages') or ()), 'package')} in {duration(took)}"
+        case Step.DECIDE_REBOOT:
+            return f"needs a reboot: {result['reason']}" if result["reboot"] else "needs no reboot"
+        case Step.PROVE_FIRMWARE if result.get("firmware"):
+            return "runs the firmware " + listing(f"{row['component']} {row['new']}" for row in result["firmware"])
+        case Step.PROVE_VERSION:
+            return f"runs Kubernetes {change.version}"
+        case Step.PARK:
+            return "parked: it stays cordoned"
+        case Step.SOAK:
+            return f"{'stayed healthy, after' if change.soaks else 'healthy after'} {duration(took)}"
         case Step.PREPARE_HOST if not result["before"]["rebooted"]:
             return "locked down" if seen.ticket["lockdown"] else "told to reboot" * seen.ticket["in_band"]
         case Step.RESET | Step.PROVE_ON_HOST if result.get("confirmed"):
             sent = f" ({result['reset_type']})" if result.get("reset_type") else ""
             return f"rebooted{sent}, and up again after {duration(took)}"
-        case Step.GIVE_BACK:
+        case Step.UNCORDON | Step.GIVE_BACK if (step is Step.UNCORDON) == change.is_watched:
             return f"back in service, with its workloads Ready after {duration(took)}"
         case Step.POWER_ON if result["status"] == "powered_on":
             return "powered on, as its reboot had left it off"
@@ -83,31 +114,57 @@ def summary(board: Board, commands: Json) -> str:
     """`commands` has the command lines to `carry_on` and to `undo`."""
     seens = {host: board.seen(host) for host in board.rollout.hosts}
     rows = [("Site", "Host", "Outcome", "Time", "Note")]
+    current = [host for host, seen in seens.items() if seen.outcome == CURRENT]
+    left_out = set(current) if len(current) > _MOST_CURRENT_ROWS else set()
     for host, seen in sorted(seens.items(), key=lambda item: (item[1].site_name, item[1].started_at or float("inf"))):
+        if host in left_out:
+            continue
         took = duration(seen.ended_at - seen.started_at) if seen.started_at and seen.ended_at else ""
         note = "See below." if seen.outcome in TROUBLES else seen.message
         rows.append((seen.site_name, host, seen.outcome.replace("_", " "), took, note))
     lines = _table(rows)
-    causes: dict[tuple[str, str], list[str]] = {}
-    for host, seen in seens.items():
-        if seen.outcome in TROUBLES:
-            causes.setdefault((seen.outcome, seen.message), []).append(host)
-    for (outcome, message), hosts in causes.items():
-        what = {FAILED: "failed", UNFINISHED: "could not be reached", REFUSED: "did not start"}[outcome]
+    if left_out:
+        lines.append(f"{len(current)} hosts are current, and were left alone: {listing(current)}.")
+    for what, message, hosts in (troubles := causes(board, list(seens))):
         lines += ["", f"{listing(hosts)} {what}:", *(f"  {line}" for line in message.splitlines())]
-    if causes:
+    if troubles:
         lines += ["", "Fix the cause, and then carry on with:", f"  {commands['carry_on']}"]
-        if board.rollout.preset != "restore" and any(map(_was_touched, seens.values())):
+        acts = board.rollout.preset in ("maintain", "upgrade")
+        if acts and any(map(_was_touched, seens.values())):
             lines += ["Or undo what is left half done with:", f"  {commands['undo']}"]
-        elif board.rollout.preset != "restore":
-            lines.append("Nothing was changed.")
+        elif acts:
+            lines.append("No node was drained." if any(s.changed for s in seens.values()) else "Nothing was changed.")
     return "\n".join(map(printable, ["", *lines]))
+
+
+def causes(board: Board, hosts: list[str]) -> list[tuple[str, str, list[str]]]:
+    """What went wrong, why, and on which of the hosts. Each cause comes once."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for host in hosts:
+        if (seen := board.seen(host)).outcome in TROUBLES:
+            found.setdefault((_TROUBLE[seen.outcome], seen.message), []).append(host)
+    return [(what, message, group) for (what, message), group in found.items()]
+
+
+def statuses(board: Board) -> dict[str, Json]:
+    """What each site said of itself, or why it did not."""
+    found = {}
+    for site, entry in board.get("sites").items():
+        answer = board.get("survey", site) or {}
+        seens = [board.seen(host) for host in entry["hosts"]]
+        cause = answer.get("msg") or next((seen.message for seen in seens if seen.message), "It has no cluster to ask.")
+        found[entry["name"]] = answer.get("status") or {"error": cause}
+    return found
 
 
 def left_half_done(board: Board) -> list[str]:
     """The hosts that restore may have to see to."""
     seens = {host: board.seen(host) for host in board.rollout.hosts}
-    return [host for host, seen in seens.items() if seen.outcome in TROUBLES or (seen.begun and seen.outcome != DONE)]
+    return [
+        host
+        for host, seen in seens.items()
+        if seen.outcome in TROUBLES or (seen.begun and seen.outcome not in (DONE, PARKED))
+    ]
 
 
 def cautions(report: Json, hosts: list[str]) -> str:
@@ -130,6 +187,8 @@ def failure_of(board: Board, host: str, strict: bool) -> str:
     In a play of the user's own it always does, as their next tasks take its maintenance for done.
     """
     seen = board.seen(host)
+    if board.rollout.preset == "status":
+        return ""
     if seen.outcome == BLOCKED and board.outline(host).fails_on_blockers:
         return "The site has blockers. They are listed above, each with its remedy."
     if seen.outcome in (FAILED, UNFINISHED) or (strict and seen.outcome in (REFUSED, NOT_STARTED)):
@@ -148,7 +207,20 @@ def printable(text: str) -> str:
 
 
 def _was_touched(seen: Seen) -> bool:
-    return seen.changed or seen.begun or any(step in (*seen.taken, seen.failed_at) for step in USERS_TASKS)
+    """A download leaves nothing for restore to undo."""
+    steps = [Step(step) for step in (*seen.taken, seen.failed_at) if step and Step(step).stage > Stage.DOWNLOAD]
+    return (seen.changed and bool(steps)) or seen.begun or any(step in USERS_TASKS for step in steps)
+
+
+def _needs(pending: Json) -> str:
+    parts = [
+        counted(len(pending["packages"]), "package") if pending.get("packages") else "",
+        "an interrupted install finished" if pending.get("interrupted") else "",
+        *(f"{row['component']} {row['new']}" for row in pending.get("firmware") or ()),
+        f"Kubernetes {pending['kubernetes']['new']}" if "kubernetes" in pending else "",
+        "a reboot" if pending.get("reboot") else "probably a reboot" * bool(pending.get("reboot_expected")),
+    ]
+    return listing(filter(None, parts))
 
 
 def _is_standalone(seen: Seen) -> bool:
@@ -156,13 +228,19 @@ def _is_standalone(seen: Seen) -> bool:
 
 
 def _order(site: Site, board: Board) -> str:
-    outcomes = {board.seen(host).outcome for host in site.hosts}
-    if outcomes.intersection(TROUBLES):
+    outcomes = Counter(board.seen(host).outcome for host in site.hosts)
+    if outcomes.keys() & TROUBLES:
         return "it will not be started. The cause is at the end."
-    done = len(site.hosts) - sum(map(len, site.waves))
+    if outcomes[CURRENT] == len(site.hosts):
+        return "nothing is needed"
+    done = len(site.hosts) - sum(map(len, site.waves)) - outcomes[CURRENT]
     waves = [" + ".join(wave) for wave in site.waves]
     order = ", then ".join(waves[:8]) + (f", and {len(waves) - 8} more turns" if len(waves) > 8 else "")
-    return f"{order}{f' ({done} finished already)' * bool(done)}" if order else "nothing is left to do"
+    others = listing(f"{n} {what}" for n, what in ((done, "finished already"), (outcomes[CURRENT], CURRENT)) if n)
+    order += f" ({others})" * bool(order and others)
+    if order and (estimate := (board.get("survey", board.seen(site.hosts[0]).site) or {}).get("estimate")):
+        order += f", in about {duration(estimate)}"
+    return order or "nothing is left to do"
 
 
 def _moved(result: Json) -> str:

@@ -5,11 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .board import Board
-from .outline import Outline
+from .outline import PACKAGES, Outline
 from .seen import Seen
-from .steps import OF_AN_UPGRADE, ON_THE_HOST, USERS_TASKS, Stage, Step
+from .steps import ON_THE_HOST, USERS_TASKS, Stage, Step, is_with_the_upgrade, next_step
 
-PLANNING = (Stage.LOCATE, Stage.CHECK, Stage.OPEN)
+# The stages of each play that comes before the work.
+PLAYS = {"ask": (Stage.LOCATE, Stage.ASK), "plan": (Stage.CHECK,), "open": (Stage.DOWNLOAD, Stage.OPEN)}
+_FILES_OF = {
+    Stage.ASK: ("check_tasks",),
+    Stage.DOWNLOAD: ("stage_tasks",),
+    Stage.WORK: ("tasks", "switch_tasks", "test_tasks", "verify_tasks"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,25 +39,41 @@ def place_of(step: Step, host: str, change: Outline) -> Place | None:
     """None if any task can take the step."""
     if step in ON_THE_HOST:
         return Place(host, change.become and step is not Step.PROVE_ON_HOST)
-    bastion = change.upgrade_bastion if step in OF_AN_UPGRADE else change.bastion
+    bastion = change.upgrade_bastion if is_with_the_upgrade(step, change) else change.bastion
     return Place(bastion) if bastion and step not in USERS_TASKS and not step.calls_nothing else None
+
+
+def place_after(host: str, change: Outline, seen: Seen) -> Place | None:
+    """Where the host's next task is best run. A wrong guess costs only one more task."""
+    if not (change.bastion or change.upgrade_bastion):
+        return Place(host, change.become) if change.asks_host or _reboots_on_the_host(change, seen) else None
+    step = next_step(change, seen.record, seen)
+    bastion = change.upgrade_bastion if change.action == "upgrade" else change.bastion
+    return (step and place_of(step, host, change)) or Place(bastion or "localhost")
 
 
 def needs_fork(change: Outline, seen: Seen, stage: Stage) -> bool:
     apart = change.alone or bool(change.bastion)
     if stage is Stage.CLOSE:
         return change.opens_window and (apart or "window_test_tasks" in change.files)
-    if stage in PLANNING and change.preset == "upgrade":
-        return False
-    if stage in (Stage.LOCATE, Stage.OPEN) or (stage is Stage.CHECK and not change.checks):
-        return apart
     if change.preset == "restore":
-        return apart or bool(change.upgrade_bastion)
-    if change.action == "upgrade":
-        apart |= bool(change.upgrade_bastion)
-    elif change.action == "reboot":
-        apart |= change.touches_host or not seen.has_cluster
-    return apart or (stage is Stage.WORK and bool(change.files.keys() - {"window_test_tasks"}))
+        return (apart or (bool(change.upgrade_bastion) and stage is Stage.WORK)) and stage is not Stage.CHECK
+    acts = change.preset in ("maintain", "upgrade")
+    if (stage > Stage.CHECK and not acts) or (Stage.ASK < stage < Stage.WORK and seen.outcome):
+        return False
+    if any(name in change.files for name in _FILES_OF.get(stage, ())):
+        return True
+    if change.preset == "upgrade" and stage < Stage.WORK:
+        return False
+    if stage in (Stage.CHECK, Stage.WORK) and (change.checks or stage is Stage.WORK):
+        apart |= bool(change.upgrade_bastion) if change.action == "upgrade" else _reboots_on_the_host(change, seen)
+    if stage is Stage.DOWNLOAD:
+        return PACKAGES in change.asked or (apart and "firmware" in change.asked)
+    return apart or (change.asks_host and stage in (Stage.ASK, Stage.WORK))
+
+
+def _reboots_on_the_host(change: Outline, seen: Seen) -> bool:
+    return change.reboots and change.checks and (change.touches_host or not seen.has_cluster)
 
 
 def forked(board: Board, *stages: Stage) -> list[str]:

@@ -9,19 +9,20 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._core.bounded import in_background
-from .._core.data import Json, listing
-from .._core.errors import Cancelled, MaintenanceError
-from . import console, results
+from .._core.data import Json, listing, timestamp
+from .._core.errors import Cancelled, MaintenanceError, Refused
+from . import approval, console, needs, notices, results
 from .board import Board
-from .calls import Call, call_for
+from .calls import Call, approved_for, call_for
 from .change import Change
-from .crews import Place, place_of
+from .crews import Place, place_after, place_of
+from .phases import timed
 from .schedule import Turn, turns
-from .seen import DONE, Seen
-from .steps import USERS_TASKS, Stage, Step, next_step
+from .seen import DEFERRED, DONE, Seen
+from .steps import BEGIN_THE_WORK, USERS_TASKS, Stage, Step, next_step
 from .voice import Voice
 from .wording import reworded
 
@@ -29,9 +30,12 @@ _POLL = 0.05
 # For how long Ansible must have had nothing to do before a waiting task makes room. It doubles each time.
 _STALL = 2.0
 _MOST_STALLS = 5
+_WORTH_A_NOTE = {Step.STAGE_TASKS: "ran", Step.TASKS: "ran", Step.TEST_TASKS: "passed", Step.VERIFY_TASKS: "passed"}
 _RUN_WHOLE = "Check that no condition or tag leaves out a part of the role."
-_FORECASTS = ("workloads", "owners", "topology")
-_SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun")
+_FORECASTS = ("workloads", "owners", "topology", "harm")
+_SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun", "estimate", "status", "paused")
+# These can be long, and only the preview's plan needs them.
+_FOR_THE_PLAN = ("harm", "owners")
 
 
 class Tools(Protocol):
@@ -48,7 +52,16 @@ class Tools(Protocol):
     def keep(self, host: str, call: Call, is_over: Callable[[Board], bool]) -> None:
         """Runs the call in the background until `is_over`, also while the user's tasks run."""
 
-    def journal(self, host: str, site: str, entry: Json) -> None: ...
+    def journal(self, host: str, site: str, result: Json | None = None, **entry: Any) -> None:
+        """The report's part of a module's `result`, and `entry` whole."""
+
+    def task_files(self, host: str) -> dict[str, str]:
+        """The digest of each, as it is now."""
+
+    def update_report(self) -> None:
+        """Cheap, unless a host has begun or ended."""
+
+    def notify(self, message: notices.Message) -> None: ...
 
     def say(self, text: str) -> None: ...
 
@@ -82,7 +95,19 @@ def note(board: Board, tools: Tools, host: str, seen: Seen) -> None:
         outcome: Json = {"outcome": seen.outcome, "message": seen.message}
         if seen.outcome == DONE and not seen.has_cluster:
             outcome["work"] = sorted({*seen.record.done, *board.outline(host).work})
-        tools.journal(host, seen.site_name, {"outcome": outcome})
+        phases = [{"phase": name, "seconds": round(took, 1)} for name, took in seen.phases.items() if not was.outcome]
+        tools.journal(host, seen.site_name, {"phases": phases}, outcome=outcome)
+
+
+def announce(board: Board, tools: Tools, hosts: list[str]) -> None:
+    """The failures among these hosts that nobody has been told of."""
+    if board.rollout.notifies:
+        for message in notices.failures(board, [host for host in hosts if not board.get("told", host)]):
+            for host in message.hosts:
+                board.put("told", True, host)
+            if (sent := board.get("failures told") or 0) < notices.MOST_FAILURES:
+                board.put("failures told", sent + 1)
+                tools.notify(message)
 
 
 class Driver:
@@ -95,12 +120,24 @@ class Driver:
         self._voice = functools.cache(lambda host: Voice(host, tools.say))
         self._stalled_since: float | None = None
 
-    def drive(self, crew: list[str]) -> HandBack | None:
+    def drive(self, crew: list[str], needed: bool | None = None) -> HandBack | None:
+        """`needed` is the fact maintain_needed of the host whose task this is."""
         for host in crew:
             if away := self._board.seen(host).away:
-                self._come_back(host, Step(away))
-        left, making_room = list(crew), False
+                self._come_back(host, Step(away), needed)
+        try:
+            return self._drive(list(crew))
+        finally:
+            self._update_report()
+
+    def _update_report(self) -> None:
+        if self._stage is Stage.WORK:
+            self._tools.update_report()
+
+    def _drive(self, left: list[str]) -> HandBack | None:
+        making_room = False
         while left:
+            self._update_report()
             if self._tools.cancelled():
                 raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
             self._news.clear()
@@ -117,6 +154,7 @@ class Driver:
                     continue
                 if (step := self._advance(host)) is None:
                     left.remove(host)
+                    announce(self._board, self._tools, [host] * (self._stage is Stage.WORK))
                 elif self._needs_ansible(host, step):
                     return self._hand_back(host, step)
             making_room = making_room or (bool(left) and self._has_stalled(left))
@@ -157,8 +195,8 @@ class Driver:
             result = self._call(step, change, voice)
             if self._tools.cancelled():
                 break
-            self._take(host, step, result)
-            seen, took = self._board.seen(host), time.monotonic() - began
+            self._take(host, step, result, took := time.monotonic() - began)
+            seen = self._board.seen(host)
             if not self._tools.check_mode and self._stage > Stage.CHECK:
                 voice.tell(console.after_step(step, self._board.outline(host), seen, result, took))
 
@@ -167,7 +205,7 @@ class Driver:
 
         def on_action(action: Json) -> None:
             if not call.rehearsal:
-                self._tools.journal(host, seen.site_name, {"actions": [action]})
+                self._tools.journal(host, seen.site_name, actions=[action])
                 if step is Step.UPGRADE and action["what"].startswith("request stage") and not self._tools.check_mode:
                     voice.tell(action["what"].replace("request", "requested the"))
 
@@ -186,34 +224,44 @@ class Driver:
                 "msg": f"This is a fault in the collection. Please report it.\n{traceback.format_exc()}",
             }
         # The report shows what was done to the workloads, and not the forecast.
-        left_out = _FORECASTS if step is Step.SURVEY and outline.preset != "preview" else ()
+        forecast = step is Step.SURVEY and outline.preset != "preview"
         if not call.rehearsal or result.get("failed"):
-            sections = {key: value for key, value in result.items() if key not in left_out}
-            self._tools.journal(host, result.get("site") or seen.site_name, {"result": sections})
-        if step is Step.SURVEY:
-            self._board.put("survey", {key: result[key] for key in _SURVEYED if key in result}, seen.site)
-        if result.get("status") == "waiting" and time.time() - seen.started_at >= outline.turn_timeout:
-            return results.turn_never_came(outline, voice.waits_for)
+            sections = {key: value for key, value in result.items() if key not in ("pending", *_FORECASTS * forecast)}
+            sections |= {"planned": result.get("owners")} if forecast else {}
+            self._tools.journal(host, result.get("site") or seen.site_name, sections)
+        if step in results.OF_THE_SITE:
+            kept = (*_SURVEYED, *_FOR_THE_PLAN * (outline.preset == "preview"))
+            self._board.put("survey", {key: result[key] for key in kept if key in result}, seen.site)
+        if step is Step.HEED_PAUSE and result.get("paused") and not self._tools.check_mode:
+            result |= {"status": "waiting"}
+        waits = result.get("status") == "waiting" and step.stage is Stage.WORK
+        if waits and time.time() - seen.started_at >= outline.turn_timeout:
+            return results.turn_never_came(outline, result, voice.waits_for)
         if step is Step.UPGRADE and self._tools.check_mode and result.get("outcome") == "upgraded":
             # The test plan would follow, and a failure there would be taken for real.
             return result | {"outcome": "planned"}
         return result | {"diff": {}} if call.rehearsal else result
 
-    def _take(self, host: str, step: Step, result: Json) -> None:
+    def _take(self, host: str, step: Step, result: Json, took: float = 0.0) -> None:
         board = self._board
-        seen = results.after(board.outline(host), board.seen(host), step, result)
+        seen = results.after(board.outline(host), timed(board.seen(host), step, result, took), step, result)
+        if step is Step.JUDGE_NEED and seen.pending:
+            self._tools.journal(host, seen.site_name, pending=seen.pending)
         if step.stage is Stage.WORK and not seen.started_at and not seen.outcome:
             seen = replace(seen, started_at=time.time())
+            self._tools.journal(host, seen.site_name, progress="working")
         note(board, self._tools, host, seen)
+        if not seen.has_cluster and step_of(board, host) in BEGIN_THE_WORK:
+            self._tools.journal(host, seen.site_name, begun=True)
 
     def _consult(self, host: str, step: Step) -> Json | None:
         """The result of a step that asks the other hosts of the run. None while it has to wait for them."""
         board, seen, outline = self._board, self._board.seen(host), self._board.outline(host)
         match step:
-            case Step.JUDGE_VARIABLES if outline.faults:
-                return {"failed": True, "msg": "\n".join(outline.faults)}
+            case Step.JUDGE_VARIABLES if faults := list(needs.faults_of(outline, seen)):
+                return {"failed": True, "msg": "\n".join(faults)}
             case Step.AWAIT_SURVEY if seen.has_cluster:
-                surveyor = board.seen(board.get("sites")[seen.site]["surveyor"])
+                surveyor = board.seen(board.get("surveyors")[seen.site])
                 if not surveyor.outcome and Step.SURVEY not in surveyor.taken:
                     return None
                 survey = board.get("survey", seen.site) or {}
@@ -225,12 +273,31 @@ class Driver:
                 if self._waits_for_its_turn(host):
                     return None
                 turn = self._turn(host)
-                return {"outcome": turn.outcome, "message": turn.message}
+                return {"outcome": turn.outcome, "message": turn.message} if turn.outcome else self._paused_out(seen)
+            case Step.HEED_PLAN:
+                return self._heed_plan(host)
             case Step.SHOW_LIFE if not self._tools.check_mode:
                 return self._show_life(host)
             case Step.LOOK_FOR_LIVE_RUNS:
                 peers = board.get("sites")[seen.site]["hosts"]
                 return {"live_run": any(board.seen(peer).record.status == "held" for peer in peers)}
+        return {}
+
+    def _paused_out(self, seen: Seen) -> Json:
+        """A pause that has outlasted one node's turn is not waited out again by each of the others."""
+        peers = map(self._board.seen, self._board.get("sites")[seen.site]["hosts"])
+        paused = next((peer for peer in peers if peer.paused and peer.outcome == DEFERRED), None)
+        return {"outcome": DEFERRED, "message": paused.message} if paused and not needs.is_resumed(seen) else {}
+
+    def _heed_plan(self, host: str) -> Json:
+        board, outline = self._board, self._board.outline(host)
+        try:
+            now = replace(outline, asked=outline.asked | {"task_files": self._tools.task_files(host)})
+            if differences := approval.differences(approved_for(host, board), now, board.seen(host)):
+                raise Refused("do more than maintain_plan shows", differences)
+        except MaintenanceError as error:
+            self._tools.journal(host, board.seen(host).site_name, error.details)
+            return {"failed": True, "msg": str(error), **error.details}
         return {}
 
     def _turn(self, host: str) -> Turn:
@@ -259,7 +326,7 @@ class Driver:
 
         def is_over(board: Board) -> bool:
             step = step_of(board, host)
-            return board.seen(host).keeper > keeper or step is None or step.stage is not Stage.WORK
+            return board.seen(host).keeper > keeper or step is None or step.stage > Stage.WORK
 
         self._tools.keep(host, call_for(Step.SHOW_LIFE, self._tools.change(host), self._board), is_over)
         return {"keeper": keeper}
@@ -292,32 +359,21 @@ class Driver:
         if step is None:
             board.put("seen", replace(seen, stalls=self._stalls(host) + 1, stalled_at=board.get("hand-back")), host)
             return HandBack(tools.place)
-        board.put("seen", replace(seen, away=step), host)
+        board.put("seen", replace(seen, away=step, away_since=time.time()), host)
         board.put("hand-back", board.version)
         if step not in USERS_TASKS:
             return HandBack(place_of(step, host, outline) or tools.place)
-        return HandBack(
-            place_after(board, host, results.after(outline, seen, step, {})) or tools.place, step, outline.files[step]
-        )
+        place = place_after(host, outline, results.after(outline, seen, step, {}))
+        return HandBack(place or tools.place, step, outline.files[step])
 
-    def _come_back(self, host: str, step: Step) -> None:
+    def _come_back(self, host: str, step: Step, needed: bool | None) -> None:
         seen = self._board.seen(host)
         if step not in USERS_TASKS:
             self._board.put("seen", replace(seen, away=""), host)
             return
-        if not self._tools.check_mode and step in (Step.TASKS, Step.TEST_TASKS):
-            what = f"{'ran' if step is Step.TASKS else 'passed'} maintain_{step}"
+        if not self._tools.check_mode and step in _WORTH_A_NOTE:
+            what = f"{_WORTH_A_NOTE[step]} maintain_{step}"
             file = self._board.outline(host).files[step].rpartition("/")[2]
-            self._tools.journal(host, seen.site_name, {"note": (what, file)})
-        self._take(host, step, {})
-
-
-def place_after(board: Board, host: str, seen: Seen) -> Place | None:
-    """Where the host's next task is best run. A wrong guess costs only one more task."""
-    outline = board.outline(host)
-    if not (outline.bastion or outline.upgrade_bastion):
-        reaches_host = outline.action == "reboot" and outline.checks and (outline.touches_host or not seen.has_cluster)
-        return Place(host, outline.become) if reaches_host else None
-    step = next_step(outline, seen.record, seen)
-    bastion = outline.upgrade_bastion if outline.action == "upgrade" else outline.bastion
-    return (step and place_of(step, host, outline)) or Place(bastion or "localhost")
+            action = {"time": timestamp(), "object": f"Host {host}", "what": what, "why": file, "outcome": "done"}
+            self._tools.journal(host, seen.site_name, actions=[action])
+        self._take(host, step, {"needed": needed}, time.time() - seen.away_since)

@@ -9,10 +9,23 @@ from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._nodes.records.finished import TESTS
 from .._nodes.settings import PER_NODE_OPTIONS
-from .change import CONTROLLER, Change
+from .._power.firmware_plan import without_secrets
+from .change import CONTROLLER, REBOOTS, Change
 
 # The parts of the work, as a Node's record names them.
-TASKS, ACTION = "tasks", "action"
+PACKAGES, FIRMWARE, TASKS, ACTION, PARK = "packages", "firmware", "tasks", "action", "park"
+# The action reboot_if_needed is over, and, before that, it has found that the node must reboot.
+REBOOT_IF_NEEDED, NEEDS_REBOOT = "reboot_if_needed", "needs_reboot"
+# What a plan shows of the request, and binds the run to.
+_ASKED = (
+    "packages",
+    "reboot_check",
+    "kubernetes_version",
+    "park",
+    "return_vms",
+    "migration_fallback",
+    "max_unavailable",
+)
 
 
 @dataclass(frozen=True)
@@ -49,10 +62,45 @@ class Outline:
     # Whether a reboot may have to reach the host, if it is a cluster's node.
     touches_host: bool = False
     may_power_off: bool = False
+    # The request, as the plan and the report show it. What was not asked for is left out.
+    asked: Json = field(default_factory=dict)
+    # The board's name for the plan that was approved.
+    plan: str = ""
+    checks_health: bool = False
+    soaks: bool = False
+
+    @property
+    def reboots(self) -> bool:
+        return self.action in REBOOTS
+
+    @property
+    def action_part(self) -> str:
+        return REBOOT_IF_NEEDED if self.action == REBOOT_IF_NEEDED else ACTION
+
+    @property
+    def version(self) -> str:
+        return str(self.asked.get("kubernetes_version", ""))
+
+    @property
+    def asks_host(self) -> bool:
+        """Whether the host itself says what is pending."""
+        return self.preset in ("maintain", "preview") and (PACKAGES in self.asked or self.action == REBOOT_IF_NEEDED)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether more follows once the node is back in service."""
+        return self.checks_health or self.soaks or "verify_tasks" in self.files
 
     @property
     def work(self) -> list[str]:
-        parts = {TASKS: "tasks" in self.files, ACTION: self.action != "none", TESTS: "test_tasks" in self.files}
+        parts = {
+            PACKAGES: PACKAGES in self.asked,
+            FIRMWARE: FIRMWARE in self.asked,
+            TASKS: "tasks" in self.files,
+            self.action_part: self.action != "none",
+            TESTS: "test_tasks" in self.files,
+            PARK: PARK in self.asked,
+        }
         return [name for name, wanted in parts.items() if wanted]
 
 
@@ -64,7 +112,7 @@ def outline_of(
     def runs_on(bastion: str) -> str:
         return "" if in_process and bastion == CONTROLLER else bastion
 
-    upgrade = change.upgrade
+    upgrade, reboots = change.upgrade, change.action in REBOOTS
     allows_power_off = change.disable_power_off is False or (change.bmc or {}).get("disable_power_off") is not None
     return Outline(
         preset=preset,
@@ -89,11 +137,26 @@ def outline_of(
         bastion=runs_on(change.bastion),
         upgrade_bastion=runs_on(upgrade.bastion),
         # IPMI is spoken in a fork, which a process with many threads cannot safely make.
-        alone=alone or (change.action == "reboot" and _speaks_ipmi(change.bmc)),
+        alone=alone or (reboots and _speaks_ipmi(change.bmc)),
         become=change.become,
-        touches_host=change.action == "reboot" and (change.lockdown is not False or not change.bmc),
-        may_power_off=change.action == "reboot" and allows_power_off,
+        touches_host=reboots and (change.lockdown is not False or not change.bmc),
+        may_power_off=reboots and allows_power_off,
+        asked=_asked(change),
+        checks_health=bool(change.health),
+        soaks=bool(change.soak),
     )
+
+
+def _asked(change: Change) -> Json:
+    asked = {
+        "action": change.action,
+        **{name: getattr(change, name) for name in (*_ASKED, *PER_NODE_OPTIONS) if name != "work"},
+        "exclude": change.packages and change.packages_exclude,
+        "firmware": without_secrets(change.firmware or []),
+    }
+    if change.action == "upgrade":
+        asked |= {name: getattr(change.upgrade, name) for name in ("state", "seed_image", "seed_version")}
+    return {name: value for name, value in asked.items() if value}
 
 
 def _speaks_ipmi(bmc: Json | None) -> bool:

@@ -6,12 +6,34 @@ from dataclasses import replace
 from typing import Any
 
 from .._core.data import Json, dig
+from .._nodes.records.hold import is_same_change
+from . import needs
 from .outline import Outline
-from .seen import DEFERRED, DONE, FAILED, REFUSED, RESTORED, SKIPPED, TROUBLES, UNFINISHED, Progress, Seen
+from .seen import (
+    CURRENT,
+    DEFERRED,
+    DONE,
+    FAILED,
+    PARKED,
+    REFUSED,
+    RESTORED,
+    SKIPPED,
+    TROUBLES,
+    UNFINISHED,
+    Progress,
+    Seen,
+)
 from .steps import Step
 
 # While a node waits for another run, its window is kept open, and its site may have halted.
-_TAKEN_AGAIN = (Step.AWAIT_TURN, Step.SHOW_LIFE, Step.KEEP_WINDOW, Step.ADMIT, Step.GIVE_BACK)
+_TAKEN_AGAIN = (
+    *(Step.AWAIT_TURN, Step.SHOW_LIFE, Step.KEEP_WINDOW, Step.HEED_WINDOW, Step.HEED_PAUSE, Step.HEED_PLAN),
+    *(Step.CHECK_HEALTH, Step.ADMIT, Step.UNCORDON, Step.VERIFY_TASKS, Step.SOAK, Step.GIVE_BACK),
+)
+# These speak of the whole site, which is judged as one.
+OF_THE_SITE = (Step.SURVEY, Step.STATUS, Step.SET_PAUSE)
+# A blocker in one of these leaves the host untouched.
+_GATES = (Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
 _REHEARSALS = (Step.CHECK_UPGRADE, Step.REHEARSE)
 _HELD = "A live run holds its node, so it was left alone. End that run first, or set restore_force to take it away."
 
@@ -20,13 +42,16 @@ def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     changed = seen.changed or (bool(result.get("changed")) and step not in _REHEARSALS)
     diff = seen.diff + dig(result, "diff", "prepared", default="")
     seen = replace(seen, taken=[*seen.taken, step], away="", changed=changed, diff=diff)
-    # These speak of the whole site, which is judged as one.
-    if result.get("failed") and step not in (Step.FIND_NODE, Step.SURVEY):
+    if step in (Step.CHECK_VERSION, Step.SURVEY_HEALTH) and result.get("blockers"):
+        return replace(seen, blockers=[*seen.blockers, *result["blockers"]], order=result.get("order") or seen.order)
+    if result.get("failed") and step not in (Step.FIND_NODE, *OF_THE_SITE):
         return _failed(change, seen, step, result)
     return replace(seen, **_learnt(change, seen, step, result))
 
 
-def turn_never_came(change: Outline, waiting_for: str) -> Json:
+def turn_never_came(change: Outline, result: Json, waiting_for: str) -> Json:
+    if paused := result.get("paused"):
+        return result | {"status": DEFERRED, "deferral": f"Its site was paused {paused}"}
     message = f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s)."
     cause = f"It was {waiting_for}." if waiting_for else "See which node is out with node_maintenance_info."
     return {"failed": True, "msg": f"{message} {cause} Finish or restore that work.", "blockers": ["turn_timeout"]}
@@ -44,7 +69,29 @@ def lost(change: Outline, seen: Seen, step: Step) -> Seen:
 def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, Any]:
     match step:
         case Step.LOCATE:
-            return {"site": result["group"], "has_cluster": result["has_cluster"]}
+            nodes = result.get("nodes") or {}
+            node = nodes.get(change.node, {})
+            begun = any(other["change"] is not None for other in nodes.values())
+            node = node | {"site_is_begun": begun, "ours": is_same_change(node.get("change") or "", change.id)}
+            return {"site": result["group"], "has_cluster": result["has_cluster"], "node": node}
+        case Step.CHECK_TASKS:
+            return {"wanted": result.get("needed")}
+        case Step.FIND_UPDATES | Step.FIND_FIRMWARE:
+            return {"pending": seen.pending | result["pending"]}
+        case Step.JUDGE_NEED if not needs.is_needed(change, seen):
+            return {"outcome": CURRENT, "message": "maintain_check_tasks found nothing to do." * (seen.wanted is False)}
+        case Step.JUDGE_NEED:
+            return {"pending": needs.pending_of(change, seen)}
+        case Step.CHECK_VERSION:
+            return {"order": result["order"]}
+        case Step.SEND_FIRMWARE | Step.DECIDE_REBOOT:
+            return {"needs_reboot": result["reboot"]}
+        case Step.HEED_PAUSE | Step.CHECK_HEALTH:
+            status = result["status"] if result.get("status") in ("waiting", DEFERRED) else ""
+            learnt = {"record": replace(seen.record, status=status), "paused": result.get("paused", "")}
+            return learnt | _waited(seen, result)
+        case Step.PARK:
+            return {"record": replace(seen.record, status=PARKED)}
         case Step.FIND_NODE:
             return {"nodes": [node["name"] for node in result.get("nodes", ())]}
         case Step.AWAIT_SURVEY | Step.AWAIT_TURN | Step.SHOW_LIFE | Step.LOOK_FOR_LIVE_RUNS:
@@ -56,7 +103,8 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
         case Step.PREPARE_HOST:
             return {"before": result["before"]}
         case Step.CHECK_UPGRADE | Step.REHEARSE | Step.UPGRADE:
-            return {"upgrade": result["outcome"], "version": result.get("version") or ""}
+            pivoted = result.get("stage") in ("Upgrade", "Rollback")
+            return {"upgrade": result["outcome"], "version": result.get("version") or "", "pivoted": pivoted}
         case Step.KEEP_WINDOW:
             return {"deferral": result["reason"], "latest_start": result["latest_start"]}
         case Step.HEED_WINDOW:
@@ -66,11 +114,14 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             deferral = f"The window {window.get('name')} is not open." if closed else ""
             return {"deferral": deferral, "latest_start": dig(window, "end", default="")}
         case Step.ADMIT:
-            again = _queued_again(seen) if result["status"] == "waiting" else {}
-            return {"record": Progress(result["status"], result["done"]), **again}
+            learnt = {"record": Progress(result["status"], result["done"]), "paused": result.get("paused", "")}
+            return learnt | _waited(seen, result)
         case Step.GIVE_BACK if seen.record.status == "leaving" and set(change.work) - set(seen.record.done):
             # The run that was cut off had been asked for less.
             return {"record": Progress(), "begun": False, **_queued_again(seen)}
+        case Step.POWER_ON | Step.UNDO if result["status"] == PARKED:
+            parked = f"It is parked {result['parked']} Give restore maintain_id={result['id']} to put it back."
+            return {"record": Progress(PARKED), "message": parked}
         case Step.POWER_ON | Step.UNDO:
             return {"record": Progress(result["status"])}
         case Step.RELEASE_FOR_TESTS:
@@ -82,6 +133,12 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
     return {}
 
 
+def _waited(seen: Seen, result: Json) -> dict[str, Any]:
+    if result.get("status") == "waiting":
+        return _queued_again(seen)
+    return {"deferral": result.get("deferral") or seen.deferral}
+
+
 def _queued_again(seen: Seen) -> dict[str, Any]:
     return {"taken": [step for step in seen.taken if step not in _TAKEN_AGAIN]}
 
@@ -91,7 +148,11 @@ def _outcome(change: Outline, seen: Seen) -> tuple[str, str]:
     if change.preset == "restore":
         if status == "held":
             return REFUSED, _HELD
+        if status == PARKED:
+            return PARKED, seen.message
         return (RESTORED, "") if seen.changed else (SKIPPED, "Its node had nothing of ours to undo.")
+    if status == PARKED:
+        return PARKED, f"It stays cordoned until restore is given maintain_id={change.id}."
     if status == "finished":
         return SKIPPED, "Another run finished it."
     if status == "deferred" or (seen.deferral and not seen.begun):
@@ -114,10 +175,12 @@ def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
         message = "\n".join([*change.faults, message])
     elif step is Step.WINDOW_TEST_TASKS:
         message = f"The window's test plan failed, so services stay away. {message}"
+    elif step in (Step.VERIFY_TASKS, Step.SOAK):
+        message = f"It is back in service, but failed its checks there. {message}"
     elif step is Step.TEST_TASKS and change.action == "upgrade" and not change.rolls_back:
         message = f"{message} The upgrade was left open."
     if seen.outcome in TROUBLES:
         return replace(seen, message=seen.message if message in seen.message else f"{seen.message}\nThen: {message}")
-    untouched = step is Step.ADMIT and not result.get("changed")
+    untouched = step in _GATES and not result.get("changed")
     outcome = REFUSED if untouched and result.get("blockers") else FAILED
     return replace(seen, failed_at=step, outcome=outcome, message=message)

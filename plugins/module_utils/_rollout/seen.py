@@ -8,6 +8,7 @@ from .._core.data import Json
 
 # Outcomes. It is empty while the host's work is to come, or under way.
 DONE, SKIPPED, DEFERRED, RESTORED = "done", "skipped", "deferred", "restored"
+CURRENT, PARKED, PAUSED, UNPAUSED = "current", "parked", "paused", "unpaused"
 SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
 # Its own step failed; it could not be reached; the plan or the cluster said no; its turn never came.
 FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
@@ -29,6 +30,7 @@ class Seen:
     record: Progress = field(default_factory=Progress)
     # The step that was handed to Ansible, and has not come back.
     away: str = ""
+    away_since: float = 0.0
     failed_at: str = ""
     outcome: str = ""
     message: str = ""
@@ -39,9 +41,24 @@ class Seen:
     has_cluster: bool = False
     # Whether this host asks for the plan of its whole site.
     surveys: bool = False
+    # The order in which the site's nodes must get a new Kubernetes version.
+    order: list[list[str]] = field(default_factory=list)
+    # The blockers of its whole site that it has found beside that plan.
+    blockers: list[Json] = field(default_factory=list)
     # What that plan said of its node.
     finished: bool = False
     begun: bool = False
+
+    # Its Node when the run began, as site_info gives it.
+    node: Json = field(default_factory=dict)
+    # What maintain_check_tasks set maintain_needed to, if anything.
+    wanted: bool | None = None
+    # What it was found to need. It is dropped once the plan is made, as it can be long.
+    pending: Json = field(default_factory=dict)
+    # What the firmware, and then the host, said about a reboot after the work.
+    needs_reboot: bool = False
+    # Who has paused its site, and why.
+    paused: str = ""
 
     # The cluster's nodes, where the inventory need not name them.
     nodes: list[str] = field(default_factory=list)
@@ -56,6 +73,7 @@ class Seen:
     before: Json = field(default_factory=dict)
     upgrade: str = ""
     version: str = ""
+    pivoted: bool = False
     testing: bool = False
     # A live run has a node of its site, so restore leaves the window to that run.
     live_run: bool = False
@@ -67,6 +85,8 @@ class Seen:
 
     changed: bool = False
     diff: str = ""
+    # The seconds that each phase took.
+    phases: dict[str, float] = field(default_factory=dict)
     # Seconds since 1970.
     started_at: float = 0.0
     ended_at: float = 0.0

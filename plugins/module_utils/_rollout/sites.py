@@ -11,9 +11,24 @@ from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.records.finished import TESTS
 from . import schedule as schedules
 from . import variables as v
+from .change import ERRANDS
 from .outline import Outline
 from .schedule import Schedule, Site
-from .seen import BLOCKED, DONE, FAILED, NOT_STARTED, REFUSED, SAFE, SKIPPED, TROUBLES, UNCERTAIN, Progress, Seen
+from .seen import (
+    BLOCKED,
+    DONE,
+    FAILED,
+    NOT_STARTED,
+    PAUSED,
+    REFUSED,
+    SAFE,
+    SKIPPED,
+    TROUBLES,
+    UNCERTAIN,
+    UNPAUSED,
+    Progress,
+    Seen,
+)
 from .steps import drains
 
 _FLEET_DEFAULTS: dict[str, Json] = {
@@ -73,18 +88,24 @@ def with_history(change: Outline, seen: Seen) -> Seen:
     return replace(seen, finished=finished, record=Progress(done=[step for step in done if step != TESTS]))
 
 
-def judge(outlines: Mapping[str, Outline], seens: Mapping[str, Seen], survey: Json | None) -> Verdict:
-    """One site. `survey` is what impact_info said of it, if it was asked."""
+def judge(
+    outlines: Mapping[str, Outline], seens: Mapping[str, Seen], survey: Json | None, drift: Mapping[str, list[Finding]]
+) -> Verdict:
+    """One site. `survey` is what impact_info said of it, if it was asked, and `drift` is beyond maintain_plan."""
     hosts, first = list(outlines), next(iter(outlines.values()))
     pending = [host for host in hosts if not seens[host].outcome]
     if first.preset == "restore":
         return Verdict([pending], dict(seens))
+    if first.preset in ERRANDS:
+        return Verdict(seen={**seens, **{host: _after_errand(first.preset, seens[host], survey) for host in pending}})
+    others = [Finding(**blocker) for seen in seens.values() for blocker in seen.blockers]
     if first.preset == "preview":
-        return Verdict(seen={**seens, **{host: _previewed(seens[host], survey) for host in pending}})
+        return Verdict(seen={**seens, **{host: _previewed(seens[host], survey, bool(others)) for host in pending}})
     found = {host: _in_the_light_of(survey or {}, outlines[host], seens[host]) for host in hosts}
     pending = [host for host in pending if not found[host].outcome]
-    own = _named_twice(outlines) if survey else []
-    blockers = [*(Finding(**blocker) for blocker in (survey or {}).get("blockers", ())), *own]
+    own = [*(_named_twice(outlines) if survey else ()), *(one for host in pending for one in drift.get(host, ()))]
+    surveyed = [Finding(**blocker) for blocker in (survey or {}).get("blockers", ())]
+    blockers = list(dict.fromkeys([*surveyed, *(others if pending else ()), *own]))
     refusal = (survey or {}).get("msg") or (str(Refused("maintain this site", blockers)) if blockers else "")
     if troubled := [host for host in hosts if found[host].outcome in TROUBLES]:
         outcome, message = NOT_STARTED, f"{listing(troubled)} did not pass the checks."
@@ -98,6 +119,14 @@ def judge(outlines: Mapping[str, Outline], seens: Mapping[str, Seen], survey: Js
         return Verdict([[host_of[node] for node in wave] for wave in survey["waves"]], found)
     size = first.max_unavailable
     return Verdict([pending[start : start + size] for start in range(0, len(pending), size)], found)
+
+
+def halted(seens: Mapping[str, Seen]) -> dict[str, Seen]:
+    """One site, once its downloads are over. If one has failed, no window opens for the others."""
+    if not (troubled := [host for host, seen in seens.items() if seen.outcome in TROUBLES]):
+        return {}
+    message = f"Its site stopped at {listing(troubled)}."
+    return {host: replace(s, outcome=NOT_STARTED, message=message) for host, s in seens.items() if not s.outcome}
 
 
 def schedule_of(sites: list[Site], fleet: Json) -> Schedule:
@@ -121,17 +150,31 @@ def schedule_of(sites: list[Site], fleet: Json) -> Schedule:
 def _in_the_light_of(survey: Json, change: Outline, seen: Seen) -> Seen:
     seen = replace(seen, begun=change.node in survey.get("begun", ()))
     finished = change.node in survey.get("already_finished", ()) if drains(change, seen) else seen.finished
-    if not seen.outcome and seen.upgrade == "current":
+    if not seen.outcome and seen.upgrade == "current" and not change.is_watched:
         return replace(seen, outcome=SKIPPED, message=f"It runs {seen.version} already.")
     if not seen.outcome and finished:
         return replace(seen, outcome=SKIPPED, message="It had finished this change already.")
     return seen
 
 
-def _previewed(seen: Seen, survey: Json | None) -> Seen:
+def _after_errand(preset: str, seen: Seen, answer: Json | None) -> Seen:
+    if preset == "status" or (preset == "unpause" and not seen.has_cluster):
+        return replace(seen, outcome=SKIPPED)
+    if not seen.has_cluster:
+        message = "A pause is stored in the cluster, and this host has none. Cancel its run instead."
+        return replace(seen, outcome=FAILED, message=message)
+    if answer is None or "msg" in answer:
+        return replace(seen, outcome=FAILED, message=(answer or {}).get("msg", "Its cluster could not be asked."))
+    if preset == "unpause":
+        return replace(seen, outcome=UNPAUSED)
+    in_hand = f"Work that has begun goes on: {listing(answer['begun'])}." if answer.get("begun") else ""
+    return replace(seen, outcome=PAUSED, message=in_hand)
+
+
+def _previewed(seen: Seen, survey: Json | None, blocked: bool) -> Seen:
     if not survey or "safe" not in survey:
         return replace(seen, outcome=FAILED, message=(survey or {}).get("msg", "Its site could not be previewed."))
-    return replace(seen, outcome=BLOCKED if survey["blockers"] else SAFE if survey["safe"] else UNCERTAIN)
+    return replace(seen, outcome=BLOCKED if blocked or survey["blockers"] else SAFE if survey["safe"] else UNCERTAIN)
 
 
 def _named_twice(outlines: Mapping[str, Outline]) -> list[Finding]:

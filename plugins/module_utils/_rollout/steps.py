@@ -8,15 +8,19 @@ from enum import IntEnum, StrEnum, auto
 from .._nodes.records.finished import TESTS
 from .._power.order import BEFORE_THE_RESET, parts_of
 from .._power.ticket import Ticket
-from .outline import ACTION, TASKS, Outline
-from .seen import REFUSED, UNFINISHED, Progress, Seen
+from .change import ERRANDS, TASK_FILES
+from .needs import is_half_done, is_out, is_resumed, lacks_version
+from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, Outline
+from .seen import DEFERRED, REFUSED, UNFINISHED, Progress, Seen
 
 
 class Stage(IntEnum):
     """No host enters a stage until all have left the one before."""
 
     LOCATE = auto()
+    ASK = auto()
     CHECK = auto()
+    DOWNLOAD = auto()
     OPEN = auto()
     WORK = auto()
     CLOSE = auto()
@@ -26,12 +30,25 @@ class Step(StrEnum):
     LOCATE = auto()
 
     JUDGE_VARIABLES = auto()
+    CHECK_TASKS = auto()
+    FIND_UPDATES = auto()
+    FIND_FIRMWARE = auto()
+    JUDGE_NEED = auto()
+
     FIND_NODE = auto()
+    CHECK_VERSION = auto()
     SURVEY = auto()
+    SURVEY_HEALTH = auto()
+    STATUS = auto()
+    SET_PAUSE = auto()
     AWAIT_SURVEY = auto()
     CHECK_BMC = auto()
     CHECK_HOST = auto()
     CHECK_UPGRADE = auto()
+
+    STAGE_PACKAGES = auto()
+    STAGE_FIRMWARE = auto()
+    STAGE_TASKS = auto()
 
     OPEN_WINDOW = auto()
 
@@ -40,9 +57,17 @@ class Step(StrEnum):
     KEEP_WINDOW = auto()
     REHEARSE = auto()
     HEED_WINDOW = auto()
+    HEED_PAUSE = auto()
+    HEED_PLAN = auto()
+    CHECK_HEALTH = auto()
     ADMIT = auto()
+    INSTALL = auto()
+    RECORD_PACKAGES = auto()
+    SEND_FIRMWARE = auto()
     TASKS = auto()
     RECORD_TASKS = auto()
+    DECIDE_REBOOT = auto()
+    RECORD_DECISION = auto()
     INTEND = auto()
     PREPARE_HOST = auto()
     SWITCH_TASKS = auto()
@@ -50,9 +75,16 @@ class Step(StrEnum):
     PROVE_ON_HOST = auto()
     UPGRADE = auto()
     RECORD_ACTION = auto()
+    PROVE_FIRMWARE = auto()
+    RECORD_FIRMWARE = auto()
+    PROVE_VERSION = auto()
     TEST_TASKS = auto()
     RECORD_TESTS = auto()
     FINALIZE = auto()
+    PARK = auto()
+    UNCORDON = auto()
+    VERIFY_TASKS = auto()
+    SOAK = auto()
     GIVE_BACK = auto()
     DISARM = auto()
     POWER_ON = auto()
@@ -75,15 +107,26 @@ class Step(StrEnum):
     @property
     def calls_nothing(self) -> bool:
         """The run answers it from what it knows of its hosts."""
-        return self in (Step.JUDGE_VARIABLES, Step.AWAIT_SURVEY, Step.AWAIT_TURN, Step.END, Step.LOOK_FOR_LIVE_RUNS)
+        return self in _CALL_NOTHING
 
 
-_FIRSTS = (Step.LOCATE, Step.JUDGE_VARIABLES, Step.OPEN_WINDOW, Step.AWAIT_TURN, Step.RELEASE_FOR_TESTS)
+_CALL_NOTHING = (
+    *(Step.JUDGE_VARIABLES, Step.JUDGE_NEED, Step.AWAIT_SURVEY, Step.AWAIT_TURN),
+    *(Step.HEED_PLAN, Step.END, Step.LOOK_FOR_LIVE_RUNS),
+)
+_FIRSTS = (
+    *(Step.LOCATE, Step.JUDGE_VARIABLES, Step.FIND_NODE, Step.STAGE_PACKAGES),
+    *(Step.OPEN_WINDOW, Step.AWAIT_TURN, Step.RELEASE_FOR_TESTS),
+)
 _STAGES = {step: Stage(sum(first in [*Step][: number + 1] for first in _FIRSTS)) for number, step in enumerate(Step)}
 # Each is named as the variable of its file is.
-USERS_TASKS = (Step.TASKS, Step.SWITCH_TASKS, Step.TEST_TASKS, Step.WINDOW_TEST_TASKS)
-ON_THE_HOST = (Step.CHECK_HOST, Step.PREPARE_HOST, Step.PROVE_ON_HOST)
-OF_AN_UPGRADE = (
+USERS_TASKS = tuple(map(Step, TASK_FILES))
+ON_THE_HOST = (
+    *(Step.FIND_UPDATES, Step.STAGE_PACKAGES, Step.INSTALL, Step.DECIDE_REBOOT),
+    *(Step.CHECK_HOST, Step.PREPARE_HOST, Step.PROVE_ON_HOST),
+)
+BEGIN_THE_WORK = (Step.INSTALL, Step.SEND_FIRMWARE, Step.TASKS, Step.INTEND, Step.UPGRADE)
+_OF_AN_UPGRADE = (
     *(Step.CHECK_UPGRADE, Step.REHEARSE, Step.HEED_WINDOW),
     *(Step.UPGRADE, Step.FINALIZE, Step.ROLL_BACK, Step.DISARM),
 )
@@ -97,15 +140,29 @@ def drains(change: Outline, seen: Seen) -> bool:
     return seen.has_cluster and change.action != "upgrade"
 
 
+def is_with_the_upgrade(step: Step | None, change: Outline) -> bool:
+    """Whether it talks to the cluster that is upgraded, and so goes by the upgrade's bastion."""
+    around = (Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.SOAK)
+    return step in _OF_AN_UPGRADE or (step in around and change.action == "upgrade")
+
+
 def _route(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     """Each step is chosen only once those before it are taken, so it may depend on what they found."""
     if seen.failed_at:
         yield from _make_safe(change, seen)
     elif not seen.outcome:
-        yield from _look(change, seen)
-        if change.preset == "restore":
+        # A cluster that is to be upgraded is its own site, and may be rebooting since an earlier run.
+        yield from [Step.LOCATE] * (change.action != "upgrade" or change.preset in ("preview", "restore"))
+        yield Step.JUDGE_VARIABLES
+        if change.preset in ERRANDS:
+            yield from [Step.STATUS if change.preset == "status" else Step.SET_PAUSE] * seen.surveys
+        elif change.preset == "restore":
             yield from _undo(change, seen)
-        elif change.preset != "preview":
+        else:
+            yield from _ask(change, seen)
+            yield from _look(change, seen)
+        if change.preset in ("maintain", "upgrade"):
+            yield from _download(change, seen)
             yield from [Step.OPEN_WINDOW] * change.opens_window
             yield from _take_turn(change, record, seen)
         yield Step.END
@@ -113,63 +170,114 @@ def _route(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
         yield from _close(change, seen)
 
 
+def _ask(change: Outline, seen: Seen) -> Iterator[Step]:
+    if not (is_out(seen) or seen.finished):
+        yield from [Step.CHECK_TASKS] * (Step.CHECK_TASKS in change.files)
+        if seen.wanted is not False:
+            yield from [Step.FIND_UPDATES] * change.asks_host
+            yield from [Step.FIND_FIRMWARE] * (FIRMWARE in change.asked)
+    yield Step.JUDGE_NEED
+
+
 def _look(change: Outline, seen: Seen) -> Iterator[Step]:
-    # A cluster that is to be upgraded is its own site, and may be rebooting since an earlier run.
-    if change.action != "upgrade" or change.preset in ("preview", "restore"):
-        yield Step.LOCATE
-    yield Step.JUDGE_VARIABLES
     if seen.surveys:
         yield from [Step.FIND_NODE] * (seen.has_cluster and not drains(change, seen))
+        yield from [Step.CHECK_VERSION] * bool(change.version)
         yield Step.SURVEY
+    # What an earlier run left half done explains a site that is unwell, and must be finished all the same.
+    half_done = seen.node.get("site_is_begun") or is_half_done(seen) or change.action == "upgrade"
+    if change.checks_health and not (half_done or seen.finished) and (seen.surveys or not seen.has_cluster):
+        yield Step.SURVEY_HEALTH
     if not change.checks:
         return
     if change.action == "upgrade":
         yield Step.CHECK_UPGRADE
-    elif change.action == "reboot":
+    elif change.reboots:
         yield Step.AWAIT_SURVEY
         if not seen.finished:
             yield Step.CHECK_BMC
             yield from [Step.CHECK_HOST] * seen.checks_host
 
 
+def _download(change: Outline, seen: Seen) -> Iterator[Step]:
+    if not is_out(seen):
+        yield from [Step.STAGE_PACKAGES] * (PACKAGES in change.asked)
+        yield from [Step.STAGE_FIRMWARE] * (FIRMWARE in change.asked)
+        yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files)
+
+
 def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     yield Step.AWAIT_TURN
     yield from [Step.SHOW_LIFE] * drains(change, seen)
     yield from [Step.KEEP_WINDOW] * change.opens_window
+    yield from [Step.REHEARSE] * (change.heeds_window or (change.action == "upgrade" and change.checks_health))
     if change.heeds_window:
-        yield from (Step.REHEARSE, Step.HEED_WINDOW)
+        yield Step.HEED_WINDOW
         # An earlier run may have left a reboot armed.
         yield from [Step.DISARM] * bool(seen.deferral)
-    # A node that an earlier run began is finished whatever the time.
+    # A node that an earlier run began is finished whatever the time, the pause or the site's health.
     if seen.deferral and not seen.begun:
         return
+    if not is_resumed(seen):
+        # An admission heeds a pause by itself. But a site may be paused because it is unwell.
+        if change.action == "upgrade" or seen.paused or (seen.has_cluster and change.checks_health):
+            yield Step.HEED_PAUSE
+        if record.status == DEFERRED:
+            return
+        yield from [Step.CHECK_HEALTH] * (change.checks_health and not (seen.pivoted or is_half_done(seen)))
+    yield from [Step.HEED_PLAN] * bool(change.plan)
     if not drains(change, seen):
         yield from _work(change, record, seen)
+        if change.action != "upgrade" or (change.upgrade_reboots and seen.upgrade != "deferred"):
+            yield from _watch(change)
         return
     yield Step.ADMIT
     if record.status == "drained":
         yield from _work(change, record, seen)
-    if record.status in ("drained", "leaving"):
+    if record.status == "drained" and PARK in change.asked:
+        yield Step.PARK
+    elif record.status in ("drained", "leaving"):
+        yield from (Step.UNCORDON, *_watch(change)) if change.is_watched else ()
         yield Step.GIVE_BACK
 
 
 def _work(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
-    due, recorded = set(change.work) - set(record.done), drains(change, seen)
-    if TASKS in due:
-        yield Step.TASKS
-        yield from [Step.RECORD_TASKS] * recorded
+    due = set(change.work) - set(record.done)
+
+    def recorded(step: Step) -> list[Step]:
+        return [step] * drains(change, seen)
+
+    if PACKAGES in due:
+        yield from (Step.INSTALL, *recorded(Step.RECORD_PACKAGES))
+    yield from [Step.SEND_FIRMWARE] * (FIRMWARE in due)
+    # Tasks that have not brought the version, even with the reboot, are run again.
+    if TASKS in due or (lacks_version(change, seen) and change.action_part not in due):
+        # A node that was out when the run began has had no downloads from it.
+        yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files)
+        yield from (Step.TASKS, *recorded(Step.RECORD_TASKS))
     if change.action == "upgrade":
         yield Step.UPGRADE
         if TESTS in due and change.upgrade_reboots and seen.upgrade == "upgraded":
             yield Step.TEST_TASKS
             yield from [Step.FINALIZE] * change.finalizes
         return
-    if ACTION in due:
-        yield from _reboot(change, seen)
-        yield from [Step.RECORD_ACTION] * recorded
+    if change.action_part in due:
+        undecided = change.action == REBOOT_IF_NEEDED and NEEDS_REBOOT not in record.done
+        yield from [Step.DECIDE_REBOOT] * (undecided and not seen.needs_reboot)
+        if seen.needs_reboot or not undecided:
+            yield from recorded(Step.RECORD_DECISION) * undecided
+            yield from _reboot(change, seen)
+        yield from recorded(Step.RECORD_ACTION)
+    if FIRMWARE in due:
+        yield from (Step.PROVE_FIRMWARE, *recorded(Step.RECORD_FIRMWARE))
+    yield from [Step.PROVE_VERSION] * bool(change.version)
     if TESTS in due:
-        yield Step.TEST_TASKS
-        yield from [Step.RECORD_TESTS] * recorded
+        yield from (Step.TEST_TASKS, *recorded(Step.RECORD_TESTS))
+
+
+def _watch(change: Outline) -> Iterator[Step]:
+    yield from [Step.VERIFY_TASKS] * (Step.VERIFY_TASKS in change.files)
+    yield from [Step.SOAK] * (change.checks_health or change.soaks)
 
 
 def _reboot(change: Outline, seen: Seen) -> Iterator[Step]:
@@ -187,7 +295,7 @@ def _undo(change: Outline, seen: Seen) -> Iterator[Step]:
 
 def _make_safe(change: Outline, seen: Seen) -> Iterator[Step]:
     """A host that has left the play has no task to do this in."""
-    if seen.outcome == UNFINISHED or Step(seen.failed_at).stage is not Stage.WORK:
+    if seen.outcome == UNFINISHED or Step(seen.failed_at).stage is Stage.CLOSE:
         return
     if seen.failed_at in BEFORE_THE_RESET:
         yield Step.WITHDRAW

@@ -11,6 +11,7 @@ from .._ansible import converted, entries_of
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.operation import LONGEST_TIMEOUT
+from .._core.yaml_faults import located
 from .._windows.times import read_length
 
 # A variable's value by its name, or None if it is not defined.
@@ -106,6 +107,29 @@ def items(value: Any, name: str) -> list[Any] | None:
     if isinstance(value, dict):
         return [value] if value else None
     return (value if isinstance(value, list) else entries_of(str(value))) or None
+
+
+def typed_as_yaml(read: Reader) -> Reader:
+    """A survey and `-e name=value` can only give text."""
+
+    def parsed(value: Any, name: str) -> Any:
+        if not isinstance(value, str):
+            return read(value, name)
+        import yaml
+
+        try:
+            return read(yaml.safe_load(value), name)
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise MaintenanceError(f"{name} is not valid YAML{located(error, value)}. Correct it.") from None
+
+    return parsed
+
+
+def urls(value: Any, name: str) -> list[str]:
+    """A URL may have commas, and is never quoted, as it may hold a secret."""
+    if isinstance(value, dict):
+        raise MaintenanceError(f"{name} is a dict. Give a list of URLs.")
+    return [url for item in (value if isinstance(value, list) else [value]) if item for url in str(item).split()]
 
 
 def paths(value: Any, name: str) -> list[str]:

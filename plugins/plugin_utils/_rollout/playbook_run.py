@@ -26,11 +26,12 @@ _PLAYBOOK = os.getpid()
 _busy: list[int] = []
 
 
-def join(host: str, place: int) -> None:
-    """Only its own task shows that a host takes part, as the user's `when` may leave it out."""
-    _link(host, alone=False).unlink(missing_ok=True)
+def join(hosts: dict[int, str]) -> None:
+    """By their places in the play. Only its own task shows that the user's `when` has not left a host out."""
+    for host in hosts.values():
+        _link(host, alone=False).unlink(missing_ok=True)
     with _JOINED.open("a", encoding="utf-8") as file:
-        file.write(json.dumps([place, host]) + "\n")
+        file.write("".join(json.dumps(entry) + "\n" for entry in hosts.items()))
 
 
 def joined() -> list[str]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +16,10 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._rollout import approval
 from ...module_utils._rollout.change import KNOWN, TASK_FILES, Change, read_change
 from ...module_utils._rollout.outline import Outline, outline_of
-from ...module_utils._rollout.variables import flag, is_blank, is_used, likely_typos
+from ...module_utils._rollout.variables import flag, is_blank, is_used, likely_typos, urls
 from .. import _task_files, _user_files
 from .._in_process import InProcessAction, plain
 
@@ -31,7 +34,11 @@ class Reader:
         self._checked = functools.cache(self._check)
         self._document = functools.cache(_user_files.document)
         self._texts = functools.cache(_texts_around)
+        self._digest = functools.cache(_digest_of)
         self._typos = functools.cache(likely_typos)
+        self._plans: dict[Any, tuple[str, Any]] = {}
+        # The approved plans that hosts have named, by the name that their outlines have for them.
+        self.plans: dict[str, Json] = {}
         self.raw = functools.lru_cache(maxsize=1)(self._raw)
 
     def variable(self, host: str, name: str) -> Any:
@@ -67,20 +74,58 @@ class Reader:
         return replace(change, documents=documents, faults=tuple(faults))
 
     def outline(self, change: Change, began: str) -> Outline:
-        host, faults, files, read = change.host, list(change.faults), {}, []
-        uses_files = self._preset in ("maintain", "upgrade") or change.presets.preview_check_hosts
-        for name in (name for name in TASK_FILES if getattr(change, name)):
-            variable = "upgrade_test_tasks" if self._preset == "upgrade" else f"maintain_{name}"
-            with _noted_in(faults if uses_files else []):
-                read += (found := self._checked(variable, self._find(host, variable, getattr(change, name))))
-                files[name] = str(found[0])
-        faults += self._misspelt(host, change, read)
-        in_process = True
+        host, faults = change.host, list(change.faults)
+        found = self._task_files(change, faults)
+        faults += self._misspelt(host, change, [file for files in found.values() for file in files])
+        in_process, plan = True, ""
+        with _noted_in(faults):
+            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else ""
         with _noted_in(faults):
             if not is_blank(asked := self.variable(host, "edgeops_in_process")):
                 in_process = flag(asked, "edgeops_in_process")
         alone = any(self._action._task.environment or ())
-        return outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
+        files = {name: str(files[0]) for name, files in found.items()}
+        outline = outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
+        digests = {"task_files": {name: self._digest(tuple(files)) for name, files in found.items()}} if found else {}
+        return replace(outline, asked=outline.asked | digests, plan=plan)
+
+    def digests(self, change: Change) -> dict[str, str]:
+        """Of the task files as they are now. One that is gone has none."""
+        self._checked.cache_clear()
+        return {name: _digest_of(tuple(files)) for name, files in self._task_files(change, []).items()}
+
+    def receivers(self, host: str) -> list[str]:
+        return urls(self.variable(host, "maintain_notify"), "maintain_notify")
+
+    def _task_files(self, change: Change, faults: list[str]) -> dict[str, list[Path]]:
+        """Each variable's file, and those that it includes."""
+        found, acts = {}, self._preset in ("maintain", "upgrade") or change.presets.preview_check_hosts
+        for name in (name for name in TASK_FILES if getattr(change, name)):
+            variable = f"{'upgrade' if (self._preset, name) == ('upgrade', 'test_tasks') else 'maintain'}_{name}"
+            with _noted_in(faults if acts or (self._preset, name) == ("preview", "check_tasks") else []):
+                found[name] = self._checked(variable, self._find(change.host, variable, getattr(change, name)))
+        return found
+
+    def _plan(self, host: str) -> str:
+        """A fleet's plan is large, so it is read once for all the hosts that share it."""
+        given = self.raw(host).get("maintain_plan")
+        key = self.variable(host, "maintain_plan") if isinstance(given, str) else id(given)
+        if isinstance(key, (dict, list)):
+            key = json.dumps(key)
+        if key not in self._plans:
+            # `given` is kept, so that no other value gets its id.
+            self._plans[key] = self._read_plan(host, self.variable(host, "maintain_plan")), given
+        return self._plans[key][0]
+
+    def _read_plan(self, host: str, value: Any) -> str:
+        if is_blank(value):
+            return ""
+        if not approval.is_content(value):
+            value = _user_files.content_of(
+                "maintain_plan", self._find(host, "maintain_plan", value.strip()), approval.LARGEST_PLAN
+            )
+        self.plans[name := str(len(self.plans) + 1)] = approval.read_plan(value)
+        return name
 
     def _raw(self, host: str) -> Json:
         """hostvars would lack the variables of the play and of the role."""
@@ -119,6 +164,12 @@ def _noted_in(faults: list[str]) -> Iterator[None]:
         yield
     except MaintenanceError as error:
         faults.append(str(error))
+
+
+def _digest_of(files: tuple[Path, ...]) -> str:
+    """A checkout on another system may differ in its line ends."""
+    texts = [file.read_text(encoding="utf-8-sig", errors="surrogateescape") for file in files]
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()
 
 
 def _without(omit: Any, value: Any) -> Any:

@@ -10,24 +10,27 @@ import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ansible.errors import AnsibleError
 
 from ...module_utils._core.bounded import in_background
-from ...module_utils._core.data import Json, timestamp
+from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._core.operation import Operation
-from ...module_utils._power.host_steps import take_step
+from ...module_utils._patching import host_steps as patching
+from ...module_utils._power import host_steps as power
 from ...module_utils._rollout.board import Board
 from ...module_utils._rollout.calls import MODULES, Call
 from ...module_utils._rollout.change import Change
 from ...module_utils._rollout.crews import Place
-from ...module_utils._rollout.steps import OF_AN_UPGRADE
-from .. import _journal
+from ...module_utils._rollout.notices import Message
+from ...module_utils._rollout.steps import is_with_the_upgrade
+from .. import _journal, _notify
 from .._bastion import check_bastion, require_the_same_cluster
 from .._host import with_host
 from .._in_process import InProcessAction, display, plain
+from .._report.folder import ReportFolder
 from . import playbook_run
 from .reading import Reader
 
@@ -35,6 +38,8 @@ from .reading import Reader
 _OPERATIONS: dict[str, Operation] = {
     name: importlib.import_module(f"....modules.{name}", __name__).OPERATION for name in MODULES
 }
+_ON_THE_HOST = {"reboot_host": power.take_step, "host_updates": patching.take_step}
+_NOTIFY_TIMEOUT = 4.5
 _LOGIN = ("edgeops_bmc_username", "edgeops_bmc_password")
 # A node that is given back sooner than this costs no keeper a connection.
 _KEEPER_DELAY = 3.0
@@ -78,25 +83,29 @@ class TaskTools:
         if not os.fork():
             self._keep_apart(host, call, is_over, playbook)
 
-    def journal(self, host: str, site: str, entry: Json) -> None:
-        """A full disk must not stop work on a node that is half drained."""
-        if self.check_mode or not (report := self._board.rollout.report):
-            return
-        if "result" in entry:
-            entry = {key: entry["result"][key] for key in _journal.SECTIONS if entry["result"].get(key)}
-            if not entry:
-                return
-        elif "note" in entry:
-            what, why = entry["note"]
-            entry = {
-                "actions": [
-                    {"time": timestamp(), "object": f"Host {host}", "what": what, "why": why, "outcome": "done"}
-                ]
-            }
+    def journal(self, host: str, site: str, result: Json | None = None, **entry: Any) -> None:
+        if not self.check_mode and (report := self._board.rollout.report):
+            _journal.Journal(report | {"site": site}, host).record(result, **entry)
+
+    def task_files(self, host: str) -> dict[str, str]:
+        return self._reader.digests(self.change(host))
+
+    def update_report(self) -> None:
+        if not self.check_mode and (report := self._board.rollout.report):
+            ReportFolder(report["dir"], report["id"]).update(report["title"])
+
+    def notify(self, message: Message) -> None:
+        """A receiver that has failed gets only the last message, so that it costs two timeouts at most."""
+        board, first = self._board, self._board.rollout.hosts[0]
+        dead = [] if message.is_last else board.get("dead receivers") or []
         try:
-            _journal.Journal(report | {"site": site}, host).add(entry)
+            urls = [None if index in dead else url for index, url in enumerate(self._reader.receivers(first))]
         except MaintenanceError as error:
-            display.warning(f"The report will be incomplete. {error}")
+            display.warning(f"No notification was sent. {error}")
+            return
+        if failed := dict(_notify.notify(urls, message.title, message.body, message.kind, _NOTIFY_TIMEOUT)):
+            board.put("dead receivers", [*dead, *failed])
+            self.journal(first, board.seen(first).site_name, cautions=[row.as_dict() for row in failed.values()])
 
     def say(self, text: str) -> None:
         display.display(text)
@@ -116,9 +125,9 @@ class TaskTools:
         cancelled: Callable[[], bool] | None = None,
     ) -> Json:
         action, outline, operation = self._action, self._board.outline(host), _OPERATIONS[call.module]
-        bastion = outline.upgrade_bastion if call.step in OF_AN_UPGRADE else outline.bastion
+        bastion = outline.upgrade_bastion if is_with_the_upgrade(call.step, outline) else outline.bastion
         here = not bastion or self._is_local
-        if call.module == "reboot_host":
+        if take_step := _ON_THE_HOST.get(call.module):
             operation, here = with_host(action, operation, take_step), True
         if not here:
             check_bastion(bastion, action.variables)
@@ -168,6 +177,7 @@ class TaskTools:
             while not playbook_run.has_ended(playbook) and not is_over(self._board):
                 time.sleep(_KEEPER_POLL)
                 self._board.refresh()
+                self.update_report()
         finally:
             # With the ssh that it may have started.
             if os.getpgrp() == os.getpid():

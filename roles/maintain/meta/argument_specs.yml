@@ -31,7 +31,7 @@ argument_specs:
       maintain_action:
         description: What is done to each node after the user's tasks. Empty is V(none).
         type: str
-        choices: [none, reboot, upgrade, ""]
+        choices: [none, reboot, reboot_if_needed, upgrade, ""]
         default: none
       maintain_id:
         description: The change's name, such as a ticket. A node that has finished it is skipped.
@@ -65,6 +65,60 @@ argument_specs:
       maintain_report_dir:
         description: The report's folder on the controller. It defaults to C(maintenance-reports/ID) in the current one.
         type: raw
+      maintain_plan:
+        description: The C(plan.json) that the preview wrote, as a path or as its content. The run does no more than it shows.
+        type: raw
+      maintain_notify:
+        description: Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host.
+        type: raw
+      maintain_check_tasks:
+        description: A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to false or true.
+        type: raw
+      maintain_stage_tasks:
+        description: A file of tasks, such as downloads, that runs before the window opens and before any drain.
+        type: raw
+      maintain_packages:
+        description: Which updates are installed, V(none), V(security) or V(all).
+        type: raw
+        default: none
+      maintain_packages_exclude:
+        description: Names or patterns of packages that are not updated. V(!PATTERN) allows a Kubernetes or runtime package.
+        type: raw
+      maintain_reboot_check:
+        description: For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the distribution's own signs decide.
+        type: raw
+      maintain_kubernetes_version:
+        description: The kubelet version that each node must end with. C(maintain_tasks) install it.
+        type: raw
+      maintain_kubernetes_unmanaged:
+        description: Say that Rancher does not manage the version of this imported cluster.
+        type: raw
+        default: false
+      maintain_firmware:
+        description: A list of the options of M(edgeops.maintenance.bmc_firmware), one for each component.
+        type: raw
+      maintain_health:
+        description: A list of the checks of M(edgeops.maintenance.health_info). They must hold before a node goes, and after it is back.
+        type: raw
+      maintain_health_timeout:
+        description: How long a node waits for those checks to hold.
+        type: raw
+        default: 300
+      maintain_verify_tasks:
+        description: A file of tasks that runs when the node is back in service, before the next node goes.
+        type: raw
+      maintain_soak:
+        description: How long a node must stay healthy after that.
+        type: raw
+        default: 0
+      maintain_park:
+        description: Leave the node cordoned after the work, until C(restore) is given C(maintain_id).
+        type: raw
+        default: false
+      maintain_return_vms:
+        description: Migrate the VMs back to the node where they began.
+        type: raw
+        default: false
       maintain_canaries:
         description: The sites that go first, by their names or a host's, or how many to take from the front. By default none.
         type: raw
@@ -148,7 +202,7 @@ argument_specs:
         description: The seconds after which a locked host that was not reset comes back by itself.
         type: raw
       maintain_become:
-        description: Whether lockdown and an in-band reboot escalate to root.
+        description: Whether package updates, lockdown and an in-band reboot escalate to root.
         type: raw
         default: true
       maintain_switch_tasks:

@@ -10,8 +10,14 @@
     - name: Read
       ansible.builtin.import_tasks: read.yml
 
+    - name: Ask
+      ansible.builtin.import_tasks: ask.yml
+
     - name: Plan
       ansible.builtin.import_tasks: plan.yml
+
+    - name: Open
+      ansible.builtin.import_tasks: open.yml
 
     - name: Take the next wave
       ansible.builtin.include_tasks: work.yml

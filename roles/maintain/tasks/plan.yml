@@ -1,11 +1,6 @@
 ---
-- name: Find the cluster behind a bastion
-  edgeops.maintenance.rollout:
-    stage: locate
-    play: "{{ __maintain_play }}"
-  delegate_to: "{{ maintain_bastion | default('localhost', true) }}"
-  become: false
-  register: __maintain_turn
+- name: Locate
+  ansible.builtin.import_tasks: locate.yml
 
 - name: Check
   ansible.builtin.import_tasks: drive.yml
@@ -20,11 +15,3 @@
   delegate_to: localhost
   become: false
   run_once: "{{ __maintain_play == 'ours' }}" # noqa: run-once[task]
-
-- name: Open the window from a bastion
-  edgeops.maintenance.rollout:
-    stage: open
-    play: "{{ __maintain_play }}"
-  delegate_to: "{{ maintain_bastion | default('localhost', true) }}"
-  become: false
-  register: __maintain_turn

@@ -14,5 +14,5 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.sites
     ],
 )
 def test_a_preview_is_safe_only_if_its_plan_is(survey, outcome):
-    verdict = judge({"a": Outline(preset="preview", node="a")}, {"a": Seen()}, survey)
+    verdict = judge({"a": Outline(preset="preview", node="a")}, {"a": Seen()}, survey, {})
     assert verdict.seen["a"].outcome == outcome

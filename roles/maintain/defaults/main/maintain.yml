@@ -19,6 +19,24 @@ maintain_window_test_tasks: ""
 maintain_timeout: "{{ 7200 if 'upgrade' in [maintain_action, __maintain_preset | default('')] else 1800 }}"
 maintain_turn_timeout: 21600
 maintain_report_dir: ""
+maintain_plan: ""
+maintain_notify: []
+
+maintain_check_tasks: ""
+maintain_stage_tasks: ""
+maintain_packages: none
+maintain_packages_exclude: []
+maintain_reboot_check: ""
+maintain_kubernetes_version: ""
+maintain_kubernetes_unmanaged: false
+maintain_firmware: []
+
+maintain_health: []
+maintain_health_timeout: 300
+maintain_verify_tasks: ""
+maintain_soak: 0
+maintain_park: false
+maintain_return_vms: false
 
 maintain_canaries: ""
 maintain_batches: ""

@@ -1,0 +1,5 @@
+---
+- name: Let no further node go
+  ansible.builtin.import_playbook: plays/rollout.yml
+  vars:
+    __maintain_preset: pause

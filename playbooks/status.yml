@@ -1,0 +1,5 @@
+---
+- name: Show what is under way at each site
+  ansible.builtin.import_playbook: plays/rollout.yml
+  vars:
+    __maintain_preset: status
