@@ -63,7 +63,9 @@ def _check(entry: Any) -> Json:
     if unknown := sorted(str(key)[:40] for key in entry.keys() - set(keys)):
         raise MaintenanceError(f"It has {listing(unknown)}. A check with {sort} takes: {', '.join(keys)}.")
     given = {key: item for key, item in entry.items() if item is not None and item != ""}
-    check = {key: _READERS.get(key, _text)(item, key) for key, item in given.items()}
+    check: Json = {
+        key: _READERS[key](item, key) if key in _READERS else _text(item, key) for key, item in given.items()
+    }
     required = ("api_version", "kind", "condition") if sort == "kind" else (sort,)
     if missing := [key for key in required if check.get(key, "") == ""]:
         raise MaintenanceError(f"It has no {' and no '.join(missing)}. Add that.")
