@@ -42,6 +42,8 @@ _PASSING = ("window_left_open", "import_disabled", "evacuation_marked")
 _FORECASTS = ("cautions", "workloads", "owners", "waves", "asked", "pending", "estimates", "plans")
 # Each run that resumes a node lists these again.
 _STATES = ("stay", "await")
+# `begun` is the only record that a host without a cluster has work left half done.
+_MARKS = ("progress", "begun")
 _NAMED_BY = {"packages": "name", "firmware": "component"}
 
 
@@ -54,7 +56,7 @@ def from_entries(change: str, title: str, entries: Iterable[Json]) -> Json:
     for entry in sorted(entries, key=lambda entry: entry["time"]):
         origin = {"host": entry["host"], "site": entry["site"]}
         host = {"name": entry["host"], "site": entry["site"], "outcome": "", "message": ""}
-        report["hosts"].append(host | entry.get("outcome", {}) | {"progress": entry.get("progress")})
+        report["hosts"].append(host | entry.get("outcome", {}) | {key: entry[key] for key in _MARKS if key in entry})
         for name in ("actions", "blockers", "cautions", "owners"):
             report[name] += [origin | row for row in entry.get(name, ())]
         # The rows of VMs that start again name no node, and repeat what the actions say.
@@ -134,10 +136,14 @@ def _workload(row: Json, time: str) -> Json:
 def _hosts(rows: Iterable[Json]) -> list[Json]:
     hosts: dict[str, Json] = {}
     for row in rows:
-        known = hosts.setdefault(row["name"], {key: value for key, value in row.items() if key != "progress"})
+        known = hosts.setdefault(row["name"], {key: value for key, value in row.items() if key not in _MARKS})
         known["site"] = row["site"] or known["site"]
         if row["outcome"]:
             known.pop("progress", None)
+        if row["outcome"] == "done":
+            known.pop("begun", None)
+        if row.get("begun"):
+            known["begun"] = True
         if _is_news(row["outcome"], known["outcome"]):
             known |= {key: row[key] for key in ("outcome", "message", "work") if key in row}
         if row.get("progress") and not (row["progress"] == "waiting" and known["outcome"] in _WORK_DONE):

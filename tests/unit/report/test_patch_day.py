@@ -149,6 +149,16 @@ def test_a_later_outcome_does_not_hide_what_was_done(change, first, then, kept):
     assert report["hosts"][0]["outcome"] == kept
 
 
+def test_a_host_stays_begun_until_it_is_done(change):
+    change.end("a")
+    change.record("a", begun=True)
+    assert change.write()["hosts"][0]["begun"]
+    change.end("a", "failed")
+    assert change.write()["hosts"][0]["begun"]
+    change.end("a")
+    assert "begun" not in change.write()["hosts"][0]
+
+
 def test_other_modules_results_of_the_same_names_are_left_out(change):
     change.record("a", {"pending": True, "firmware": [{"component": "BIOS", "version": "2"}], "estimate": "10 min"})
     assert list(shown(change.write())) == ["attention"]
