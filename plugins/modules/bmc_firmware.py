@@ -121,8 +121,7 @@ def perform(options: Json, run: Run) -> Json:
     limits = Limits("disable_power_off" if options["disable_power_off"] else "")
     firmware = Firmware(options, [update], limits, Ledger(), run)
     due = firmware.check()
-    if update.checksum:
-        # Otherwise there is no need to reach the image's server, which only the BMC may be able to.
+    if update.checksum and run.check_mode:
         firmware.stage(due)
     pending = firmware.send(due, options["recover"])
     return {"version": firmware.version_of(update), "pending": pending}

@@ -135,6 +135,9 @@ class Firmware:
     def _apply(self, update: Update, recover: bool) -> None:
         if earlier := self._earlier(update, recover):
             self.run.note(update.label, "send nothing", "an earlier run has sent this update", "skipped")
+            if recover and self._ledger.entries[update.mark].state == BMC_RESTARTED:
+                # The earlier run may have ended between recording that restart and sending it.
+                self._amend(update, state=STAGED)
         else:
             self._send_once(update)
         move, task = self._see_through(update)
@@ -190,6 +193,9 @@ class Firmware:
         shared = bool(bmc.patiently(lambda: self._inventory.other_systems))
         parameters, on_demand = rules.request(update, self._known[update.mark], bmc.path, shared)
         what, why = f"send {update.shown}", self._why(update)
+        if update.scheme and update.checksum:
+            # Hours may have passed since the stage, and a node that an earlier run drained has had none.
+            images.verify(update, self.run)
         with contextlib.nullcontext() if update.scheme else images.opened(update, self.run) as file:
             self._ledger.write(update.mark, replace(self._intent(update), earlier_tasks=list(map(id_of, paths))))
             try:

@@ -99,6 +99,7 @@ def test_nothing_is_sent_against_the_node_or_its_record(node, images):
     dead = images.entry("NIC", checksum=None) | {"image": f"{images.url}/none"}
     wrong = step(node, "stage", bios | {"checksum": "0" * 64}, dead, run=fail)
     assert codes(wrong["blockers"]) == ["image_unavailable", "wrong_checksum"]
+    assert codes(step(node, "send", bios | {"checksum": "0" * 64}, run=fail)["blockers"]) == ["wrong_checksum"]
     node.record(holder="first", firmware={"0": {"state": "melted"}})
     assert "left untouched" in step(node, "send", bios, run=fail)["msg"]
     assert service.received == []
