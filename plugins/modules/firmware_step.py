@@ -110,7 +110,7 @@ def perform(options: Json, run: Run) -> Json:
     cluster = Cluster(options, run, step != "check") if name else None
     node = existing_node(cluster, name) if cluster else None
     limits = Limits(forbids_power_off(options, cluster, node), _no_reboot(options["reboots"], node))
-    firmware = Firmware(options["bmc"], updates, limits, Ledger(cluster, name, node and record_of(node)), run)
+    firmware = Firmware(options["bmc"], updates, limits, Ledger(cluster, name, record_of(node) if node else None), run)
     if step == "prove":
         return {"firmware": [] if run.check_mode else firmware.prove(options["pending"] or [])}
     due = firmware.check(patient=step == "send")
