@@ -1,12 +1,11 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from collections import Counter
-
 from ..module_utils._core.data import Json, listing
 from ..module_utils._core.errors import Finding, MaintenanceError, Refused
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._rollout import sites
 from ..plugin_utils._in_process import InProcessAction
 
 ARGUMENT_SPEC = {
@@ -31,24 +30,27 @@ class ActionModule(InProcessAction):
         blockers = [Finding(**blocker) for blocker in (preview or {}).get("blockers", ())]
         if failed := options["failed_hosts"]:
             blockers.append(
-                Finding("peer_failed", listing(failed), "It failed its checks.", "Mend that, or leave it out.")
+                Finding("peer_failed", listing(failed), "It failed its checks.", "Fix that, or leave it out.")
             )
-        if preview and (twice := [name for name, count in Counter(map(str, hosts.values())).items() if count > 1]):
-            remedy = "Give each host its own maintain_node."
-            blockers.append(Finding("same_node", f"Node {listing(twice)}", "Several hosts name it.", remedy))
+        if preview:
+            blockers += sites.named_twice(map(str, hosts.values()))
         if blockers:
             raise Refused("maintain this site", blockers)
         if preview:
             return _by_preview(str(hosts[self.host]), preview)
         if options["max_unavailable"] < 1:
             raise MaintenanceError(f"max_unavailable is {options['max_unavailable']}. Give 1 or more.")
-        wave = list(hosts).index(self.host) // options["max_unavailable"]
+        wave = _wave_of(self.host, sites.in_turns(list(hosts), options["max_unavailable"]))
         return {"pending": options["earlier_outcome"] != "done", "begun": False, "wave": wave, "after": []}
+
+
+def _wave_of(name: str, waves: list[list[str]]) -> int:
+    return next((number for number, names in enumerate(waves) if name in names), 0)
 
 
 def _by_preview(node: str, preview: Json) -> Json:
     waves = preview["waves"]
-    wave = next((number for number, nodes in enumerate(waves) if node in nodes), 0)
+    wave = _wave_of(node, waves)
     pending = node not in preview["already_finished"]
     return {
         "pending": pending,

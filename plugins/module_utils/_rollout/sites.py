@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._core.data import Json, listing
@@ -103,7 +103,8 @@ def judge(
         return Verdict(seen={**seens, **{host: _previewed(seens[host], survey, bool(others)) for host in pending}})
     found = {host: _in_the_light_of(survey or {}, outlines[host], seens[host]) for host in hosts}
     pending = [host for host in pending if not found[host].outcome]
-    own = [*(_named_twice(outlines) if survey else ()), *(one for host in pending for one in drift.get(host, ()))]
+    own = named_twice(outline.node for outline in outlines.values()) if survey else []
+    own += [difference for host in pending for difference in drift.get(host, ())]
     surveyed = [Finding(**blocker) for blocker in (survey or {}).get("blockers", ())]
     blockers = list(dict.fromkeys([*surveyed, *(others if pending else ()), *own]))
     refusal = (survey or {}).get("msg") or (str(Refused("maintain this site", blockers)) if blockers else "")
@@ -117,8 +118,12 @@ def judge(
     if survey:
         host_of = {outlines[host].node: host for host in pending}
         return Verdict([[host_of[node] for node in wave] for wave in survey["waves"]], found)
-    size = first.max_unavailable
-    return Verdict([pending[start : start + size] for start in range(0, len(pending), size)], found)
+    return Verdict(in_turns(pending, first.max_unavailable), found)
+
+
+def in_turns(hosts: list[str], size: int) -> list[list[str]]:
+    """The waves of a site whose hosts are not drained."""
+    return [hosts[start : start + size] for start in range(0, len(hosts), size)]
 
 
 def halted(seens: Mapping[str, Seen]) -> dict[str, Seen]:
@@ -177,7 +182,7 @@ def _previewed(seen: Seen, survey: Json | None, blocked: bool) -> Seen:
     return replace(seen, outcome=BLOCKED if blocked or survey["blockers"] else SAFE if survey["safe"] else UNCERTAIN)
 
 
-def _named_twice(outlines: Mapping[str, Outline]) -> list[Finding]:
-    twice = [name for name, count in Counter(outline.node for outline in outlines.values()).items() if count > 1]
+def named_twice(nodes: Iterable[str]) -> list[Finding]:
+    twice = [name for name, count in Counter(nodes).items() if count > 1]
     remedy = "Give each host its own maintain_node. If they are clones in different clusters, set maintain_site."
     return [Finding("same_node", f"Node {listing(twice)}", "Several hosts name it.", remedy)] if twice else []

@@ -22,7 +22,14 @@ FOUND = {
     Step.CHECK_BMC: {"ticket": asdict(Ticket(reset=True))},
     Step.PREPARE_HOST: {"before": {}},
 }
-RECORDS = {Step.RECORD_TASKS: "tasks", Step.RECORD_ACTION: "action", Step.RECORD_TESTS: "tests"}
+RECORDS = {
+    Step.RECORD_PACKAGES: "packages",
+    Step.RECORD_TASKS: "tasks",
+    Step.RECORD_DECISION: "needs_reboot",
+    Step.RECORD_ACTION: "",
+    Step.RECORD_TESTS: "tests",
+}
+MAY_FAIL = (Step.INSTALL, Step.TASKS, Step.SWITCH_TASKS, Step.TEST_TASKS, Step.PREPARE_HOST, Step.VERIFY_TASKS)
 
 
 @dataclass
@@ -43,16 +50,32 @@ class Cluster:
         self.finished = {node: {} for node in nodes}
         self.resets = {node: [] for node in nodes}
         self.alive = set()
+        # Those with an update to install, and those whose update waits for a reboot. Every other node's asks for one.
+        self.outdated, self.stale = set(nodes), set()
+        self.verified = set()
 
     def answer(self, run, node, step):
         record, change = self.records[node], run.outlines[node]
         ours = record and record.holder == run.name
         if step is Step.ADMIT:
             return self._admit(run.name, node, change)
-        if step in (*RECORDS, Step.INTEND, Step.GIVE_BACK, Step.RECORD_FAILURE) and not ours:
+        if step in (*RECORDS, Step.INTEND, Step.UNCORDON, Step.GIVE_BACK, Step.RECORD_FAILURE) and not ours:
             return LOST
+        if step is Step.LOCATE:
+            return FOUND[step] | {"nodes": {name: {"change": r and r.id} for name, r in self.records.items()}}
+        if step is Step.FIND_UPDATES:
+            return {"pending": {"packages": ["libc6"] * (node in self.outdated), "reboot": node in self.stale}}
+        if step is Step.DECIDE_REBOOT:
+            return {"reboot": node in self.stale}
         if step in RECORDS:
-            record.done = [*record.done, RECORDS[step]]
+            record.done = [*record.done, RECORDS[step] or change.action_part]
+        elif step is Step.INSTALL and node in self.outdated:
+            self.outdated.remove(node)
+            self.stale |= {node} & set("ac")
+        elif step is Step.UNCORDON:
+            record.leaving = True
+        elif step is Step.VERIFY_TASKS:
+            self.verified.add((node, change.id))
         elif step is Step.INTEND:
             first, record.intent = not record.intent, True
             record.claim = run.name if first else record.claim
@@ -61,6 +84,7 @@ class Cluster:
             if run.seen[node].ticket["reset"] and record and record.claim == run.name:
                 assert not record.leaving, "a node that is back in service was reset"
                 self.resets[node].append(record.id)
+                self.stale.discard(node)
             return {} if change.id in self.resets[node] else {"failed": True, "msg": "it did not reboot"}
         elif step is Step.WITHDRAW:
             if record and record.claim == run.name:
@@ -88,7 +112,8 @@ class Cluster:
         if len(out := [other for other in self.records.values() if other]) >= self.allowed:
             # Behind a dead run's node, the wait ends with maintain_turn_timeout.
             return waiting if any(other.holder in self.alive - {name} for other in out) else refused
-        self.records[node] = record = Record(change.id, name, sorted((done or set()) - {"tests"}))
+        again = {"tests", "reboot_if_needed", "needs_reboot"}
+        self.records[node] = record = Record(change.id, name, sorted((done or set()) - again))
         return {"status": "drained", "done": record.done, "changed": True}
 
 
@@ -115,7 +140,7 @@ class Run:
     def take(self, node, step, fails=False):
         if step is Step.AWAIT_TURN:
             result = {"outcome": self.turns[node].outcome, "message": self.turns[node].message}
-        elif fails and step in (Step.TASKS, Step.SWITCH_TASKS, Step.TEST_TASKS, Step.PREPARE_HOST):
+        elif fails and step in MAY_FAIL:
             result = {"failed": True, "msg": "the user's task failed"}
         else:
             result = self.cluster.answer(self, node, step)
@@ -202,6 +227,54 @@ def test_the_next_run_finishes_what_a_cut_left_unless_a_reset_is_in_doubt(count,
     finished = {seen.outcome for seen in second.seen.values()} <= {"done", "skipped"}
     assert finished == (not in_doubt or outline.action == "none")
     assert not finished or not any(cluster.records.values())
+
+
+PATCH_DAY = Outline(
+    id="CHG-1", action="reboot_if_needed", asked={"packages": "all"}, files={"verify_tasks": ""}, touches_host=True
+)
+
+
+@given(st.integers(1, 4), st.integers(1, 2), st.sets(st.sampled_from("abcd")), st.integers())
+def test_patch_day_drains_and_resets_only_who_needs_it_however_it_is_cut(count, allowed, current, seed):
+    dice, cluster = random.Random(seed), Cluster("abcd"[:count], allowed)
+    cluster.outdated -= current
+    needy = set(cluster.outdated)
+    runs = [Run("one", cluster, PATCH_DAY), Run("other", cluster, PATCH_DAY)]
+    for number in range(250):
+        run, event = runs[who := dice.randrange(2)], dice.choice([*EVENTS, *["step"] * 60])
+        # A cut between the intent and the reset leaves it in doubt, which the test above covers.
+        in_doubt = any(r and r.claim == run.name and not cluster.resets[n] for n, r in cluster.records.items())
+        if event == "kill" and not in_doubt:
+            cluster.alive.discard(run.name)
+            runs[who] = Run(f"again-{number}", cluster, PATCH_DAY)
+        elif moves := run.moves():
+            run.take(*dice.choice(moves), fails=event == "fail")
+        assert sum(map(bool, cluster.records.values())) <= allowed
+        assert {node for node, record in cluster.records.items() if record} <= needy
+    runs[0].to_its_end(runs[1:])
+    cluster.alive.clear()
+    Run("last", cluster, PATCH_DAY).to_its_end()
+    assert not (cluster.outdated or cluster.stale or any(cluster.records.values()))
+    assert {node: len(resets) for node, resets in cluster.resets.items() if resets} == dict.fromkeys(
+        needy & set("ac"), 1
+    )
+    assert cluster.verified == {(node, "CHG-1") for node in needy}
+    again = Run("next night", cluster, replace(PATCH_DAY, id="CHG-2"))
+    again.to_its_end()
+    assert {seen.outcome for seen in again.seen.values()} == {"current"}
+
+
+def test_the_order_of_a_patch_day():
+    files = dict.fromkeys(("check_tasks", "stage_tasks", "tasks", "test_tasks", "verify_tasks"), "")
+    run = Run("run", Cluster("a", 1), replace(PATCH_DAY, files=files, checks_health=True, plan="1"))
+    run.to_its_end()
+    assert run.seen["a"].taken == [
+        *("locate", "judge_variables", "check_tasks", "find_updates", "judge_need", "await_survey", "check_bmc"),
+        *("stage_packages", "stage_tasks", "await_turn", "show_life", "heed_pause", "check_health", "heed_plan"),
+        *("admit", "install", "record_packages", "tasks", "record_tasks", "decide_reboot", "record_decision"),
+        *("intend", "prepare_host", "reset", "record_action", "test_tasks", "record_tests"),
+        *("uncordon", "verify_tasks", "soak", "give_back", "end"),
+    ]
 
 
 def test_the_order_of_a_whole_reboot():

@@ -1,0 +1,64 @@
+import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import read_change
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.needs import faults_of, is_needed
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.outline import outline_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.seen import Seen
+
+PATCH_DAY = {"packages": "security", "action": "reboot_if_needed"}
+VERSION = {"kubernetes_version": "1.34.3", "tasks": "install.yml", "action": "reboot"}
+BIOS = {"component": "BIOS", "version": "2.0", "image": "https://mirror.invalid/bios.bin"}
+
+
+def outline(variables):
+    change = read_change("maintain", "a", {f"maintain_{name}": value for name, value in variables.items()}.get)
+    return outline_of(change, "maintain", "now", {"tasks": "x"} if change.tasks else {}, True, False)
+
+
+@pytest.mark.parametrize(
+    ("variables", "found", "needed"),
+    [
+        ({}, {}, True),
+        ({"action": "reboot"}, {"wanted": False}, False),
+        (PATCH_DAY, {"pending": {"packages": [], "reboot": False}}, False),
+        (PATCH_DAY, {"pending": {"packages": [{"name": "libc6"}]}}, True),
+        (PATCH_DAY, {"pending": {"reboot": True}}, True),
+        (PATCH_DAY, {"pending": {"interrupted": True}}, True),
+        (PATCH_DAY, {"wanted": True}, True),
+        (PATCH_DAY, {"node": {"change": "CHG-1"}}, True),
+        (PATCH_DAY, {"has_cluster": False, "earlier": {"begun": True}}, True),
+        ({"packages": "all"}, {"pending": {"reboot": True}}, False),
+        (PATCH_DAY | {"action": "reboot"}, {}, True),
+        (PATCH_DAY | {"tasks": "work.yml"}, {}, True),
+        (PATCH_DAY | {"park": True, "id": "CHG-1"}, {}, True),
+        (VERSION, {"node": {"kubelet": "v1.34.3"}}, False),
+        (VERSION, {"node": {"kubelet": "v1.33.4"}}, True),
+        ({"firmware": [BIOS], "bmc": {"address": "bmc"}, "action": "reboot_if_needed"}, {}, False),
+    ],
+)
+def test_who_needs_work(variables, found, needed):
+    assert not (change := outline(variables)).faults
+    assert is_needed(change, Seen(**{"has_cluster": True} | found)) is needed
+
+
+@pytest.mark.parametrize(
+    ("variables", "found", "cause"),
+    [
+        ({"action": "upgrade", "packages": "all"}, {}, "maintain_packages cannot go with maintain_action upgrade"),
+        ({"reboot_check": "true"}, {}, "Set maintain_action to reboot_if_needed"),
+        ({"kubernetes_version": "v1.34.3"}, {}, "needs maintain_tasks"),
+        ({"firmware": [BIOS], "action": "reboot"}, {}, "needs maintain_bmc"),
+        ({"park": "yes"}, {}, "maintain_park needs maintain_id"),
+        ({"packages": "everything"}, {}, "It must be one of: none, security, all"),
+        ({"health": "- url: [https://user:hunter2@site"}, {}, "maintain_health is not valid YAML at line 1"),
+        (VERSION, {"has_cluster": False}, "this host has none"),
+        (PATCH_DAY, {"node": {"os_image": "Talos (v1.11.0)"}}, "talosctl"),
+    ],
+)
+def test_what_can_never_work_is_named(variables, found, cause):
+    [fault] = faults_of(outline(variables), Seen(**{"has_cluster": True} | found))
+    assert cause in fault and "hunter2" not in fault
+
+
+def test_a_survey_can_give_checks_as_yaml_text():
+    change = read_change("maintain", "a", {"maintain_health": "- url: https://site.invalid/\r\n"}.get)
+    assert not change.faults and [check["url"] for check in change.health] == ["https://site.invalid/"]
