@@ -10,7 +10,7 @@ from functools import cache, partial
 from .._ansible import validated, without_blanks
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, name_of
-from .._core.data import Json, dig
+from .._core.data import Json, dig, listing
 from .._core.errors import MaintenanceError
 from .._core.run import Run
 from .._health import runs
@@ -26,6 +26,9 @@ from .._windows.store.config_maps import ConfigMaps
 from .._windows.window import checked_name
 from .holdups import holdups
 from .status import age_text
+
+# The other marks of progress mean nothing to a user.
+_PARTS = ("packages", "firmware", "tasks", "tests")
 
 
 def site_status(options: Json, run: Run) -> Json:
@@ -81,6 +84,7 @@ def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | No
         state["failure"],
         state["parked"] and f"Parked {state['parked']}",
         silence,
+        (done := [part for part in state["done"] if part in _PARTS]) and f"Done so far: {listing(done)}",
         hold and f"It is held by {hold}.",
         state["in_maintenance"] and not state["ours"] and "Harvester has it in maintenance.",
         not state["ready"] and "It is not Ready.",

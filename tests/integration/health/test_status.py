@@ -39,6 +39,7 @@ def test_a_quiet_site_costs_few_requests(site, status):
 
 def test_each_way_of_being_out(site, status):
     _, failed, parked = (take(site, name) for name in "abc")
+    succeed("node_progress", **failed, done="packages")
     succeed("node_progress", **failed, failure="The disk is full.")
     succeed("node_progress", **parked, park="new fans")
     annotate(site, "d", {"talos.dev/cordoned": "true"})
@@ -61,7 +62,9 @@ def test_each_way_of_being_out(site, status):
         "down",
     ]
     assert [(row["change"], row["run"]) for row in seen["out"][1:4]] == [("CHG-b", "none"), ("CHG-c", "none"), ("", "")]
-    for row, said in zip(seen["out"][1:], ["The disk is full.", "new fans", "Talos", "format 99"], strict=False):
+    for row, said in zip(
+        seen["out"][1:], ["The disk is full. Done so far: packages.", "new fans", "Talos", "format 99"], strict=False
+    ):
         assert said in row["note"]
     assert ("a storm" in seen["paused"], "maintain_id=CHG-c" in seen["out"][2]["waits_for"]) == (True, True)
 
