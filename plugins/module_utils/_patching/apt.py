@@ -63,10 +63,14 @@ class Apt(Manager):
         return Transaction(dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation)), growth)
 
     def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes:
-        policy = shell.ask(part("policy", f"apt-cache policy && apt-cache policy {words(wanted)}"))["policy"]
-        if policy.code:
-            raise failure(shell.label, "list the security updates", policy.text)
-        return read_policy(policy.text)
+        # The policy does not list a suite that is still empty.
+        marked = 'grep -qsE "^(Suite|Codename): .*-security$|^Label: Debian-Security" /var/lib/apt/lists/*Release'
+        parts = shell.ask(
+            part("policy", f"apt-cache policy && apt-cache policy {words(wanted)}") + part("marked", marked)
+        )
+        if parts["policy"].code:
+            raise failure(shell.label, "list the security updates", parts["policy"].text)
+        return Fixes(fixed_packages(parts["policy"].text), parts["marked"].code == 0)
 
     def simulate(self, wanted: Wanted) -> str:
         # Only the second prints the size.
@@ -85,15 +89,15 @@ class Apt(Manager):
         )
 
 
-def read_policy(text: str) -> Fixes:
+def fixed_packages(policy: str) -> frozenset[str]:
     """The packages with a security version above the installed one, and no higher than the one on offer.
 
     The version on offer may itself come from a plain suite, which has overtaken the fix and includes it.
     """
-    sources = {source for source, release in _SOURCE.findall(text) if _SECURITY.search(release)}
+    sources = {source for source, release in _SOURCE.findall(policy) if _SECURITY.search(release)}
     names = set()
-    for name, candidate, table in re.findall(r"^(\S+):\n.*\n  Candidate: (\S+)\n((?: .*\n?)*)", text, re.M):
+    for name, candidate, table in re.findall(r"^(\S+):\n.*\n  Candidate: (\S+)\n((?: .*\n?)*)", policy, re.M):
         newer = table.partition("\n *** ")[0].partition(f"\n     {candidate} ")[2]
         if sources & set(re.findall(r"^ +-?\d+ (.+ Packages)$", newer, re.M)):
             names.add(name)
-    return Fixes(frozenset(names), bool(sources))
+    return frozenset(names)

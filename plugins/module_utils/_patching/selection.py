@@ -34,7 +34,7 @@ def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence
         fixes = manager.security_fixes(shell, offered)
         offered = {name: version for name, version in offered.items() if name in fixes.names}
         if not fixes.are_marked and not offered:
-            message = "It has updates, but none of its repositories marks security updates."
+            message = f"{label} has updates, but none of its repositories marks security updates."
             remedy = "Add the distribution's security repository, or set maintain_packages to all."
             shell.run.warn(Finding("no_security_source", label, message, remedy))
     if held := [name for name in offered if is_held(name, exclude)]:

@@ -64,16 +64,25 @@ def new_host(tmp_path):
 
 
 @pytest.fixture
-def debian(new_host):
-    """It has version 1 of app and lib."""
-    host = new_host("debian")
-    host.repository = AptRepository(host.root / "srv/apt")
-    host.write("/etc/apt/sources.list", host.repository.sources(f"{MIRROR}/apt"))
+def new_debian(new_host):
+    """Each has version 1 of app and lib."""
 
-    def have(*names, **package):
-        debs = [host.repository.add(name, "1", **package).name for name in names]
-        host.run(f"cd /srv/apt/pool; dpkg -i {' '.join(debs)}")
+    def make(name="edge"):
+        host = new_host("debian", name)
+        host.repository = AptRepository(host.root / "srv/apt")
+        host.write("/etc/apt/sources.list", host.repository.sources(f"{MIRROR}/apt"))
 
-    host.have = have
-    have("app", "lib")
-    return host
+        def have(*names, **package):
+            debs = [host.repository.add(name, "1", **package).name for name in names]
+            host.run(f"cd /srv/apt/pool; dpkg -i {' '.join(debs)}")
+
+        host.have = have
+        have("app", "lib")
+        return host
+
+    return make
+
+
+@pytest.fixture
+def debian(new_debian):
+    return new_debian()

@@ -1,6 +1,7 @@
 """host_updates with the real apt and dpkg."""
 
 import os
+import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -211,8 +212,9 @@ def test_bad_mirrors_and_full_disks_fail_before_the_install(debian):
 
 
 def test_security_without_a_security_suite_is_not_silent(debian):
-    debian.write("/etc/apt/sources.list", f"deb [trusted=yes arch=all] {MIRROR}/apt lab main\n")
     debian.repository.add("app", "2")
+    assert debian.succeed("check", "security")["cautions"] == []
+    debian.write("/etc/apt/sources.list", f"deb [trusted=yes arch=all] {MIRROR}/apt lab main\n")
     assert codes(debian.succeed("check", "security")["cautions"]) == ["no_security_source"]
 
 
@@ -260,5 +262,11 @@ def test_hosts_that_are_refused(debian):
     assert refusal()["code"] == "unknown_package_manager"
 
     debian.write("/etc/os-release", "ID=debian\n")
+    as_root = debian.start
+    debian.start = lambda script: as_root(f"unshare --map-user=1000 sh -c {shlex.quote(script)}")
+    assert refusal()["code"] == "not_root"
+    assert debian.succeed("reboot_check")["reboot"]
+    debian.start = as_root
+
     debian.run("umount /proc/sys/kernel/random/boot_id")
     assert refusal()["code"] == "host_is_controller"

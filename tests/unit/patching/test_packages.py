@@ -84,7 +84,7 @@ def test_an_apt_update_is_a_fix_if_it_takes_in_a_security_version(is_security, d
     )
     for number, security in enumerate(is_security):
         text += f" {'***' if number == installed else '   '} {9 - number} 500\n        500 {sources[security]}\n"
-    assert apt.read_policy(text) == ({"libc6:i386"} if any(is_security[candidate:installed]) else set(), True)
+    assert apt.fixed_packages(text) == ({"libc6:i386"} if any(is_security[candidate:installed]) else set())
 
 
 def test_a_suse_patch_names_its_packages_with_architectures():
