@@ -48,7 +48,6 @@ for command; do :; done
 exec {folder}/enter sh -c "$command"
 """
 _REBOOT = """#!/bin/sh
-echo reboot >> /var/lab/record
 rm -f /run/reboot-*
 echo "btime $(($(date +%s) + 1))" > /var/lab/stat
 cat /proc/sys/kernel/random/uuid > /var/lab/boot_id
@@ -78,7 +77,6 @@ class PackageHost:
             "/etc/group": "root:x:0:\n",
             "/etc/apt/apt.conf.d/lab": 'APT::Sandbox::User "root";\nAcquire::Retries "0";\nDpkg::Use-Pty "0";\n',
             "/var/lib/dpkg/status": "",
-            "/var/lab/record": "",
             "/var/lab/boot_id": f"{uuid.uuid4()}\n",
             "/var/lab/stat": f"btime {int(time.time()) - 60}\n",
             "/local/bin/reboot": _REBOOT,
@@ -109,10 +107,6 @@ class PackageHost:
 
     def __exit__(self, *exception: object) -> None:
         self._server.stop()
-
-    @property
-    def reboots(self) -> int:
-        return len((self.root / "var/lab/record").read_text().split())
 
     def write(self, path: str, text: str) -> None:
         """Its /usr/local is /local here, and its /run cannot be written this way."""

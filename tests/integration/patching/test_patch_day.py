@@ -1,0 +1,52 @@
+"""The maintain playbook over hosts with a real apt."""
+
+import json
+
+from lab.demo_site import bmcs_of, inventory_of
+from lab.playbooks import Ansible
+
+PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed", "maintain_lockdown": False}
+
+
+def test_only_who_needs_it_is_drained_and_rebooted(site, new_debian, tmp_path):
+    site.two_and_a_witness()
+    hosts = {name: new_debian(name) for name in ("node-a", "node-b", "witness")}
+    hosts["node-a"].repository.add("lib", "2", security=True, reboot=True)
+    hosts["node-b"].repository.add("app", "2", security=True)
+    hosts["witness"].repository.add("app", "2")
+    with bmcs_of(site) as bmcs:
+        for name, bmc in bmcs.items():
+            bmc.on_reset = lambda name=name: (hosts[name].run("reboot"), site.kubelet.reboot(name))
+        inventory = {name: own | hosts[name].variables for name, own in inventory_of(site, bmcs).items()}
+        ansible = Ansible(tmp_path / "ansible", inventory)
+
+        def run():
+            """The report, and what was written to the cluster."""
+            site.plane.forget_requests()
+            ansible.run("edgeops.maintenance.maintain", **PATCH_DAY).succeeded()
+            newest = max(ansible.folder.glob("maintenance-reports/*/report.json"), key=lambda f: f.stat().st_mtime)
+            written = [write["objectRef"] for write in site.plane.writes()]
+            return json.loads(newest.read_text()), written
+
+        report, written = run()
+        assert {target["name"] for target in written if target["resource"] == "nodes"} == {"node-a", "node-b"}
+        assert [host.run("cat /opt/lab/app /opt/lab/lib") for host in hosts.values()] == ["12", "21", "11"]
+        installed = {row["host"]: row["packages"] for row in report["installed"]}
+        assert installed["node-a"] == [{"name": "lib", "old": "1", "new": "2"}]
+        assert [row["outcome"] for row in report["hosts"]] == ["done", "done", "current"]
+
+        report, written = run()
+        assert ({row["outcome"] for row in report["hosts"]}, written) == ({"current"}, [])
+        assert [len(bmc.resets) for bmc in bmcs.values()] == [1, 0, 0]
+
+
+def test_the_module_in_a_play_of_the_users_gets_its_environment(debian, tmp_path):
+    debian.repository.add("app", "2", postinst='echo "$NEEDRESTART_MODE $NOTE" > /tmp/seen')
+    install = {"step": "install", "packages": "all", "approved_packages": "{{ checked.pending.packages }}"}
+    tasks = [
+        {"edgeops.maintenance.host_updates": {"step": "check", "packages": "all"}, "register": "checked"},
+        {"edgeops.maintenance.host_updates": install, "environment": {"NEEDRESTART_MODE": "a", "NOTE": "it's $(text)"}},
+    ]
+    ansible = Ansible(tmp_path / "ansible", {"edge": debian.variables})
+    assert ansible.run([{"hosts": "all", "gather_facts": False, "tasks": tasks}]).succeeded().changed == 1
+    assert debian.run("cat /tmp/seen") == "a it's $(text)\n"
