@@ -19,7 +19,7 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
     "actions": (),
     "blockers": ("site", "code", "object", "message"),
     "cautions": ("site", "code", "object", "message"),
-    "workloads": (*_WORKLOAD, "time"),
+    "workloads": (*_WORKLOAD, "time", "measured"),
     "services": ("id", "provider"),
     "owners": ("site", "owner"),
     "firing": ("name", "labels"),
@@ -94,8 +94,7 @@ def merged(reports: list[Json]) -> Json:
         report[name] = list(rows.values())
     for name in ("actions", "phases"):
         report[name].sort(key=lambda row: row["time"])
-    happened = {_key(row, _WORKLOAD) for row in report["workloads"] if "time" in row}
-    report["workloads"] = [row for row in report["workloads"] if "time" in row or _key(row, _WORKLOAD) not in happened]
+    report["workloads"] = _most_telling(report["workloads"])
     report["hosts"] = _hosts(report["hosts"])
     report["installed"] = _installed(report["installed"], {row["host"]: row for row in report["pending"]})
     return {"topology": {}, **report, "impact": impact(report), "written": timestamp()}
@@ -128,9 +127,14 @@ def _plan(entry: Json, owners: list[Json]) -> Json:
 
 def _workload(row: Json, time: str) -> Json:
     """What happened to it has a time, so that it counts each time, and no later run takes it back."""
-    if not row.get("measured"):
-        return {key: value for key, value in row.items() if key != "measured"}
-    return row if row["action"] in _STATES else row | {"time": time}
+    return row | {"time": time} if row.get("measured") and row["action"] not in _STATES else row
+
+
+def _most_telling(workloads: list[Json]) -> list[Json]:
+    """Once something has happened to a workload on a node, the rows that only list it are left out."""
+    ranked = [(_key(row, _WORKLOAD), ("time" in row) + bool(row.get("measured")), row) for row in workloads]
+    best = {key: rank for key, rank, _ in sorted(ranked, key=lambda item: item[1])}
+    return [row for key, rank, row in ranked if rank == best[key]]
 
 
 def _hosts(rows: Iterable[Json]) -> list[Json]:

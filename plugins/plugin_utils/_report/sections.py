@@ -32,7 +32,7 @@ _COLUMNS: dict[tuple[str, str], dict[str, str]] = {
     ("cautions", "Cautions"): _FINDING,
     ("hosts", "Hosts"): _HOST,
     ("asked", "What was asked for"): {"Setting": "name", "Value": "value", "Hosts": "hosts"},
-    ("impact", "Outages and moves for each owner"): {
+    ("impact", "Outages and moves of VMs and pods, by owner"): {
         "Site": "site",
         "Owner": "owner",
         "Most outages": "most_outages",
@@ -160,6 +160,7 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
     return {
         "attention": names.each([_host(host) for host in hosts if state_of(host) in NEED_ATTENTION], "name"),
         "hosts": names.each([_host(host) for host in hosts if state_of(host) not in NEED_ATTENTION], "name"),
+        "cautions": _Names(0, names.most).grouped(map(_caution, report["cautions"]), "object"),
         "asked": _asked(report["asked"], names),
         "impact": _impact(report),
         "outages": [
@@ -195,6 +196,10 @@ def _host(host: Json) -> tuple[str, Json]:
     return host["name"], {"site": host["site"], "outcome": state_of(host).replace("_", " "), "message": message}
 
 
+def _caution(row: Json) -> tuple[str, Json]:
+    return _text(row.get("object")), {field: _text(row.get(field)) for field in ("site", "message", "remedy")}
+
+
 def _asked(rows: list[Json], names: _Names) -> list[Json]:
     def settings(asked: Json) -> Iterator[Json]:
         for name, value in asked.items():
@@ -209,14 +214,16 @@ def _asked(rows: list[Json], names: _Names) -> list[Json]:
 
 
 def _impact(report: Json) -> list[Json]:
+    """A row of zeros would mislead an owner whose circuit is disabled."""
+    hit = [row for row in report["impact"] if any(row[key] for key in row.keys() - {"site", "owner"})]
     if report.get("title") == PREVIEW:
-        rows = sorted(report["impact"], key=lambda row: -(row["planned_outages"] or 0))
+        rows = sorted(hit, key=lambda row: -(row["planned_outages"] or 0))
         return [
             {"site": row["site"], "owner": row["owner"]}
             | {"most_outages": row["planned_outages"], "most_moves": row["planned_moves"]}
             for row in rows
         ]
-    rows = sorted(report["impact"], key=lambda row: (not exceeds_plan(row), -row["measured_outages"]))
+    rows = sorted(hit, key=lambda row: (not exceeds_plan(row), -row["measured_outages"]))
     return [row | {"note": "more than planned" * exceeds_plan(row)} for row in rows]
 
 

@@ -58,4 +58,4 @@ def timeline(actions: list[Json]) -> Timeline:
         lanes.setdefault(action["host"], Lane(action["host"])).marks.append((place, kind, action))
         if not ticks or place - ticks[-1][0] >= 100 / _TICKS:
             ticks.append((place, f"{moment:%H:%M:%S}"))
-    return Timeline(list(lanes.values()), ticks)
+    return Timeline(sorted(lanes.values(), key=lambda lane: lane.span), ticks)

@@ -91,6 +91,6 @@ def _estimate(report: Json) -> list[str]:
     for row in report["estimates"]:
         sites[row["site"]] += row["seconds"]
     if not sites:
-        return []
+        return ["There is no estimate of the time, as no earlier run has recorded one."] * bool(report["waves"])
     subject = "It" if len({host["site"] for host in report["hosts"]}) < 2 else "The slowest site with an estimate"
     return [f"{subject} will take about {roughly(max(sites.values()))}."]

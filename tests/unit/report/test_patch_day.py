@@ -74,6 +74,7 @@ def test_a_resumed_run_adds_to_versions_times_and_outages(change):
     change.record("a", phases=[{"phase": "drain", "seconds": 50}, {"phase": "packages", "seconds": 5}])
     change.end("a", "failed", "No link.")
     first = shown(change.write())
+    assert [row[4] for row in first["workloads"]] == ["yes", "yes", "no"]
     assert (first["attention"][0], first["pending_packages"]) == (["a", "failed", "No link."], [["vim", "1", "2"]])
 
     change.record("a", asked={"packages": "security", "park": False})
