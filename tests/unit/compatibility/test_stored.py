@@ -8,12 +8,16 @@ from types import SimpleNamespace
 
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.policy import pinned_witness
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.act.carried import Carried
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.finished import durations
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.pause import read_pause
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record import (
     finished_changes,
     record_of,
 )
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record_copy import copy_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.stop_record import stop_record
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.firmware_record import Ledger
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub
@@ -83,3 +87,12 @@ def test_the_copy_of_a_rebooting_nodes_record():
     lease = {"metadata": {"annotations": json.loads((FORMAT_1 / "record_copy.json").read_text())}}
     copy = copy_of(SimpleNamespace(get=lambda *_: lease), "node-a")
     assert holds(copy, json.loads(*lease["metadata"]["annotations"].values()))
+
+
+def test_a_pause_and_the_records_of_a_parked_node():
+    obj = {"metadata": {"name": "any", "annotations": json.loads((FORMAT_1 / "control.json").read_text())}}
+    record, state = record_of(obj), json.loads(obj["metadata"]["annotations"]["edgeops.maintenance/state"])
+    assert holds(asdict(record), state) and holds(asdict(Carried.of(record.carried)), state["carried"])
+    assert holds({mark: asdict(sent) for mark, sent in Ledger(record=record).entries.items()}, state["firmware"])
+    assert (durations(obj), durations(OBJECT)) == ([(["packages", "action"], 420)], [])
+    assert read_pause(obj) == "by ana at 2026-12-29 06:20 UTC: storm"
