@@ -74,6 +74,8 @@ def stage(request, tmp_path):
         "upgrade": lambda: upgrade.Upgrade(*given("sno_and_hub")),
         "power-cycle": lambda: nodes.PowerCycle(given("site")),
         "manual": lambda: nodes.Manual(given("site")),
+        "returned": lambda: nodes.Returned(given("site")),
+        "parked": lambda: nodes.Parked(given("site")),
         "kured": lambda: nodes.Kured(given("site")),
         "left-lease": lambda: left_at(Cut(AFTER, "cluster POST leases")),
         "left-hold": lambda: left_at(Cut(BEFORE, "cluster DELETE leases/edgeops-maintenance")),

@@ -33,6 +33,11 @@ power-cycle:
   cluster PATCH nodes/node-a: 3
   bmc POST Systems/1/Actions/ComputerSystem.Reset: 1
   cluster DELETE leases/edgeops-maintenance-reboots: 1
+returned:
+  cluster PATCH nodes/node-a: 4
+  cluster POST virtualmachineinstancemigrations: 1
+parked:
+  cluster PATCH nodes/node-a: 3
 kured:
   cluster PATCH nodes/node-a: 3
   cluster POST leases: 1

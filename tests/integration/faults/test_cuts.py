@@ -17,6 +17,8 @@ WRITES = read_writes(Path(__file__).with_name("writes.yml"))
 ONLY_AT = {
     "power-cycle": "bmc",
     "manual": "virtualmachines",
+    "returned": "nodes|migrations",
+    "parked": "nodes",
     "kured": "daemonsets|leases",
     "left-lease": "PATCH leases",
     "left-hold": "nodes|leases",

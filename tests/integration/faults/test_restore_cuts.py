@@ -20,6 +20,8 @@ LEFT_AT = {
     "circuits": Cut(AFTER, NODE_PATCH, 2),
     "upgrade": Cut(AFTER, "cluster PATCH imagebasedupgrades/upgrade", 2),
     "power-cycle": Cut(AFTER, RESET),
+    "returned": Cut(AFTER, NODE_PATCH, 2),
+    "parked": Cut(AFTER, NODE_PATCH, 3),
     "kured": Cut(AFTER, NODE_PATCH, 2),
 }
 

@@ -63,6 +63,15 @@ manual:
   cluster DELETE leases/edgeops-maintenance: 1
   cluster PATCH virtualmachines/camera-gpu: 3
   cluster PUT virtualmachines/camera-gpu/start: 1
+returned:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 5
+  cluster DELETE leases/edgeops-maintenance: 1
+  cluster POST virtualmachineinstancemigrations: 2
+parked:
+  cluster POST leases: 1
+  cluster PATCH nodes/node-a: 3
+  cluster DELETE leases/edgeops-maintenance: 1
 kured:
   cluster POST leases: 2
   cluster PATCH daemonsets/kured: 2

@@ -22,6 +22,7 @@ from ..programs import CHECKOUT
 
 _MODULES = """
     site_info impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore
+    firmware_step health_info site_pause
     node_role node_removal quorum_info witness_plan witness_policy witness_storage witness_tolerations
 """
 

@@ -39,9 +39,11 @@ class Drain(Occupied):
         return self.site.node(NODE)["metadata"].get("annotations", {})
 
     def faults(self, finished: bool) -> list[str]:
+        return [*super().faults(finished), *self._faults_of_the_node(finished)]
+
+    def _faults_of_the_node(self, finished: bool) -> list[str]:
         spec, marks = self.site.node(NODE)["spec"], self.marks()
         return [
-            *super().faults(finished),
             *unless(spec in ({}, {"taints": [UNREACHABLE]}, {"taints": [NOT_READY]}), f"the node is left with {spec}"),
             *unless(marks.keys() <= {FINISHED}, f"the node is left with {marks}"),
             *unless(not finished or CHANGE in marks.get(FINISHED, ""), "the change is not recorded as finished"),
@@ -73,6 +75,44 @@ class Manual(Drain):
         super().__init__(site, {"camera-gpu": VMS["camera-gpu"]}, pods=0)
         self.run_strategy = "Manual"
         site.api.patch(path_to(site.vm("camera-gpu")), {"spec": {"runStrategy": self.run_strategy}})
+
+
+class Returned(Drain):
+    """A VM that migrates back, and a node that is then watched before its maintenance ends."""
+
+    migrations_of_a_vm = 2
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {"router": "Migrate"}, pods=0)
+        self._fates["Migrate"] = HOME
+        self.variables |= {"maintain_return_vms": True, "maintain_soak": 1}
+
+    def stall(self, stalled: bool) -> None:
+        """Restore waits for the way back."""
+
+    def faults(self, finished: bool) -> list[str]:
+        tied = self.site.vmi("router")["spec"].get("nodeSelector")
+        return [*super().faults(finished), *unless(not tied, "the instance is left tied to a node")]
+
+
+class Parked(Drain):
+    """An empty node that a finished job leaves out of service."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {}, pods=0)
+        self.variables["maintain_park"] = True
+
+    def _faults_of_the_node(self, finished: bool) -> list[str]:
+        if not finished:
+            return super()._faults_of_the_node(finished)
+        record = json.loads(self.marks().get(STATE, "{}"))
+        return [
+            *unless(self.site.node(NODE)["spec"].get("unschedulable"), "the node is in service"),
+            *unless(record.get("parked") and not record["holder"], f"the node is left with {record}"),
+        ]
+
+    def unsettled(self, finished: bool) -> list[str]:
+        return [] if finished else super().unsettled(finished)
 
 
 class Kured(Drain):

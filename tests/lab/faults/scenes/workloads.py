@@ -21,6 +21,7 @@ class Occupied(Scene):
     """
 
     run_strategy = "Always"
+    migrations_of_a_vm = 1
 
     def __init__(
         self, site: Site, node: str, role: str, vms: Mapping[str, str], pods: int, fates: Mapping[str, str]
@@ -76,7 +77,7 @@ class Occupied(Scene):
         return [
             *unless(vm["spec"]["runStrategy"] == wanted, f"is left {vm['spec']['runStrategy']}"),
             *unless(events.count("stopped") <= self.rounds * (self.vms[name] != "Migrate"), f"was {events}"),
-            *unless(events.count("migrated") <= 1, f"was {events}"),
+            *unless(events.count("migrated") <= self.migrations_of_a_vm, f"was {events}"),
             *unless(not marks, f"is left with {marks}"),
             *unless("nodeSelector" not in vm["spec"]["template"]["spec"], "is left tied to a node"),
         ]
