@@ -21,8 +21,7 @@ def main(seeds: range = range(SITES)) -> bool:
             rolled = roll_of(site, seed)
             total["beyond"] += bool(rolled.beyond_the_plan())
             total["refused"] += "not_in_plan" in rolled.stopped
-            if rolled.stopped or rolled.beyond_the_plan():
-                print(f"seed {seed}: {rolled}", flush=True)
+            print(f"seed {seed}: {rolled if rolled.stopped or rolled.beyond_the_plan() else 'as planned'}", flush=True)
             if rolled.stopped:
                 continue
             total.update(ended=1, nodes=rolled.nodes, workloads=len(rolled.measured))

@@ -60,7 +60,7 @@ def _owner(owner: str, services: list[Json], workloads: list[Json], hits: list[J
 
 def _most(hit: Json) -> str:
     counts = (f"{hit[key]} {key if hit[key] != 1 else key[:-1]}" for key in ("outages", "moves"))
-    return " and ".join(counts) + ", and it may stay off" * hit["shutdown"]
+    return " and ".join(counts) + (", and it may stay off" if hit["shutdown"] else "")
 
 
 def _when(span: Span | None, zone: tzinfo | None) -> str:
