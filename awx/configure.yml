@@ -28,7 +28,7 @@
         injectors: "{{ __awx_type.injectors }}"
       vars:
         __awx_type: "{{ lookup('ansible.builtin.file', 'credential_types/' ~ item ~ '.yml') | from_yaml }}"
-      loop: [bmc, kytos]
+      loop: [bmc, kytos, notify]
 
     - name: Add the job templates
       awx.awx.job_template:
@@ -44,12 +44,18 @@
         job_slice_count: "{{ item.slices | default(1) }}"
         extra_vars: "{{ item.variables | default(omit) }}"
         survey_enabled: true
-        survey_spec: "{{ __awx_survey }}"
+        survey_spec: "{{ __awx_survey | combine({'spec': __awx_questions}) if 'asks' in item else __awx_survey }}"
+      vars:
+        __awx_questions: "{{ __awx_survey.spec | selectattr('variable', 'in', item.asks | default([])) }}"
       loop:
+        # Never sliced: each slice would judge a part of a site, and only one slice's plan would be kept.
         - {name: Preview maintenance, playbook: preview.yml, variables: {preview_fail_on_blockers: true, preview_check_hosts: true}}
         - {name: Maintain, playbook: maintain.yml, slices: "{{ awx_slices }}"}
         - {name: Merge maintenance reports, playbook: merge_reports.yml}
         - {name: Restore after maintenance, playbook: restore.yml}
+        - {name: Maintenance status, playbook: status.yml, asks: [maintain_hosts]}
+        - {name: Pause maintenance, playbook: pause.yml, asks: [maintain_hosts, maintain_reason]}
+        - {name: Unpause maintenance, playbook: unpause.yml, asks: [maintain_hosts]}
 
     - name: Add the workflow
       awx.awx.workflow_job_template:
@@ -72,7 +78,7 @@
         - step: approve
           approval:
             name: Approve the maintenance
-            description: The preview job's output says who is hit.
+            description: The preview job's output says who is hit. The maintenance is bound to its artifact maintain_plan.
             timeout: "{{ awx_approval_timeout | int }}"
         - {step: maintain, template: Maintain}
         - {step: report, template: Merge maintenance reports}

@@ -25,10 +25,11 @@ _NAMES = {"awx_job_template_name": "A template", "awx_workflow_job_name": "Maint
 
 
 def credential(kind: str, **inputs: str) -> dict[str, str]:
-    """The environment that a credential of one of our types injects."""
+    """The environment, or else the extra variables, that a credential of one of our types injects."""
     definition = yaml.safe_load((AWX / "credential_types" / f"{kind}.yml").read_text())
     assert inputs.keys() <= {field["id"] for field in definition["inputs"]["fields"]}
-    return {name: jinja2.Template(text).render(inputs) for name, text in definition["injectors"]["env"].items()}
+    (injected,) = definition["injectors"].values()
+    return {name: jinja2.Template(text).render(inputs) for name, text in injected.items()}
 
 
 def cluster_credential(plane: ControlPlane) -> dict[str, str]:
@@ -43,7 +44,12 @@ def cluster_credential(plane: ControlPlane) -> dict[str, str]:
 
 def survey(**answers: Any) -> Json:
     questions = yaml.safe_load((AWX / "survey.yml").read_text())["spec"]
-    return {question["variable"]: question["default"] for question in questions} | answers
+    return {question["variable"]: question["default"] for question in questions if "default" in question} | answers
+
+
+def after(jobs: list[Job], answers: Json) -> Json:
+    """The variables of a later job of a workflow. Artifacts pass every step, an approval too, and answers beat them."""
+    return {key: value for job in jobs for key, value in job.artifacts.items()} | answers
 
 
 def sliced(variables: Json) -> Json:

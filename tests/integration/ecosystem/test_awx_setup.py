@@ -78,9 +78,25 @@ def test_the_injectors_reach_awx_as_templates(made):
 
 
 def test_the_survey_asks_only_for_variables_of_the_role(made):
-    defaults = yaml.safe_load((CHECKOUT / "roles/maintain/defaults/main/maintain.yml").read_text())
+    files = CHECKOUT.glob("roles/maintain/defaults/main/*.yml")
+    defaults = {name for file in files for name in yaml.safe_load(file.read_text())}
     asked = {question["variable"] for question in made["workflow_job_template"][0]["survey_spec"]["spec"]}
     assert "maintain_id" in asked and asked <= {"maintain_hosts", *defaults}
+
+
+def test_no_survey_replaces_the_plan_shows_a_secret_or_empties_the_inventorys_checks(made):
+    for template in (*made["job_template"], *made["workflow_job_template"]):
+        questions = {question["variable"]: question for question in template["survey_spec"]["spec"]}
+        assert questions.keys().isdisjoint({"maintain_plan", "maintain_notify"})
+        guards = [q for name, q in questions.items() if name.endswith(("_tasks", "_health", "_soak", "_exclude"))]
+        assert not [question for question in guards if "default" in question or question["required"]]
+    assert made["credential_type"][2]["injectors"] == {"extra_vars": {"maintain_notify": "{{ urls }}"}}
+    assert made["credential_type"][2]["inputs"]["fields"][0]["secret"]
+
+
+def test_a_pause_asks_only_where_and_why(made):
+    (pause,) = [job for job in made["job_template"] if job["playbook"] == "pause.yml"]
+    assert [question["variable"] for question in pause["survey_spec"]["spec"]] == ["maintain_hosts", "maintain_reason"]
 
 
 @pytest.mark.ecosystem
