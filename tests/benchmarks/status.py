@@ -34,7 +34,9 @@ def cost(folder: Path, count: int, silent: int) -> tuple[float, float]:
         before, began = childrens_cpu(), time.monotonic()
         output = Ansible(folder, hosts).run("edgeops.maintenance.status").succeeded().output
         seconds, cpu = time.monotonic() - began, childrens_cpu() - before
-    assert (f"{count} sites: {silent} not answering." if silent else f"{count} sites.") in output, output[-4000:]
+    assert (f"{count} sites: {silent} not answering." if silent else f"\n{count} site{'s' * (count > 1)}.") in output, (
+        output[-4000:]
+    )
     assert "CHG-1" in output and "Cannot read" not in output, output[-4000:]
     print(f"{count} sites, {silent} of them silent: {seconds:.1f} s, {cpu:.1f} s of CPU")
     return seconds, cpu
