@@ -20,7 +20,7 @@ options:
   timeout:
     description: Seconds to wait for a cluster that does not answer.
     type: int
-    default: 5
+    default: 3
 """
 
 EXAMPLES = r"""
@@ -76,7 +76,7 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._rollout.site_status import site_status
 
 OPERATION = Operation(
-    {**CLUSTER_OPTIONS, "window": {"type": "dict"}, "timeout": {"type": "int", "default": 5}},
+    {**CLUSTER_OPTIONS, "window": {"type": "dict"}, "timeout": {"type": "int", "default": 3}},
     site_status,
     acts=False,
 )
