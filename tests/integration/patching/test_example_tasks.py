@@ -9,11 +9,13 @@ import sqlite3
 import subprocess
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.host import UNSHARE, Host
 from lab.playbooks import Ansible
+from lab.processes import until
 from lab.programs import CHECKOUT, program
 from support import debian_program
 
@@ -42,6 +44,10 @@ case "$*" in
 esac
 """
 KUBEADM = '#!/bin/sh -e\n{kubeadm} "$@" --help > /dev/null\necho "kubeadm $*" >> /var/lib/record\n'
+
+
+def example(step, distribution="{{ distribution }}"):
+    return f"{CHECKOUT}/examples/tasks/{distribution}_{step}.yml"
 
 
 def pretending(name, version):
@@ -99,10 +105,12 @@ class Machines:
         return host.folder / "disk"
 
     def run(self, *steps):
-        files = [f"{CHECKOUT}/examples/tasks/{{{{ distribution }}}}_{step}.yml" for step in steps]
-        tasks = [{"ansible.builtin.include_tasks": file} for file in files]
+        tasks = [{"ansible.builtin.include_tasks": example(step)} for step in steps]
+        return self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+
+    def play(self, playbook, **variables):
         ansible = Ansible(self._folder / "controller", self._variables, env={"no_proxy": "127.0.0.1"})
-        outcome = ansible.run([{"hosts": "all", "gather_facts": False, "tasks": tasks}], "-v", "--diff")
+        outcome = ansible.run(playbook, "-v", "--diff", **variables)
         assert TOKEN not in outcome.output
         return outcome
 
@@ -120,35 +128,51 @@ def record(disk):
     return (disk / "record").read_text().splitlines()
 
 
-def test_rke2_and_k3s_are_backed_up_by_the_old_program_and_restarted_with_the_new(machines, tmp_path):
-    source = rke2_release(tmp_path / "source")
-    new_k3s = pretending("k3s", VERSIONS["k3s"])
-    publish(source / VERSIONS["k3s"], {"k3s-arm64": new_k3s, "k3s": new_k3s})
+def test_maintain_upgrades_rke2_from_a_mirror_after_a_snapshot(machines, site, tmp_path):
+    new = VERSIONS["rke2"]
     files = {"server/token": TOKEN, "server/db/etcd/member/wal": ""}
     files |= {f"agent/images/{name}": "old" for name in (IMAGES, "rke2-images.tar.gz", "mine.tar")}
     files = {f"rancher/rke2/{name}": content for name, content in files.items()}
     files["kubernetes-upgrade/staged/v1.33.8+rke2r1/verified"] = ""
-    rke2 = machines.add("rke2", "rke2-server.service", files, source, mirror=True, kubernetes_images=[IMAGES])
-    files = {"data/agent/x": "", "data/server/token": TOKEN, "data/server/db/state.db": ""}
-    k3s = machines.add("k3s", "k3s.service", files, source, kubernetes_data_dir="/var/lib/data")
+    source = rke2_release(tmp_path / "source")
+    disk = machines.add("node-a", "rke2-server.service", files, source, mirror=True, kubernetes_images=[IMAGES])
+    restart = f"restart rke2-server.service with rke2 version {new}"
 
-    with contextlib.closing(sqlite3.connect(k3s / "data/server/db/state.db")) as live:
+    def report(version):
+        site.api.patch("/api/v1/nodes/node-a/status", {"status": {"nodeInfo": {"kubeletVersion": version}}})
+
+    site.add_node("node-a", "management")
+    report("v1.33.8+rke2r1")
+    tasks = {"maintain_stage_tasks": example("stage", "rke2"), "maintain_tasks": example("install", "rke2")}
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(machines.play, "edgeops.maintenance.maintain", maintain_kubeconfig=site.kubeconfig, **tasks)
+        until(lambda: run.done() or restart in record(disk), "the restart", timeout=900, pause=0.2)
+        report(new)
+    run.result().succeeded()
+
+    assert record(disk) == ["old etcd-snapshot save --name=before-upgrade --data-dir=/var/lib/rancher/rke2", restart]
+    images = {file.name: file.read_text() for file in (disk / "rancher/rke2/agent/images").iterdir()}
+    assert images == {IMAGES: "new", "mine.tar": "old"}
+    assert [folder.name for folder in (disk / "kubernetes-upgrade/staged").iterdir()] == [new]
+
+
+def test_k3s_from_a_folder_backs_up_a_live_sqlite_database_once(machines, tmp_path):
+    new = VERSIONS["k3s"]
+    publish(tmp_path / "source" / new, dict.fromkeys(["k3s-arm64", "k3s"], pretending("k3s", new)))
+    files = {"data/agent/x": "", "data/server/token": TOKEN, "data/server/db/state.db": ""}
+    disk = machines.add("k3s", "k3s.service", files, tmp_path / "source", kubernetes_data_dir="/var/lib/data")
+
+    with contextlib.closing(sqlite3.connect(disk / "data/server/db/state.db")) as live:
         live.executescript("pragma journal_mode=wal; create table kine (name); insert into kine values ('only in WAL')")
         machines.run("stage", "install").succeeded()
+        live.executescript("insert into kine values ('after the upgrade')")
+        machines.run("install").succeeded()
 
-    restart = f"restart rke2-server.service with rke2 version {VERSIONS['rke2']}"
-    assert record(rke2) == ["old etcd-snapshot save --name=before-upgrade --data-dir=/var/lib/rancher/rke2", restart]
-    images = {file.name: file.read_text() for file in (rke2 / "rancher/rke2/agent/images").iterdir()}
-    assert images == {IMAGES: "new", "mine.tar": "old"}
-    assert [folder.name for folder in (rke2 / "kubernetes-upgrade/staged").iterdir()] == [VERSIONS["rke2"]]
-    assert record(k3s) == [f"restart k3s.service with k3s version {VERSIONS['k3s']}"]
-    backup = k3s / f"kubernetes-upgrade/before-{VERSIONS['k3s']}"
+    assert record(disk) == [f"restart k3s.service with k3s version {new}"] * 2
+    backup = disk / f"kubernetes-upgrade/before-{new}"
     assert (backup / "token").read_text() == TOKEN and backup.stat().st_mode & 0o077 == 0
     with contextlib.closing(sqlite3.connect(backup / "state.db")) as copy:
         assert copy.execute("select * from kine").fetchall() == [("only in WAL",)]
-
-    machines.run("install").succeeded()
-    assert record(rke2)[1:] == [restart, restart], "a resumed run takes no second snapshot"
 
 
 def test_kubeadm_applies_on_the_first_server_only(machines, tmp_path):
