@@ -124,8 +124,8 @@ RETURN = r"""
 workloads:
   description:
     - A row for each VM and pod, with C(kind), C(namespace), C(name), C(action) and C(reason).
-    - On entering also C(node), C(destinations), C(outage), which is what the plan expected, C(owner), and
-      C(measured), which is what happened (V(outage), V(moved), or empty).
+    - On entering also C(node), C(workload) (its controller or VM), C(destinations), C(owner), C(outage), which is what
+      the plan expected, and C(measured), which is what happened (V(outage), V(moved), or empty).
     - A VM that is to migrate back has the same fields, and the action V(return).
   returned: once the cluster was read
   type: list

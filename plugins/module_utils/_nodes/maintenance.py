@@ -112,7 +112,9 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             node = existing_node(cluster, name)
     record = record_of(node) if node else None
     if record and _is_anothers_parked(record, settings):
-        run.warn(parked_finding(name, record))
+        if not run.holder:
+            # A playbook says this in its summary.
+            run.warn(parked_finding(name, record))
         return {"status": "parked", "parked": record.parked, "id": record.id}
     if node and (record or _ends_its_work(settings)):
         held_record(node, run)

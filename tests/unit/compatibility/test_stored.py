@@ -20,6 +20,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.firmware_record import Ledger
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import approval
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.record import recalled
 from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store.folder import Folder
@@ -96,3 +97,9 @@ def test_a_pause_and_the_records_of_a_parked_node():
     assert holds({mark: asdict(sent) for mark, sent in Ledger(record=record).entries.items()}, state["firmware"])
     assert (durations(obj), durations(OBJECT)) == ([(["packages", "action"], 420)], [])
     assert read_pause(obj) == "by ana at 2026-12-29 06:20 UTC: storm"
+
+
+def test_an_approved_plan():
+    part = approval.part_for(approval.read_plan((FORMAT_1 / "plan.json").read_bytes()), "node-a")
+    assert (part["asked"]["action"], part["harm"]["waves"]) == ("reboot", [["node-a"], ["node-b"]])
+    assert part["harm"]["workloads"]["Deployment default/shop"]["outages"] == 2
