@@ -10,11 +10,11 @@ _FEW = 100
 _SWITCH = sys.getswitchinterval()
 
 
-def spaced(seconds: float) -> float:
-    """An interval that each thread repeats, stretched so that all together repeat it no more often than a few do."""
-    return seconds * max(1.0, threading.active_count() / _FEW)
+def spaced(seconds: float, few: int = _FEW) -> float:
+    """An interval that each thread repeats, stretched so that all together repeat it no more often than `few` do."""
+    return seconds * max(1.0, threading.active_count() / few)
 
 
 def ease_switching() -> None:
     """A thread that waits for the interpreter wakes once in every switch interval, only to find it taken."""
-    sys.setswitchinterval(_SWITCH * max(1.0, threading.active_count() / 20))
+    sys.setswitchinterval(spaced(_SWITCH, few=20))

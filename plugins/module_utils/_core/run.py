@@ -23,6 +23,11 @@ _QUIETEST = 1.0
 _HEARTBEAT = 45.0
 
 
+def _between_guards() -> float:
+    """Every write is guarded too, so a longer time here only ends a wait later."""
+    return spaced(_CANCEL_CHECK, few=25)
+
+
 class Run:
     def __init__(
         self,
@@ -158,7 +163,7 @@ class Run:
         until = time.monotonic() + min(seconds, self.remaining())
         while (left := until - time.monotonic()) > 0:
             self.guard()
-            time.sleep(min(left, spaced(_CANCEL_CHECK)))
+            time.sleep(min(left, _between_guards()))
 
     def wait(
         self,
@@ -190,6 +195,6 @@ class Run:
                 self.say(f"waiting for {listing(left, most=4)}")
                 shown, shown_at = left, now
             until = min(deadline, now + spaced(poll))
-            while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, spaced(_CANCEL_CHECK))):
+            while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _between_guards())):
                 self.guard()
             time.sleep(_GATHER)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import Kind, field_is
 from .._clients.kube.transport import ApiError, Unreachable
 from .._clients.kube.watch import Watch
+from .._core.crowd import spaced
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError
 from .status import LABEL, NAME, Reading, read
@@ -110,7 +112,7 @@ class Agent:
         try:
             self.last = read(self.cluster.patch(self.kind, NAME, None, patch, retry=False), judged.running)
         except (ApiError, Unreachable) as error:
-            self._looked_at = -_TRUST_WATCH
+            self._looked_at = -math.inf
             if isinstance(error, Unreachable) or error.passing:
                 self.trouble = error
                 run.did(LABEL, what, why, "sent, with no answer")
@@ -122,7 +124,8 @@ class Agent:
         return True
 
     def _unchanged(self) -> bool:
-        if not (self._watch and self.last) or self.trouble or time.monotonic() - self._looked_at > _TRUST_WATCH:
+        overdue = time.monotonic() - self._looked_at > spaced(_TRUST_WATCH)
+        if not (self._watch and self.last) or self.trouble or overdue:
             return False
         watch = self._watch[1]
         return not watch.trouble and dig(watch.get(NAME), "metadata") == self.last.obj["metadata"]
