@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import ssl
 import threading
 import warnings
@@ -32,6 +33,10 @@ LARGEST_REPLY = 2**30
 _CONNECT_TIMEOUT = 5.0
 _CHUNK = 2**22
 _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
+# Before the cause, urllib3 names its own object, in a way that differs between its releases.
+_LIBRARY_PREFIX = re.compile(
+    r"^(.*>|HTTPS?Connection\w*\(.*?\)): (Failed to establish a new connection: )?(\[Errno -?\d+\] )?"
+)
 _loading = threading.Lock()
 
 # A process's first context sets OpenSSL up. Done before Ansible forks, that memory is shared by all hosts.
@@ -42,7 +47,7 @@ class NoAnswer(Exception):
     """A write may or may not have happened."""
 
     def __init__(self, error: BaseException | str) -> None:
-        super().__init__(str(error).rpartition(">: ")[2])
+        super().__init__(_LIBRARY_PREFIX.sub("", str(error)))
         self.untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
         # It took the request, and then said nothing.
         self.mute = isinstance(error, urllib3.exceptions.ReadTimeoutError)

@@ -126,7 +126,7 @@ def _read(paths: str) -> list[_Document]:
         return [_document(file, content) for file, content in contents]
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=1024)
 def _document(file: Path, content: bytes) -> _Document:
     """A fleet's clusters may share one file with hundreds of contexts, which takes seconds to parse."""
     return _Document(_parse(content, _title(str(file))), str(file.parent))
