@@ -51,7 +51,7 @@ def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
 
 def turn_never_came(change: Outline, result: Json, waiting_for: str) -> Json:
     if paused := result.get("paused"):
-        return result | {"status": DEFERRED, "deferral": f"Its site was paused {paused}"}
+        return result | {"status": DEFERRED, "deferral": f"Its site was paused {paused}."}
     message = f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s)."
     cause = f"It was {waiting_for}." if waiting_for else "See which node is out with node_maintenance_info."
     return {"failed": True, "msg": f"{message} {cause} Finish or restore that work.", "blockers": ["turn_timeout"]}
@@ -120,7 +120,7 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             # The run that was cut off had been asked for less.
             return {"record": Progress(), "begun": False, **_queued_again(seen)}
         case Step.POWER_ON | Step.UNDO if result["status"] == PARKED:
-            parked = f"It is parked {result['parked']} Give restore maintain_id={result['id']} to put it back."
+            parked = f"It was parked {result['parked']}. Give restore maintain_id={result['id']} to put it back."
             return {"record": Progress(PARKED), "message": parked}
         case Step.POWER_ON | Step.UNDO:
             return {"record": Progress(result["status"])}
