@@ -89,6 +89,23 @@ def test_a_file_arrives_whole_with_one_target(bmc, pushed, update):
     )
 
 
+def test_a_push_heeds_the_ciphers_and_the_trust_that_are_given(make_bmc, pushed):
+    service = UpdateService(old := make_bmc(ciphers="AES256-GCM-SHA384"))
+    options = old.options | {"ciphers": ["AES256-GCM-SHA384"], "needs": "none"}
+    succeed("bmc_firmware", **options, **pushed("Drive"))
+    succeed("bmc_firmware", **options | {"needs": "reboot", "ca_cert": None}, **pushed("NIC"), validate_certs=False)
+    assert [flash.part for flash in service.flashes] == ["Drive", "NIC"]
+
+
+def test_an_old_job_that_was_never_scheduled_holds_nothing_up(bmc, images, update):
+    service = UpdateService(bmc, DELL)
+    update(images.entry("NIC"))
+    job = {"Id": "JID_0", "Name": "Firmware Update: NIC", "JobState": "Downloaded"}
+    bmc.parts.append(lambda request, path: Reply(200, job) if path == f"{JOBS}/JID_0" else None)
+    assert update(images.entry("BIOS"))["pending"]
+    assert len(service.flashes) == 2
+
+
 @pytest.mark.parametrize("vendor", ["standard", "dell", "openbmc"])
 def test_an_update_whose_reply_is_lost_is_found_among_the_tasks(bmc, pushed, update, vendor):
     service = UpdateService(bmc, MANNERS[vendor])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..._core.data import Json, dig
+from .base import Unanswered
 from .redfish import Redfish, link, members, objects
 
 # iDRAC lists the image to roll back to, and one that was only uploaded, beside the one that runs.
@@ -64,6 +65,8 @@ class Inventory:
             # A real inventory has dozens of members, and each takes the BMC a second.
             if name and path in self._seen and not self._seen[path].is_called(name):
                 continue
+            if not name and self._bmc.run.remaining() <= 0:
+                raise Unanswered(f"{self._bmc.label} did not list all its firmware in time. Give a longer timeout.")
             if not (member := self._bmc.find(path)):
                 continue
             updateable = member.get("Updateable")

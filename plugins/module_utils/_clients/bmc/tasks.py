@@ -19,7 +19,7 @@ from .redfish import Redfish, link, members, objects
 _NEWEST = 20
 _FAILED = ("Exception", "Killed", "Cancelled", "Failed", "CompletedWithErrors")
 _STAGED = ("Scheduled", "PendingActivation", "RebootPending")
-_IDLE = ("New", "Starting", "Pending")
+_IDLE = ("New", "Starting", "Pending", "Downloaded", "Waiting", "Paused")
 _AWAITS = ("AwaitToActivate", "AwaitToUpdate")
 _POWER_CYCLE = re.compile(r"power.?cycle", re.IGNORECASE)
 _ABOUT_UPDATES = re.compile(r"update|firmware|flash", re.IGNORECASE)
