@@ -80,3 +80,20 @@ def test_a_pod_that_arrives_after_the_cordon_is_held_against_the_plan(trio, task
         trio.api.delete(path_to(slow), gracePeriodSeconds=0)
     assert [(b["code"], b["object"]) for b in drain.result()["blockers"]] == [("not_in_plan", "Pod default/late")]
     assert [pod["metadata"]["name"] for pod in trio.pods(on="node-a")] == ["late"]
+
+
+def test_with_force_a_vm_may_stay_off_only_if_a_later_node_may_leave_it_no_room(site, tasks):
+    for name in "ab":
+        site.add_node(name, memory="8Gi")
+    site.add(m.vm("router", memory="3Gi"), m.workload("Deployment", "cache", requests={"memory": "1Gi"}), on="a")
+
+    def router(**options):
+        harm = tasks.preview("a", "b", max_unavailable=1, force=True, **options)["harm"]
+        return harm["workloads"]["VirtualMachine default/router"]
+
+    assert router() == {"owner": "default", "outages": 0, "moves": 2, "shutdown": False}
+    site.add(m.workload("Deployment", "big", requests={"memory": "3Gi"}), on="a")
+    site.add(m.workload("Deployment", "other", requests={"memory": "3Gi"}), on="b")
+    assert not router()["shutdown"]
+    # Pods that wait for node a may have filled it again when the VM must leave node b.
+    assert router(allow_pending=True)["shutdown"]

@@ -51,7 +51,6 @@ class RoomAhead:
         self._moving = self._most_that_leaves_each_wave()
         self._allowed: dict[str, Nodes] = {}
         self._fitting: dict[tuple[tuple[str, int], ...], Nodes] = {}
-        self._refuges: dict[frozenset[str], dict[int, list[str]]] = defaultdict(dict)
         self._unfillable: dict[tuple[Nodes, tuple[tuple[str, int], ...]], int] = {}
 
     def reach(self, mover: Mover) -> Nodes:
@@ -86,26 +85,28 @@ class RoomAhead:
         homeless = any(not pod.node for pod in rivals)
 
         def has_refuge(index: int) -> bool:
-            refuge = self._refuge(index, frozenset(mover.requests))
+            refuge = self._refuge(index, mover)
             raced = homeless or (bool(rivals) and len(self._waves[index]) > 1)
             return bool(refuge) and not raced and allowed.issuperset(refuge) and shut.isdisjoint(refuge)
 
         return {index for index in waves if spare <= len(self._waves[index]) and not has_refuge(index)}
 
-    def _refuge(self, index: int, resources: frozenset[str]) -> list[str]:
-        """The wave before, if whichever of its nodes comes back last has room for all that leaves this one."""
-        known = self._refuges[resources]
-        if index not in known:
-            before = list(self._waves[index - 1]) if index else []
-            roomy = all(
-                name in self._open
-                and name not in self._may_wait
-                and self._room(name, r) - self._returning[name][r] - self._leaving[""][r] >= self._moving[index][r]
-                for name in before
-                for r in resources
-            )
-            known[index] = before if roomy else []
-        return known[index]
+    def _refuge(self, index: int, mover: Mover) -> Sequence[str]:
+        """The wave before, if whichever of its nodes comes back last has room for all that leaves this one.
+
+        A VM needs only its own room: if others may take that, the drain is refused, and the VM runs on.
+        """
+        alone = mover.guest and len(self._waves[index]) == 1
+        needed = mover.requests if alone else self._moving[index]
+        before = self._waves[index - 1] if index else ()
+        roomy = all(
+            name in self._open
+            and name not in self._may_wait
+            and self._room(name, r) - self._returning[name][r] - self._leaving[""][r] >= needed[r]
+            for name in before
+            for r in mover.requests
+        )
+        return before if roomy else ()
 
     def _count_unfillable(self, allowed: Nodes, requests: Amounts) -> int:
         """How many nodes keep room for it, however all else that moves is spread."""
