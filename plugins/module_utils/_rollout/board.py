@@ -13,7 +13,7 @@ from .._core.data import Json
 from .._core.files import unwritable
 from .outline import Outline
 from .schedule import Schedule, Site
-from .seen import Progress, Seen
+from .seen import DEFERRED, TROUBLES, Progress, Seen
 
 T = TypeVar("T")
 
@@ -74,7 +74,10 @@ class Board:
     def put_seen(self, host: str, seen: Seen) -> None:
         was = self.seen(host)
         self.put("seen", seen, host)
-        if (seen.outcome, seen.started_at) != (was.outcome, was.started_at):
+        if seen.outcome in (*TROUBLES, DEFERRED) and seen.outcome != was.outcome:
+            self.put("may stop", True)
+        # Who has started matters only to a rollout that stops, and each turning point costs a look at all hosts.
+        if seen.outcome != was.outcome or (seen.started_at != was.started_at and self.get("may stop")):
             self.put("turning point", None)
 
     def get(self, kind: str, name: str = "") -> Any:

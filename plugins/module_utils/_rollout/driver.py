@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from .._core.bounded import in_background
+from .._core.crowd import spaced
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Cancelled, MaintenanceError, Refused
 from . import approval, console, needs, notices, results
@@ -159,7 +160,7 @@ class Driver:
                     return self._hand_back(host, step)
             making_room = making_room or (bool(left) and self._has_stalled(left))
             if left and version == self._board.version:
-                self._news.wait(_POLL)
+                self._news.wait(spaced(_POLL))
         return None
 
     def _advance(self, host: str) -> Step | None:

@@ -45,6 +45,10 @@ class Reader:
         value = self.raw(host).get(name)
         if value is None or isinstance(value, (bool, int)) or (isinstance(value, str) and "{" not in value):
             return plain(value)
+        # Most templates are the role's own defaults, and compiling them was a fifth of the cost of a fleet's upgrade.
+        for other in {name.replace("upgrade_", "maintain_", 1), "inventory_hostname"} - {name}:
+            if value == f"{{{{ {other} }}}}" and other in self.raw(host):
+                return self.variable(host, other)
         templar = self._action._templar
         templar.available_variables, own = self.raw(host), templar.available_variables
         try:

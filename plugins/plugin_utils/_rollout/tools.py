@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from ansible.errors import AnsibleError
 
 from ...module_utils._core.bounded import in_background
+from ...module_utils._core.crowd import spaced
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._core.operation import Operation
@@ -162,7 +163,7 @@ class TaskTools:
                 with contextlib.suppress(Exception):
                     self._call(host, call, cancelled=ended)
                 began = time.monotonic()
-            time.sleep(_KEEPER_POLL)
+            time.sleep(spaced(_KEEPER_POLL))
 
     def _keep_apart(self, host: str, call: Call, is_over: Callable[[Board], bool], playbook: int) -> NoReturn:
         try:
