@@ -16,14 +16,14 @@ extends_documentation_fragment:
   - edgeops.maintenance.attributes
 options:
   step:
-    description: The step. Only V(check) refreshes the host's package lists, so run it first.
+    description: The step. Run V(check) first, as the others go by the package lists that it refreshes.
     type: str
     required: true
     choices:
       check: Refreshes the package lists, in check mode too, and says what is pending.
       stage: Downloads the updates, and checks that they fit on the disk.
-      install: Finishes an interrupted dpkg, and installs the updates.
-      reboot_check: Says whether the host needs a reboot now.
+      install: Finishes an interrupted dpkg, and installs the updates. If that fails, it tries newer ones once.
+      reboot_check: Says whether the host needs a reboot now, once no install is under way.
   packages:
     description: Which updates to take.
     type: str

@@ -27,29 +27,28 @@ _SECURITY = re.compile(r"(^|,)([an]=[^,]*-security|l=Debian-Security)(,|$)")
 class Apt(Manager):
     name = "apt"
     is_used = "like debian || like ubuntu"
+    lock = 'apt-get -qq check 2>&1 | grep "Could not get lock"'
     # Under the names that apt prints, which have no architecture unless it is a foreign one.
     inventory = (
-        r"""dpkg-query -W -f '${Package}:${Architecture}\t${Version}\t${db:Status-Status}\t0\n'"""
+        r"""dpkg-query -W -f '${Package}:${Architecture}\t${Version}\t${db:Status-Status}"""
+        r"""\t0${db-fsys:Last-Modified}\n'"""
         r' | sed -E "s/:(all|$(dpkg --print-architecture))\t/\t/"'
     )
     repair = f"{_UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
     cache = "/var/cache/apt/archives"
     may_remove = False
     rebooting = ("linux-image-*", "*-microcode", "dbus", "dbus-broker", "libc6")
+    # Ubuntu has a hook that flags them, and Debian has none.
+    unflagged = ("*-microcode", "libc6")
 
     def survey(self, refresh: bool) -> str:
-        # A simulation takes no lock, and a dpkg at work looks the same as one that was interrupted.
         return (
-            part("lock", '! apt-get -qq check 2>&1 | grep "Could not get lock"')
-            + "[ $code = 0 ] || finish\n"
-            + part("journal", 'ls /var/lib/dpkg/updates | grep -x "[0-9]*"')
+            part("journal", 'ls /var/lib/dpkg/updates | grep -x "[0-9]*"')
             + part("refresh", "apt-get -q update") * refresh
             + part("offers", "apt-get -q -s --fix-broken dist-upgrade")
         )
 
     def trouble(self, parts: Parts) -> Part | None:
-        if parts["lock"].code:
-            return parts["lock"]
         if "refresh" in parts and _STALE.search(parts["refresh"].text):
             return parts["refresh"]
         return super().trouble(parts)

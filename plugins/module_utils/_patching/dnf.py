@@ -6,7 +6,7 @@ import re
 
 from .failures import failure
 from .inventory import without_zero_epoch
-from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted
+from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted, live_pid_file
 from .shell import Shell, part, words
 
 # dnf 5 cuts versions short to fit the width. With best on, one package that cannot be updated would stop all.
@@ -29,6 +29,7 @@ def _declined(command: str) -> str:
 class Dnf(Manager):
     name = "dnf"
     is_used = "{ like rhel || like fedora || like centos; } && command -v dnf >/dev/null"
+    lock = live_pid_file("/var/lib/dnf/rpmdb_lock.pid")
     inventory = f"rpm {RPM_INVENTORY}"
     cache = "/var/cache/*dnf*/*/packages"
     # The list of `dnf needs-restarting -r`, a plugin that minimal installs lack.
@@ -36,7 +37,7 @@ class Dnf(Manager):
         *("kernel", "kernel-core", "kernel-rt", "kernel-rt-core", "kernel-uek", "linux-firmware", "microcode_ctl"),
         *("glibc", "systemd", "dbus", "dbus-broker", "dbus-daemon"),
     )
-    goes_by_install_time = True
+    unflagged = rebooting
 
     def survey(self, refresh: bool) -> str:
         return part("offers", _declined(f"{_FRESH if refresh else _AS_CHECKED} upgrade"))

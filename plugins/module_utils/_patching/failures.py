@@ -55,11 +55,15 @@ class Busy(MaintenanceError):
     """Something else has the package manager. The message names it."""
 
 
+def busy(label: str, lock: str) -> Busy:
+    return Busy(f"the package manager of {label} ({lock[:200]})")
+
+
 def failure(label: str, what: str, output: str) -> MaintenanceError:
     """`what` completes "Could not"."""
     lines = [" ".join(line.split()) for line in _LOGINS.sub("", output).splitlines() if line.strip()]
     if locked := [line for line in lines if _LOCKED.search(line)]:
-        return Busy(f"the package manager of {label} ({locked[0][:200]})")
+        return busy(label, locked[0])
     for code, sign, cause, remedy in _CAUSES:
         if telling := [line for line in lines if re.search(sign, line)]:
             finding = Finding(code, label, f"{cause} It says: {' '.join(telling[:2])[:_QUOTED]}", remedy)
@@ -79,8 +83,8 @@ def when_free(run: Run, attempt: Callable[[], T]) -> T:
             # An attempt that starts at the deadline must still be able to name what it waits for.
             with run.overtime(30):
                 outcome.append(attempt())
-        except Busy as busy:
-            return [str(busy)]
+        except Busy as error:
+            return [str(error)]
         return []
 
     run.wait(pending, poll=_LOCK_POLL, remedy="Let that program finish, or end it on the host. Then run again.")

@@ -1,4 +1,4 @@
-"""The steps of an update of packages. Only the check refreshes the lists, so the others install what it showed."""
+"""The steps of an update of packages. The check refreshes the lists, and the others install what it showed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from .manager import Manager
 from .selection import Selection, select, unapproved
 from .shell import Shell
 from .survey import PackageSurvey, Survey, look, look_at_packages
+
+_OF_OLD_LISTS = ("mirror_failed", "wrong_checksum", "package_manager_failed")
 
 
 def take_step(host: Host, options: Json, run: Run) -> Json:
@@ -37,7 +39,7 @@ def _check(shell: Shell, options: Json) -> Json:
         survey = found = look_at_packages(shell, refresh=True, also=also)
         changes = _select(shell, found, options).changes
         pending = {"packages": rows(changes), "interrupted": found.damaged or found.unreported}
-        forecast = reboot_signs.rebooting(found.manager, (change.name for change in changes))
+        forecast = reboot_signs.matching((change.name for change in changes), found.manager.rebooting)
     now = _reason(shell, survey) if options["reboot"] else ""
     later = f"it will update {listing(forecast)}" if forecast and options["reboot"] else ""
     pending |= {"reboot": bool(now), "reboot_expected": bool(now or later), "reboot_reason": now or later}
@@ -50,7 +52,9 @@ def _reboot_check(shell: Shell, options: Json) -> Json:
 
 
 def _stage(shell: Shell, options: Json) -> Json:
-    survey = look_at_packages(shell, also=room.SCRIPT)
+    survey = look_at_packages(shell, also=room.SCRIPT + job.READ_BEFORE)
+    # A record that the install could not read must fail now, and not after the drain.
+    job.read_before(shell.label, survey.parts)
     selection = _select(shell, survey, options)
     _refuse_if_unfit(shell, survey, selection, options)
     # apt downloads nothing until dpkg is repaired, and a repair may restart services: that waits for the drain.
@@ -73,8 +77,29 @@ def _download(shell: Shell, manager: Manager, selection: Selection, what: str) -
 
 
 def _install(shell: Shell, options: Json) -> Json:
-    run, label, change = shell.run, shell.label, job.digest(options["id"])
+    """A drained node gets no new check, and the mirror may since have replaced a package, or corrected a bad one."""
     survey = look_at_packages(shell, also=room.SCRIPT + job.READ_BEFORE)
+    try:
+        return _install_offered(shell, survey, options)
+    except MaintenanceError as error:
+        curable = any(blocker["code"] in _OF_OLD_LISTS for blocker in error.details.get("blockers", ()))
+        if not (curable and (fresh := _with_newer_offers(shell, survey))):
+            raise
+    return _install_offered(shell, fresh, options)
+
+
+def _with_newer_offers(shell: Shell, survey: PackageSurvey) -> PackageSurvey | None:
+    try:
+        fresh = look_at_packages(shell, refresh=True, also=room.SCRIPT + job.READ_BEFORE)
+    except MaintenanceError:
+        # The install's own failure says more.
+        return None
+    tried = {(offer.name, offer.new) for offer in survey.offers}
+    return fresh if any((offer.name, offer.new) not in tried for offer in fresh.offers) else None
+
+
+def _install_offered(shell: Shell, survey: PackageSurvey, options: Json) -> Json:
+    run, label, change = shell.run, shell.label, job.digest(options["id"])
     manager, running = survey.manager, reboot_signs.kernels_of(survey.parts).running
     before = job.read_before(label, survey.parts)
     resumed = before is not None and (survey.unreported or (bool(change) and before.change == change))

@@ -67,7 +67,9 @@ def begin_record(shell: Shell, manager: Manager, change: str, kernel: str, anew:
 
 
 def end_record(shell: Shell) -> None:
-    _write(shell, f"rm -f {FOLDER}/unreported; sync {FOLDER}")
+    """A forced reset may follow at once. A plain sync could hang on a volume of the drained workloads."""
+    flush = "for disk in / /usr /etc /var /boot /boot/efi; do [ ! -d $disk ] || sync -f $disk; done"
+    _write(shell, f"{flush}; rm -f {FOLDER}/unreported; sync {FOLDER}")
 
 
 def _write(shell: Shell, script: str) -> None:

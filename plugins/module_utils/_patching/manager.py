@@ -16,6 +16,14 @@ Wanted = Mapping[str, str | None]
 RPM_INVENTORY = r'--nodigest --nosignature -qa --qf "%{NAME}\t%{EVR}\tinstalled\t%{INSTALLTIME}\n"'
 
 
+def live_pid_file(*files: str) -> str:
+    """A shell command that prints the first of these whose process runs."""
+    return (
+        f"for file in {' '.join(files)}; do pid=$(tr -dc 0-9 2>/dev/null <$file); "
+        '[ -z "$pid" ] || [ ! -d /proc/$pid ] || { echo "$file is held by process $pid"; break; }; done'
+    )
+
+
 @dataclass(frozen=True)
 class Transaction:
     """What the package manager says that it would do."""
@@ -50,6 +58,8 @@ class Manager(ABC):
     is_used: ClassVar[str]
     # Sets $root, under which the system of the next boot lies.
     next_root: ClassVar[str] = "root="
+    # Prints the lock, if another program has it.
+    lock: ClassVar[str]
     inventory: ClassVar[str]
     # Where its downloads go.
     cache: ClassVar[str]
@@ -59,8 +69,8 @@ class Manager(ABC):
     good_codes: ClassVar[tuple[int, ...]] = (0,)
     # Patterns of the packages whose update usually asks for a reboot.
     rebooting: ClassVar[tuple[str, ...]]
-    # Whether the distribution leaves no flag file, and goes by when those packages were installed.
-    goes_by_install_time: ClassVar[bool] = False
+    # Patterns of those that may leave no flag file, and so go by when they were installed.
+    unflagged: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def survey(self, refresh: bool) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -59,14 +59,13 @@ def reason_to_reboot(label: str, parts: Parts, manager: Manager | None, inventor
     if flags := parts["flags"].text.split():
         askers = listing(parts["askers"].text.split())
         return f"{flags[0]} exists" + (f", for {askers}" if askers else "")
-    if manager and manager.goes_by_install_time:
-        since = rebooting(manager, (name for name, moment in inventory.installed_at.items() if moment > booted))
-        return f"updated after the boot: {listing(since)}" if since else ""
-    return ""
+    recent = (name for name, moment in inventory.installed_at.items() if moment > booted)
+    since = matching(recent, manager.unflagged if manager else ())
+    return f"updated after the boot: {listing(since)}" if since else ""
 
 
-def rebooting(manager: Manager, names: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if any(fnmatchcase(name, pattern) for pattern in manager.rebooting))
+def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    return sorted(name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns))
 
 
 def kernel_cautions(label: str, parts: Parts) -> list[Finding]:

@@ -9,7 +9,7 @@ from .._power.lockdown.identity import BOOT_ID, identity
 from . import image_based, job, reboot_signs
 from .apt import Apt
 from .dnf import Dnf
-from .failures import failure
+from .failures import busy, failure
 from .inventory import Change, Inventory, read_inventory
 from .manager import Manager
 from .shell import Parts, Shell, part
@@ -79,8 +79,10 @@ def look_at_packages(shell: Shell, *, refresh: bool = False, also: str = "") -> 
 
 def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts:
     ours = identity()["boot_id"]
+    # An install that is under way looks interrupted, and asks for a reboot before its kernel can boot.
     branches = "".join(
         f"if {manager.is_used}; then\n{part('manager', f'echo {name}')}{manager.next_root}\n"
+        f"{part('lock', f'! ({manager.lock}) | grep .')}[ $code = 0 ] || finish\n"
         f"{surveys[name]}{part('inventory', manager.inventory)}el"
         for name, manager in MANAGERS.items()
     )
@@ -95,4 +97,6 @@ def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts
         raise Refused("look for updates", [Finding("host_is_controller", shell.label, message, remedy)])
     if parts["job"].code == 0:
         raise job.running(shell.label)
+    if "lock" in parts and parts["lock"].code:
+        raise busy(shell.label, parts["lock"].text.strip())
     return parts

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from .failures import failure
 from .inventory import Change, without_zero_epoch
-from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted
+from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted, live_pid_file
 from .shell import Shell, part, words
 
 _ZYPPER = "zypper --non-interactive --no-refresh"
@@ -30,6 +30,7 @@ def _exactly(wanted: Wanted) -> str:
 class Zypper(Manager):
     name = "zypper"
     is_used = _SUSE
+    lock = live_pid_file("/run/zypp.pid", "/run/transactional-update.pid")
     inventory = f"rpm {RPM_INVENTORY}"
     cache = "/var/cache/zypp/packages"
     # The others say that a reboot is needed, or that zypper has updated itself.

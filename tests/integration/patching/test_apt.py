@@ -109,7 +109,9 @@ def test_a_locked_dpkg_is_waited_for_and_not_taken_for_interrupted(debian):
     debian.run(f"touch {HOLD}")
     other = debian.start(f"dpkg -i /srv/apt/pool/{deb.name}")
     until(lambda: debian.has(PAUSED), "the other dpkg")
-    assert "Could not get lock" in debian.fail("check", timeout=1)["msg"]
+    # Nor may a host be reset meanwhile, though no packages were asked for.
+    for step in (("check", "all"), ("check", "none"), ("reboot_check", "none")):
+        assert "Could not get lock" in debian.fail(*step, reboot=True, timeout=1)["msg"]
 
     pending = debian.pending(context={"say": lambda line: debian.run(f"rm -f {HOLD}")})
     assert pending == NOTHING | {"packages": [row("app", "1", "2")]}
@@ -182,6 +184,40 @@ def test_a_failing_script_fails_the_install_and_stays_pending(debian):
     assert "no database" in debian.fail("install")["msg"]
     debian.run("touch /tmp/corrected")
     assert debian.succeed("install")["packages"] == [row("app", "1", "2")]
+
+
+def test_a_drained_host_gets_what_has_replaced_a_missing_or_bad_package(debian):
+    gone = debian.repository.add("app", "2")
+    approved = debian.pending()["packages"]
+    gone.unlink()
+    assert codes(debian.fail("install")["blockers"]) == ["mirror_failed"]
+    debian.repository.add("app", "3", postinst="echo bad release; exit 1")
+    assert codes(debian.fail("install", approved_packages=approved)["blockers"]) == ["packages_not_approved"]
+    assert "bad release" in debian.fail("install")["msg"]
+    debian.repository.add("app", "4")
+    assert debian.succeed("install")["packages"] == [row("app", "1", "4")]
+
+
+def test_microcode_needs_one_reboot_though_it_leaves_no_flag(debian):
+    assert not debian.succeed("reboot_check")["reboot"]
+    debian.have("intel-microcode")
+    assert debian.succeed("reboot_check")["reason"] == "updated after the boot: intel-microcode"
+    debian.run("reboot")
+    assert not debian.succeed("reboot_check")["reboot"]
+
+
+def test_what_is_installed_is_flushed_before_the_install_counts_as_over(debian):
+    seen = "$(cat /opt/lab/app) $(ls /var/lib/edgeops-maintenance/packages/unreported)"
+    debian.write("/local/bin/sync", f'#!/bin/sh\necho "$* {seen}" >> /tmp/flushed\nexec /usr/bin/sync "$@"\n')
+    debian.repository.add("app", "2")
+    debian.pending()
+    debian.succeed("install")
+    assert "-f /boot 2 /var/lib/edgeops-maintenance/packages/unreported" in debian.run("cat /tmp/flushed")
+
+
+def test_a_record_of_a_newer_release_stops_the_stage(debian):
+    debian.write("/var/lib/edgeops-maintenance/packages/before", '{"format":2}\n')
+    assert "has format 2" in debian.fail("stage")["msg"]
 
 
 def test_bad_mirrors_and_full_disks_fail_before_the_install(debian):

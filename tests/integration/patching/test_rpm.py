@@ -108,7 +108,10 @@ def test_bad_mirrors_full_disks_and_locks(host, manager):
     other = host.start(f"printf $$ > {lock}; exec sleep 600")
     until(lambda: host.has(lock), "the lock")
     assert "waiting for:\n- the package manager" in host.fail("check", timeout=1)["msg"]
-    host.run(f"kill $(cat {lock})")
+    installing = {"dnf": "/var/lib/dnf/rpmdb_lock.pid", "zypper": "/run/transactional-update.pid"}[manager]
+    host.run(f"mv {lock} {installing}")
+    assert f"{installing} is held" in host.fail("reboot_check", timeout=1)["msg"]
+    host.run(f"kill $(cat {installing})")
     other.communicate()
 
     host.run("sed -i s/8080/8081/ /etc/yum.repos.d/lab.repo /etc/zypp/repos.d/lab.repo")
