@@ -236,7 +236,7 @@ class _Calls:
             "exclude": change.packages_exclude,
             "reboot": change.action == "reboot_if_needed",
             "reboot_check": change.reboot_check,
-            "approved_packages": approved["pending"].get(PACKAGES, []) if approved else None,
+            "approved_packages": approved["pending"].get(PACKAGES) if approved else None,
             "timeout": change.timeout,
         }
 

@@ -238,6 +238,9 @@ class Driver:
         waits = result.get("status") == "waiting" and step.stage is Stage.WORK
         if waits and time.time() - seen.started_at >= outline.turn_timeout:
             return results.turn_never_came(outline, result, voice.waits_for)
+        if step is Step.DECIDE_REBOOT and self._tools.check_mode and seen.pending.get("reboot_expected"):
+            # The host has not had its updates.
+            return result | {"reboot": True}
         if step is Step.UPGRADE and self._tools.check_mode and result.get("outcome") == "upgraded":
             # The test plan would follow, and a failure there would be taken for real.
             return result | {"outcome": "planned"}
@@ -274,7 +277,10 @@ class Driver:
                 if self._waits_for_its_turn(host):
                     return None
                 turn = self._turn(host)
-                return {"outcome": turn.outcome, "message": turn.message} if turn.outcome else self._paused_out(seen)
+                peers = map(board.seen, board.get("sites")[seen.site]["hosts"])
+                if not turn.outcome and (deferral := results.deferred_with(outline, seen, peers)):
+                    return {"outcome": DEFERRED, "message": deferral}
+                return {"outcome": turn.outcome, "message": turn.message}
             case Step.HEED_PLAN:
                 return self._heed_plan(host)
             case Step.SHOW_LIFE if not self._tools.check_mode:
@@ -283,12 +289,6 @@ class Driver:
                 peers = board.get("sites")[seen.site]["hosts"]
                 return {"live_run": any(board.seen(peer).record.status == "held" for peer in peers)}
         return {}
-
-    def _paused_out(self, seen: Seen) -> Json:
-        """A pause that has outlasted one node's turn is not waited out again by each of the others."""
-        peers = map(self._board.seen, self._board.get("sites")[seen.site]["hosts"])
-        paused = next((peer for peer in peers if peer.paused and peer.outcome == DEFERRED), None)
-        return {"outcome": DEFERRED, "message": paused.message} if paused and not needs.is_resumed(seen) else {}
 
     def _heed_plan(self, host: str) -> Json:
         board, outline = self._board, self._board.outline(host)

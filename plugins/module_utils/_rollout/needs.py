@@ -29,6 +29,11 @@ def lacks_version(change: Outline, seen: Seen) -> bool:
     return bool(change.version) and seen.node.get("kubelet") != change.version
 
 
+def skips_tasks(change: Outline, seen: Seen) -> bool:
+    """The user's tasks install the version, so a node that has it, and needs only other work, does without them."""
+    return bool(change.version) and not (lacks_version(change, seen) or is_out(seen) or seen.wanted)
+
+
 def pending_of(change: Outline, seen: Seen) -> Json:
     if not lacks_version(change, seen):
         return seen.pending

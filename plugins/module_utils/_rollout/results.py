@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -55,6 +56,15 @@ def turn_never_came(change: Outline, result: Json, waiting_for: str) -> Json:
     message = f"Its turn did not come within maintain_turn_timeout ({change.turn_timeout} s)."
     cause = f"It was {waiting_for}." if waiting_for else "See which node is out with node_maintenance_info."
     return {"failed": True, "msg": f"{message} {cause} Finish or restore that work.", "blockers": ["turn_timeout"]}
+
+
+def deferred_with(change: Outline, seen: Seen, peers: Iterable[Seen]) -> str:
+    """Why a host whose turn has come is deferred as a peer was, if it is."""
+    deferred = [peer for peer in peers if peer.outcome == DEFERRED and not needs.is_resumed(seen)]
+    if deferred and change.version:
+        return "A node that must get the new version first was deferred."
+    # A pause that has outlasted one node's turn is not waited out again by each of the others.
+    return next((peer.message for peer in deferred if peer.paused), "")
 
 
 def lost(change: Outline, seen: Seen, step: Step) -> Seen:

@@ -12,7 +12,8 @@ from .._nodes.records.finished import TESTS
 from . import schedule as schedules
 from . import variables as v
 from .change import ERRANDS
-from .outline import Outline
+from .needs import is_resumed, lacks_version
+from .outline import FIRMWARE, PACKAGES, REBOOT_IF_NEEDED, Outline
 from .schedule import Schedule, Site
 from .seen import (
     BLOCKED,
@@ -85,7 +86,8 @@ def with_history(change: Outline, seen: Seen) -> Seen:
         return seen
     done = seen.earlier.get("work", change.work if seen.earlier.get("outcome") == DONE else [])
     finished = seen.earlier.get("outcome") == DONE and set(change.work) <= set(done)
-    return replace(seen, finished=finished, record=Progress(done=[step for step in done if step != TESTS]))
+    kept = [step for step in done if step not in (TESTS, REBOOT_IF_NEEDED)]
+    return replace(seen, finished=finished, record=Progress(done=kept))
 
 
 def judge(
@@ -113,7 +115,7 @@ def judge(
     if refusal:
         outcome, message = REFUSED, refusal
     if refusal or troubled:
-        found |= {host: replace(found[host], outcome=outcome, message=message) for host in pending}
+        found |= {host: _stopped(host, found[host], outcome, message) for host in pending}
         return Verdict([], found, refusal, own)
     if survey:
         host_of = {outlines[host].node: host for host in pending}
@@ -131,7 +133,14 @@ def halted(seens: Mapping[str, Seen]) -> dict[str, Seen]:
     if not (troubled := [host for host, seen in seens.items() if seen.outcome in TROUBLES]):
         return {}
     message = f"Its site stopped at {listing(troubled)}."
-    return {host: replace(s, outcome=NOT_STARTED, message=message) for host, s in seens.items() if not s.outcome}
+    return {host: _stopped(host, seen, NOT_STARTED, message) for host, seen in seens.items() if not seen.outcome}
+
+
+def _stopped(host: str, seen: Seen, outcome: str, message: str) -> Seen:
+    """A peer may fail just because this node is out, as when its mirror ran there."""
+    if outcome == NOT_STARTED and is_resumed(seen):
+        message += f" It is still half done. To finish it alone, add --limit {host}."
+    return replace(seen, outcome=outcome, message=message)
 
 
 def schedule_of(sites: list[Site], fleet: Json) -> Schedule:
@@ -157,8 +166,12 @@ def _in_the_light_of(survey: Json, change: Outline, seen: Seen) -> Seen:
     finished = change.node in survey.get("already_finished", ()) if drains(change, seen) else seen.finished
     if not seen.outcome and seen.upgrade == "current" and not change.is_watched:
         return replace(seen, outcome=SKIPPED, message=f"It runs {seen.version} already.")
+    if not seen.outcome and finished and (lacks_version(change, seen) or seen.pending.get(FIRMWARE)):
+        message = f"It has finished {change.id}, and lacks the version that is asked for now. Give a new maintain_id."
+        return replace(seen, outcome=REFUSED, message=message)
     if not seen.outcome and finished:
-        return replace(seen, outcome=SKIPPED, message="It had finished this change already.")
+        newer = " It has newer updates, which need a new maintain_id." * bool(seen.pending.get(PACKAGES))
+        return replace(seen, outcome=SKIPPED, message=f"It had finished this change already.{newer}")
     return seen
 
 

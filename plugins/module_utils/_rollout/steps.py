@@ -9,7 +9,7 @@ from .._nodes.records.finished import TESTS
 from .._power.order import BEFORE_THE_RESET, parts_of
 from .._power.ticket import Ticket
 from .change import ERRANDS, TASK_FILES
-from .needs import is_half_done, is_out, is_resumed, lacks_version
+from .needs import is_half_done, is_out, is_resumed, lacks_version, skips_tasks
 from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, Outline
 from .seen import DEFERRED, REFUSED, UNFINISHED, Progress, Seen
 
@@ -203,7 +203,7 @@ def _download(change: Outline, seen: Seen) -> Iterator[Step]:
     if not is_out(seen):
         yield from [Step.STAGE_PACKAGES] * (PACKAGES in change.asked)
         yield from [Step.STAGE_FIRMWARE] * (FIRMWARE in change.asked)
-        yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files)
+        yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files and not skips_tasks(change, seen))
 
 
 def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
@@ -248,13 +248,17 @@ def _work(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
         return [step] * drains(change, seen)
 
     if PACKAGES in due:
+        # Only this refreshes the package lists, and a node that something else had taken out was not asked.
+        yield from [Step.FIND_UPDATES] * (is_out(seen) and not is_resumed(seen))
         yield from (Step.INSTALL, *recorded(Step.RECORD_PACKAGES))
     yield from [Step.SEND_FIRMWARE] * (FIRMWARE in due)
     # Tasks that have not brought the version, even with the reboot, are run again.
     if TASKS in due or (lacks_version(change, seen) and change.action_part not in due):
-        # A node that was out when the run began has had no downloads from it.
-        yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files)
-        yield from (Step.TASKS, *recorded(Step.RECORD_TASKS))
+        if not skips_tasks(change, seen):
+            # A node that was out when the run began has had no downloads from it.
+            yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files)
+            yield Step.TASKS
+        yield from recorded(Step.RECORD_TASKS)
     if change.action == "upgrade":
         yield Step.UPGRADE
         if TESTS in due and change.upgrade_reboots and seen.upgrade == "upgraded":
