@@ -128,7 +128,7 @@ class Upgrade:
         if not self.moving:
             return absent
         # The rules on skew would only add noise to a version that is wrong in itself.
-        wrong = [*self._unreadable(), *self._other_distribution(), *self._downgrades()]
+        wrong = [*self._unreadable(), *self._wrong_version()]
         return absent + (wrong or [*self._server_skew(), *self._kubelet_skew(), *self._etcd_too_old()])
 
     def cautions(self) -> list[Finding]:
@@ -136,7 +136,7 @@ class Upgrade:
         if behind := [node.name for node, version in self._passed_over() if version.minor == self._target.minor]:
             message = f"Servers should be upgraded first, and this run leaves {listing(behind)} below {self._target}."
             cautions.append(Finding("version_order", "Cluster", message, "Add them to the run."))
-        servers = [version for node, version in self._moving() if node.tier is not Tier.AGENT]
+        servers = [version for node, version in self._moving() if node.tier is not Tier.AGENT and not version.family]
         if not self._target.family and any(v.release < (1, 34, 0) <= self._target.release for v in servers):
             message = "kubeadm installs etcd 3.6 with Kubernetes 1.34, which is safe only from etcd 3.5.26 or later."
             cautions.append(Finding("etcd_version", "Cluster", message, "Check the version of each etcd member first."))
@@ -157,23 +157,25 @@ class Upgrade:
                 message = "It reports no Kubernetes version, so the upgrade cannot be checked."
                 yield Finding("version_unknown", NODE.label(node.name), message, "Start its kubelet, or delete it.")
 
-    def _other_distribution(self) -> Iterator[Finding]:
+    def _wrong_version(self) -> Iterator[Finding]:
+        """A mistyped version is wrong for every node, so those that run the same one are named together."""
         target = self._target
+        running: dict[Version, list[str]] = {}
         for node, version in self._moving():
+            running.setdefault(version, []).append(node.name)
+        for version, names in running.items():
+            subject = NODE.label(listing(names))
             if version.family != target.family:
                 suffix = f"{version.family}1" if version.family in _DISTRIBUTIONS else version.suffix
                 example = target.text.removesuffix(target.suffix) + suffix
                 runs = f"{_DISTRIBUTIONS.get(version.family, 'Kubernetes')} {version}"
                 message = f"It runs {runs}, and no release of that distribution is called {target}."
                 remedy = f"Give the version as its kubelet will report it, such as {example}."
-                yield Finding("version_distribution", NODE.label(node.name), message, remedy)
-
-    def _downgrades(self) -> Iterator[Finding]:
-        for node, version in self._moving():
-            if version.family == self._target.family and self._target < version:
-                message = f"It runs {version}, so {self._target} would be a downgrade."
-                remedy = "Give a newer version, or leave this node out. To go back, restore an etcd snapshot."
-                yield Finding("version_downgrade", NODE.label(node.name), message, remedy)
+                yield Finding("version_distribution", subject, message, remedy)
+            elif target < version:
+                message = f"It runs {version}, so {target} would be a downgrade."
+                remedy = "Give a newer version, or leave it out of the run. To go back, restore an etcd snapshot."
+                yield Finding("version_downgrade", subject, message, remedy)
 
     def _server_skew(self) -> Iterator[Finding]:
         if not self._tiers - {Tier.AGENT}:

@@ -1,15 +1,19 @@
 import itertools
+import json
 import queue
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from lab import manifests
 from lab.api import path_to
+from lab.playbooks import Ansible
 from lab.stock_tools import DEFINITIONS, present
 from support import attempt, codes, fail, succeed
 
 OLD, NEW = "v1.33.8+rke2r1", "v1.34.3+rke2r3"
+MAINTAIN, MERGE = "edgeops.maintenance.maintain", "application/merge-patch+json"
 NAMES = ["node-a", "node-b", "witness", "worker-1", "worker-2"]
 
 
@@ -135,6 +139,30 @@ def test_a_ready_that_no_heartbeat_follows_is_no_proof(site, viewer, beat):
 def test_a_kubelet_that_runs_on_with_its_old_version_fails_long_before_the_timeout(beat, prove):
     message = prove(grace=1).result(beat)["msg"]
     assert f"Node node-a was not upgraded: its kubelet is running and still reports {OLD}, not {NEW}" in message
+
+
+def test_maintain_keeps_the_order_and_leaves_out_a_node_that_has_the_version(site, viewer, tmp_path):
+    report(site, "worker-2", NEW)
+    install = {
+        "url": site.plane.url + "/api/v1/nodes/{{ inventory_hostname }}/status",
+        "method": "PATCH",
+        "headers": {"Authorization": f"Bearer {site.plane.tokens['peer']}", "Content-Type": MERGE},
+        "ca_path": str(site.plane.authority.cert),
+        "use_proxy": False,
+        "body": {"status": {"nodeInfo": {"kubeletVersion": NEW}}},
+        "body_format": "json",
+    }
+    (tmp_path / "install.yml").write_text(json.dumps([{"ansible.builtin.uri": install}]))
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    ansible = Ansible(tmp_path, dict.fromkeys(reversed(NAMES), local | {"maintain_kubeconfig": site.kubeconfig}))
+    change = {"maintain_tasks": "install.yml", "maintain_max_unavailable": 3}
+
+    refused = ansible.run(MAINTAIN, **change, maintain_kubernetes_version="1.34.3")
+    assert refused.code and "such as v1.34.3+rke2r1" in refused.output and site.plane.writes() == []
+
+    ansible.run(MAINTAIN, **change, maintain_kubernetes_version=NEW).succeeded()
+    writes = [event["objectRef"]["name"] for event in site.plane.writes() if event["objectRef"]["resource"] == "nodes"]
+    assert [name for name, _ in itertools.groupby(writes)] == ["witness", "node-a", "node-b", "worker-1"]
 
 
 def test_bad_input_and_check_mode(site, viewer):

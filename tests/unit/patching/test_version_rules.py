@@ -88,7 +88,7 @@ def test_skew_and_downgrades(plan, blockers):
     ],
 )
 def test_the_suffix_must_be_that_of_the_distribution(running, target, example):
-    [blocker] = upgrade(target, s=running).blockers()
+    [blocker] = upgrade(target, s=running, a=running).blockers()
     assert blocker.code == "version_distribution" and blocker.remedy.endswith(example)
 
 
@@ -117,6 +117,7 @@ def test_an_old_etcd_member_outside_the_run_counts_too():
 
 
 def test_cautions():
+    assert upgrade("1.34.3", s="1.33.8+rke2r1").cautions() == []
     assert found(upgrade("1.34.3", k="1.33.4").cautions()) == ["etcd_version Cluster"]
     ahead = upgrade("1.33.5", ["a"], k="1.33.4", a="1.33.4")
     assert (ahead.blockers(), found(ahead.cautions())) == ([], ["version_order Cluster"])
