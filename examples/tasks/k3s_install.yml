@@ -2,6 +2,7 @@
 # For maintain_tasks, with k3s_stage.yml. See docs/kubernetes-upgrades.md.
 - name: Upgrade k3s
   become: true
+  when: not ansible_check_mode
   vars:
     kubernetes_program: k3s
   block:

@@ -2,6 +2,7 @@
 # For maintain_stage_tasks, with k3s_install.yml. See docs/kubernetes-upgrades.md.
 - name: Stage k3s
   become: true
+  when: not ansible_check_mode
   vars:
     kubernetes_program: k3s
     kubernetes_artifact: "{{ {'amd64': 'k3s', 'arm64': 'k3s-arm64', 'arm': 'k3s-armhf'}[kubernetes_arch] }}"

@@ -2,6 +2,7 @@
 # For maintain_tasks, with kubeadm_stage.yml. See docs/kubernetes-upgrades.md.
 - name: Upgrade with kubeadm
   become: true
+  when: not ansible_check_mode
   vars:
     kubernetes_program: kubelet
     # kubeadm records the new version once the first control plane node has it.
@@ -58,6 +59,12 @@
         remote_src: true
         mode: "0755"
       loop: [kubeadm, kubectl, kubelet]
+
+    # A hard reset may follow.
+    - name: Write it to the disk
+      ansible.builtin.command:
+        argv: [sync, -f, "{{ kubernetes_installed }}", "{{ kubernetes_backup }}"]
+      changed_when: false
 
     - name: Restart the kubelet
       ansible.builtin.systemd_service:

@@ -2,6 +2,7 @@
 # For maintain_stage_tasks, with kubeadm_install.yml. See docs/kubernetes-upgrades.md.
 - name: Stage kubeadm, kubectl and the kubelet
   become: true
+  when: not ansible_check_mode
   vars:
     kubernetes_program: kubelet
   block:

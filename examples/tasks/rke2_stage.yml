@@ -2,6 +2,7 @@
 # For maintain_stage_tasks, with rke2_install.yml. See docs/kubernetes-upgrades.md.
 - name: Stage RKE2
   become: true
+  when: not ansible_check_mode
   vars:
     kubernetes_program: rke2
     kubernetes_archive: rke2.linux-{{ kubernetes_arch }}.tar.gz

@@ -98,6 +98,12 @@
     remote_src: true
     mode: "0755"
 
+# A hard reset may follow.
+- name: Write it to the disk
+  ansible.builtin.command:
+    argv: [sync, -f, "{{ kubernetes_installed }}", "{{ kubernetes_backup }}"]
+  changed_when: false
+
 # The units set no time limit of their own.
 - name: Restart the service
   ansible.builtin.systemd_service:

@@ -104,13 +104,13 @@ class Machines:
         }
         return host.folder / "disk"
 
-    def run(self, *steps):
+    def run(self, *steps, check_mode=False):
         tasks = [{"ansible.builtin.include_tasks": example(step)} for step in steps]
-        return self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+        return self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}], *["--check"] * check_mode)
 
-    def play(self, playbook, **variables):
+    def play(self, playbook, *flags, **variables):
         ansible = Ansible(self._folder / "controller", self._variables, env={"no_proxy": "127.0.0.1"})
-        outcome = ansible.run(playbook, "-v", "--diff", **variables)
+        outcome = ansible.run(playbook, "-v", "--diff", *flags, **variables)
         assert TOKEN not in outcome.output
         return outcome
 
@@ -161,6 +161,7 @@ def test_k3s_from_a_folder_backs_up_a_live_sqlite_database_once(machines, tmp_pa
     publish(tmp_path / "source" / new, dict.fromkeys(["k3s-arm64", "k3s"], pretending("k3s", new)))
     files = {"data/agent/x": "", "data/server/token": TOKEN, "data/server/db/state.db": ""}
     disk = machines.add("k3s", "k3s.service", files, tmp_path / "source", kubernetes_data_dir="/var/lib/data")
+    assert machines.run("stage", "install", check_mode=True).succeeded().changed == 0
 
     with contextlib.closing(sqlite3.connect(disk / "data/server/db/state.db")) as live:
         live.executescript("pragma journal_mode=wal; create table kine (name); insert into kine values ('only in WAL')")
