@@ -179,6 +179,14 @@ def test_the_waves_keep_to_the_order_and_to_an_approved_plan():
     assert preview(seen, list("abc"), Settings(approved=approved)).waves == [["c"], ["a"], ["b"]]
 
 
+def test_a_node_that_would_wait_behind_one_that_is_to_be_parked_is_refused_beforehand():
+    seen, parks = cluster("abc", []), Settings(work=["park"], max_unavailable=1)
+    result = preview(seen, ["a", "b"], parks)
+    assert (result.waves, [blocker.code for blocker in result.plans["b"].blockers]) == ([["a"]], ["parked"])
+    in_order = replace(parks, max_unavailable=2, order=[["a"], ["b"]])
+    assert preview(seen, ["a", "b"], in_order).waves == [["a"], ["b"]]
+
+
 def test_new_names_and_less_harm_are_no_drift_and_more_is_named():
     web = [pod("web", "a"), pod("web", "b")]
     approved = planned(cluster("abcd", [pod("shop", "b"), *web]), "abc")

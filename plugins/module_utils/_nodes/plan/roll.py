@@ -15,6 +15,7 @@ from ..observe.model import Pod
 from ..observe.requests import Amounts
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import kind_of
+from ..records.finished import PARK
 from ..records.record import record_of
 from ..settings import Settings
 from .harm import Hit, is_guarded, is_passing, lasting_name, outages_of
@@ -84,8 +85,9 @@ class _Roll:
             if not (pod.vmi_uid or pod.of_daemon_set)
         ]
         loads = [traveller.load for traveller in self._travellers]
-        may_wait = {name for name in own if own[name].allow_pending}
-        self._room = RoomAhead(Placement(snapshot, (), returning), waves, loads, may_wait)
+        # Such a node may be full of pods that have waited for it, or may not come back at all.
+        no_refuge = {name for name in own if own[name].allow_pending or PARK in (own[name].work or ())}
+        self._room = RoomAhead(Placement(snapshot, (), returning), waves, loads, no_refuge)
         records = (record_of(snapshot.nodes[name].raw) for name in self._wave_of)
         self._ready_before: Counter[str] = Counter()
         for record in filter(None, records):

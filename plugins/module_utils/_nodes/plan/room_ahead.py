@@ -31,13 +31,13 @@ class Load:
 
 class RoomAhead:
     def __init__(
-        self, placement: Placement, waves: Sequence[Sequence[str]], loads: Sequence[Load], may_wait: Collection[str]
+        self, placement: Placement, waves: Sequence[Sequence[str]], loads: Sequence[Load], no_refuge: Collection[str]
     ) -> None:
-        """On the nodes of `may_wait`, any pod may be left Pending, and then fill its node again."""
+        """The nodes of `no_refuge` cannot be counted on to come back empty."""
         self._placement = placement
         self._open = {node.name: node for node in placement.open}
         self._waves = waves
-        self._may_wait = may_wait
+        self._no_refuge = no_refuge
         self._leaving: dict[str, Counter[str]] = defaultdict(Counter)
         self._returning: dict[str, Counter[str]] = defaultdict(Counter)
         self._total: Counter[str] = Counter()
@@ -101,7 +101,7 @@ class RoomAhead:
         before = self._waves[index - 1] if index else ()
         roomy = all(
             name in self._open
-            and name not in self._may_wait
+            and name not in self._no_refuge
             and self._room(name, r) - self._returning[name][r] - self._leaving[""][r] >= needed[r]
             for name in before
             for r in mover.requests

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+from ..._core.data import listing
 from ..._core.errors import Finding
 from ..observe.snapshot import Snapshot
-from ..records.finished import has_finished
+from ..records.finished import PARK, has_finished
 from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers, parked_for
 from ..records.record import failure_of, record_of
@@ -92,6 +93,8 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
                 break
         else:
             waves.append([name])
+    if stuck := _behind_parked_nodes(snapshot, waves, plans, settings, returning):
+        waves, blocked = waves[:-stuck], [*waves[-stuck:], *blocked]
     roll = sorted([*waves, *blocked], key=lambda wave: rank[wave[0]])
     hits, drift = play(snapshot, plans, roll, settings, returning), []
     if approved:
@@ -99,6 +102,22 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
         whole = not begun and sorted(pending) == sorted(name for wave in approved["waves"] for name in wave)
         drift = unplanned_nodes(approved, snapshot, pending) or unplanned_harm(approved, hits, counted=whole)
     return Preview(plans, waves, finished, roll, hits, drift)
+
+
+def _behind_parked_nodes(
+    snapshot: Snapshot, waves: list[list[str]], plans: dict[str, Plan], settings: Settings, returning: set[str]
+) -> int:
+    """Blocks the first wave that cannot go while this change's earlier nodes stay parked. Says how many are left."""
+    parked: list[str] = []
+    for index, wave in enumerate(waves):
+        together = [*parked, *wave]
+        if parked and (found := plan_for(snapshot, together, settings.for_node(wave[0]), returning).blockers):
+            message = f"It cannot be out of service while {listing(parked)} stays parked. {found[0].message}"
+            remedy = "Choose fewer nodes to park with maintain_hosts, or raise max_unavailable."
+            plans[wave[0]].block("parked", f"Node {listing(wave)}", message, remedy)
+            return len(waves) - index
+        parked += [name for name in wave if PARK in (settings.for_node(name).work or ())]
+    return 0
 
 
 def _places(lists: list[list[str]]) -> dict[str, int]:
