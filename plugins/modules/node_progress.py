@@ -71,6 +71,7 @@ from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.act.admission import sweep_lease
 from ..module_utils._nodes.events import FAILED, narrate
 from ..module_utils._nodes.records.hold import held_by_another_change, keep
 from ..module_utils._nodes.records.parked import park
@@ -91,7 +92,9 @@ def perform(options: Json, run: Run) -> Json:
         return {}
     narrate(cluster, name, FAILED if options["failure"] else "Parked" if options["park"] else "Step")
     if options["park"]:
-        park(cluster, name, Settings.of(options), sign(options["by"], options["park"], run))
+        signature = sign(options["by"], options["park"], run)
+        sweep_lease(cluster)
+        park(cluster, name, Settings.of(options), signature)
         return {}
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
 

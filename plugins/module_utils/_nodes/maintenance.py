@@ -26,7 +26,7 @@ from .observe.snapshot import observe
 from .plan.planner import plan_for
 from .plan.steps import Action, Plan, Step
 from .records import hold
-from .records.finished import has_finished, stored_finished
+from .records.finished import PARK, has_finished, stored_finished
 from .records.hold import held_by_another_change
 from .records.record import (
     Record,
@@ -283,7 +283,7 @@ def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[St
 
 
 def _steps(record: Record) -> list[str]:
-    return [step for step in record.done if step != WORK]
+    return [step for step in record.done if step not in (WORK, PARK)]
 
 
 def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> None:

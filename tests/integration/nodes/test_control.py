@@ -155,8 +155,9 @@ def test_only_its_id_gives_a_parked_node_back_and_only_when_it_is_ready(parked, 
     parked.kubelet.boot("node-a")
     until(lambda: is_true(parked.node("node-a")), "the node to be Ready")
     assert tasks.leave(id="CHG-1", **RESTORE)["status"] == "left" and not cordoned(parked)
-    assert tasks.enter(id="CHG-1", work=["tasks", "park"])["status"] == "finished"
-    assert tasks.enter(id="CHG-1", work=["tasks", "action", "park"])["done"] == ["tasks"]
+    assert tasks.enter(id="CHG-1", work=["tasks"])["status"] == "finished"
+    again = tasks.enter(id="CHG-1", work=["tasks", "park"])
+    assert (again["status"], again["done"]) == ("drained", ["tasks"])
 
 
 def test_only_a_drained_node_with_an_id_is_parked(trio, tasks):

@@ -16,9 +16,10 @@ REMEMBERED_CHANGES = 50
 BEGAN = "%Y%m%dT%H%M%SZ"
 # The step that judges all the others, and so is due again when any of them is.
 TESTS = "tests"
+# Never stored as finished: whoever asks for it again counts on the node being out of service.
 PARK = "park"
-# These also follow from the other steps.
-_DUE_AGAIN = (TESTS, PARK, "reboot_if_needed", "needs_reboot")
+# Whether a reboot is needed also depends on the other steps.
+_DUE_AGAIN = (TESTS, "reboot_if_needed", "needs_reboot")
 
 
 def has_finished(node: Json, settings: Settings) -> bool:

@@ -80,8 +80,6 @@ class Manual(Drain):
 class Returned(Drain):
     """A VM that migrates back, and a node that is then watched before its maintenance ends."""
 
-    migrations_of_a_vm = 2
-
     def __init__(self, site: Site) -> None:
         super().__init__(site, {"router": "Migrate"}, pods=0)
         self._fates["Migrate"] = HOME
@@ -89,6 +87,9 @@ class Returned(Drain):
 
     def stall(self, stalled: bool) -> None:
         """Restore waits for the way back."""
+
+    def _most_migrations(self) -> int:
+        return 2 * self.rounds
 
     def faults(self, finished: bool) -> list[str]:
         tied = self.site.vmi("router")["spec"].get("nodeSelector")
@@ -108,7 +109,9 @@ class Parked(Drain):
         record = json.loads(self.marks().get(STATE, "{}"))
         return [
             *unless(self.site.node(NODE)["spec"].get("unschedulable"), "the node is in service"),
-            *unless(record.get("parked") and not record["holder"], f"the node is left with {record}"),
+            *unless(record.get("parked"), f"the node is left with {record}"),
+            # A killed restore leaves its name, which maintain has no cause to touch.
+            *unless(self.rounds > 1 or not record.get("holder"), "a run still holds the node"),
         ]
 
     def unsettled(self, finished: bool) -> list[str]:

@@ -21,7 +21,6 @@ class Occupied(Scene):
     """
 
     run_strategy = "Always"
-    migrations_of_a_vm = 1
 
     def __init__(
         self, site: Site, node: str, role: str, vms: Mapping[str, str], pods: int, fates: Mapping[str, str]
@@ -60,6 +59,9 @@ class Occupied(Scene):
             *(f"{name} is {place}" for name, place in places.items() if place not in self._places(name, finished)),
         ]
 
+    def _most_migrations(self) -> int:
+        return 1
+
     def _place_of(self, name: str) -> str:
         return {None: OFF, self.node: HOME}.get(self.site.host_of(name), AWAY)
 
@@ -77,7 +79,7 @@ class Occupied(Scene):
         return [
             *unless(vm["spec"]["runStrategy"] == wanted, f"is left {vm['spec']['runStrategy']}"),
             *unless(events.count("stopped") <= self.rounds * (self.vms[name] != "Migrate"), f"was {events}"),
-            *unless(events.count("migrated") <= self.migrations_of_a_vm, f"was {events}"),
+            *unless(events.count("migrated") <= self._most_migrations(), f"was {events}"),
             *unless(not marks, f"is left with {marks}"),
             *unless("nodeSelector" not in vm["spec"]["template"]["spec"], "is left tied to a node"),
         ]
