@@ -43,6 +43,8 @@ def has_lapsed(node: Json, now: datetime) -> bool:
     return (silent_for(node, now) or 0) > term_of(node)
 
 
-def another_run_works(cluster: Cluster, besides: str | None) -> bool:
+def worked_on(cluster: Cluster, besides: str | None) -> dict[str, str]:
+    """The phase of each node that a live run holds."""
     held = [node for node in cluster.list(NODE, metadata_only=True) if name_of(node) != besides and is_held(node)]
-    return any(not has_lapsed(node, server_time(cluster)) for node in held)
+    alive = (node for node in held if not has_lapsed(node, server_time(cluster)))
+    return {name_of(node): record.phase for node in alive if (record := record_of(node))}

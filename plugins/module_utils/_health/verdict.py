@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from .._clients.kube.cluster import Cluster
-from .._core.data import Json
+from .._clients.kube.kinds import NODE
+from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
 from .._core.operation import LONGEST_TIMEOUT
 from .._core.run import Run
@@ -16,11 +17,12 @@ from .alerts import alerts_probe
 from .checks import read_checks
 from .objects import node_probe, object_probe
 from .probe import Probe, Symptom
-from .runs import another_run_works
+from .runs import worked_on
 from .urls import url_probe
 
 _MOST_BLOCKERS = 20
 _POLL = 0.5
+_LOOK = 10
 # A doubt at the very end of a soak is settled well within this.
 _SETTLING = 120
 
@@ -32,10 +34,34 @@ def prove_health(options: Json, run: Run) -> Json:
     run.hide(*(value for check in checks for key, value in check.items() if key.endswith(("token", "password"))))
     # Around a node's maintenance the API server may be away for a moment.
     cluster = cache(partial(Cluster, options, run, patient=bool(node)))
-    began, probes = time.monotonic(), _probes(checks, options, cluster, run)
+    probes = _probes(checks, options, cluster, run)
+    excused: set[str] = set()
+    while True:
+        try:
+            with run.overtime(run.timeout if excused else 0):
+                return _prove(probes, options, cluster, run)
+        except Refused as refusal:
+            # Nodes of one wave go at their own pace. Each peer is an excuse only once, so this ends.
+            if not node or not (peers := _peers_to_blame(refusal, node, cluster) - excused):
+                raise
+            excused |= peers
+            message = f"A check failed while {listing(sorted(peers))} was out too, so the checks began again."
+            run.caution(Finding("checks_repeated", NODE.label(node), message, str(refusal.blockers[0])))
+
+
+def _peers_to_blame(refusal: Refused, node: str, cluster: Callable[[], Cluster]) -> set[str]:
+    """The other nodes that a live run has out of service, unless the trouble is the node's own."""
+    if all(blocker.object != NODE.label(node) for blocker in refusal.blockers):
+        with contextlib.suppress(MaintenanceError), cluster().run.overtime(_LOOK), cluster().run.within(_LOOK):
+            return {name for name, phase in worked_on(cluster(), besides=node).items() if phase != "leaving"}
+    return set()
+
+
+def _prove(probes: list[Probe], options: Json, cluster: Callable[[], Cluster], run: Run) -> Json:
+    began, soak = time.monotonic(), options["soak"]
     spell = max(options["turn_timeout"], 1) if options["wait_turn"] else None
     while found := _await_health(probes, spell, run):
-        if spell and another_run_works(cluster(), besides=node):
+        if spell and worked_on(cluster(), besides=options["node"]):
             return {"status": "waiting"}
         if run.remaining() <= 0:
             raise _refusal(f"go on, as the site is not healthy after {run.timeout:g} s", found)

@@ -107,6 +107,23 @@ def test_a_site_that_another_run_has_made_unwell_is_waited_for(site, check):
     assert codes(check(fail, unwell, timeout=1, **turn)["blockers"]) == ["no_match"]
 
 
+def test_a_soak_begins_again_once_for_a_peer_that_is_out(site, check, service):
+    def soak(run, *script, seconds):
+        service.script, service.requests = script, []
+        # Only a write shows that the peer's run lives.
+        succeed("node_progress", **held, done=f"step {len(script)}")
+        return check(run, {"url": service.url}, node="a", soak=seconds)
+
+    held = {"kubeconfig": site.kubeconfig, "name": "b", "id": "CHG-1", "holder": "another"}
+    succeed("node_maintenance", **held)
+    assert codes(soak(succeed, 200, 503, 200, seconds=1)["cautions"]) == ["checks_repeated"]
+    twice = soak(fail, 200, 503, 200, 503, 200, seconds=600)
+    assert (codes(twice["blockers"]), len(service.requests)) == (["unhealthy"], 4)
+    succeed("node_maintenance", **held, state="absent", keep_place=True)
+    back = soak(fail, 200, 503, seconds=600)
+    assert (codes(back["blockers"]), len(service.requests)) == (["unhealthy"], 2)
+
+
 def test_a_soak_outlasts_a_restart_of_the_api_server_but_not_its_loss(tmp_path, monkeypatch):
     with ControlPlane(tmp_path, workloads=False) as plane, ThreadPoolExecutor() as pool:
         plane.api.create(manifests.node("a"))
