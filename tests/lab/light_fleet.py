@@ -29,7 +29,12 @@ from .single_node import NEW, OLD
 
 IBUS = "/apis/lca.openshift.io/v1/imagebasedupgrades"
 MANAGED = "/apis/cluster.open-cluster-management.io/v1/managedclusters/"
-_GROUPS = ["lca.openshift.io/v1", "cluster.open-cluster-management.io/v1", "certificates.k8s.io/v1"]
+_GROUPS = [
+    "lca.openshift.io/v1",
+    "cluster.open-cluster-management.io/v1",
+    "certificates.k8s.io/v1",
+    "coordination.k8s.io/v1",
+]
 _CONFIG = json.dumps({"config": {"Labels": openshift.seed_labels(NEW)}}).encode()
 
 
