@@ -27,7 +27,7 @@
         name: edgeops.maintenance.maintain
         tasks_from: read
 
-- name: Ask the hosts what they need
+- name: Hosts that must be asked what they need
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'ask') }}"
   gather_facts: false
   strategy: linear
@@ -38,7 +38,7 @@
         name: edgeops.maintenance.maintain
         tasks_from: ask
 
-- name: Check the hosts that need a connection of their own
+- name: Hosts that must be checked over their own connection
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'plan') }}"
   gather_facts: false
   strategy: linear
@@ -49,7 +49,7 @@
         name: edgeops.maintenance.maintain
         tasks_from: plan
 
-- name: Download, and open the windows
+- name: Hosts with downloads or a bastion
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'open') }}"
   gather_facts: false
   strategy: linear
@@ -61,7 +61,7 @@
         tasks_from: open
 
 # A host keeps its fork until it is done, so one that is admitted never waits behind one that is not.
-- name: Work, each site at its own pace
+- name: Hosts with work to do
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'work') }}"
   gather_facts: false
   strategy: host_pinned
@@ -72,7 +72,7 @@
         name: edgeops.maintenance.maintain
         tasks_from: work
 
-- name: Close the windows that need tests or a bastion
+- name: Hosts whose window needs tests or a bastion
   hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'close') }}"
   gather_facts: false
   strategy: linear

@@ -1,6 +1,6 @@
 ---
 # Ansible picks a play's hosts before it reads their variables, so such a pattern would be passed over.
-- name: Refuse a host pattern that only the inventory sets
+- name: Check the host pattern
   ansible.builtin.fail:
     msg: >-
       Nothing was done, as the inventory sets the host pattern {{ __edgeops_pattern }}, and Ansible takes none from there.

@@ -73,16 +73,16 @@ options:
     description: Lists of node names. No node goes before all those of the earlier lists, unless it is begun.
     type: list
     elements: list
-    version_added: 0.3.0
+    version_added: 0.2.0
   return_vms:
     description: Count on each migrated VM being moved back as soon as its node is in service.
     type: bool
     default: false
-    version_added: 0.3.0
+    version_added: 0.2.0
   approved:
     description: The RV(harm) of an earlier preview. Whatever goes beyond it is a blocker, and RV(waves) keep its order.
     type: dict
-    version_added: 0.3.0
+    version_added: 0.2.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -160,12 +160,12 @@ harm:
     - Its C(workloads) has the C(owner), C(outages), C(moves) and C(shutdown) of each controller and VM that is hit.
   returned: success
   type: dict
-  version_added: 0.3.0
+  version_added: 0.2.0
 estimate:
   description: The seconds that RV(waves) will take, by the nodes' records of earlier changes. Null if there are none.
   returned: success
   type: int
-  version_added: 0.3.0
+  version_added: 0.2.0
 topology:
   description: The switches and links, for the report's drawing.
   returned: success

@@ -74,7 +74,8 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    # Listing is for `kubectl describe node`.
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -26,7 +26,7 @@ _MOVES = {
     "migrate": "migrated",
     "shutdown": "shut down",
     "restart_elsewhere": "restarted elsewhere",
-    "restart_after": "stopped until it is back",
+    "restart_after": "stopped until the node is back",
 }
 _MOST_SITES_PLANNED = 20
 _MOST_HOSTS_PLANNED = 8
@@ -48,6 +48,8 @@ def plan(board: Board, check_mode: bool) -> str:
     parts = [_WORK.get(part, first.action) for part in first.work] or ["drain each node and give it back"]
     name = f" for {first.id}" if first.named else ""
     lines = [f"Plan{name}{' (check mode, so nothing is changed)' * check_mode}: {', then '.join(parts)}."]
+    if first.plan:
+        lines.append(f"The run is bound to the approved plan of {board.get('plan', first.plan).get('made')}.")
     batches = Counter(site.batch for site in sites)
     if len(batches) > 1:
         sizes = [
@@ -91,7 +93,7 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
         case Step.PARK:
             return "parked: it stays cordoned"
         case Step.SOAK:
-            return f"{'stayed healthy, after' if change.soaks else 'healthy after'} {duration(took)}"
+            return f"passed {'the soak' if change.soaks else 'the health checks'} in {duration(took)}"
         case Step.PREPARE_HOST if not result["before"]["rebooted"]:
             return "locked down" if seen.ticket["lockdown"] else "told to reboot" * seen.ticket["in_band"]
         case Step.RESET | Step.PROVE_ON_HOST if result.get("confirmed"):
@@ -175,7 +177,7 @@ def cautions(report: Json, hosts: list[str]) -> str:
             kinds.setdefault(row["code"], []).append(row)
     lines = [
         printable(f"- {first['object']}: {first['message']} {first['remedy']}")
-        + (f" ({len(more)} more like it are in the report.)" if more else "")
+        + (f" ({len(more)} more like it in the report.)" if more else "")
         for first, *more in kinds.values()
     ]
     return "\n".join(["", "Cautions:", *lines]) if lines else ""

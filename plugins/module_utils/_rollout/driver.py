@@ -22,7 +22,7 @@ from .change import Change
 from .crews import Place, place_after, place_of
 from .phases import timed
 from .schedule import Turn, turns
-from .seen import DEFERRED, DONE, Seen
+from .seen import DEFERRED, DONE, FAILED, STOPPED, TROUBLES, Seen
 from .steps import BEGIN_THE_WORK, USERS_TASKS, Stage, Step, next_step
 from .voice import Voice
 from .wording import reworded
@@ -97,7 +97,14 @@ def note(board: Board, tools: Tools, host: str, seen: Seen) -> None:
         if seen.outcome == DONE and not seen.has_cluster:
             outcome["work"] = sorted({*seen.record.done, *board.outline(host).work})
         phases = [{"phase": name, "seconds": round(took, 1)} for name, took in seen.phases.items() if not was.outcome]
-        tools.journal(host, seen.site_name, {"phases": phases}, outcome=outcome)
+        # As an action, it stays in the report when a later run has finished the host.
+        stopped = seen.outcome in TROUBLES and seen.started_at and not was.outcome
+        actions = {"actions": [_action(host, STOPPED, seen.message, FAILED)]} if stopped else {}
+        tools.journal(host, seen.site_name, {"phases": phases}, outcome=outcome, **actions)
+
+
+def _action(host: str, what: str, why: str, outcome: str = DONE) -> Json:
+    return {"time": timestamp(), "object": f"Host {host}", "what": what, "why": why, "outcome": outcome}
 
 
 def announce(board: Board, tools: Tools, hosts: list[str]) -> None:
@@ -249,6 +256,10 @@ class Driver:
     def _take(self, host: str, step: Step, result: Json, took: float = 0.0) -> None:
         board = self._board
         seen = results.after(board.outline(host), timed(board.seen(host), step, result, took), step, result)
+        if seen.paused and seen.paused != board.seen(host).paused:
+            self._tools.journal(host, seen.site_name, actions=[_action(host, "waited", f"paused {seen.paused}")])
+        if step is Step.SOAK and board.outline(host).soaks and not (seen.outcome or self._tools.check_mode):
+            self._tools.journal(host, seen.site_name, actions=[_action(host, "stayed healthy", "maintain_soak")])
         if step is Step.JUDGE_NEED and seen.pending:
             self._tools.journal(host, seen.site_name, pending=seen.pending)
         if step.stage is Stage.WORK and not seen.started_at and not seen.outcome:
@@ -375,6 +386,5 @@ class Driver:
         if not self._tools.check_mode and step in _WORTH_A_NOTE:
             what = f"{_WORTH_A_NOTE[step]} maintain_{step}"
             file = self._board.outline(host).files[step].rpartition("/")[2]
-            action = {"time": timestamp(), "object": f"Host {host}", "what": what, "why": file, "outcome": "done"}
-            self._tools.journal(host, seen.site_name, actions=[action])
+            self._tools.journal(host, seen.site_name, actions=[_action(host, what, file)])
         self._take(host, step, {"needed": needed}, time.time() - seen.away_since)

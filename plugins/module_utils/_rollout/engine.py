@@ -172,7 +172,7 @@ class Engine:
             if Step.JUDGE_VARIABLES not in seen.taken:
                 seen = replace(seen, site_name=entry["name"])
                 board.put("seen", sites.with_history(board.outline(host), seen), host)
-                asked = {"asked": board.outline(host).asked} if board.rollout.preset != "restore" else {}
+                asked = {"asked": _request(board, host)} if board.rollout.preset != "restore" else {}
                 self._tools.journal(host, seen.site_name, progress="waiting", **asked)
         return Driver(board, self._tools, stage).drive(crew, needed)
 
@@ -202,6 +202,11 @@ class Engine:
         if verdict.blockers:
             self._tools.journal(hosts[0], entry["name"], blockers=[blocker.as_dict() for blocker in verdict.blockers])
         return Site(entry["name"], hosts, verdict.waves)
+
+
+def _request(board: Board, host: str) -> Json:
+    outline = board.outline(host)
+    return outline.asked | ({"plan": f"made {board.get('plan', outline.plan).get('made')}"} if outline.plan else {})
 
 
 def _given_name(board: Board, host: str) -> str:

@@ -13,6 +13,8 @@ SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
 # Its own step failed; it could not be reached; the plan or the cluster said no; its turn never came.
 FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
 TROUBLES = (FAILED, UNFINISHED, REFUSED)
+# The action by which the report remembers one of them.
+STOPPED = "stopped"
 
 
 @dataclass(frozen=True)

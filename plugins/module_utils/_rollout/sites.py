@@ -186,7 +186,7 @@ def _after_errand(preset: str, seen: Seen, answer: Json | None) -> Seen:
     if preset == "unpause":
         return replace(seen, outcome=UNPAUSED)
     in_hand = f"Work that has begun goes on: {listing(answer['begun'])}." if answer.get("begun") else ""
-    return replace(seen, outcome=PAUSED, message=in_hand)
+    return replace(seen, outcome=PAUSED, message=in_hand * seen.surveys)
 
 
 def _previewed(seen: Seen, survey: Json | None, blocked: bool) -> Seen:

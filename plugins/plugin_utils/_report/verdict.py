@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from ...module_utils._core.data import Json
+from ...module_utils._core.data import Json, listing
 from ...module_utils._rollout.console import duration
+from ...module_utils._rollout.seen import STOPPED
 from .impact import exceeds_plan
 from .model import PREVIEW
 
@@ -48,9 +49,12 @@ def verdict(report: Json) -> Verdict:
     advice = [text for causes, text in _ADVICE.items() if any(states[state] for state in causes)]
     previews = report.get("title") == PREVIEW
     if previews:
-        advice += _estimate(report)
+        advice += [*_harm(report), *_estimate(report)]
     elif beyond := {row["owner"] for row in report["impact"] if exceeds_plan(row)}:
         advice.insert(0, f"{counted(len(beyond), 'owner')} had more outages than the plan showed.")
+    done = {host["name"] for host in report["hosts"] if state_of(host) == "done"}
+    if stopped := sorted(done & {action["host"] for action in report["actions"] if action["what"] == STOPPED}):
+        advice.append(f"A later run finished {listing(stopped)} after a failure. The actions below give the cause.")
     total, troubled = states.total(), sum(states[state] for state in NEED_ATTENTION)
     busy = sum(states[state] for state in UNDER_WAY)
     tone = "bad" if any(states[state] for state in BAD) else "busy" if busy else "warning"
@@ -84,6 +88,13 @@ def summary(report: Json) -> str:
     hosts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in outcomes.most_common())
     rest = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
+
+
+def _harm(report: Json) -> list[str]:
+    hit = [row for plan in report["plans"] for row in plan["outages"]]
+    off = sum(bool(row.get("shutdown")) for row in hit)
+    stays = f", and {counted(off, 'VM')} will stay off afterwards" * bool(off)
+    return [f"{counted(len(hit), 'workload')} may have an outage{stays}."] * bool(hit)
 
 
 def _estimate(report: Json) -> list[str]:
