@@ -14,29 +14,39 @@ from ..module_utils._core.errors import MaintenanceError
 
 _SECTIONS = ("block", "rescue", "always")
 _INCLUDES = ("include_tasks", "import_tasks")
-_DEEPEST = 20
 # The way to a task in its file.
 _Place = tuple[int | str, ...]
 
 
 def checked(variable: str, file: Path, loader: Any, collections: list[str] | None) -> list[Path]:
-    """The file, and those that it always includes by a plain name."""
-    files = [file]
+    """The file, and those that it includes by a plain name."""
+    files, optional = [file], set[Path]()
     for current in files:
-        for place, task, conditional in _tasks_in(_loaded(variable, current, loader)):
-            try:
-                action, arguments, _ = ModuleArgsParser(dict(task), task.get("collections", collections)).parse()
-            except AnsibleError as error:
-                raise MaintenanceError(
-                    f"{variable} ({current}{_line_of(current, place)}) has a task that Ansible cannot run: "
-                    f"{_first_sentence(error)}. Check its spelling, and that its collection is installed."
-                ) from None
+        try:
+            for included, conditional in _includes_of(variable, current, loader, collections):
+                if included.is_file() and included not in files:
+                    files.append(included)
+                    optional |= {included} if conditional or current in optional else set()
+        except MaintenanceError:
             # A file that only some hosts include may need a collection that only their controllers have.
-            kinds = ("import_tasks",) if conditional else _INCLUDES
-            if action.rpartition(".")[2] in kinds and len(files) < _DEEPEST:
-                included = current.parent / str(arguments.get("file") or arguments.get("_raw_params"))
-                files += [included.resolve()] if included.is_file() and included.resolve() not in files else []
+            if current not in optional:
+                raise
     return files
+
+
+def _includes_of(variable: str, file: Path, loader: Any, collections: list[str] | None) -> Iterator[tuple[Path, bool]]:
+    """Each with whether Ansible loads it only under a condition."""
+    for place, task, conditional in _tasks_in(_loaded(variable, file, loader)):
+        try:
+            action, arguments, _ = ModuleArgsParser(dict(task), task.get("collections", collections)).parse()
+        except AnsibleError as error:
+            raise MaintenanceError(
+                f"{variable} ({file}{_line_of(file, place)}) has a task that Ansible cannot run: "
+                f"{_first_sentence(error)}. Check its spelling, and that its collection is installed."
+            ) from None
+        if (kind := action.rpartition(".")[2]) in _INCLUDES:
+            name = str(arguments.get("file") or arguments.get("_raw_params"))
+            yield (file.parent / name).resolve(), conditional and kind == "include_tasks"
 
 
 def _loaded(variable: str, file: Path, loader: Any) -> list[Any]:

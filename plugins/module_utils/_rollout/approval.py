@@ -97,6 +97,12 @@ def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding
     ]
 
 
+def has_other_check(part: Json | None, outline: Outline) -> bool:
+    """maintain_check_tasks run before the rest is compared."""
+    then, now = (dig(asked, "task_files", "check_tasks") for asked in (dig(part, "asked"), outline.asked))
+    return bool(outline.plan and now and now != then)
+
+
 def _site(board: Board, site: str, hosts: list[str]) -> Json:
     survey = board.get("survey", site) or {}
     return {
@@ -154,7 +160,7 @@ def _other_request(approved: Json, asked: Json) -> Iterator[str]:
         if key == "exclude" and not asked.get("packages"):
             continue
         if (then or None) != (now or None) and not _is_less(key, now, then):
-            name = "maintain_packages_exclude" if key == "exclude" else f"maintain_{key}"
+            name = {"exclude": "maintain_packages_exclude", "state": "upgrade_state"}.get(key, f"maintain_{key}")
             planned = f"has {_shown(then)}" if then else "does not set it"
             yield f"{name} is {_shown(now) if now else 'not set'}, and the plan {planned}."
     then, now = (request.get("task_files") or {} for request in (approved, asked))
@@ -178,6 +184,9 @@ def _is_less(key: str, now: Any, then: Any) -> bool:
         return not now or then == "all"
     if key == "max_unavailable":
         return isinstance(then, int) and (now or 1) < then
+    if key == "state":
+        order = ("prepared", "upgraded", "finalized")
+        return now in order and then in order and order.index(now) < order.index(then)
     if key == "migration_fallback":
         return now in (None, "fail")
     if key in ("exclude", "firmware"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import time
 from dataclasses import dataclass, fields, replace
@@ -11,7 +12,7 @@ from .._core.operation import LONGEST_TIMEOUT
 from .._nodes.records.finished import TESTS
 from . import approval
 from .board import Board
-from .change import REBOOTS, Change
+from .change import ERRANDS, REBOOTS, Change
 from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, TASKS, Outline
 from .seen import CURRENT, FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
 from .steps import Step, drains
@@ -90,7 +91,7 @@ class _Calls:
                 identify = self.outline.preset in ("maintain", "preview")
                 where = {"cluster": change.cluster, "site": change.site, "identify": identify}
                 where["versions"] = bool(change.packages or change.kubernetes_version)
-                return Call("site_info", self.cluster | where | timeout | {"via": change.bastion})
+                return Call("site_info", self.cluster | where | timeout | {"via": self._way()})
             case Step.FIND_NODE:
                 return Call("node_maintenance_info", self.cluster)
             case Step.SURVEY:
@@ -100,7 +101,7 @@ class _Calls:
             case Step.SET_PAUSE:
                 pause = {"state": "present" if self.outline.preset == "pause" else "absent", "reason": change.reason}
                 return Call("site_pause", self.cluster | pause | {"by": self.board.rollout.user})
-            case Step.HEED_PAUSE:
+            case Step.HEED_PAUSE | Step.HEED_LATE_PAUSE:
                 asked = {"state": "query", "wait": self._spell(), "timeout": self._spell() + self._patience()}
                 return Call("site_pause", self._own_cluster() | asked)
             case Step.SURVEY_HEALTH | Step.CHECK_HEALTH | Step.SOAK:
@@ -154,6 +155,12 @@ class _Calls:
             **(change.etcd or {}),
             "single_node": "stop_vms" if change.action in REBOOTS else "keep_running",
         }
+
+    def _way(self) -> str:
+        """An errand does not ask a cluster who it is, and a proxy may lead to several by their logins alone."""
+        if self.outline.preset not in ERRANDS:
+            return self.change.bastion
+        return hashlib.sha256(repr([self.change.bastion, self.cluster]).encode()).hexdigest()
 
     def _approved(self) -> Json:
         return {"approved": (approved_for(self.change.host, self.board) or {}).get("harm")}

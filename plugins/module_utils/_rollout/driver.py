@@ -32,6 +32,7 @@ _POLL = 0.05
 _STALL = 2.0
 _MOST_STALLS = 5
 _WORTH_A_NOTE = {Step.STAGE_TASKS: "ran", Step.TASKS: "ran", Step.TEST_TASKS: "passed", Step.VERIFY_TASKS: "passed"}
+_HEED_A_PAUSE = (Step.HEED_PAUSE, Step.HEED_LATE_PAUSE)
 _RUN_WHOLE = "Check that no condition or tag leaves out a part of the role."
 _FORECASTS = ("workloads", "owners", "topology", "harm")
 _SURVEYED = ("msg", "safe", "blockers", "waves", "already_finished", "begun", "estimate", "status", "paused")
@@ -220,6 +221,8 @@ class Driver:
         if change.faults and step is not Step.LOCATE:
             # A lookup may fail in a later task. A default in its place could mean another cluster.
             return {"failed": True, "msg": "\n".join(change.faults)}
+        if step is Step.SOAK and self._tools.check_mode:
+            return {}
         try:
             call = call_for(step, change, self._board)
             result = reworded(self._tools.call(host, call, voice.wait, on_action))
@@ -240,7 +243,7 @@ class Driver:
         if step in results.OF_THE_SITE:
             kept = (*_SURVEYED, *_FOR_THE_PLAN * (outline.preset == "preview"))
             self._board.put("survey", {key: result[key] for key in kept if key in result}, seen.site)
-        if step is Step.HEED_PAUSE and result.get("paused") and not self._tools.check_mode:
+        if step in _HEED_A_PAUSE and result.get("paused") and not self._tools.check_mode:
             result |= {"status": "waiting"}
         waits = result.get("status") == "waiting" and step.stage is Stage.WORK
         if waits and time.time() - seen.started_at >= outline.turn_timeout:
@@ -275,6 +278,8 @@ class Driver:
         match step:
             case Step.JUDGE_VARIABLES if faults := list(needs.faults_of(outline, seen)):
                 return {"failed": True, "msg": "\n".join(faults)}
+            case Step.JUDGE_VARIABLES if approval.has_other_check(approved_for(host, board), outline):
+                return self._heed_plan(host)
             case Step.AWAIT_SURVEY if seen.has_cluster:
                 surveyor = board.seen(board.get("surveyors")[seen.site])
                 if not surveyor.outcome and Step.SURVEY not in surveyor.taken:

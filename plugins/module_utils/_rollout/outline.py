@@ -155,7 +155,9 @@ def _asked(change: Change) -> Json:
         "firmware": without_secrets(change.firmware or []),
     }
     if change.action == "upgrade":
-        asked |= {name: getattr(change.upgrade, name) for name in ("state", "seed_image", "seed_version")}
+        # Nothing is drained, so the rest means nothing to it.
+        asked = {name: getattr(change.upgrade, name) for name in ("state", "seed_image", "seed_version")}
+        asked["action"] = change.action
     return {name: value for name, value in asked.items() if value}
 
 

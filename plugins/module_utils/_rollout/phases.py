@@ -10,7 +10,7 @@ from .steps import Step
 
 _STEPS_OF = {
     "stage": (Step.STAGE_PACKAGES, Step.STAGE_FIRMWARE, Step.STAGE_TASKS),
-    "wait": (Step.HEED_PAUSE, Step.CHECK_HEALTH),
+    "wait": (Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE),
     "drain": (Step.ADMIT,),
     "packages": (Step.INSTALL,),
     "firmware": (Step.SEND_FIRMWARE, Step.PROVE_FIRMWARE),

@@ -29,12 +29,12 @@ from .steps import Step
 # While a node waits for another run, its window is kept open, and its site may have halted.
 _TAKEN_AGAIN = (
     *(Step.AWAIT_TURN, Step.SHOW_LIFE, Step.KEEP_WINDOW, Step.HEED_WINDOW, Step.HEED_PAUSE, Step.HEED_PLAN),
-    *(Step.CHECK_HEALTH, Step.ADMIT, Step.UNCORDON, Step.VERIFY_TASKS, Step.SOAK, Step.GIVE_BACK),
+    *(Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE, Step.ADMIT, Step.UNCORDON, Step.VERIFY_TASKS, Step.SOAK, Step.GIVE_BACK),
 )
 # These speak of the whole site, which is judged as one.
 OF_THE_SITE = (Step.SURVEY, Step.STATUS, Step.SET_PAUSE)
 # A blocker in one of these leaves the host untouched.
-_GATES = (Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
+_GATES = (Step.JUDGE_VARIABLES, Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
 _REHEARSALS = (Step.CHECK_UPGRADE, Step.REHEARSE)
 _HELD = "A live run holds its node, so it was left alone. End that run first, or set restore_force to take it away."
 
@@ -96,7 +96,7 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             return {"order": result["order"]}
         case Step.SEND_FIRMWARE | Step.DECIDE_REBOOT:
             return {"needs_reboot": result["reboot"]}
-        case Step.HEED_PAUSE | Step.CHECK_HEALTH:
+        case Step.HEED_PAUSE | Step.CHECK_HEALTH | Step.HEED_LATE_PAUSE:
             status = result["status"] if result.get("status") in ("waiting", DEFERRED) else ""
             learnt = {"record": replace(seen.record, status=status), "paused": result.get("paused", "")}
             return learnt | _waited(seen, result)

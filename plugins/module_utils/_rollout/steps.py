@@ -60,6 +60,7 @@ class Step(StrEnum):
     HEED_PAUSE = auto()
     HEED_PLAN = auto()
     CHECK_HEALTH = auto()
+    HEED_LATE_PAUSE = auto()
     ADMIT = auto()
     INSTALL = auto()
     RECORD_PACKAGES = auto()
@@ -142,7 +143,7 @@ def drains(change: Outline, seen: Seen) -> bool:
 
 def is_with_the_upgrade(step: Step | None, change: Outline) -> bool:
     """Whether it talks to the cluster that is upgraded, and so goes by the upgrade's bastion."""
-    around = (Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.SOAK)
+    around = (Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE, Step.SOAK)
     return step in _OF_AN_UPGRADE or (step in around and change.action == "upgrade")
 
 
@@ -218,13 +219,15 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     # A node that an earlier run began is finished whatever the time, the pause or the site's health.
     if seen.deferral and not seen.begun:
         return
-    if not is_resumed(seen):
+    # Nor do those stand in the way of taking an upgrade back.
+    if not (is_resumed(seen) or change.asked.get("state") in ("aborted", "rolled_back")):
         # An admission heeds a pause by itself. But a site may be paused because it is unwell.
         if change.action == "upgrade" or seen.paused or (seen.has_cluster and change.checks_health):
             yield Step.HEED_PAUSE
         if record.status == DEFERRED:
             return
         yield from [Step.CHECK_HEALTH] * (change.checks_health and not (seen.pivoted or is_half_done(seen)))
+        yield from [Step.HEED_LATE_PAUSE] * (change.checks_health and change.action == "upgrade")
     yield from [Step.HEED_PLAN] * bool(change.plan)
     if not drains(change, seen):
         yield from _work(change, record, seen)

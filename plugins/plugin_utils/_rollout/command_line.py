@@ -56,7 +56,7 @@ def _shown(given: str) -> str:
 
 
 def _safe(name: str, value: Any) -> Any:
-    """Of our variables, only a dict, a list or a whole document can hold a login."""
+    """Of our variables, only a dict, a list, a URL or a whole document can hold a login."""
     ours = name in KNOWN or name.startswith(("preview_", "restore_"))
-    plain = not isinstance(value, (dict, list)) and not set(str(value)) & set("{=\n")
+    plain = not isinstance(value, (dict, list)) and not any(sign in str(value) for sign in ("{", "=", "\n", "://"))
     return value if isinstance(value, bool) or (ours and plain) else _HIDDEN

@@ -40,7 +40,7 @@ _OPERATIONS: dict[str, Operation] = {
     name: importlib.import_module(f"....modules.{name}", __name__).OPERATION for name in MODULES
 }
 _ON_THE_HOST = {"reboot_host": power.take_step, "host_updates": patching.take_step}
-_NOTIFY_TIMEOUT = 4.5
+_NOTIFY_TIMEOUT, _QUICK_FAILURE = 4.4, 1.0
 _LOGIN = ("edgeops_bmc_username", "edgeops_bmc_password")
 # A node that is given back sooner than this costs no keeper a connection.
 _KEEPER_DELAY = 3.0
@@ -96,7 +96,7 @@ class TaskTools:
             ReportFolder(report["dir"], report["id"]).update(report["title"])
 
     def notify(self, message: Message) -> None:
-        """A receiver that has failed gets only the last message, so that it costs two timeouts at most."""
+        """A receiver that is slow to fail gets only the last message, so that it costs two timeouts at most."""
         board, first = self._board, self._board.rollout.hosts[0]
         dead = [] if message.is_last else board.get("dead receivers") or []
         try:
@@ -104,8 +104,11 @@ class TaskTools:
         except MaintenanceError as error:
             display.warning(f"No notification was sent. {error}")
             return
+        began = time.monotonic()
         if failed := dict(_notify.notify(urls, message.title, message.body, message.kind, _NOTIFY_TIMEOUT)):
-            board.put("dead receivers", [*dead, *failed])
+            if time.monotonic() - began > _QUICK_FAILURE or board.get("dead receivers") is not None:
+                dead = [*dead, *failed]
+            board.put("dead receivers", dead)
             self.journal(first, board.seen(first).site_name, cautions=[row.as_dict() for row in failed.values()])
 
     def say(self, text: str) -> None:

@@ -49,6 +49,17 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
     assert (roll.resets(), roll.log()) == ([1, 1, 0], ["node-a ran", "node-b ran"])
 
 
+def test_check_tasks_that_have_changed_in_a_file_that_they_include_do_not_run(roll):
+    roll.tasks("inner.yml", {"ansible.builtin.debug": {}})
+    check = roll.tasks("check.yml", {"ansible.builtin.include_tasks": "inner.yml", "when": "true"})
+    change = {"maintain_check_tasks": check, "maintain_hosts": "node-a"}
+    file = previewed(roll, **change)
+    roll.tasks("inner.yml", roll.logging())
+    refused = roll.run(**change, maintain_plan=str(file))
+    assert refused.code and "The file of maintain_check_tasks has changed" in refused.output
+    assert (roll.log(), roll.site.plane.writes()) == ([], [])
+
+
 def test_drift_half_way_stops_the_next_node_and_the_same_plan_resumes(roll):
     site = roll.site
     site.add(m.workload("Deployment", "shop"), on="node-a")

@@ -109,3 +109,12 @@ def test_no_agent_gets_a_version_that_a_deferred_server_lacks():
 def test_a_half_done_node_behind_a_failed_peer_says_how_to_finish_it():
     stopped = halted({"a": Seen(begun=True, node={"ours": True}), "b": Seen(outcome="failed")})
     assert stopped["a"].message.endswith("add --limit a.")
+
+
+@pytest.mark.parametrize(("state", "heeded"), [("finalized", 2), ("rolled_back", 0), ("aborted", 0)])
+def test_a_pause_holds_an_upgrade_before_and_after_its_health_check_but_never_its_way_back(state, heeded):
+    change = replace(outline({}), action="upgrade", asked={"state": state}, checks_health=True)
+    taken = []
+    while (step := next_step(change, Progress(), Seen(taken))) is not Step.UPGRADE:
+        taken.append(step)
+    assert sum("pause" in step for step in taken) == heeded and (Step.CHECK_HEALTH in taken) == bool(heeded)

@@ -134,6 +134,12 @@ def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
     assert shlex.split(commands["undo"], comments=True) == undo and "your playbook sets" in commands["undo"]
 
 
+def test_a_url_is_not_repeated_in_those_commands():
+    extra = "maintain_notify=slack://hunter2/B/C"
+    commands = command_line.of(["ansible-playbook", "x.yml", "-e", extra], ["x.yml"], [extra], [])
+    assert commands["carry_on"].endswith("maintain_notify=...") and "hunter2" not in commands["undo"]
+
+
 @pytest.mark.parametrize("preset", ["maintain", "preview", "restore"])
 def test_a_variable_that_the_run_does_not_use_is_not_read(preset):
     action = "none" if preset == "maintain" else "reboot"
