@@ -43,7 +43,7 @@ def read_checks(value: Any, name: str) -> list[Json]:
         try:
             checks.append(_check(entry))
         except MaintenanceError as error:
-            faults.append(f"Check {number} of {name}: {error}")
+            faults.append(f"{name}, check {number}: {error}")
     if faults:
         raise MaintenanceError("\n".join(faults))
     return checks

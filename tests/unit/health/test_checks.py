@@ -19,7 +19,7 @@ WEB = {"api_version": "apps/v1", "kind": "Deployment", "name": "web", "condition
         ("https://ops:secret@example.net", "is not a list of checks"),
         (["https://ops:secret@example.net"], "exactly one of the keys"),
         ([WEB | {"url": "http://a"}], "exactly one of the keys"),
-        ([WEB, WEB | {"namspace": "a"}], "Check 2 of maintain_health: It has namspace"),
+        ([WEB, WEB | {"namspace": "a"}], "maintain_health, check 2: It has namspace"),
         ([{"kind": "Pod"}], "no api_version and no condition"),
         ([WEB | {"label_selectors": "a=b"}], "both name and label_selectors"),
         ([WEB | {"api_version": "../v1"}], "v1 or apps/v1"),
@@ -62,7 +62,7 @@ def test_any_value_is_refused_or_reads_the_same_again(check, key, value):
     try:
         checks = read_checks([check | {key: value}], "checks")
     except MaintenanceError as error:
-        assert str(error).startswith("Check 1 of checks: ")
+        assert str(error).startswith("checks, check 1: ")
     else:
         assert read_checks(json.dumps(checks), "checks") == checks
 

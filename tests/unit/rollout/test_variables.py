@@ -1,3 +1,4 @@
+import re
 import shlex
 from dataclasses import fields
 
@@ -67,7 +68,7 @@ def test_every_bad_value_is_named_together_and_no_secret_is_quoted():
 
 @given(st.sampled_from(["maintain", "upgrade", "restore"]), st.dictionaries(st.sampled_from(sorted(KNOWN)), anything))
 def test_any_value_is_read_or_refused_by_its_name(preset, variables):
-    assert all(fault.split()[0] in variables for fault in read(preset, **variables).faults)
+    assert all(re.match(r"\w+", fault)[0] in variables for fault in read(preset, **variables).faults)
 
 
 @pytest.mark.parametrize(
