@@ -1,0 +1,7 @@
+---
+oslo:
+  vars:
+    maintain_kubeconfig: ~/.kube/oslo
+  hosts:
+    node-a:
+    node-b:

@@ -1,0 +1,210 @@
+"""Each example, run as its README says. Only addresses and logins are the lab's.
+
+With EXAMPLE_OUTPUTS set to a folder, what each run printed is saved there, for the docs.
+"""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from integration.patching.test_example_tasks import VERSIONS, Machines, record, rke2_release
+from lab import manifests
+from lab.agent_host import AgentHost
+from lab.alertmanager import Alertmanager
+from lab.apt_repository import AptRepository
+from lab.etcd_site import THREE, TWO, EtcdSite
+from lab.example import EXAMPLES, Example
+from lab.kytos import Kytos, metro
+from lab.openshift import seed_labels
+from lab.package_host import MIRROR, PackageHost
+from lab.processes import until
+from lab.redfish_updates import Images, UpdateService
+from lab.registry import Registry
+from lab.single_node import NEW, SingleNode
+from lab.web import Reply, WebServer
+from support import debian_program
+
+pytestmark = pytest.mark.ecosystem
+
+
+@pytest.fixture
+def running():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def example(request, tmp_path, running):
+    """The one that the test is named after. The test must run each of its playbooks."""
+    name = request.node.name.removeprefix("test_").replace("_", "-")
+    example = Example(EXAMPLES, name, tmp_path / "user", running)
+    yield example
+    if folder := os.environ.get("EXAMPLE_OUTPUTS"):
+        Path(folder, f"{name}.txt").write_text("\n".join(example.transcript))
+    assert example.played == {file.name for file in (EXAMPLES / name).glob("*.yml")} - {"inventory.yml"}
+
+
+@pytest.fixture
+def pair(site):
+    """Two workers, with a shop on the first."""
+    for name in ("node-a", "node-b"):
+        site.add_node(name)
+    site.add(manifests.workload("Deployment", "shop", 2), manifests.budget("shop", maxUnavailable=1), on="node-a")
+    return site
+
+
+@pytest.fixture
+def alertmanager(tmp_path):
+    with Alertmanager(debian_program("prometheus-alertmanager", "prometheus-alertmanager"), tmp_path / "am") as server:
+        yield server
+
+
+@pytest.fixture
+def new_host(tmp_path, running):
+    for program, package in {"apt-get": "apt", "ip": "iproute2", "/usr/bin/python3": "python3"}.items():
+        debian_program(program, package)
+    return lambda name, **options: running.enter_context(PackageHost(tmp_path / name, **options))
+
+
+def resets(bmcs):
+    return [len(bmc.resets) for bmc in bmcs.values()]
+
+
+def test_every_example_is_listed_and_has_a_test():
+    names = {folder.name for folder in EXAMPLES.iterdir() if folder.is_dir()} - {"tasks"}
+    assert {name for name in names if f"test_{name.replace('-', '_')}" not in globals()} == set()
+    assert {name for name in names if f"[{name}]({name})" not in (EXAMPLES / "README.md").read_text()} == set()
+
+
+def test_rolling_reboot(example, site):
+    site.two_and_a_witness()
+    site.add(manifests.vm("router", "Migrate"), manifests.workload("Deployment", "shop", 2), on="node-a")
+    bmcs = example.aim_at(site)
+    assert "node-a, then node-b" in example.play("playbook.yml", "--check")
+    assert site.plane.writes() == []
+    example.play()
+    assert [bmc.resets for bmc in bmcs.values()] == [["GracefulRestart"]] * 3
+    assert site.kubelet.most_down_together() == 1 and site.host_of("router")
+
+
+def test_patch_day(example, pair, new_host):
+    bmcs, hosts = example.aim_at(pair), {name: new_host(name) for name in ("node-a", "node-b")}
+    for name, host in hosts.items():
+        repository = AptRepository(host.root / "srv/apt")
+        host.write("/etc/apt/sources.list", repository.sources(f"{MIRROR}/apt"))
+        package = {"node-a": "openssl", "node-b": "nvidia-driver"}[name]
+        host.run(f"dpkg -i /srv/apt/pool/{repository.add(package, '1').name}")
+        repository.add(package, "2", security=True, reboot=True)
+        example.log_in(name, host.variables)
+    bmcs["node-a"].on_reset = lambda: (hosts["node-a"].run("reboot"), pair.kubelet.reboot("node-a"))
+    example.play()
+    assert ([host.run("cat /opt/lab/*") for host in hosts.values()], resets(bmcs)) == (["2", "1"], [1, 0])
+
+
+def test_firmware(example, pair, new_host, running):
+    bmcs, host, images = example.aim_at(pair), new_host("host", mirror=False), Images()
+    running.callback(images.stop)
+    images.entry("BIOS")
+    example.addresses["https://images.example.org"] = images.url
+    services = {name: UpdateService(bmc) for name, bmc in bmcs.items()}
+    services["node-b"].versions["BIOS"] = "2.0"
+    for name in bmcs:
+        example.log_in(name, host.variables)
+    example.play()
+    assert (services["node-a"].versions["BIOS"], resets(bmcs)) == ("2.0", [1, 0])
+
+
+def test_kubernetes_upgrade(example, site, running, tmp_path):
+    def report(node, version):
+        site.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"kubeletVersion": version}}})
+
+    debian_program("ip", "iproute2")
+    for name, role, version in (("server-1", "management", VERSIONS["rke2"]), ("agent-1", "worker", "v1.34.1+rke2r1")):
+        site.add_node(name, role)
+        report(name, version)
+    machines, source = Machines(tmp_path, running), rke2_release(tmp_path / "mirror/rke2").parent
+    disk = machines.add("agent-1", "rke2-agent.service", {"rancher/rke2/agent/x": ""}, source, mirror=True)
+    login = machines.hosts["agent-1"].variables
+    for name in ("server-1", "agent-1"):
+        example.log_in(name, login | {"ansible_ssh_transfer_method": "piped", "ansible_remote_tmp": "/var/lib/tmp"})
+    example.give(".kube/oslo", site.kubeconfig)
+    example.addresses["https://mirror.example.org"] = "http://127.0.0.1:8000"
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(example.play)
+        until(lambda: run.done() or record(disk), "the restart", timeout=900, pause=0.2)
+        report("agent-1", VERSIONS["rke2"])
+    run.result()
+    assert record(disk) == [f"restart rke2-agent.service with rke2 version {VERSIONS['rke2']}"]
+
+
+def test_approve_a_plan(example, pair):
+    bmcs = example.aim_at(pair)
+    example.play("preview.yml")
+    assert pair.plane.writes() == []
+    pair.add(manifests.workload("Deployment", "till"), on="node-b")
+    assert "Deployment default/till" in example.play(code=2)
+    assert resets(bmcs) == [0, 0]
+    pair.api.delete("/apis/apps/v1/namespaces/default/deployments/till")
+    until(lambda: not pair.pods(on="node-b"), "the till to go")
+    example.play()
+    assert resets(bmcs) == [1, 1]
+
+
+def test_health_checks(example, pair, alertmanager, running):
+    bmcs, asked_after = example.aim_at(pair), set()
+    shop = WebServer(lambda request: asked_after.add(sum(resets(bmcs))) or Reply(200))
+    running.callback(shop.stop)
+    example.addresses |= {"https://shop.example.org": shop.url, "https://alerts.example.org": alertmanager.url}
+    example.play()
+    assert asked_after == {0, 1, 2}
+
+
+def test_park_and_restore(example, pair):
+    pair.add(manifests.vm("router", "Migrate"), on="node-a")
+    example.give(".kube/oslo", pair.kubeconfig)
+    example.play()
+    assert (pair.node("node-a")["spec"].get("unschedulable"), pair.host_of("router")) == (True, "node-b")
+    example.play("restore.yml")
+    assert (pair.node("node-a")["spec"].get("unschedulable"), pair.host_of("router")) == (None, "node-a")
+
+
+def test_window_with_circuits(example, pair, alertmanager, running):
+    def state():
+        return bool(alertmanager.silences()), [row["name"] for row in kytos.eline.live() if not row["active"]]
+
+    bmcs, kytos, during = example.aim_at(pair), running.enter_context(Kytos()), []
+    metro.build(kytos)
+    example.addresses |= {"https://kytos.example.org": kytos.url, "https://alerts.example.org": alertmanager.url}
+    bmcs["node-a"].on_reset = lambda: (during.append(state()), pair.kubelet.reboot("node-a"))
+    example.play()
+    assert (during, state(), kytos.caught) == ([(True, ["render-farm"])], (False, []), [])
+
+
+def test_image_based_upgrade(example, running, tmp_path):
+    program = debian_program("docker-registry", "docker-registry")
+    registry = running.enter_context(Registry(tmp_path / "registry", program))
+    sno = running.enter_context(SingleNode(tmp_path / "sno", real_pivot=False))
+    example.addresses["registry.example.org/seeds/du:4.16.3"] = registry.push("seeds/du", seed_labels(NEW))
+    example.give(".kube/sno001", sno.kubeconfig)
+    example.give("pki/registry-ca.pem", registry.ca)
+    (example.home / "pull-secret.json").write_text(registry.pull_secret)
+    example.play()
+    assert (sno.release(), sno.agent.started) == (NEW, ["Prep", "Upgrade"])
+    example.play("playbook.yml", "-e", "upgrade_state=finalized")
+    assert sno.agent.started == ["Prep", "Upgrade", "Finalizing"]
+
+
+def test_witness(example, running, tmp_path):
+    site = running.enter_context(EtcdSite(tmp_path / "site"))
+    site.arrange({**TWO, "witness": "worker"})
+    site.add(manifests.workload("DaemonSet", "node-exporter"))
+    host = site.rke2.hosts["witness"] = AgentHost(tmp_path / "host")
+    example.log_in("witness", host.variables)
+    example.give(".kube/oslo", site.kubeconfig)
+    example.env["RKE2_TOKEN"] = "K10-lab-token"
+    example.play()
+    assert (site.etcd.voters(), host.configuration()["token"]) == (sorted(THREE), "K10-lab-token")
+    until(lambda: site.pods(on="witness"), "node-exporter on the witness")
