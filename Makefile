@@ -3,6 +3,7 @@ PYTHON ?= python3
 # More than two cores, as the tests spend much of their time waiting for servers.
 WORKERS ?= 3
 IMAGE ?= edgeops-maintenance-ee
+BUILD := build
 VENV := $(CURDIR)/.venv
 READY := $(VENV)/.ready
 
@@ -10,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-guest test-faults test-ecosystem test-stock lint reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-faults test-ecosystem test-stock lint reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -18,6 +19,9 @@ demo: $(READY)
 test: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+
+test-unit: $(READY)
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 tests/unit $(ARGS)
 
 test-guest: $(READY)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m guest $(ARGS)
@@ -46,8 +50,13 @@ reference: $(READY)
 bench: $(READY)
 	$(VENV)/bin/python -m benchmarks $(ONLY)
 
+# REPOSITORY=URL goes into the tarball, for Galaxy. It is added to a copy, so that the checkout stays as it is.
 build: $(READY)
-	$(VENV)/bin/ansible-galaxy collection build --force --output-path build
+	rm -rf $(BUILD)/source && mkdir -p $(BUILD)/source
+	cp -R $(filter-out build,$(wildcard *)) $(BUILD)/source
+	$(if $(REPOSITORY),echo 'repository: "$(REPOSITORY)"' >> $(BUILD)/source/galaxy.yml)
+	$(VENV)/bin/ansible-galaxy collection build --force --output-path $(BUILD) $(BUILD)/source
+	rm -rf $(BUILD)/source
 
 # Needs podman or docker.
 execution-environment: build

@@ -9,7 +9,7 @@ authors:
 license:
   - GPL-3.0-or-later
 tags: [infrastructure, kubernetes, kubevirt, redfish, openshift, maintenance]
-repository: https://example.org/edgeops/maintenance
+# The project has no public repository. Galaxy requires one, so whoever publishes runs `make build REPOSITORY=URL`.
 build_ignore:
   - ".*"
   - "*.tar.gz"
@@ -19,6 +19,7 @@ build_ignore:
   - build
   - changelogs
   - constraints.txt
+  - "examples/*/maintenance-reports"
   - extensions
   - maintenance-reports
   - Makefile

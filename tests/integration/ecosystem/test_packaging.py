@@ -1,5 +1,6 @@
 """The collection as users get it: built, installed outside the checkout, and judged by the ecosystem's own tools."""
 
+import contextlib
 import json
 import re
 import shutil
@@ -11,12 +12,14 @@ import yaml
 
 from lab import manifests, tools
 from lab.demo_site import bmcs_of, inventory_of
+from lab.example import Example
 from lab.playbooks import BIN, Ansible
 from lab.programs import CHECKOUT
 from support import debian_program
 
-SHIPPED = {"docs", "meta", "playbooks", "plugins", "rbac", "roles", "requirements.txt", "LICENSE"}
+SHIPPED = {"docs", "examples", "meta", "playbooks", "plugins", "rbac", "roles", "requirements.txt", "LICENSE"}
 SHIPPED |= {"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "FILES.json", "MANIFEST.json"}
+REPOSITORY = "https://git.example.org/maintenance"
 CORES = [tool for tool in tools.TOOLS if tool.startswith("ansible-core")]
 
 
@@ -49,6 +52,15 @@ def tarball(tmp_path_factory):
     return next(user.folder.glob("*.tar.gz"))
 
 
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """As it is built for Galaxy, in the environment that runs the tests."""
+    user = User(tmp_path_factory.mktemp("published"))
+    settings = ("READY=", f"VENV={BIN.parent}", f"BUILD={user.folder}", f"REPOSITORY={REPOSITORY}")
+    user.call(debian_program("make", "make"), "-C", CHECKOUT, "build", *settings)
+    return next(user.folder.glob("*.tar.gz"))
+
+
 @pytest.fixture
 def git_url(tmp_path):
     user, git = User(tmp_path / "repository"), debian_program("git", "git")
@@ -66,15 +78,29 @@ def test_the_tarball_holds_the_product_and_no_junk(tarball):
 
 
 @pytest.mark.parametrize("source", ["tarball", pytest.param("git_url", marks=pytest.mark.ecosystem)])
-def test_the_installed_playbook_runs(site, tmp_path, request, source):
+def test_the_installed_collection_runs_its_example(site, tmp_path, request, source):
+    collections = tmp_path / "collections"
+    installed = collections / "ansible_collections/edgeops/maintenance"
+    install = ("collection", "install", "--offline", "-p", collections, request.getfixturevalue(source))
+    User(tmp_path / "user").call("ansible-galaxy", *install)
+    assert {file.name for file in installed.iterdir()} <= SHIPPED
     site.two_and_a_witness()
-    user = User(tmp_path / "user", {"node-a": {"maintain_kubeconfig": site.kubeconfig}})
-    user.install(request.getfixturevalue(source))
-    assert {file.name for file in user.collection.iterdir()} <= SHIPPED
-    user.run("edgeops.maintenance.preview", maintain_report_dir="report").succeeded()
-    assert [host["outcome"] for host in json.loads((user.folder / "report/report.json").read_text())["hosts"]] == [
-        "safe"
-    ]
+    with contextlib.ExitStack() as running:
+        example = Example(installed / "examples", "rolling-reboot", tmp_path / "user", running)
+        example.env |= {"ANSIBLE_COLLECTIONS_PATH": str(collections), "PYTHONPATH": ""}
+        bmcs = example.aim_at(site)
+        example.play()
+    assert [len(bmc.resets) for bmc in bmcs.values()] == [1, 1, 1]
+
+
+@pytest.mark.ecosystem
+def test_the_repository_is_the_one_that_the_publisher_names(tarball, published):
+    def read(file):
+        with tarfile.open(file) as archive:
+            return json.load(archive.extractfile("MANIFEST.json"))["collection_info"]["repository"], archive.getnames()
+
+    (ours, files), (theirs, published_files) = read(tarball), read(published)
+    assert (ours, theirs, sorted(published_files)) == (None, REPOSITORY, sorted(files))
 
 
 def test_the_cores_that_are_claimed_are_those_tested():
@@ -147,9 +173,9 @@ def test_antsibull_finds_no_fault_in_the_docs(tarball, tmp_path):
 
 
 @pytest.mark.ecosystem
-def test_galaxy_takes_the_tarball_without_a_warning(tarball, tmp_path):
+def test_galaxy_takes_the_tarball_without_a_warning(published, tmp_path):
     user = User(tmp_path, programs=tools.environment("galaxy-importer"))
-    output = user.call("python", "-m", "galaxy_importer.main", tarball)
+    output = user.call("python", "-m", "galaxy_importer.main", published)
     assert "Importer processing completed successfully" in output
     assert not re.search(r"(?m)^(WARNING|ERROR)", output), output
 
