@@ -14,8 +14,15 @@ INTERFACE = CHECKOUT / "tests" / "unit" / "compatibility" / "interface.json"
 INTERNAL = {
     *("rollout", "rollout_hosts", "host_pattern", "site_info", "turn_info", "task_files_info", "node_progress"),
     *("reboot_step", "reboot_host", "window_step", "ibu_restore", "ibu_rollout_info", "report_entry"),
-    *("host_updates", "firmware_step"),
+    *("host_updates", "firmware_step", "witness_plan", "documents"),
 }
+# What a user's own playbook is most likely to call, in that order. The rest follow by name.
+FIRST = (
+    *("maintain", "preview", "restore", "upgrade", "witness"),
+    *("node_maintenance", "node_maintenance_info", "impact_info", "vm_strategy", "reboot", "bmc_power", "bmc_info"),
+    *("bmc_firmware", "health_info", "status_info", "site_pause", "window", "window_info", "ibu", "ibu_info"),
+    *("quorum_info", "node_role", "node_removal", "nodes"),
+)
 
 
 def plugins():
@@ -86,9 +93,13 @@ def option_rows(options):
     return rows if options else []
 
 
+def rank(name):
+    return FIRST.index(name) if name in FIRST else len(FIRST) + (name in INTERNAL)
+
+
 def reference():
     cluster = yaml.safe_load(fragment_loader.get("edgeops.maintenance.cluster").DOCUMENTATION)["options"]
-    pages = sorted([*roles(), *plugins()], key=lambda page: page[0].split()[0] in INTERNAL)
+    pages = sorted([*roles(), *plugins()], key=lambda page: rank(page[0].split()[0]))
     lines = [
         "# Reference",
         "",
