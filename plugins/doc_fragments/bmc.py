@@ -56,7 +56,7 @@ options:
     default: force
   disable_power_off:
     description:
-      - While this holds, nothing that can cut power is sent, and a reboot is one restart request.
+      - While this is true, nothing that can cut power is sent, and a reboot is one restart request.
       - With V(false), a reboot is a verified power-off and then a verified power-on.
     type: bool
     default: true
@@ -159,7 +159,7 @@ options:
   keep_links:
     description:
       - Links that must stay up, such as a port that the BMC shares (NC-SI).
-      - They, and what is built on them, lose their addresses instead, so the host falls silent all the same.
+      - They, and what is built on them, lose their addresses instead, so the host still stops answering.
     type: list
     elements: str
     default: []

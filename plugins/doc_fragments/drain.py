@@ -6,7 +6,7 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   reason:
-    description: Why the node is taken. It is kept on the Node, and goes into the action log.
+    description: The reason for the maintenance. It is stored on the Node, and goes into the action log.
     type: str
   max_unavailable:
     description: How many of the cluster's nodes may be in maintenance at once, this one included.
@@ -19,7 +19,7 @@ options:
     type: int
   migration_fallback:
     description:
-      - What becomes of a VM whose migration ran out of time or failed three times. The migration is cancelled first.
+      - What happens to a VM whose migration ran out of time or failed three times. The migration is cancelled first.
       - V(restart) stops the VM and starts it on another node, V(shutdown) leaves it off, and V(fail) leaves it
         running and fails the task.
     type: str
@@ -47,25 +47,25 @@ options:
     type: bool
     default: false
   delete_unmanaged:
-    description: Evict pods that no controller makes again.
+    description: Evict pods that no controller would recreate.
     type: bool
     default: false
   allow_pending:
-    description: Evict pods that may find no other node, and so stay Pending until theirs is back.
+    description: Evict pods that may find no other node, and so stay Pending until their node is back.
     type: bool
     default: false
   allow_control_plane_outage:
-    description: Take the only control-plane node in service of a cluster that has other nodes.
+    description: Allow draining the only control-plane node in service of a cluster that has other nodes.
     type: bool
     default: false
   recover:
-    description: Take a node that is not Ready without draining it, as it can confirm nothing.
+    description: Skip the drain of a node that is not Ready, because its pods cannot be evicted.
     type: bool
     default: false
   platform_namespaces:
     description:
-      - More namespaces that hold the platform's own pods, as names or as patterns with C(*). V(!NAME) takes one out.
-      - There, an emptyDir, a guard pod, and a replica that must wait for its node while another serves are no blockers.
+      - More namespaces that hold the platform's own pods, as names or as patterns with C(*). V(!NAME) removes one.
+      - There, an emptyDir, a guard pod, and a replica that must wait for its node while another is Ready do not block.
       - Built in are C(kube-system), C(openshift-*), C(cattle-*), C(harvester-system), C(longhorn-system), C(kubevirt),
         C(cdi), C(calico-system), C(calico-apiserver) and C(tigera-operator).
     type: list

@@ -54,10 +54,10 @@ options:
     type: dict
     suboptions:
       init_monitor:
-        description: When O(init_monitor_timeout) passes. Prep fixes it.
+        description: When O(init_monitor_timeout) passes. It cannot be changed after Prep.
         type: bool
       post_reboot_config:
-        description: When the new release cannot be configured. Prep fixes it.
+        description: When the new release cannot be configured. It cannot be changed after Prep.
         type: bool
       upgrade_completion:
         description: When a manifest or a restore fails.

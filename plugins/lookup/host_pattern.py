@@ -8,7 +8,7 @@ version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
   - Ansible counts a play with no hosts as a success. In a play's C(hosts), this fails the run instead.
-  - It heeds C(--limit). A slice of an AWX job passes, as the hosts may be in other slices.
+  - It respects C(--limit). A slice of an AWX job passes, because the hosts may be in other slices.
   - So does any run with the extra variable C(edgeops_allow_no_hosts=true).
 options:
   _terms:
@@ -83,7 +83,7 @@ def _why_no_hosts(groups: Mapping[str, list[str]], pattern: list[str], named: st
         return f"--limit ({limit}) leaves out every host of {named}. Widen one of them."
     if not groups["all"]:
         return (
-            "the inventory has no hosts. Name it with -i, mend what the warnings above say of it, "
+            "the inventory has no hosts. Name it with -i, fix the errors in the warnings above, "
             "and check it with `ansible-inventory --graph`."
         )
     known = {*groups, *inventory.hosts}

@@ -39,7 +39,7 @@ options:
       none: Nothing. The task waits for the new version.
       reboot: A reboot of the host.
       bmc_reset: A restart of the BMC. The task restarts a BMC that does not do so by itself, and waits for it.
-      power_cycle: Switching the host off and on. It is refused while O(disable_power_off) holds.
+      power_cycle: Switching the host off and on. It is refused while O(disable_power_off) is true.
   settle:
     description:
       - For how many seconds the BMC must show no change before that counts, as for a task that stays in C(Starting).
@@ -47,10 +47,10 @@ options:
     type: float
     default: 60
   parameters:
-    description: More parameters for the Redfish request, such as C(Targets) or C(Oem). Null takes one of ours out.
+    description: More parameters for the Redfish request, such as C(Targets) or C(Oem). Null removes a default one.
     type: dict
   disable_power_off:
-    description: While this holds, an update that needs a power cycle, or that can cut the power, is refused.
+    description: While this is true, an update that needs a power cycle, or that can cut the power, is refused.
     type: bool
     default: true
   recover:
@@ -92,7 +92,7 @@ actions:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, with code, object, message and remedy.
+  description: Warnings, with code, object, message and remedy.
   returned: always
   type: list
   elements: dict

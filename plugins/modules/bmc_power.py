@@ -62,7 +62,7 @@ actions:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, with code, object, message and remedy.
+  description: Warnings, with code, object, message and remedy.
   returned: always
   type: list
   elements: dict

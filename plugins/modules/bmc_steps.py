@@ -45,7 +45,7 @@ options:
         description: For V(insert_media), a URL that the BMC can fetch. Its password and query are masked in the result.
         type: str
       media:
-        description: The kind of slot. Left out, V(insert_media) uses V(cdrom), and V(eject_media) empties them all.
+        description: The kind of slot. Left out, V(insert_media) uses V(cdrom), and V(eject_media) ejects all slots.
         type: str
         choices: [cdrom, usb, floppy]
       seconds:

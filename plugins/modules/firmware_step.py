@@ -21,7 +21,7 @@ options:
     required: true
     choices:
       check: Only reads. Finds what is not at its version, and refuses what cannot work.
-      stage: Only reads. Makes sure that each image can be had, and that its checksum is right.
+      stage: Only reads. Makes sure that each image can be read, and that its checksum is right.
       send: Sends each image once, and waits until it runs or waits for the host's reboot.
       prove: Waits until the BMC shows each version.
   firmware:

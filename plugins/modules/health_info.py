@@ -34,7 +34,7 @@ options:
     default: 0
   wait_turn:
     description:
-      - While a live run has another node of the cluster in maintenance, a site that is not healthy is no failure.
+      - While a live run has another node of the cluster in maintenance, an unhealthy site does not fail the task.
         The task then returns the status V(waiting) after O(turn_timeout).
     type: bool
     default: false
@@ -102,7 +102,7 @@ blockers:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, in the same form.
+  description: Warnings, in the same form.
   returned: always
   type: list
   elements: dict

@@ -9,7 +9,7 @@ version_added: 0.1.0
 description:
   - Drives the Lifecycle Agent's ImageBasedUpgrade, C(v1) or C(v1alpha1), by valid transitions only.
   - Runs the checks of M(edgeops.maintenance.ibu_info) before Prep, and those that still apply before Upgrade.
-  - Lives through the reboot, and ends as soon as the agent shows any end state, an automatic rollback included.
+  - Waits through the reboot, and ends as soon as the agent shows any end state, an automatic rollback included.
   - A run that was interrupted is finished by the next.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -20,7 +20,7 @@ extends_documentation_fragment:
 options:
   state:
     description:
-      - V(prepared) and V(upgraded) walk there from wherever the cluster is. They change nothing on a cluster that is
+      - V(prepared) and V(upgraded) run each stage that is still missing. They change nothing on a cluster that is
         Idle and runs the seed's version. V(upgraded) keeps the old release, to go back to.
       - V(finalized) deletes the other release after an upgrade or a rollback. V(aborted) gives up an upgrade before
         the pivot, or after an automatic rollback. Both request Idle, so each refuses where that would mean the other.
@@ -36,7 +36,7 @@ options:
     description: Why, for the action log and the report.
     type: str
   retry:
-    description: Whether to start afresh, through Idle, when an earlier attempt has failed or was rolled back.
+    description: Whether to start over, through Idle, when an earlier attempt has failed or was rolled back.
     type: bool
     default: false
   clean_up:
@@ -126,7 +126,7 @@ version:
   returned: when the cluster answered
   type: str
 history:
-  description: The agent's times for each stage and phase, as they were before Idle emptied them.
+  description: The agent's times for each stage and phase, as they were before Idle cleared them.
   returned: when the cluster answered
   type: list
   elements: dict
@@ -144,7 +144,7 @@ blockers:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, in the same form.
+  description: Warnings, in the same form.
   returned: always
   type: list
   elements: dict

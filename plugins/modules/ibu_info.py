@@ -84,7 +84,7 @@ blockers:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, in the same form.
+  description: Warnings, in the same form.
   returned: always
   type: list
   elements: dict

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: ibu_restore
-short_description: Make safe what an interrupted image based upgrade left
+short_description: Clean up after an interrupted image based upgrade
 version_added: 0.1.0
 description:
   - Aborts an Upgrade that still waits before the pivot, and would reboot the node unattended.

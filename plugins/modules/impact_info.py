@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: impact_info
-short_description: Say who a maintenance will hit, and whether it can succeed
+short_description: Show what a maintenance will affect, and whether it can succeed
 version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
@@ -70,7 +70,7 @@ options:
     type: bool
     default: false
   order:
-    description: Lists of node names. No node goes before all those of the earlier lists, unless it is begun.
+    description: Lists of node names. A node starts after those of the earlier lists, unless it has started already.
     type: list
     elements: list
     version_added: 0.2.0
@@ -109,7 +109,7 @@ blockers:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, shaped as the blockers are.
+  description: Warnings, with the same keys as a blocker.
   returned: always
   type: list
   elements: dict

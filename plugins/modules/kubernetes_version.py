@@ -66,7 +66,7 @@ blockers:
   type: list
   elements: dict
 order:
-  description: Lists of node names. No node may go before all nodes of the earlier lists are done.
+  description: Lists of node names. No node may start before all nodes of the earlier lists are done.
   returned: for check
   type: list
   elements: list
@@ -76,7 +76,7 @@ kubernetes:
   returned: for prove
   type: dict
 cautions:
-  description: Findings that stop nothing. Each has C(code), C(object), C(message) and C(remedy).
+  description: Warnings. Each has C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

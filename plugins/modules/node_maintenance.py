@@ -10,8 +10,8 @@ author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
   - Entering checks the etcd quorum, the room on other nodes, budgets and storage, and refuses with all blockers
     before it writes anything. It then cordons the node, evicts its pods, and treats each VM by its strategy.
-  - Leaving takes back our own cordon, cancels our migrations, and starts the VMs that waited for the node.
-  - A run that is cut off is finished by the next one, or undone by O(state=absent).
+  - Leaving removes the cordon that it set, cancels its migrations, and starts the VMs that waited for the node.
+  - A run that is interrupted is finished by the next one, or undone by O(state=absent).
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
   - edgeops.maintenance.etcd
@@ -67,14 +67,14 @@ options:
     type: list
     elements: str
   not_after:
-    description: The latest time, with its zone, at which the node may be begun. Later, RV(status=deferred).
+    description: The latest time, with its zone, at which the drain may start. Later, RV(status=deferred).
     type: str
   ours_only:
     description: On leaving, do not end a maintenance that Harvester or its UI began.
     type: bool
     default: false
   wait_recovery:
-    description: On leaving, keep the node's place until it is Ready and workloads and volumes are as well as before.
+    description: On leaving, wait for the node, its workloads and its volumes to recover. No other node starts before.
     type: bool
     default: false
   finished:
@@ -84,7 +84,7 @@ options:
   keep_place:
     description:
       - On leaving, put the node back in service, but go on counting it against O(max_unavailable), so that you can
-        check it before the next node goes. RV(status) is then V(leaving).
+        check it before the next node starts. RV(status) is then V(leaving).
       - Leave again without this option to end the maintenance.
     type: bool
     default: false
@@ -104,7 +104,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Empty a node
+- name: Drain a node
   edgeops.maintenance.node_maintenance:
     name: node-a
     reason: new network card
@@ -112,7 +112,7 @@ EXAMPLES = r"""
     migration_fallback: restart
   delegate_to: localhost
 
-- name: Give it back
+- name: Uncordon it
   edgeops.maintenance.node_maintenance:
     name: node-a
     state: absent
@@ -146,7 +146,7 @@ parked:
   returned: with RV(status=parked)
   type: str
 id:
-  description: The id that gives the node back.
+  description: The id that is needed to uncordon the node.
   returned: with RV(status=parked)
   type: str
 done:
@@ -165,7 +165,7 @@ blockers:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, shaped as the blockers are.
+  description: Warnings, with the same keys as a blocker.
   returned: always
   type: list
   elements: dict

@@ -32,13 +32,13 @@ options:
   park:
     description:
       - Instead, leave the drained node in maintenance for this reason. Nodes that need it back then fail at once.
-      - Only leaving maintenance with its O(id) gives it back, so it must have one.
+      - It must have an O(id), because that id is needed to uncordon it later.
     type: str
   by:
     description: Who parks it. Left out, the login and host name where the task runs.
     type: str
   keep:
-    description: Instead, show that O(holder) lives whenever it holds the node, until O(timeout) or the end of the job.
+    description: Instead, send O(holder)'s heartbeat while it holds the node, until O(timeout) or the end of the job.
     type: bool
     default: false
   timeout:

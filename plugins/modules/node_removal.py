@@ -11,7 +11,7 @@ description:
   - Refuses if etcd would lose its quorum, if the node is the last with the control plane, or if a Longhorn volume or a
     local volume has its only data there. O(force) overrides none of these.
   - VMs that were to restart with the node stay off, and lose their node-name annotation.
-  - A node that is already gone is no error. Uninstall Kubernetes on the host afterwards, or it registers again.
+  - A node that is already gone is not an error. Uninstall Kubernetes on the host afterwards, or it registers again.
 options:
   name:
     description: The node.
@@ -54,7 +54,7 @@ actions:
   type: list
   elements: dict
 cautions:
-  description: Findings that stop nothing. Each has C(code), C(object), C(message) and C(remedy).
+  description: Warnings. Each has C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

@@ -75,7 +75,7 @@ actions:
   type: list
   elements: dict
 cautions:
-  description: Findings that stop nothing. Each has C(code), C(object), C(message) and C(remedy).
+  description: Warnings. Each has C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: quorum_info
-short_description: Count the etcd members, and how many can be spared
+short_description: Count the etcd members, and how many may be down
 description:
   - Counts members, not nodes. A member is available if it is Ready, votes, and is neither in maintenance nor asked
     into it.
-  - A cluster that shows no member Nodes, as a managed one, has no members here.
+  - A cluster that shows no member Nodes, such as a managed one, has no members here.
 options:
   timeout:
     description: Seconds that the whole task may take.
@@ -72,11 +72,11 @@ quorum:
   returned: success
   type: int
 can_lose:
-  description: How many more of the available members may go.
+  description: How many more of the available members may be down.
   returned: success
   type: int
 cautions:
-  description: Findings that stop nothing. Each has C(code), C(object), C(message) and C(remedy).
+  description: Warnings. Each has C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

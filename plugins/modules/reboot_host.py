@@ -30,7 +30,7 @@ options:
   node:
     description:
       - For V(prepare), the host's Node. The cluster is then read from the controller as the last thing before an
-        in-band reboot, which is not sent unless the node is still empty, can be spared, and is held by the ticket.
+        in-band reboot, which is not sent unless the node is still drained, the quorum is safe, and the ticket holds it.
     type: str
   id:
     description:

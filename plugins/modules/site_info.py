@@ -13,7 +13,7 @@ extends_documentation_fragment:
   - edgeops.maintenance.attributes.info
 options:
   cluster:
-    description: Whether the host is a node of a cluster. Left out, it is if any cluster is configured.
+    description: Whether the host is a node of a cluster. By default it is true when any cluster is configured.
     type: bool
   site:
     description: The site's name in reports. Left out, it is the context or the API server's address.

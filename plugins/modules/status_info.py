@@ -64,7 +64,7 @@ status:
       type: list
       elements: str
 cautions:
-  description: Lesser findings, each with C(code), C(object), C(message) and C(remedy).
+  description: Warnings, each with C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

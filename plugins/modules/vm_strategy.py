@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: vm_strategy
-short_description: Say what becomes of a VM when its node enters maintenance
+short_description: Set what happens to a VM when its node enters maintenance
 version_added: 0.1.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description: Sets the label C(harvesterhci.io/maintain-mode-strategy), on Harvester or on plain KubeVirt.

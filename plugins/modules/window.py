@@ -25,7 +25,7 @@ options:
     description:
       - V(scheduled) stores it and returns its preview. A later O(end) extends one that has started.
       - V(started) is refused outside an occurrence. It also takes a window back from its tests.
-      - V(testing) releases the items in Kytos and creates O(test_circuits), while services stay away.
+      - V(testing) releases the items in Kytos and creates O(test_circuits), but moves no circuit back yet.
       - V(ended) runs O(test_circuits) and, if they pass, ends this occurrence now.
       - V(absent) deletes a window that is not started.
     type: str
@@ -176,7 +176,7 @@ log:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, each with C(code), C(object), C(message) and C(remedy).
+  description: Warnings, each with C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

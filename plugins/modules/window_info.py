@@ -55,7 +55,7 @@ icalendar:
   returned: success
   type: str
 cautions:
-  description: Lesser findings, each with C(code), C(object), C(message) and C(remedy).
+  description: Warnings, each with C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

@@ -34,7 +34,7 @@ options:
     description: Its name in the cluster, if that differs.
     type: str
   outcome:
-    description: How the host's work ended. V(failed) keeps the services away.
+    description: How the host's work ended. After V(failed), the circuits are not moved back.
     type: str
     default: done
   gone:
@@ -115,7 +115,7 @@ log:
   type: list
   elements: dict
 cautions:
-  description: Lesser findings, each with C(code), C(object), C(message) and C(remedy).
+  description: Warnings, each with C(code), C(object), C(message) and C(remedy).
   returned: always
   type: list
   elements: dict

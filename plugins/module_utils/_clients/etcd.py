@@ -112,7 +112,7 @@ def _endpoints(options: Json) -> list[str]:
         except ValueError:
             sound = False
         if not sound or url != f"{parts.scheme}://{parts.netloc}":
-            raise MaintenanceError(f"Entry {position} of etcd_endpoints is no etcd URL. Write it as https://HOST:2379.")
+            raise MaintenanceError(f"Entry {position} of etcd_endpoints is not valid. Write it as https://HOST:2379.")
     return list(dict.fromkeys(given))
 
 
@@ -196,10 +196,10 @@ def _pem(path: str) -> bytes:
             content = file.read(LARGEST_PEM + 1)
     except (OSError, ValueError) as error:
         shown = "a PEM text given as a path" if "-----BEGIN" in path else path
-        cause = getattr(error, "strerror", "it is no path")
+        cause = getattr(error, "strerror", "it is not a path")
         raise MaintenanceError(f"Cannot read {shown}: {cause}. Give the path of a file where this task runs.") from None
     if len(content) > LARGEST_PEM:
-        raise MaintenanceError(f"{path} is over {LARGEST_PEM} bytes, so it is no certificate or key. Check the path.")
+        raise MaintenanceError(f"{path} is over {LARGEST_PEM} bytes, too large for a PEM file. Check the path.")
     return content
 
 

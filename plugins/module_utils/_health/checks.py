@@ -103,7 +103,7 @@ def _url(value: Any, key: str) -> str:
         plain = url.isprintable() and " " not in url and "@" not in parts.path + parts.fragment
         if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return url
-    raise MaintenanceError(f"{key} is no HTTP address. Write it as https://host:port/path, with %40 for an @ in it.")
+    raise MaintenanceError(f"{key} is not an HTTP URL. Write it as https://host:port/path, with %40 for an @ in it.")
 
 
 def _root(value: Any, key: str) -> str:

@@ -64,7 +64,7 @@ def _prove(probes: list[Probe], options: Json, cluster: Callable[[], Cluster], r
         if spell and worked_on(cluster(), besides=options["node"]):
             return {"status": "waiting"}
         if run.remaining() <= 0:
-            raise _refusal(f"go on, as the site is not healthy after {run.timeout:g} s", found)
+            raise _refusal(f"continue: the site is not healthy after {run.timeout:g} s", found)
     waited = time.monotonic() - began
     if soak:
         with run.overtime(soak + _SETTLING):
@@ -113,7 +113,7 @@ def _soak(probes: list[Probe], seconds: int, run: Run) -> None:
         now = time.monotonic()
         symptoms = _symptoms(probes, since=end if now >= end else 0)
         if relapsed := [symptom.finding for symptom in symptoms if not symptom.doubtful]:
-            raise _refusal(f"go on, as the site stayed healthy for only {now - began:.0f} of {seconds} s", relapsed)
+            raise _refusal(f"continue: the site stayed healthy for only {now - began:.0f} of {seconds} s", relapsed)
         for symptom in symptoms:
             if (finding := symptom.finding).code == "no_answer":
                 run.caution(

@@ -35,7 +35,7 @@ def failures(nodes: Sequence[Json]) -> list[Finding]:
             FAILED,
             NODE.label(name_of(node)),
             f"{causes[status_of(node)]}, and Harvester promotes no node until that is cleared.",
-            f"Mend the cause (kubectl -n {NAMESPACE} logs job/{job_name(name_of(node))}), delete that Job, "
+            f"Fix the cause (kubectl -n {NAMESPACE} logs job/{job_name(name_of(node))}), delete that Job, "
             f"remove the Node's annotation {STATUS}, and uncordon it.",
         )
         for node in nodes
@@ -58,7 +58,7 @@ def obstacles(node: Json, nodes: Sequence[Json]) -> list[Finding]:
         found.append(Finding(code, NODE.label(name_of(node)), message, remedy))
 
     if not failures([node]) and (cause := _ineligible(node)):
-        block("not_eligible", f"Harvester does not promote a node that {cause}.", "Mend that first.")
+        block("not_eligible", f"Harvester does not promote a node that {cause}.", "Fix that first.")
     placed = [other for other in others if _is_management(other) or under_way(other)]
     rivals = [other for other in others if other not in placed and not _ineligible(other)]
     ahead = _promoted_before(node, placed, rivals)
@@ -66,7 +66,7 @@ def obstacles(node: Json, nodes: Sequence[Json]) -> list[Finding]:
         message = f"Harvester stops at three members, Ready or not, and has {listing(map(name_of, placed))}."
         block("three_members", message, "To replace one, take it out with node_removal first.")
     elif len(placed) + len(ahead) >= MANAGEMENT_NODES:
-        message = f"Harvester will promote {listing(map(name_of, ahead))} first, which leaves no place."
+        message = f"Harvester will promote {listing(map(name_of, ahead))} first, and then has three members."
         block("others_first", message, "Give that node the role worker with node_role.")
     elif (count := len(placed) + len(rivals) + 1) < MANAGEMENT_NODES:
         message = f"Harvester promotes nothing until three nodes are members or eligible, and {count} are."

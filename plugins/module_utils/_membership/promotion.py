@@ -29,10 +29,10 @@ from .vacating import data_blockers, drain_blockers
 CHANGE = "node_role"
 
 _REMEDIES = {
-    "harvester": "The request stands. Read the log of the Job harvester-promote-NODE, and run this again to wait on.",
-    "rke2": "The request stands. The host must run rke2-server instead of its agent; the witness role sees to that.",
-    "k3s": "The request stands. The host must run k3s server instead of its agent; the witness role sees to that.",
-    "other": "The request stands, but labels make no member. Join the host to etcd as its distribution describes.",
+    "harvester": "The request stands. Read the log of the Job harvester-promote-NODE, and run this again to wait.",
+    "rke2": "The request stands. The host must run rke2-server instead of its agent; the witness role does that.",
+    "k3s": "The request stands. The host must run k3s server instead of its agent; the witness role does that.",
+    "other": "The request stands, but labels add no member. Join the host to etcd as its distribution describes.",
 }
 
 

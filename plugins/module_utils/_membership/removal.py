@@ -42,7 +42,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
     nodes = list(cluster.list(NODE))
     if now := _find(nodes, name):
         if now["metadata"]["uid"] != node["metadata"]["uid"]:
-            raise MaintenanceError(f"Node {name} has registered anew during its drain. Check it, and run this again.")
+            raise MaintenanceError(f"Node {name} has registered again during its drain. Check it, and run this again.")
         if blockers := _blockers(cluster, nodes, now, settings, allow_degraded):
             raise Refused(f"remove node {name}, which stays in maintenance", blockers)
         _remove_member(cluster, now, settings)

@@ -104,7 +104,7 @@ def change_blockers(node: Json, nodes: Sequence[Json], role: str) -> list[Findin
     elif role == "management" and is_witness(node):
         block("control_plane_on_witness", "A witness may not have a control-plane role.", reinstall)
     elif role != held and (held == "management" or role == "worker"):
-        block("no_demotion", f"It is a {held} node, and no platform takes a role back.", reinstall)
+        block("no_demotion", f"It is a {held} node, and no platform can remove that role.", reinstall)
     elif role == "worker" and platform == "harvester" and is_witness(node):
         block("no_demotion", "Harvester does not let the witness's label and taint be taken off.", reinstall)
     elif role not in ("worker", held):

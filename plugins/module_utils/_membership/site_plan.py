@@ -76,7 +76,7 @@ def _partner_blockers(others: list[Member], joining: int, name: str) -> list[Fin
         )
         return [Finding("too_few_members", NODE.label(name), message, remedy)]
     if out := [described(member) for member in partners if not member.available]:
-        message = f"etcd's members should change only while the others are well: {listing(out)}."
+        message = f"etcd's members should change only while the others are healthy: {listing(out)}."
         return [Finding("member_out", NODE.label(name), message, "Bring them back first.")]
     return []
 

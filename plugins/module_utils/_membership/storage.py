@@ -42,7 +42,7 @@ def ensure_default(cluster: Cluster, name: str, source_name: str | None) -> str:
         copy = _copy(source, name)
         run.do(STORAGE_CLASS.label(name), "create", why, partial(cluster.create, STORAGE_CLASS, copy))
     elif not _fits(classes[name]):
-        message = f"It exists, is no Longhorn class of at most {REPLICAS} replicas, and cannot be changed."
+        message = f"It exists, is not a Longhorn class of at most {REPLICAS} replicas, and cannot be changed."
         raise _refused("storage_class_exists", name, message, "Choose another name as storage_class.")
     # The old defaults go first, since Harvester refuses a second one. Those that are the reason go last of them,
     # or a run that is cut off in between would leave the next one nothing to do.
@@ -105,7 +105,7 @@ def _source(classes: dict[str, Json], defaults: list[Json], wanted: str | None) 
     guesses = [*map(name_of, defaults), *_USUAL_SOURCES, *(longhorn if len(longhorn) == 1 else ())]
     if chosen := next((name for name in ([wanted] if wanted else guesses) if name in longhorn), None):
         return classes[chosen]
-    message = "It is no Longhorn class of this cluster." if wanted else "None is the default, so none can be copied."
+    message = "It is not a Longhorn class of this cluster." if wanted else "None is the default, so none can be copied."
     remedy = f"Name one of these as source_class: {listing(longhorn)}." if longhorn else "Leave source_class out."
     raise _refused("unknown_storage_class", wanted or listing(longhorn), message, remedy)
 

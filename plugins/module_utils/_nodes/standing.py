@@ -47,7 +47,7 @@ def _waiting_for(record: Record, state: str, ready: bool) -> str:
     if state == "parked":
         return f"restore with maintain_id={record.id}"
     if state == "failed":
-        return "a new run, or restore"
+        return "you to run the playbook again, or to run restore"
     if state == "draining":
         return "its workloads to leave"
     if record.reboot and not record.reboot.get("proved"):

@@ -140,7 +140,7 @@ class Control:
                     held = intents.withdraw(self.cluster, self._held_node(), ticket.claim)
                 if held:
                     self.run.did(NODE.label(self._name), "withdraw the intent to reset", "no reset was carried out")
-                    text += " The intent to reset it was withdrawn, so the next run starts afresh."
+                    text += " The intent to reset it was withdrawn, so the next run can send one."
             except MaintenanceError as error:
                 text += f" Its record still holds the intent, so the next run needs maintain_recover. ({error})"
         return MaintenanceError(text, **cause.details)

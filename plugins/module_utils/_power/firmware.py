@@ -94,7 +94,7 @@ class Firmware:
                 self._take_up(update, self._bmc.patiently(self._update_tasks)[1], ended_too=False)
             move, task = self._follow(update, lambda _, task, current, quiet: rules.verdict(task, current, quiet))
             if move is not Move.DONE:
-                raise self._failure(update, move, task, "Run restore, and then run this again to send it anew.")
+                raise self._failure(update, move, task, "Run restore, and then run this again to send it again.")
             if (recorded := update.mark in self._ledger.entries) or update.component in olds:
                 self.run.note(update.label, "prove the update", f"the BMC shows version {update.version}")
                 rows.append(self.row(update) | ({} if recorded else {"old": olds[update.component]}))

@@ -44,7 +44,7 @@ def still_due(cluster: Cluster, options: Json, ticket: Ticket, lockdown_left: fl
             "then give it the address of another node, or turn lockdown off (maintain_lockdown)."
         )
         raise MaintenanceError(
-            f"The cluster did not answer just before the reset, so nothing shows that it can still spare node {name}. "
+            f"The cluster did not answer just before the reset, so it may not be safe to reset node {name}. "
             f"{error}{remedy if ticket.lockdown else ''}"
         ) from None
 

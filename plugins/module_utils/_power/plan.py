@@ -75,7 +75,7 @@ def power_off_disabled(target: str) -> Finding:
     return Finding(
         "power_off_disabled",
         target,
-        "It may not be powered off while disable_power_off holds.",
+        "It may not be powered off while disable_power_off is set.",
         "Reboot it instead, or set disable_power_off to false if its BMC stays reachable while it is off.",
     )
 

@@ -74,7 +74,7 @@ def malformed(steps: list[Json], timeout: float) -> list[Finding]:
         faults = [(f"It has no {name}.", "Add it.") for name in needed if name not in given]
         faults += [(f"It takes no {name}.", "Remove it.") for name in given if name not in needed + optional]
         if step["seconds"] is not None and not step["seconds"] >= 0:
-            faults.append(("Its seconds are no time to wait.", "Give zero or more."))
+            faults.append(("Its seconds are not a valid time.", "Give zero or more."))
         if step["image"] is not None and not _is_url(step["image"]):
             faults.append(("Its image is not a URL.", "Give one that the BMC can fetch, such as https://HOST/a.iso."))
         found += [Finding("bad_step", _label(number, step), *fault) for fault in faults]

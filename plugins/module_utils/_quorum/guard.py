@@ -17,7 +17,7 @@ def quorum_of(members: Sequence[Member]) -> int:
 
 
 def can_lose(members: Sequence[Member]) -> int:
-    """How many more of the available members may go."""
+    """How many more of the available members may be down."""
     return max(0, sum(member.available for member in members) - quorum_of(members))
 
 
@@ -70,7 +70,7 @@ def _fenced(members: Sequence[Member]) -> bool:
 
 def _remedy(members: Sequence[Member], taken: int, out: list[Member]) -> str:
     if len(members) == 2 and not _fenced(members):
-        return "Two members can spare none: add a third, such as a witness."
+        return "With two members, neither may be down. Add a third, such as a witness."
     if len(members) - taken < quorum_of(members):
         return "Take fewer members at a time."
     if strays := [member.name for member in out if not member.has_node]:

@@ -258,4 +258,4 @@ def _at_odds(change: Change, given: Json) -> Iterator[str]:
     if change.firmware and not change.bmc:
         yield "maintain_firmware needs maintain_bmc. Give the BMC's address and login."
     if change.park and not change.id:
-        yield "maintain_park needs maintain_id, as restore gives a parked node back only by its id. Name the change."
+        yield "maintain_park needs maintain_id, because restore needs that id to uncordon a parked node. Set it."

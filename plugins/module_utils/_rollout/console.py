@@ -45,7 +45,7 @@ def counted(number: int, thing: str) -> str:
 
 def plan(board: Board, check_mode: bool) -> str:
     sites, first = board.schedule.sites, board.outline(board.rollout.hosts[0])
-    parts = [_WORK.get(part, first.action) for part in first.work] or ["drain each node and give it back"]
+    parts = [_WORK.get(part, first.action) for part in first.work] or ["drain and uncordon each node"]
     name = f" for {first.id}" if first.named else ""
     lines = [f"Plan{name}{' (check mode, so nothing is changed)' * check_mode}: {', then '.join(parts)}."]
     if first.plan:
@@ -130,7 +130,7 @@ def summary(board: Board, commands: Json) -> str:
     for what, message, hosts in (troubles := causes(board, list(seens))):
         lines += ["", f"{listing(hosts)} {what}:", *(f"  {line}" for line in message.splitlines())]
     if troubles:
-        lines += ["", "Fix the cause, and then carry on with:", f"  {commands['carry_on']}"]
+        lines += ["", "Fix the cause, and then continue with:", f"  {commands['carry_on']}"]
         acts = board.rollout.preset in ("maintain", "upgrade")
         if acts and any(map(_was_touched, seens.values())):
             lines += ["Or undo what is left half done with:", f"  {commands['undo']}"]

@@ -36,7 +36,7 @@ OF_THE_SITE = (Step.SURVEY, Step.STATUS, Step.SET_PAUSE)
 # A blocker in one of these leaves the host untouched.
 _GATES = (Step.JUDGE_VARIABLES, Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
 _REHEARSALS = (Step.CHECK_UPGRADE, Step.REHEARSE)
-_HELD = "A live run holds its node, so it was left alone. End that run first, or set restore_force to take it away."
+_HELD = "A running job holds it, so it was left alone. End that job first, or set restore_force to take it away."
 
 
 def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
@@ -72,7 +72,7 @@ def lost(change: Outline, seen: Seen, step: Step) -> Seen:
     if change.action == "upgrade" and step is Step.TEST_TASKS:
         message = "It was upgraded, and its test plan could not reach it. The upgrade was left open."
     else:
-        message = f"Ansible lost it during maintain_{step}." if seen.away else "Ansible lost it."
+        message = f"Ansible lost its connection during maintain_{step}." if seen.away else "Ansible lost it."
     return replace(seen, away="", failed_at=step, outcome=UNFINISHED, message=f"{message} Check its connection.")
 
 
@@ -130,7 +130,7 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             # The run that was cut off had been asked for less.
             return {"record": Progress(), "begun": False, **_queued_again(seen)}
         case Step.POWER_ON | Step.UNDO if result["status"] == PARKED:
-            parked = f"It was parked {result['parked']}. Give restore maintain_id={result['id']} to put it back."
+            parked = f"It was parked {result['parked']}. Give restore maintain_id={result['id']} to uncordon it."
             return {"record": Progress(PARKED), "message": parked}
         case Step.POWER_ON | Step.UNDO:
             return {"record": Progress(result["status"])}
@@ -160,7 +160,7 @@ def _outcome(change: Outline, seen: Seen) -> tuple[str, str]:
             return REFUSED, _HELD
         if status == PARKED:
             return PARKED, seen.message
-        return (RESTORED, "") if seen.changed else (SKIPPED, "Its node had nothing of ours to undo.")
+        return (RESTORED, "") if seen.changed else (SKIPPED, "There was nothing to undo on its node.")
     if status == PARKED:
         return PARKED, f"It stays cordoned until restore is given maintain_id={change.id}."
     if status == "finished":
@@ -184,9 +184,9 @@ def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     if step is Step.LOCATE:
         message = "\n".join([*change.faults, message])
     elif step is Step.WINDOW_TEST_TASKS:
-        message = f"The window's test plan failed, so services stay away. {message}"
+        message = f"The window's test plan failed, so circuits stay moved. {message}"
     elif step in (Step.VERIFY_TASKS, Step.SOAK):
-        message = f"It is back in service, but failed its checks there. {message}"
+        message = f"It is back in service, but a check failed. {message}"
     elif step is Step.TEST_TASKS and change.action == "upgrade" and not change.rolls_back:
         message = f"{message} The upgrade was left open."
     if seen.outcome in TROUBLES:

@@ -185,7 +185,7 @@ def _after_errand(preset: str, seen: Seen, answer: Json | None) -> Seen:
         return replace(seen, outcome=FAILED, message=(answer or {}).get("msg", "Its cluster could not be asked."))
     if preset == "unpause":
         return replace(seen, outcome=UNPAUSED)
-    in_hand = f"Work that has begun goes on: {listing(answer['begun'])}." if answer.get("begun") else ""
+    in_hand = f"Work that has started continues: {listing(answer['begun'])}." if answer.get("begun") else ""
     return replace(seen, outcome=PAUSED, message=in_hand * seen.surveys)
 
 

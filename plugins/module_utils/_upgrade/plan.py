@@ -65,9 +65,9 @@ _FAILURES = {
     ),
     Phase.ROLLED_BACK: (
         "This upgrade was rolled back",
-        "Run again with retry to start afresh, or return to Idle with state finalized.",
+        "Run again with retry to start over, or return to Idle with state finalized.",
     ),
-    Phase.ROLLBACK_FAILED: ("The rollback failed", "The agent offers no way on. Recover the node by hand."),
+    Phase.ROLLBACK_FAILED: ("The rollback failed", "The agent allows no further stage. Recover the node by hand."),
     Phase.ABORT_FAILED: ("The abort could not clean up", _BY_HAND),
     Phase.FINALIZE_FAILED: ("The finalize could not clean up", _BY_HAND),
 }
@@ -130,7 +130,7 @@ def _forward(goal: Goal, now: Reading, request: Request, retry: bool) -> Step:
     if now.phase in _FAILURES:
         return failure(now)
     if now.phase in (Phase.PREPARING, Phase.PREPARED) and (fixed := request.too_late(now.spec, now.annotations)):
-        remedy = "Leave those options out, or start afresh after state aborted."
+        remedy = "Leave those options out, or start over after state aborted."
         return _refuse("fixed_by_prep", f"Prep has begun with other values of {listing(fixed)}.", remedy)
     if now.phase is Phase.PREPARED:
         return DONE if goal is Goal.PREPARED else Step(Verb.REQUEST, f"to boot {now.seed_version}", "Upgrade")
@@ -156,7 +156,7 @@ def _to_idle(goal: Goal, now: Reading) -> Step:
     if now.phase in (Phase.ABORTING, Phase.FINALIZING):
         return _wait(now)
     if not (aborts or finalizes):
-        remedy = "Ask for state upgraded to see it through, or for state rolled_back."
+        remedy = "Ask for state upgraded to finish it, or for state rolled_back."
         return _refuse("past_pivot", f"The node has pivoted and not finished ({now.phase}).", remedy)
     if now.phase is Phase.UPGRADED and now.running != now.seed_version:
         return _wrong_release(now)
@@ -196,7 +196,7 @@ def _another_seed(now: Reading) -> Step:
 
 def _wrong_release(now: Reading) -> Step:
     message = f"The agent reports an upgrade to {now.seed_version}, but ClusterVersion shows {now.running}."
-    return _refuse("wrong_release", message, "Look at ClusterVersion, and go back with state rolled_back if need be.")
+    return _refuse("wrong_release", message, "Look at ClusterVersion, and go back with state rolled_back if necessary.")
 
 
 def _wait(now: Reading) -> Step:

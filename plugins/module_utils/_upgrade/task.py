@@ -108,7 +108,7 @@ class Task:
             and start.armed
             and (blockers := list(preflight.window(self._agent.cluster, self._request)))
         ):
-            raise Refused("carry on with the upgrade", blockers)
+            raise Refused("continue the upgrade", blockers)
         if self._options.get("trigger_reconcile"):
             self._walk.nudge(start, "it was asked")
         try:
@@ -174,9 +174,7 @@ class Task:
             with contextlib.suppress(TimedOut), self._run.overtime(self._options["abort_timeout"]):
                 self._walk.to(Goal.DISARMED)
             now = self._agent.last or now
-            warning = (
-                "No abort could be confirmed, so the node may be rebooting, or may yet. Run this again, or restore."
-            )
+            warning = "No abort could be confirmed, so the node may reboot now or later. Run this again, or restore."
         if now.fresh and not self._agent.trouble and not now.armed:
             if now.phase is Phase.UPGRADED:
                 return now

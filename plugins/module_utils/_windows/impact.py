@@ -38,7 +38,7 @@ def network_impact(options: Json, run: Run, workloads: list[Json], hits: Json) -
     if span is None:
         if any(options.get(name) is not None for name in SCHEDULE_OPTIONS) or stored:
             remedy = "Check its times and freeze dates. The preview is of the network as it is now."
-            run.caution(Finding("no_occurrence", window.label, "It has no occurrence ahead.", remedy))
+            run.caution(Finding("no_occurrence", window.label, "It has no future occurrence.", remedy))
         ends = False
     result = who_is_hit(window, span or Span(now, now + timedelta(seconds=1)), options, store, run)
     result["owners"] = owners(result["services"], workloads, hits, span if ends else None, window.schedule.zone)

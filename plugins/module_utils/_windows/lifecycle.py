@@ -84,7 +84,7 @@ class Lifecycle:
         if upcoming := schedule.upcoming(now):
             remedy = f"Run it again at {schedule.local(upcoming.start)}, or move its start."
         else:
-            remedy = "It has no occurrence ahead: give it a new start and end."
+            remedy = "It has no future occurrence: give it a new start and end."
         return Finding("outside_window", self.window.label, cause, remedy)
 
     def start(self) -> None:
@@ -141,7 +141,7 @@ class Lifecycle:
             with self.run.overtime(120):
                 self.start()
             raise MaintenanceError(
-                f"{error} Services stay away. End the window again after the repair, or with force to skip the tests.",
+                f"{error} Circuits stay moved. End the window again after the repair, or with force to skip the tests.",
                 **error.details,
             ) from None
         if self.run.changed:

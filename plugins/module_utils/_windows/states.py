@@ -59,7 +59,7 @@ def _schedule(life: Lifecycle, options: Json, store: Store) -> None:
         return
     if (span := window.schedule.upcoming(datetime.now(UTC))) is None:
         remedy = "Check its times and freeze dates."
-        run.caution(Finding("no_occurrence", window.label, "It has no occurrence ahead.", remedy))
+        run.caution(Finding("no_occurrence", window.label, "It has no future occurrence.", remedy))
     elif life.network or (window.in_network and window.settings.get("providers")):
         impact = who_is_hit(window, span, options, store, run)
         # They stop the start, and there is time to clear them until then.

@@ -125,7 +125,7 @@ def _stay_away(life: Lifecycle, broken: list[str]) -> None:
         life.start()
     life.lift_silences("a failure needs attention")
     life.commit("keep services away", f"{listing(broken)} failed")
-    message = f"It stays open, with its services away and its silences lifted, because {listing(broken)} failed."
+    message = f"It stays open, with its circuits still moved and its silences ended, because {listing(broken)} failed."
     remedy = "Run maintain again after the repair, or the restore playbook."
     life.run.caution(Finding("window_left_open", window.label, message, remedy))
     life.run.result["services"] = window.services

@@ -18,7 +18,7 @@ UNDER_WAY = ("working", "waiting")
 _ADVICE = {
     BAD: "Fix the cause of each failure or blocker. Then run the same command again.",
     ("uncertain",): "The scheduler may leave pods Pending. Read the cautions before you run the change.",
-    ("parked",): "A parked node stays cordoned. To give it back, run restore with the id of this change.",
+    ("parked",): "A parked node stays cordoned. To uncordon it, run restore with the id of this change.",
     ("deferred",): "Run the same command again to do the deferred hosts.",
     UNDER_WAY: "This is not the final report. If the run has stopped, run the same command again.",
 }

@@ -58,7 +58,7 @@ class Reader:
             if type(error).__name__ == "AnsibleValueOmittedError":
                 return None
             cause = str(error.message).splitlines()[0].rstrip(".")
-            raise MaintenanceError(f"{name} cannot be worked out: {cause}. Correct its template.") from None
+            raise MaintenanceError(f"{name} cannot be evaluated: {cause}. Correct its template.") from None
         finally:
             templar.available_variables = own
 
@@ -155,8 +155,8 @@ class Reader:
         sources = list(self._texts(tuple(own)))
         sources += _templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
         return [
-            f"{name} is no variable of this collection, and nothing uses it. Did you mean {meant}? "
-            "If it is your own, give it a name that is less alike."
+            f"{name} is not a variable of this collection, and nothing uses it. Did you mean {meant}? "
+            "If it is your own, give it a clearly different name."
             for name, meant in typos.items()
             if not is_used(name, sources)
         ]

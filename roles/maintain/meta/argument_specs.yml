@@ -2,12 +2,12 @@
 # Numbers and booleans are raw here, as a survey gives text and empty answers. The engine converts and checks them.
 argument_specs:
   main:
-    short_description: Patch, reboot or upgrade nodes, as their clusters can spare them
-    description: Checks every host first, then takes one node of a site at a time, and writes a report.
+    short_description: Patch, reboot or upgrade nodes, and keep their clusters running
+    description: Checks every host first, then maintains one node of a site at a time, and writes a report.
     author: The edgeops.maintenance maintainers
     options:
       maintain_kubeconfig:
-        description: The cluster's kubeconfig, as a path or as its content. Empty, the C(K8S_AUTH_*) variables are used.
+        description: The cluster's kubeconfig, as a path or as its content. If empty, the C(K8S_AUTH_*) variables are used.
         type: raw
       maintain_context:
         description: The context in the kubeconfig.
@@ -16,7 +16,7 @@ argument_specs:
         description: The node's name in the cluster. It defaults to the inventory name.
         type: raw
       maintain_cluster:
-        description: Whether the host is a node of a cluster. Empty, it is if any cluster is configured.
+        description: Whether the host is a node of a cluster. If empty, it is true when any cluster is configured.
         type: raw
       maintain_site:
         description: The site's name in reports. Hosts without a cluster take turns within their site.
@@ -40,16 +40,16 @@ argument_specs:
         description: Why, for the Node's record and the report.
         type: raw
       maintain_tasks:
-        description: A file of tasks with the work itself, run on each emptied node.
+        description: A file of tasks with the work itself, run on each drained node.
         type: raw
       maintain_test_tasks:
-        description: A file of tasks with the test plan, run before the node is given back.
+        description: A file of tasks with the test plan, run before the node is uncordoned.
         type: raw
       maintain_window:
         description: A dict of the options of M(edgeops.maintenance.window). The run opens and closes that window.
         type: raw
       maintain_window_estimate:
-        description: How long one node's work takes. A node is begun only if that much of the window is left.
+        description: How long one node's work takes. A node starts only if that much of the window is left.
         type: raw
         default: 600
       maintain_window_test_tasks:
@@ -98,14 +98,14 @@ argument_specs:
         description: A list of the options of M(edgeops.maintenance.bmc_firmware), one for each component.
         type: raw
       maintain_health:
-        description: A list of the checks of M(edgeops.maintenance.health_info). They must hold before a node goes, and after it is back.
+        description: A list of the checks of M(edgeops.maintenance.health_info). They must pass before each node's drain, and after its uncordon.
         type: raw
       maintain_health_timeout:
-        description: How long a node waits for those checks to hold.
+        description: How long a node waits for those checks to pass.
         type: raw
         default: 300
       maintain_verify_tasks:
-        description: A file of tasks that runs when the node is back in service, before the next node goes.
+        description: A file of tasks that runs when the node is back in service, before the next node starts.
         type: raw
       maintain_soak:
         description: How long a node must stay healthy after that.
@@ -137,7 +137,7 @@ argument_specs:
         type: raw
         default: false
       maintain_recover:
-        description: Take a hung node without draining or locking it down, and permit one further reset.
+        description: Skip the drain and the lockdown of a node that hangs, and allow one more reset.
         type: raw
         default: false
       maintain_driver:
@@ -149,7 +149,7 @@ argument_specs:
         type: raw
         default: false
       maintain_delete_unmanaged:
-        description: Evict pods that no controller makes again.
+        description: Evict pods that no controller would recreate.
         type: raw
         default: false
       maintain_allow_pending:
@@ -157,7 +157,7 @@ argument_specs:
         type: raw
         default: false
       maintain_platform_namespaces:
-        description: More namespaces whose emptyDirs, guard pods and one-a-node replicas are no blockers. V(!NAME) takes one out.
+        description: More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain. V(!NAME) removes one.
         type: raw
         default: []
       maintain_allow_control_plane_outage:

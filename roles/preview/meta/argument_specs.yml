@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Say who a maintenance will hit, and whether it can succeed
+    short_description: Show what a maintenance will affect, and whether it can succeed
     description: Takes the variables of the C(maintain) role, only reads, prints tables and writes the report.
     author: The edgeops.maintenance maintainers
     options:

@@ -9,6 +9,6 @@ argument_specs:
         description: The window to end, as a dict of the options of M(edgeops.maintenance.window). It defaults to C(maintain_window).
         type: raw
       restore_force:
-        description: Also take a node away from a run that still lives. That run then fails, and does nothing more to it.
+        description: Also uncordon a node that is not Ready, and take a node over from a running job, which then fails.
         type: raw
         default: false

@@ -105,7 +105,7 @@ argument_specs:
         choices: [rollback, keep, ""]
         default: rollback
       upgrade_retry:
-        description: Whether to start afresh where an earlier attempt has failed or was rolled back.
+        description: Whether to start over where an earlier attempt has failed or was rolled back.
         type: raw
         default: false
       upgrade_clean_up:

@@ -37,11 +37,11 @@ argument_specs:
         description: As C(maintain_platform_namespaces), which it defaults to.
         type: raw
       witness_delete_unmanaged:
-        description: Whether the drain may evict pods that no controller would make again.
+        description: Whether the drain may evict pods that no controller would recreate.
         type: raw
         default: false
       witness_recover:
-        description: Whether a dead witness may go while it lists workloads. By default C(maintain_recover).
+        description: Whether a dead witness may be removed while it still has workloads. By default C(maintain_recover).
         type: raw
       witness_policy:
         description: Whether to install the admission policy, which needs Kubernetes 1.30.
@@ -84,10 +84,10 @@ argument_specs:
         description: The file with that certificate's key.
         type: str
       witness_server_url:
-        description: The address at which a node joins. On RKE2 and k3s, left out, the agent's stays.
+        description: The address at which a node joins. On RKE2 and k3s, the default is that of the agent.
         type: str
       witness_token:
-        description: The server token. On RKE2 and k3s, left out, the agent's stays.
+        description: The server token. On RKE2 and k3s, the default is that of the agent.
         type: str
         no_log: true
       witness_config:

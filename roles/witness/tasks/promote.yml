@@ -111,7 +111,7 @@
     - name: Check that the site survives the loss of any one node
       ansible.builtin.assert:
         that: __witness_quorum.can_lose >= 1
-        fail_msg: "{{ ['The witness votes, but etcd can spare no member.'] + __witness_quorum.cautions }}"
+        fail_msg: "{{ ['The witness votes, but etcd cannot lose a member.'] + __witness_quorum.cautions }}"
         quiet: true
 
 - name: Show the cautions, such as the volumes that stay degraded

@@ -92,7 +92,7 @@ def test_a_job_with_no_retry_is_said_to_fail(trio, tasks):
         preview = tasks.preview()
         assert [(c["code"], c["object"]) for c in preview["cautions"]] == [("job_fails", "Pod default/once")]
         once, patient = preview["workloads"]
-        assert "Job will fail" in once["reason"] and once["outage"] and "makes it again" in patient["reason"]
+        assert "Job will fail" in once["reason"] and once["outage"] and "recreates it" in patient["reason"]
         tasks.enter()
         assert tasks.leave(wait_recovery=True)["cautions"] == []
 

@@ -52,7 +52,7 @@ def test_every_fault_in_the_list_is_reported_before_the_first_step(bmc):
         ([REBOOT] * 101, "It has 101 steps"),
         ([REBOOT, {"action": "boot_once"}], "It has no device"),
         ([{**REBOOT, "seconds": 3}], "It takes no seconds"),
-        ([{"action": "wait", "seconds": "nan"}], "no time to wait"),
+        ([{"action": "wait", "seconds": "nan"}], "not a valid time"),
         ([{"action": "wait", "seconds": 4000}], "longer timeout"),
         ([{"action": "insert_media", "image": "a.iso"}], "not a URL"),
         ([{"action": "power_cycle"}], "must be one of"),

@@ -31,7 +31,7 @@ def test_every_mistake_is_named_at_once_before_any_write(roll):
         "maintain_id has 300 characters. Shorten it to 200.",
         "maintain_timeout is 'soon'",
         "inner.yml, line 4) has a task that Ansible cannot run",
-        "maintain_reason cannot be worked out",
+        "maintain_reason cannot be evaluated",
     ):
         assert words in roll.rows()["node-a"]["message"]
 

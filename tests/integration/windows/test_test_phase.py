@@ -32,7 +32,7 @@ def test_a_failed_test_keeps_services_away_until_it_passes(net, plan):
     )
     net.start(links=[net.ab], test_circuits=plan, confirm_outage=True)
     net.kytos.eline.rejecting.add(net.ab)
-    assert "Services stay away" in net.end(run=fail)["msg"]
+    assert "Circuits stay moved" in net.end(run=fail)["msg"]
     assert (circuit["current_path"], spur["enabled"], probes(net), net.held()) == (net.lower, False, [], {net.ab})
 
     net.kytos.eline.rejecting.clear()

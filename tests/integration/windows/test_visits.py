@@ -51,7 +51,7 @@ def test_a_slice_that_comes_late_opens_the_window_again(net, step, circuit):
     [
         ({"minutes": 30}, "10m", "Run it again at"),
         ({"minutes": -55}, "10m", "5 min left"),
-        ({"hours": -3}, 60, "no occurrence"),
+        ({"hours": -3}, 60, "no future occurrence"),
     ],
 )
 def test_nothing_starts_outside_the_window_or_without_time_for_a_node(net, step, circuit, times, estimate, words):

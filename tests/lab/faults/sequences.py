@@ -57,7 +57,7 @@ class Sequence:
             self._task("node_role", name=self._node, role="witness", wait=wait, **etcd)
         self._task("witness_storage")
         if self._task("quorum_info", **etcd)["can_lose"] < 1:
-            raise TaskFailed("The witness votes, but etcd can spare no member.")
+            raise TaskFailed("The witness votes, but etcd cannot lose a member.")
 
     def task(self) -> None:
         """No playbook, but `lab_module` alone with `lab_options`."""

@@ -222,7 +222,9 @@ def test_a_job_is_drift_only_if_it_fails_and_is_known_by_its_cron_job():
 
     quiet = planned(cluster("ab", []))
     assert drift(quiet, with_job(1, retries=6)) == drift(planned(with_job(1, 0)), with_job(2, 0)) == []
-    assert drift(quiet, with_job(1, retries=0))[0].startswith("CronJob default/backup: Taking b would stop it for good")
+    assert drift(quiet, with_job(1, retries=0))[0].startswith(
+        "CronJob default/backup: Taking b would stop it permanently"
+    )
 
 
 def test_a_job_may_run_out_of_retries_on_a_later_node():
@@ -242,7 +244,7 @@ def test_a_budget_holds_while_a_resumed_drain_waits_for_a_replacement():
 @pytest.mark.parametrize("damage", [{"format": None}, {"waves": ["a"]}, {"workloads": {"x": 1}}, {"cluster": None}])
 def test_a_damaged_harm_is_refused(damage):
     seen = cluster("ab", [])
-    with pytest.raises(MaintenanceError, match="does not hold the harm as a preview wrote it"):
+    with pytest.raises(MaintenanceError, match="is not in the form that a preview writes"):
         plan_for(seen, ["a"], Settings(approved=planned(seen) | damage))
 
 

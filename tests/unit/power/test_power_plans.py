@@ -48,7 +48,7 @@ def test_the_gate_itself_lets_no_power_cut_leave(scheme, reset_type):
         "cipher_suite": None,
     }
     bmc = connect({**options, "address": f"{scheme}://127.0.0.1:{free_port()}"}, Run(5))
-    with pytest.raises(Declined, match="disable_power_off holds"):
+    with pytest.raises(Declined, match="disable_power_off is set"):
         bmc.send(reset_type)
 
 

@@ -73,7 +73,7 @@ class Bmc(ABC):
     def send(self, reset_type: str) -> None:
         """Send one power request, once."""
         if self.disable_power_off and reset_type not in KEEPS_POWER:
-            raise Declined(f"{reset_type} can cut power, and disable_power_off holds. It was not sent to {self.label}.")
+            raise Declined(f"{reset_type} can cut power and disable_power_off is set. It was not sent to {self.label}.")
         self._before_write()
         earlier, self.may_have_acted = self.may_have_acted, True
         try:

@@ -19,7 +19,7 @@ from .migrations import Migrations
 from .replacements import Turns
 from .stopping import Stops
 
-STILL_THERE = "The node stays in maintenance. Clear what holds them and run it again, or leave with state: absent."
+STILL_THERE = "The node stays in maintenance. Fix what blocks them and run it again, or leave with state: absent."
 
 
 def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:

@@ -132,9 +132,7 @@ def _refusal(cluster: Cluster, node: Json) -> Finding:
         if away
         else "It refuses when it finds a VM that cannot migrate, or one whose only started replica is on the node"
     )
-    remedy = (
-        "The log of the harvester pods has its words. Clear that and run it again, or leave and use driver: direct."
-    )
+    remedy = "The log of the harvester pods has the cause. Fix that and run it again, or leave and use driver: direct."
     return Finding("harvester_refused", f"Node {name}", f"Harvester erased the request. {cause.rstrip('.')}.", remedy)
 
 

@@ -81,8 +81,8 @@ def await_recovery(cluster: Cluster, name: str, record: Record, settings: Settin
         members = observe_members(nodes.items(), settings.etcd, run)
         return [f"the etcd member {name}, which {m.no_vote}" for m in members if m.name == name and m.no_vote]
 
-    run.wait(pending, remedy="The node is back in service, and keeps its place until these recover. Then run it again.")
-    message = "It has fewer Ready pods than before, and none is on its way, so it is taken as scaled down."
+    run.wait(pending, remedy="The node is back in service, but no other node starts until these recover. Run it again.")
+    message = "It has fewer Ready pods than before, and none is starting, so it counts as scaled down."
     run.caution(*(Finding("fewer_pods", item.workload, message, "Check that this was meant.") for item in doubted))
     run.note(f"Node {name}", "recovered", "it is Ready, and workloads, budgets and volumes are as healthy as before")
 

@@ -59,7 +59,7 @@ class Replacements:
             return [f"{pod} to find a node: {pod.unschedulable}"]
         message = f"It replaces an evicted pod of {pod.workload}, and finds no node: {pod.unschedulable.rstrip('.')}."
         remedy = (
-            f"Give {self._name} back with the restore playbook or state: absent, or make room and run it again. "
+            f"Uncordon {self._name} with the restore playbook or state: absent, or make room and run it again. "
             "Or set allow_pending (maintain_allow_pending) to go on without it."
         )
         raise Refused(f"finish draining node {self._name}", [Finding("left_pending", str(pod), message, remedy)])

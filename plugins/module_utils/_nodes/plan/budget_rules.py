@@ -97,7 +97,7 @@ def _who_may_open(budget: Budget, pods: list[Pod], snapshot: Snapshot, settings:
     if operated := next((pod.controller for pod in pods if pod.operated), None):
         return f"its pods belong to {operated['kind']} {operated['name']}, whose operator may move them"
     if any(is_guard(pod, settings) for pod in pods):
-        return "its pods are the platform's guards, which their operator makes again"
+        return "its pods are the platform's guards, which their operator recreates"
     makers = {pod.controller["uid"] for pod in pods if pod.controller}
     fellows = (pod for pod in snapshot.live_pods_in[budget.namespace] if pod.controller.get("uid") in makers)
     if not budget.selector_keys & _FIXED_LABELS and not all(map(budget.covers, fellows)):

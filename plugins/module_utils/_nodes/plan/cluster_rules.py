@@ -59,7 +59,7 @@ def choose_driver(snapshot: Snapshot, taking: Collection[str], settings: Setting
     elif settings.driver == "harvester":
         plan.block("harvester_refuses", subject, f"{objection}.", "Use driver: direct.")
     else:
-        plan.caution("driver_direct", subject, f"{objection}, so it is drained directly.", "Nothing needs doing.")
+        plan.caution("driver_direct", subject, f"{objection}, so it is drained directly.", "No action is needed.")
 
 
 def harvester_objection(snapshot: Snapshot, taking: Collection[str]) -> str:

@@ -128,7 +128,7 @@ def checked_harm(harm: Any, where: str = "approved") -> Json:
         and isinstance(harm.get("workloads"), dict)
         and each([dig(hit, "outages") for hit in harm["workloads"].values()], int)
     ):
-        raise MaintenanceError(f"{where} does not hold the harm as a preview wrote it. Run the preview again.")
+        raise MaintenanceError(f"{where} is not in the form that a preview writes. Run the preview again.")
     return dict(harm)
 
 
@@ -151,7 +151,7 @@ def unplanned_harm(approved: Json, hits: Mapping[str, Hit], counted: bool = Fals
             continue
         would = f"Taking {hit.certain_at} would" if hit.certain_at else "The maintenance may"
         if hit.shutdown and not shown.get("shutdown"):
-            message = f"{would} stop it for good, and the approved plan does not show that."
+            message = f"{would} stop it permanently, and the approved plan does not show that."
         elif hit.outages and not shown["outages"]:
             message = f"{would} cause an outage of it, and the approved plan shows none."
         elif counted and hit.outages > shown["outages"]:
@@ -159,7 +159,7 @@ def unplanned_harm(approved: Json, hits: Mapping[str, Hit], counted: bool = Fals
         else:
             continue
         remedy = "Undo what has changed since the preview, or run the preview again and have its plan approved."
-        blockers.append(Finding(NOT_IN_PLAN, name, message, f"{remedy} A plan also holds with force."))
+        blockers.append(Finding(NOT_IN_PLAN, name, message, f"{remedy} A plan also applies with force."))
     return blockers
 
 

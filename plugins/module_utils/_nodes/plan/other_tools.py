@@ -28,9 +28,9 @@ def hold_blockers(taken: Iterable[Node], recover: bool) -> list[Finding]:
     blockers = []
     for node in taken:
         if node.hold and is_kept_from_us(node, recover):
-            remedy = "Let it finish, or clear that sign if it is stale."
+            remedy = "Let it finish, or remove that mark if it is out of date."
             if node.hold.failed or not node.ready:
-                remedy = "Let it finish or mend it there, or set maintain_recover (recover) to take the node over."
+                remedy = "Let it finish or fix it there, or set maintain_recover (recover) to take the node over."
             blockers.append(Finding("other_tool", f"Node {node.name}", f"It is held by {node.hold}.", remedy))
     return blockers
 
@@ -38,7 +38,7 @@ def hold_blockers(taken: Iterable[Node], recover: bool) -> list[Finding]:
 def lock_blockers(subject: str, away: Iterable[Node]) -> list[Finding]:
     remedy = "Let it finish, or bring that node back."
     return [
-        Finding("other_tool", subject, f"No other node may go while {node.name} is held by {node.hold}.", remedy)
+        Finding("other_tool", subject, f"No other node may start while {node.name} is held by {node.hold}.", remedy)
         for node in away
         if node.hold and node.hold.exclusive
     ]
@@ -51,8 +51,8 @@ def turn_cautions(
     for node in nodes:
         subject = f"Node {node.name}"
         if node.hold and node.name in returning:
-            message = f"It is held by {node.hold}, and counts as out until that has finished."
-            cautions.append(Finding("other_tool", subject, message, "The run waits for that where it must."))
+            message = f"It is held by {node.hold}, and counts as unavailable until that has finished."
+            cautions.append(Finding("other_tool", subject, message, "The run waits for that if it has to."))
         elif node.cordoned and not node.out and node.name in in_etcd.difference(taking) and in_etcd & {*taking}:
             message = "It is an etcd member that someone has cordoned, and the quorum counts on it."
             cautions.append(Finding("member_cordoned", subject, message, "Check that nobody is about to reboot it."))

@@ -101,7 +101,7 @@ def _plan_in_place(snapshot: Snapshot, settings: Settings, plan: Plan) -> None:
     (name,) = snapshot.nodes
     plan.in_place = True
     stops = settings.single_node != "keep_running"
-    message = "It is the cluster's only node, so nothing can be drained, and all it runs is down while it is."
+    message = "It is the cluster's only node, so nothing can be drained, and its workloads are down with it."
     if settings.single_node == "refuse":
         plan.block("single_node", f"Node {name}", message, "Set single_node to stop_vms or keep_running.")
     else:

@@ -32,21 +32,21 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
     if pod.vmi_uid:
         return Step(pod, Action.AWAIT, "its VM has ended")
     if pod.longhorn_manager:
-        return Step(pod, Action.EVICT, "it is Longhorn's, which lets it go when it can")
+        return Step(pod, Action.EVICT, "it is Longhorn's, which allows its eviction when that is safe")
     if is_guard(pod, settings):
-        return Step(pod, Action.EVICT, "it is a guard of the platform's, made again when its node is back")
+        return Step(pod, Action.EVICT, "it is a guard pod of the platform, and is recreated when its node is back")
     remade = is_remade_by_owner(pod, settings)
     unmanaged = orphan or not (pod.controller or remade)
     scratch = pod.empty_dir and is_platform(pod.namespace, settings)
     before = len(plan.blockers)
     if unmanaged and not settings.delete_unmanaged:
-        plan.block("unmanaged_pod", pod, "No controller would make it again.", "Move it, or set delete_unmanaged.")
+        plan.block("unmanaged_pod", pod, "No controller would recreate it.", "Move it, or set delete_unmanaged.")
     if pod.empty_dir and not scratch and not settings.delete_emptydir_data:
         plan.block("emptydir_pod", pod, "Its emptyDir data would be lost.", "Save it, or set delete_emptydir_data.")
     if len(plan.blockers) > before:
         return Step(pod, Action.BLOCKED, " ".join(blocker.message for blocker in plan.blockers[before:]))
     if unmanaged:
-        return Step(pod, Action.EVICT, "delete_unmanaged is set; nothing makes it again", outage=True, for_good=True)
+        return Step(pod, Action.EVICT, "delete_unmanaged is set; nothing recreates it", outage=True, for_good=True)
     if cause := _why_its_job_fails(pod, snapshot, taking):
         remedy = "Let it finish first, or give the Job a podFailurePolicy that ignores DisruptionTarget."
         plan.caution("job_fails", pod, f"{pod.workload} will fail when this pod is evicted, as {cause}.", remedy)
@@ -58,7 +58,7 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
             "It tolerates the cordon, so its replacement may land on the same node, and is then left there.",
             "Narrow its tolerations.",
         )
-    reason = f"its {'owner' if remade else pod.controller['kind']} makes it again"
+    reason = f"its {'owner' if remade else pod.controller['kind']} recreates it"
     reason += "; its emptyDir is the platform's scratch space" if scratch else ""
     return Step(pod, Action.EVICT, reason, outage=_goes_dark(pod, snapshot, taking), mover=mover_of_pod(pod))
 

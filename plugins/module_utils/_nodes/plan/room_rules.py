@@ -59,7 +59,7 @@ def judge_room(placement: Placement, others: list[Mover], settings: Settings, pl
 
 def _sent_ahead(step: Step, plan: Plan) -> Step:
     message = "Other pods could take its room, so they are evicted only once its replacement has a node."
-    plan.caution("evicted_first", step.subject, message, "Nothing needs doing; the drain takes a little longer.")
+    plan.caution("evicted_first", step.subject, message, "No action is needed; the drain takes a little longer.")
     return replace(step, reason=f"{step.reason}; it goes ahead of those that could take its room")
 
 

@@ -29,7 +29,7 @@ def park(cluster: Cluster, name: str, settings: Settings, signature: Json) -> No
             raise Refused(f"park node {name}", blockers)
         if not (change := settings.id or (record.id if record else "")):
             raise MaintenanceError(
-                f"Node {name} cannot be parked without an id, as only that id gives it back. Set id (maintain_id)."
+                f"Node {name} cannot be parked without an id, which is needed to uncordon it. Set id (maintain_id)."
             )
         # In check mode, the drain before this has written no record.
         if not run.check_mode and (record is None or record.phase != "drained"):

@@ -26,7 +26,7 @@ def read_pause(lease: Json | None) -> str:
 
 
 def pause_finding(paused: str) -> Finding:
-    return Finding("paused", "The site", f"It was paused {paused}.", "Run the unpause playbook to let nodes go again.")
+    return Finding("paused", "The site", f"It was paused {paused}.", "Run the unpause playbook to continue.")
 
 
 def pause(cluster: Cluster, signature: Json) -> str:

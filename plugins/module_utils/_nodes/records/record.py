@@ -109,7 +109,7 @@ def stoppage_of(node: Json) -> str:
 
 
 def parked_finding(name: str, record: Record) -> Finding:
-    remedy = f"To give it back, run the restore playbook with maintain_id={record.id}."
+    remedy = f"To uncordon it, run the restore playbook with maintain_id={record.id}."
     return Finding("parked", NODE.label(name), f"It was parked {record.parked}.", remedy)
 
 
@@ -123,7 +123,7 @@ def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Re
 
     def patch(node: Json) -> Json | None:
         if (record := held_record(node, cluster.run)) is None:
-            raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Enter it with node_maintenance.")
+            raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Run node_maintenance first.")
         return None if (changed := change(record)) == record else {"metadata": {"annotations": stored(changed)}}
 
     node = cluster.update(NODE, name, None, patch)

@@ -116,5 +116,5 @@ def copy_of(cluster: Cluster, name: str) -> Json | None:
     copy = records.decode(text, where)
     types = {"uid": str, "machine": dict, "cordoned": bool, "annotations": dict}
     if any(type(copy.get(key)) is not kind for key, kind in types.items()) or STATE not in copy["annotations"]:
-        raise records.unreadable(where, "it is no copy of a Node's record")
+        raise records.unreadable(where, "it is not a copy of a Node's record")
     return copy | {"annotations": {key: value for key, value in copy["annotations"].items() if key in _MARKS}}

@@ -31,7 +31,7 @@ def outlook(cluster: Cluster, request: Request, now: Reading) -> list[Finding]:
 
 
 def blockers(cluster: Cluster, request: Request, now: Reading, stage: str) -> list[Finding]:
-    """`stage` is Prep or Upgrade. Lesser findings, and the blockers that the user ignores, become cautions."""
+    """`stage` is Prep or Upgrade. Warnings, and the blockers that the user ignores, become cautions."""
     found = list(dict.fromkeys(_findings(cluster, request, now, stage)))
     # Ignoring these would have us overwrite someone's object, or lose a window.
     ignored = set(request.options["ignore_blockers"]) - {"not_ours", "window_in_cluster"}

@@ -18,11 +18,11 @@ def has_store(options: Json) -> bool:
 
 def open_store(options: Json, run: Run) -> Store:
     if options.get("store") and options.get("store_kubeconfig"):
-        raise MaintenanceError("Both store and store_kubeconfig are set. Windows live in one place: give one of them.")
+        raise MaintenanceError("Both store and store_kubeconfig are set. Give only one of them.")
     if options.get("store"):
         return Folder(options["store"], run)
     if not has_store(options):
-        raise MaintenanceError("Windows have no place to live. Set store to a folder, or name a cluster by kubeconfig.")
+        raise MaintenanceError("There is no store for windows. Set store to a folder, or name a cluster by kubeconfig.")
     hub = options.get("store_kubeconfig")
     cluster = Cluster({"kubeconfig": hub}, run, title="hub") if hub else Cluster(options, run)
     return ConfigMaps(cluster, options["store_namespace"])
