@@ -172,7 +172,8 @@ class ActionModule(InProcessAction):
             display.display(status.table(console.statuses(board)))
         elif not previews:
             in_awx, half_done = "awx_job_id" in self.variables, console.left_half_done(board)
-            display.display(console.summary(board, command_line.commands(in_awx, half_done, board.outline(hosts[0]))))
+            commands = command_line.commands(in_awx, half_done, board.outline(hosts[0]))
+            display.display(console.summary(board, commands, bool(self._task.check_mode)))
         if not (settings := board.rollout.report):
             return {"artifacts": {}}
         folder = ReportFolder(settings["dir"], settings["id"])

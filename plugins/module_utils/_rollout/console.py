@@ -9,7 +9,21 @@ from .._core.data import Json, dig, listing
 from .board import Board
 from .outline import REBOOT_IF_NEEDED, Outline
 from .schedule import Site
-from .seen import BLOCKED, CURRENT, DONE, FAILED, NOT_STARTED, PARKED, REFUSED, TROUBLES, UNFINISHED, Seen
+from .seen import (
+    BLOCKED,
+    CURRENT,
+    DONE,
+    FAILED,
+    NOT_STARTED,
+    PARKED,
+    PAUSED,
+    REFUSED,
+    RESTORED,
+    TROUBLES,
+    UNFINISHED,
+    UNPAUSED,
+    Seen,
+)
 from .steps import USERS_TASKS, Stage, Step
 
 _WORK = {
@@ -20,6 +34,7 @@ _WORK = {
     "tests": "run the test plan",
     "park": "leave the node cordoned",
 }
+_CHANGES = (DONE, RESTORED, PARKED, PAUSED, UNPAUSED)
 _TROUBLE = {FAILED: "failed", UNFINISHED: "could not be reached", REFUSED: "did not start"}
 _MOVES = {
     "evict": "evicted",
@@ -45,7 +60,7 @@ def counted(number: int, thing: str) -> str:
 
 def plan(board: Board, check_mode: bool) -> str:
     sites, first = board.schedule.sites, board.outline(board.rollout.hosts[0])
-    parts = [_WORK.get(part, first.action) for part in first.work] or ["drain and uncordon each node"]
+    parts = [_planned(part, first) for part in first.work] or ["drain and uncordon each node"]
     name = f" for {first.id}" if first.named else ""
     lines = [f"Plan{name}{' (check mode, so nothing is changed)' * check_mode}: {', then '.join(parts)}."]
     if first.plan:
@@ -112,7 +127,7 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
     return ""
 
 
-def summary(board: Board, commands: Json) -> str:
+def summary(board: Board, commands: Json, check_mode: bool) -> str:
     """`commands` has the command lines to `carry_on` and to `undo`."""
     seens = {host: board.seen(host) for host in board.rollout.hosts}
     rows = [("Site", "Host", "Outcome", "Time", "Note")]
@@ -123,8 +138,11 @@ def summary(board: Board, commands: Json) -> str:
             continue
         took = duration(seen.ended_at - seen.started_at) if seen.started_at and seen.ended_at else ""
         note = "See below." if seen.outcome in TROUBLES else seen.message
-        rows.append((seen.site_name, host, seen.outcome.replace("_", " "), took, note))
+        outcome = f"would be {seen.outcome}" if check_mode and seen.outcome in _CHANGES else seen.outcome
+        rows.append((seen.site_name, host, outcome.replace("_", " "), took * (not check_mode), note))
     lines = _table(rows)
+    if check_mode:
+        lines.append("This was check mode, so nothing was changed.")
     if left_out:
         lines.append(f"{len(current)} hosts are current, and were left alone: {listing(current)}.")
     for what, message, hosts in (troubles := causes(board, list(seens))):
@@ -214,6 +232,15 @@ def _was_touched(seen: Seen) -> bool:
     return (seen.changed and bool(steps)) or seen.begun or any(step in USERS_TASKS for step in steps)
 
 
+def _planned(part: str, change: Outline) -> str:
+    if part == "tasks" and change.version:
+        return f"install Kubernetes {change.version} with maintain_tasks"
+    if change.action == "upgrade" and part not in _WORK:
+        seed = change.asked.get("seed_version")
+        return f"upgrade{f' to {seed}' * bool(seed)}, until it is {change.asked.get('state', '').replace('_', ' ')}"
+    return _WORK.get(part, change.action)
+
+
 def _needs(pending: Json) -> str:
     parts = [
         counted(len(pending["packages"]), "package") if pending.get("packages") else "",
@@ -258,10 +285,10 @@ def _window(step: Step, result: Json) -> str:
         return "" if state == "started" else f"closed the window {name}"
     if len(result["actions"]) < 2:
         return ""
-    circuits = len(result.get("services") or ())
-    return f"is in the window {name}" + (
-        f", which affects {circuits} circuit{'s' * (circuits > 1)}" if circuits else ""
-    )
+    services = result.get("services") or ()
+    disabled = [str(row.get("name") or row["id"]) for row in services if row["action"] == "disable"]
+    told = f", which affects {counted(len(services), 'circuit')}" * bool(services)
+    return f"is in the window {name}{told}{f'. Disabled: {listing(disabled)}' * bool(disabled)}"
 
 
 def _table(rows: Iterable[tuple[str, ...]]) -> list[str]:

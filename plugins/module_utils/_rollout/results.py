@@ -171,7 +171,8 @@ def _outcome(change: Outline, seen: Seen) -> tuple[str, str]:
         return DONE, ""
     if seen.upgrade == "deferred":
         return DEFERRED, "It is prepared, and its window ended before the Upgrade could start."
-    return SKIPPED if seen.upgrade == "current" else DONE, f"It runs {seen.version}."
+    still_open = " It can be rolled back until it is finalized." * (seen.upgrade == "upgraded" and not change.finalizes)
+    return SKIPPED if seen.upgrade == "current" else DONE, f"It runs {seen.version}.{still_open}"
 
 
 def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:

@@ -63,7 +63,7 @@ def test_force_does_not_stop_a_vm_that_was_started_after_the_preview(trio, tasks
     trio.add(m.vm("camera", devices=GPU), on="node-b")
     assert codes(tasks.preview("node-b", **bound)["blockers"]) == ["not_in_plan"]
     refusal = tasks.refused("node-b", **bound)
-    assert "VirtualMachine default/camera: Taking node-b would stop it permanently" in refusal["msg"]
+    assert "VirtualMachine default/camera: Draining node-b would stop it permanently" in refusal["msg"]
     assert "run the preview again" in refusal["msg"]
     assert "Node node-a: The approved plan does not take it" in tasks.refused("node-a", **bound)["msg"]
     assert not trio.plane.writes() and trio.host_of("camera") == "node-b"

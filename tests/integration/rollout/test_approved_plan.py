@@ -36,8 +36,8 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
     roll.tasks("work.yml", roll.logging("something else"))
     refused = roll.run(**change, maintain_plan=str(file))
     assert refused.code and "The file of maintain_tasks has changed" in refused.output
-    assert "VirtualMachine default/camera: Taking node-b would stop it permanently" in refused.output
-    assert "A plan also holds with maintain_force" in refused.output
+    assert "VirtualMachine default/camera: Draining node-b would stop it permanently" in refused.output
+    assert "maintain_force does not override a plan" in refused.output
     assert (site.plane.writes(), roll.log(), site.host_of("camera")) == ([], [], "node-b")
 
     roll.tasks("work.yml", roll.logging())
@@ -70,7 +70,7 @@ def test_drift_half_way_stops_the_next_node_and_the_same_plan_resumes(roll):
     site.add(late := m.workload("Deployment", "late"))
     roll.go()
     output = run.communicate(timeout=900)[0]
-    assert "Deployment default/late: Taking node-b would cause an outage" in output
+    assert "Deployment default/late: Draining node-b would cause an outage" in output
     assert roll.outcomes() == ["done", "refused", "not_started"]
     assert not site.node("node-b")["spec"].get("unschedulable")
 

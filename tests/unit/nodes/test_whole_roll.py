@@ -199,7 +199,7 @@ def test_new_names_and_less_harm_are_no_drift_and_more_is_named():
     assert now(pod("shop", "a")) == [
         "StatefulSet default/shop: It may have 3 outages, and the approved plan shows at most 2."
     ]
-    alone = ["StatefulSet default/web: Taking b would cause an outage of it, and the approved plan shows none."]
+    alone = ["StatefulSet default/web: Draining b would cause an outage of it, and the approved plan shows none."]
     assert now(web[1]) == now(web[1], names="b") == now(pod("web", "a", ready=False), web[1], names="b") == alone
     assert now(names="cd") == ["Node d: The approved plan does not take it out of service."]
 
@@ -223,7 +223,7 @@ def test_a_job_is_drift_only_if_it_fails_and_is_known_by_its_cron_job():
     quiet = planned(cluster("ab", []))
     assert drift(quiet, with_job(1, retries=6)) == drift(planned(with_job(1, 0)), with_job(2, 0)) == []
     assert drift(quiet, with_job(1, retries=0))[0].startswith(
-        "CronJob default/backup: Taking b would stop it permanently"
+        "CronJob default/backup: Draining b would stop it permanently"
     )
 
 

@@ -149,7 +149,7 @@ def unplanned_harm(approved: Json, hits: Mapping[str, Hit], counted: bool = Fals
         shown = approved["workloads"].get(name, {"outages": 0})
         if hit.passing or not (counted or hit.certain_at):
             continue
-        would = f"Taking {hit.certain_at} would" if hit.certain_at else "The maintenance may"
+        would = f"Draining {hit.certain_at} would" if hit.certain_at else "The maintenance may"
         if hit.shutdown and not shown.get("shutdown"):
             message = f"{would} stop it permanently, and the approved plan does not show that."
         elif hit.outages and not shown["outages"]:
