@@ -5,12 +5,20 @@ import pytest
 from ansible.plugins.loader import init_plugin_loader
 from hypothesis import HealthCheck, settings
 
+from lab.programs import SHARED
+
 init_plugin_loader([str(Path(__file__).resolve().parents[1] / ".dev")])
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "kytos_contract: runs against the real controller that KYTOS_URL names, if any")
+    if os.environ.get("CI") and not SHARED.exists():
+        raise pytest.UsageError(f"CI checks the stand-ins against the upstream data in {SHARED}, which is missing.")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -4,12 +4,15 @@ import importlib
 import json
 import os
 import shutil
+from datetime import date
 
 import pytest
 
 from lab.programs import SHARED
 
 PLUGINS = "ansible_collections.edgeops.maintenance.plugins"
+# For a date that has to lie ahead. Any other date in a test lies in the past, where it cannot expire.
+NEXT_YEAR = date.today().year + 1
 
 
 def attempt(module, /, *, check_mode=False, diff=False, say=print, warn=print, cancelled=lambda: False, **arguments):

@@ -36,7 +36,8 @@ class Steering:
             circuit = change.circuit
             kept = self.saved[circuit.id].adopting(circuit) if circuit.id in self.saved else Saved.of(circuit, now)
             self.saved[circuit.id] = replace(kept.intending(change.wanted), end_action=change.end_action)
-        self._store_since(before, f"save the setup of {len(changes)} circuits", "they are about to change")
+        count = f"{len(changes)} circuit{'s' * (len(changes) != 1)}"
+        self._store_since(before, f"save the setup of {count}", "they are about to change")
         failures = []
         for change in changes:
             if problem := self._apply(change, avoid):
@@ -83,6 +84,7 @@ class Steering:
         if not (lacks := self._verify(change, avoid)):
             route = listing((link[:8] for link in self.circuits[circuit.id].current), most=20)
             self.run.note(label, "verify on the controller", f"it runs over {route}" if route else "it has no path")
+            self.run.caution(*_strayed(self.circuits[circuit.id], change.wanted))
             return None
         self.run.note(label, "verify on the controller", lacks, "failed")
         if circuit.enabled and circuit.id in self.circuits:
@@ -141,6 +143,15 @@ def failed(what: str, failures: list[Finding]) -> MaintenanceError:
 
 def _setup(circuit: Circuit) -> tuple[object, ...]:
     return circuit.primary, circuit.backup, circuit.enabled
+
+
+def _strayed(now: Circuit, wanted: Circuit) -> list[Finding]:
+    """Pathfinder ignores an undesired link if the switch with the higher DPID connected before the other."""
+    crossed = set(now.constraints.get("undesired_links") or ()).intersection(now.current).difference(wanted.current)
+    if not (crossed and wanted.current):
+        return []
+    message = f"Kytos has routed it over {listing(sorted(crossed))}, which is in its undesired_links."
+    return [Finding("undesired_link", now.label, message, "To keep it off that link, give it a primary path.")]
 
 
 def _lacks(now: Circuit, change: Change, avoid: Outage) -> str:

@@ -109,7 +109,7 @@ class Topology:
         for link_id in path:
             if (link := self.links.get(link_id)) is None:
                 raise MaintenanceError(
-                    f"A circuit's path has the link {link_id}, which Kytos no longer knows. Mend it."
+                    f"A circuit's path has the link {link_id}, which Kytos no longer knows. Give it a new path."
                 )
             near, far = link.interfaces if link.switches[0] == origin else link.interfaces[::-1]
             hops.append({"endpoint_a": {"id": near}, "endpoint_b": {"id": far}})

@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -9,7 +10,11 @@ import yaml
 
 from lab.alertmanager import Alertmanager
 from lab.kytos import Kytos
+from lab.kytos.real import RealKytos
+from lab.programs import SHARED
 from support import attempt, debian_program, fail, shared, succeed
+
+STAMPS = ("updated_at", "flow_removed_at", "last_deployed_at", "last_removed_at")
 
 
 @functools.cache
@@ -29,7 +34,8 @@ def upstream(napp):
         circuit = schemas["Circuit"]["properties"]
         circuit["id"] = {"type": "string"}
         circuit["primary_path"] = circuit["backup_path"] = circuit["current_path"]
-        for key in ("owner", "end_date", "flow_removed_at", "sb_priority", "queue_id"):
+        marked = {key for key, schema in circuit.items() if schema.get("nullable")}
+        for key in marked | {"owner", "end_date", "sb_priority", "queue_id", *STAMPS}:
             circuit[key]["type"] = [circuit[key]["type"], "null"]
     return spec
 
@@ -112,18 +118,15 @@ class Network:
         return [write.body for write in self.kytos.writes() if write.path.endswith(circuit["id"])]
 
     def break_link(self, link):
-        with self.kytos.changing() as network:
-            network.inactive.add(link)
+        self.kytos.set_link(link, up=False)
 
     def repair_link(self, link):
-        with self.kytos.changing() as network:
-            network.inactive.discard(link)
+        self.kytos.set_link(link, up=True)
 
     @staticmethod
     def setup_of(circuit):
-        return json.dumps(
-            {key: value for key, value in circuit.items() if key not in ("current_path", "failover_path")}
-        )
+        its_own = ("current_path", "failover_path", "execution_rounds", *STAMPS)
+        return json.dumps({key: value for key, value in circuit.items() if key not in its_own}, sort_keys=True)
 
     @staticmethod
     def verdicts(result):
@@ -140,10 +143,18 @@ def _kytos():
         yield kytos
 
 
+@pytest.fixture(scope="session")
+def _real_kytos():
+    with RealKytos(os.environ["KYTOS_URL"]) as kytos:
+        yield kytos
+
+
 @pytest.fixture
-def kytos(_kytos):
-    _kytos.reset()
-    return _kytos
+def kytos(request):
+    real = os.environ.get("KYTOS_URL") and request.node.get_closest_marker("kytos_contract")
+    kytos = request.getfixturevalue("_real_kytos" if real else "_kytos")
+    kytos.reset()
+    return kytos
 
 
 @pytest.fixture
@@ -153,10 +164,9 @@ def unchecked_net(kytos, tmp_path):
 
 @pytest.fixture
 def net(unchecked_net):
-    """Every request of the test, and every reply, must fit the upstream OpenAPI files."""
-    upstream("topology")
+    """Every request of the test, and every reply, must fit the upstream OpenAPI files, where they are at hand."""
     yield unchecked_net
-    for one in unchecked_net.kytos.exchanges:
+    for one in unchecked_net.kytos.exchanges if SHARED.exists() else ():
         check_exchange(one.method, one.path, json.dumps(one.body), one.status, one.reply)
 
 

@@ -1,6 +1,9 @@
+import pytest
+
 from support import succeed
 
 
+@pytest.mark.kytos_contract
 def test_a_circuit_that_the_plan_did_not_disable_is_drift_and_an_open_window_is_none(net):
     def preview(**options):
         return succeed("impact_info", **net.common, links=[net.zs, net.ab], confirm_outage=True, **options)

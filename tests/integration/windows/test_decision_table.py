@@ -4,6 +4,8 @@ import pytest
 
 from support import codes
 
+pytestmark = pytest.mark.kytos_contract
+
 FAST = {"primary_constraints": {"mandatory_metrics": {"bandwidth": 100}}}
 STRICT = {"metadata": {"flexible_backup_path": False}}
 

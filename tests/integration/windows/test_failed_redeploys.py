@@ -1,12 +1,13 @@
 """A redeploy that finds no path leaves the circuit stored as disabled, which is not its owner's doing."""
 
 import pytest
+import requests
 
 from support import codes
 
 
 def reads_enabled(net, circuit):
-    return net.kytos.eline.as_json(circuit)["enabled"]
+    return requests.get(f"{net.kytos.url}/api/kytos/mef_eline/v2/evc/{circuit['id']}", timeout=60).json()["enabled"]
 
 
 def test_a_circuit_that_cannot_be_put_back_either_stays_enabled(net):
@@ -16,10 +17,11 @@ def test_a_circuit_that_cannot_be_put_back_either_stays_enabled(net):
     assert (reads_enabled(net, circuit), circuit["primary_path"]) == (True, net.upper)
 
 
+@pytest.mark.kytos_contract
 @pytest.mark.parametrize("then", ["finish", "undo"])
 def test_a_run_cut_after_a_failed_redeploy_brings_the_circuit_up_again(net, then):
     circuit, kytos = net.add("static", primary=net.upper), net.kytos
-    kytos.eline.rejecting.add(net.ac)
+    kytos.set_vlans(net.ac, left=False)
 
     def lose_the_reply(request):
         reply = kytos.answer(request)
@@ -30,7 +32,7 @@ def test_a_run_cut_after_a_failed_redeploy_brings_the_circuit_up_again(net, then
     assert not reads_enabled(net, circuit)
 
     kytos.intercept = None
-    kytos.eline.rejecting.clear()
+    kytos.set_vlans(net.ac, left=True)
     if then == "finish":
         assert net.verdicts(net.window("started")) == {"static": ("move", "restore")}
         assert circuit["current_path"] == net.lower

@@ -43,6 +43,16 @@ def test_a_circuit_is_not_sent_home_through_a_lost_switch(net):
     assert (circuit["current_path"], len(net.patches(circuit))) == (net.lower, 1)
 
 
+@pytest.mark.parametrize("ignored", [False, True])
+def test_an_undesired_link_that_pathfinder_fails_to_exclude_is_named(net, ignored):
+    long_way = [net.kytos.network.link(*pair, delay=500) for pair in ("ad", "dz")]
+    circuit = net.add("choosy", primary_constraints={"undesired_links": [net.ac]})
+    net.kytos.network.learned.sort(reverse=ignored)
+    result = net.start(links=[net.ab])
+    assert result["services"][0]["path"] == circuit["current_path"] == (net.lower if ignored else long_way)
+    assert [(c["code"], net.ac in c["message"]) for c in result["cautions"]] == [("undesired_link", True)] * ignored
+
+
 def test_the_preview_names_the_circuits_that_are_due_during_the_window(net):
     net.add("starts", primary=net.upper, circuit_scheduler=[at("create", minutes=20)])
     net.add("starts-anywhere", circuit_scheduler=[at("create", minutes=20)])

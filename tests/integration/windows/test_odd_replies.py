@@ -7,7 +7,7 @@ import pytest
 from lab.web import Reply
 from support import fail
 
-TIMES = {"start": "2031-01-01T00:00:00+0000", "end": "2031-01-02T00:00:00+0000"}
+TIMES = {"start": "2025-01-01T00:00:00+0000", "end": "2025-01-02T00:00:00+0000"}
 
 
 @pytest.mark.parametrize(

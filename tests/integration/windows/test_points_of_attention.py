@@ -1,8 +1,13 @@
+from datetime import date
+
 import pytest
 
-from support import codes, succeed
+from lab.processes import until
+from support import NEXT_YEAR, codes, succeed
 
-TOMORROW = {"start": "2031-03-01 22:00", "end": "02:00", "timezone": "Europe/Berlin"}
+pytestmark = pytest.mark.kytos_contract
+
+NIGHT = {"start": f"{NEXT_YEAR}-03-01 22:00", "end": "02:00", "timezone": "Europe/Berlin"}
 
 
 def preview(net, **options):
@@ -12,11 +17,12 @@ def preview(net, **options):
 def test_pa1_a_preview_names_services_and_owners_on_any_path_and_needs_no_window(net):
     net.add("on-primary", primary=net.upper, backup=net.lower, owner="Ada")
     net.add("on-backup", primary=net.lower, backup=net.upper, owner="Bo")
-    spare = net.add("on-failover", primary_constraints={"undesired_links": [net.bz]}, metadata={"owner": "Bo"})
+    net.kytos.network.link("a", "z", delay=1)
+    spare = net.add("on-failover", secondary_constraints={"spf_attribute": "delay"}, metadata={"owner": "Bo"})
     net.add("elsewhere", a="z", z="s", owner="Cy")
     assert spare["failover_path"] == net.upper
 
-    result = preview(net, links=["a-b"], **TOMORROW)
+    result = preview(net, links=["a-b"], **NIGHT)
 
     assert net.verdicts(result) == {
         "on-primary": ("move", "restore"),
@@ -28,7 +34,8 @@ def test_pa1_a_preview_names_services_and_owners_on_any_path_and_needs_no_window
         "Ada": ["on-primary"],
         "Bo": ["on-backup", "on-failover"],
     }
-    assert "from Sat 2031-03-01 22:00 to Sun 2031-03-02 02:00 (Europe/Berlin)" in owners["Ada"]["notice"]
+    first, second = (f"{date(NEXT_YEAR, 3, day):%a %Y-%m-%d}" for day in (1, 2))
+    assert f"from {first} 22:00 to {second} 02:00 (Europe/Berlin)" in owners["Ada"]["notice"]
     assert "on-backup" not in owners["Ada"]["notice"]
     assert result["safe"]
     assert net.kytos.writes() == []
@@ -115,19 +122,19 @@ def test_pa5_one_window_holds_a_node_a_link_a_switch_and_unis(net):
 
 @pytest.mark.parametrize(
     ("start", "action"),
-    [("2031-03-02 01:59", "disable"), ("2031-03-02 02:00", "move"), ("2031-03-08 23:00", "disable")],
+    [("03-02 01:59", "disable"), ("03-02 02:00", "move"), ("03-08 23:00", "disable")],
 )
 def test_pa6_a_preview_leaves_out_the_items_of_windows_that_overlap_it(net, start, action):
     net.add("plain")
-    succeed("window", name="lower", links=[net.ac], repeat="weekly", **net.common, **TOMORROW)
-    result = preview(net, links=[net.ab], start=start, duration="1h", timezone="Europe/Berlin")
+    succeed("window", name="lower", links=[net.ac], repeat="weekly", **net.common, **NIGHT)
+    result = preview(net, links=[net.ab], start=f"{NEXT_YEAR}-{start}", duration="1h", timezone="Europe/Berlin")
     assert result["services"][0]["action"] == action
 
 
 def test_pa6_scheduling_sees_where_another_window_will_have_moved_a_circuit(net):
     net.add("static", primary=net.upper, backup=net.lower)
-    succeed("window", name="upper", links=[net.ab], **net.common, **TOMORROW)
-    result = succeed("window", name="lower", links=[net.ac], **net.common, **TOMORROW)
+    succeed("window", name="upper", links=[net.ab], **net.common, **NIGHT)
+    result = succeed("window", name="lower", links=[net.ac], **net.common, **NIGHT)
     assert net.verdicts(result) == {"static": ("disable", "enable")}
     assert codes(result["cautions"]) == ["unconfirmed_outage"]
     assert net.verdicts(preview(net, window="upper")) == {"static": ("disable", "enable")}
@@ -135,9 +142,10 @@ def test_pa6_scheduling_sees_where_another_window_will_have_moved_a_circuit(net)
 
 def test_pa6_a_window_in_kytos_counts_only_while_it_lasts(net):
     net.add("plain")
-    net.kytos.maintenance.create({"start": net.later(seconds=2), "end": net.later(hours=1), "links": [net.ac]})
+    net.kytos.maintenance.create({"start": net.later(seconds=3), "end": net.later(hours=1), "links": [net.ac]})
+    until(lambda: preview(net, links=[net.ac]) and net.held(), "the window to start", pause=0.5)
     assert preview(net, links=[net.ab])["services"][0]["action"] == "disable"
-    assert preview(net, links=[net.ab], **TOMORROW)["services"][0]["action"] == "move"
+    assert preview(net, links=[net.ab], **NIGHT)["services"][0]["action"] == "move"
 
 
 def test_pa6_a_move_avoids_the_items_of_a_window_that_has_yet_to_start(net):

@@ -8,6 +8,7 @@ from lab.kytos import Kytos
 from support import attempt, codes, fail, succeed
 
 
+@pytest.mark.kytos_contract
 def test_only_the_listed_services_are_confirmed(net):
     first, _ = net.add("first", z="s"), net.add("second", z="s")
     refusal = net.refuse(links=[net.zs], confirm_outage=[first["id"]])
@@ -16,6 +17,7 @@ def test_only_the_listed_services_are_confirmed(net):
     assert net.start(links=[net.zs], confirm_outage="first, second")["changed"]
 
 
+@pytest.mark.kytos_contract
 def test_a_protected_service_is_never_disabled(net):
     net.add("management", z="s")
     refusal = net.refuse(links=[net.zs], confirm_outage=True, protected_services=["management", "managment"])
@@ -23,6 +25,7 @@ def test_a_protected_service_is_never_disabled(net):
     assert net.kytos.writes() == []
 
 
+@pytest.mark.kytos_contract
 def test_a_service_is_protected_from_a_second_window_too(net):
     net.add("management")
     net.start("one", links=[net.ab], protected_services=["management"])
@@ -30,8 +33,9 @@ def test_a_service_is_protected_from_a_second_window_too(net):
 
 
 @pytest.mark.parametrize(
-    ("kind", "typo", "hint"), [("links", "a-x", "a-b"), ("switches", "bb", "b"), ("interfaces", "a-eth9", "a-eth")]
+    ("kind", "typo", "hint"), [("links", "a-x", "a-b"), ("switches", "bb", "b"), ("interfaces", "a-eth99", "a-eth")]
 )
+@pytest.mark.kytos_contract
 def test_each_kind_of_item_is_checked_against_its_own_list(net, kind, typo, hint):
     message = net.refuse(**{kind: [typo]})["msg"]
     assert repr(typo) in message
@@ -40,6 +44,7 @@ def test_each_kind_of_item_is_checked_against_its_own_list(net, kind, typo, hint
     assert len(net.held()) == 1
 
 
+@pytest.mark.kytos_contract
 def test_starting_and_ending_twice_changes_nothing(net):
     net.add("plain")
     for step in (lambda: net.start(links=[net.ab], start="now"), net.end):
@@ -49,6 +54,7 @@ def test_starting_and_ending_twice_changes_nothing(net):
         assert len(net.kytos.writes()) == writes
 
 
+@pytest.mark.kytos_contract
 def test_check_mode_returns_the_plan_and_writes_nothing(net):
     net.add("static", primary=net.upper)
     planned = net.start(links=[net.ab], check_mode=True)
@@ -60,29 +66,32 @@ def test_check_mode_returns_the_plan_and_writes_nothing(net):
     assert (len(net.kytos.writes()), {file: file.read_bytes() for file in net.store.iterdir()}) == (writes, files)
 
 
+@pytest.mark.kytos_contract
 def test_a_redeploy_that_answers_200_and_fails_stops_the_start(net):
     circuit, spur = net.add("static", primary=net.upper), net.add("a-spur", a="z", z="s")
-    net.kytos.eline.rejecting.add(net.ac)
+    net.kytos.set_vlans(net.ac, left=False)
     failure = net.refuse(links=[net.ab, net.zs], confirm_outage=True)
     assert codes(failure["blockers"]) == ["redeploy_failed"]
     assert (circuit["active"], circuit["primary_path"], spur["active"], net.held()) == (True, net.upper, True, set())
 
-    net.kytos.eline.rejecting.clear()
+    net.kytos.set_vlans(net.ac, left=True)
     net.window("started")
     assert circuit["current_path"] == net.lower
 
 
+@pytest.mark.kytos_contract
 def test_a_restore_that_fails_keeps_the_detour_and_is_tried_again(net):
     circuit = net.add("static", primary=net.upper)
     net.start(links=[net.ab])
-    net.kytos.eline.rejecting.add(net.ab)
+    net.kytos.set_vlans(net.ab, left=False)
     assert net.end(run=fail)["services"][0]["outcome"] == "failed"
     assert (circuit["active"], circuit["current_path"]) == (True, net.lower)
-    net.kytos.eline.rejecting.clear()
+    net.kytos.set_vlans(net.ab, left=True)
     assert net.end()["window"]["state"] == "ended"
     assert circuit["current_path"] == net.upper
 
 
+@pytest.mark.kytos_contract
 def test_what_was_disabled_before_stays_so(net):
     circuit = net.add("off", primary=net.upper, enabled=False)
     assert net.verdicts(net.start(switches=["a"])) == {"off": ("warn", "leave")}
@@ -90,6 +99,7 @@ def test_what_was_disabled_before_stays_so(net):
     assert (circuit["enabled"], net.patches(circuit)) == (False, [])
 
 
+@pytest.mark.kytos_contract
 def test_edits_made_meanwhile_are_reported_and_kept(net):
     rerouted, switched_off, deleted, tuned = (net.add(name, primary=net.upper) for name in "1234")
     net.start(links=[net.ab])
@@ -111,6 +121,7 @@ def test_edits_made_meanwhile_are_reported_and_kept(net):
 
 
 @pytest.mark.parametrize("kind", ["static", "fast"])
+@pytest.mark.kytos_contract
 def test_a_path_that_is_still_down_is_not_restored_to(net, kind):
     options = {
         "static": {"primary": net.upper},
@@ -128,6 +139,7 @@ def test_a_path_that_is_still_down_is_not_restored_to(net, kind):
     assert (net.setup_of(circuit), circuit["current_path"]) == (setup, net.upper)
 
 
+@pytest.mark.kytos_contract
 def test_a_disabled_circuit_is_enabled_even_while_its_path_is_down(net):
     circuit = net.add("spur", z="s")
     net.start(links=[net.zs], confirm_outage=True)
@@ -153,11 +165,13 @@ def test_the_end_waits_for_a_link_that_has_only_just_come_up(net):
     assert circuit["current_path"] == net.upper
 
 
+@pytest.mark.kytos_contract
 def test_new_circuits_avoid_the_items(net):
     net.start(links=[net.ab])
     assert net.add("new")["current_path"] == net.lower
 
 
+@pytest.mark.kytos_contract
 def test_a_later_end_extends_the_window_in_kytos_once(net):
     net.start(links=[net.ab])
     end = net.later(hours=3)
@@ -175,6 +189,7 @@ def test_a_window_that_kytos_ended_or_lost_is_registered_again(net):
     assert (net.held(), intruder["current_path"], net.kytos.caught) == ({net.ab}, net.lower, [])
 
 
+@pytest.mark.kytos_contract
 def test_other_peoples_windows_in_kytos_are_worked_around_and_left_alone(net):
     maintenance = net.kytos.maintenance
     maintenance.create({"id": "now", "start": net.later(seconds=2), "end": net.later(minutes=5), "links": [net.ab]})
@@ -235,6 +250,7 @@ def test_a_run_cut_at_any_write_to_kytos_is_finished_or_undone(unchecked_net, lo
     assert cut == 9
 
 
+@pytest.mark.kytos_contract
 def test_an_item_that_two_windows_share_is_held_until_the_later_end(net):
     net.start("short", links=[net.ab])
     net.start("long", links=[net.ab], duration="5h")
@@ -242,6 +258,7 @@ def test_an_item_that_two_windows_share_is_held_until_the_later_end(net):
     assert held["end"] > datetime.now(UTC) + timedelta(hours=4)
 
 
+@pytest.mark.kytos_contract
 def test_a_circuit_whose_detour_is_down_too_gets_its_own_setup_back(net):
     circuit = net.add("static", primary=net.upper)
     net.start(links=[net.ab])

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import codes, fail, succeed
+from support import NEXT_YEAR, codes, fail, succeed
 
-NIGHT = {"start": "2031-03-01 22:00", "end": "02:00", "timezone": "Europe/Berlin"}
+NIGHT = {"start": f"{NEXT_YEAR}-03-01 22:00", "end": "02:00", "timezone": "Europe/Berlin"}
 CONFIG_MAPS = "/api/v1/namespaces/edgeops-maintenance/configmaps"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/edgeops-maintenance/leases"
 
@@ -31,7 +31,10 @@ def test_a_window_is_scheduled_listed_and_deleted(store):
     ]
     (window,) = succeed("window_info", **store)["windows"]
     assert (window["name"], window["state"], window["nodes"]) == (name, "scheduled", ["a", "b"])
-    assert (window["start"], window["end"]) == ("2031-03-01T22:00:00+01:00", "2031-03-02T02:00:00+01:00")
+    assert (window["start"], window["end"]) == (
+        f"{NEXT_YEAR}-03-01T22:00:00+01:00",
+        f"{NEXT_YEAR}-03-02T02:00:00+01:00",
+    )
     assert [succeed("window", name=name, state="absent", **store)["changed"] for _ in range(2)] == [True, False]
     assert succeed("window_info", **store)["windows"] == []
 
@@ -63,7 +66,7 @@ def test_a_hub_holds_the_windows_and_a_viewer_can_read_them(site, cluster):
     succeed("window", name="w", store_kubeconfig=cluster["kubeconfig"], **NIGHT)
     site.plane.forget_requests()
     assert not succeed("window", name="w", **NIGHT, **cluster)["changed"]
-    assert succeed("window_info", kubeconfig=site.plane.kubeconfig_for("viewer"), at="2031-03-01 23:00")["open"]
+    assert succeed("window_info", kubeconfig=site.plane.kubeconfig_for("viewer"), at=f"{NEXT_YEAR}-03-01 23:00")["open"]
     assert site.plane.writes() == []
     assert "403" in fail("window_info", kubeconfig=site.plane.kubeconfig_for("nobody"))["msg"]
 

@@ -2,6 +2,8 @@ import pytest
 
 from support import fail
 
+pytestmark = pytest.mark.kytos_contract
+
 
 @pytest.fixture
 def plan(net):
@@ -31,11 +33,11 @@ def test_a_failed_test_keeps_services_away_until_it_passes(net, plan):
         net.add("b-end", z="b", primary=[net.ab], metadata={"flexible_backup_path": False}),
     )
     net.start(links=[net.ab], test_circuits=plan, confirm_outage=True)
-    net.kytos.eline.rejecting.add(net.ab)
+    net.kytos.set_vlans(net.ab, left=False)
     assert "Circuits stay moved" in net.end(run=fail)["msg"]
     assert (circuit["current_path"], spur["enabled"], probes(net), net.held()) == (net.lower, False, [], {net.ab})
 
-    net.kytos.eline.rejecting.clear()
+    net.kytos.set_vlans(net.ab, left=True)
     net.end()
     assert (circuit["current_path"], spur["active"], probes(net)) == (net.upper, True, [])
 

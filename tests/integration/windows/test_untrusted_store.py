@@ -123,9 +123,9 @@ def test_whichever_field_is_wrong_the_file_is_listed_or_named(tmp_path):
     whole, file, warned = json.loads(sample.read_text()), tmp_path / sample.name, set()
     whole |= {"log": whole["log"][-1:], "workers": {"one": {"node": "one", "state": "working"}}}
     whole["settings"] |= {"description": "text", "providers": [{"name": "optical"}]}
-    whole["schedule"] |= {"repeat": "FREQ=WEEKLY;COUNT=2", "exception": whole["span"], "freeze": [["2031-01-01"] * 2]}
+    whole["schedule"] |= {"repeat": "FREQ=WEEKLY;COUNT=2", "exception": whole["span"], "freeze": [["2025-01-01"] * 2]}
     for *parents, key in places(whole):
-        for wrong in (None, 7, "text", "2031-01-01", [7], {"a": 7}):
+        for wrong in (None, 7, "text", "2025-01-01", [7], {"a": 7}):
             part = record = copy.deepcopy(whole)
             for parent in parents:
                 part = part[parent]

@@ -35,6 +35,8 @@ class Network:
         self.settling: set[str] = set()
         # How many running windows name each item.
         self.held: Counter[str] = Counter()
+        # The switches in the order in which they first connected.
+        self.learned: list[str] = []
         self._names: dict[str, str] = {}
         self._neighbours: dict[str, list[tuple[str, str]]] = defaultdict(list)
 
@@ -42,6 +44,7 @@ class Network:
         if name not in self.dpids:
             self.dpids[name] = dpid = (len(self.dpids) + 1).to_bytes(8).hex(":")
             self._names[dpid], self.ports[dpid] = name, [f"{dpid}:{LOCAL_PORT}"]
+            self.learned.append(dpid)
         return self.dpids[name]
 
     def port(self, switch: str) -> str:
@@ -116,7 +119,7 @@ class Network:
             for link, far in self._neighbours[switch]:
                 stated = self.metadata[link]
                 total = cost + 2 + stated.get(attribute, 1) + 1000 * (link in avoid)
-                if (far in best and best[far][0] <= total) or link in undesired:
+                if (far in best and best[far][0] <= total) or (link in undesired and self._can_exclude(link)):
                     continue
                 if troubled and not (self.is_up(link) and self.is_reachable(link)):
                     continue
@@ -124,6 +127,11 @@ class Network:
                     best[far] = total, [*best[switch][1], link]
                     heapq.heappush(queue, (total, far))
         return best.get(target)
+
+    def _can_exclude(self, link: str) -> bool:
+        """Pathfinder looks for the edge from the lower DPID to the higher, but has it in the order of learning."""
+        lower, higher = sorted(map(dpid_of, self.ends[link]))
+        return self.learned.index(lower) <= self.learned.index(higher)
 
     def _status(self, item: str) -> Json:
         reasons = self.reasons(item)

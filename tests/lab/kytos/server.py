@@ -6,11 +6,12 @@ import base64
 import json
 import secrets
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from ..pki import Pair
 from ..web import Reply, Request, WebServer
@@ -28,41 +29,25 @@ class Exchange:
     reply: bytes
 
 
-class Kytos:
-    """`login` is the (user, password) that it demands.
+class Controller(ABC):
+    """What the stand-in and a real controller offer a test alike."""
 
-    A window starts `haste` seconds early, as if the seconds that every client must aim ahead had passed.
-    """
+    network: Any
+    eline: Any
+    exchanges: list[Exchange]
+    # Circuits that were running over an item when a window took it down.
+    caught: list[str]
+    # Stands between a request and `answer`, to lose it or its reply.
+    intercept: Callable[[Request], Reply | None] | None = None
 
-    def __init__(self, *, login: tuple[str, str] | None = None, tls: Pair | None = None, haste: float = 3) -> None:
-        self.login = login
-        self.haste = timedelta(seconds=haste)
-        self.tokens: set[str] = set()
-        # Stands between a request and `answer`, to lose it or its reply.
-        self.intercept: Callable[[Request], Reply | None] | None = None
-        self._lock = threading.RLock()
-        self.reset()
-        self._server = WebServer(lambda request: (self.intercept or self.answer)(request), tls)
-        self._server.RequestHandlerClass = self._with_own_clock(self._server.RequestHandlerClass)
-        self.url = self._server.url
-
-    def __enter__(self) -> Kytos:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def stop(self) -> None:
-        self._server.stop()
-
-    def reset(self) -> None:
-        self.network = Network()
-        self.eline = Eline(self.network)
-        self.maintenance = Maintenance(self.network)
-        self.exchanges: list[Exchange] = []
-        self.intercept = None
-        # Circuits that were running over an item when a window took it down.
-        self.caught: list[str] = []
+    @abstractmethod
+    def stop(self) -> None: ...
 
     def add_circuit(
         self,
@@ -73,17 +58,16 @@ class Kytos:
         primary: list[str] | None = None,
         backup: list[str] | None = None,
         **more: Any,
-    ) -> Json:
+    ) -> Any:
         """Between new ports of two switches, and dynamic unless it has a `primary`. The answer is the live record."""
         unis = [{"interface_id": self.network.port(end), "tag": {"tag_type": "vlan", "value": 100}} for end in (a, z)]
         later = {key: more.pop(key) for key in ("owner", "enabled") if key in more}
         paths = {"primary_path": self.hops(a, primary or []), "backup_path": self.hops(a, backup or [])}
         body = {"name": name, "uni_a": unis[0], "uni_z": unis[1], "dynamic_backup_path": not primary, **paths, **more}
-        with self._lock:
-            circuit_id = self.eline.create(body)["circuit_id"]
-            if later:
-                self.eline.patch(circuit_id, later)
-        return self.eline.circuits[circuit_id]
+        circuit_id = self.eline.create(body)["circuit_id"]
+        if later:
+            self.eline.patch(circuit_id, later)
+        return self.eline.find(circuit_id)
 
     def hops(self, origin: str, links: list[str]) -> list[Json]:
         switch, hops = self.network.switch(origin), []
@@ -95,6 +79,48 @@ class Kytos:
 
     def writes(self) -> list[Exchange]:
         return [exchange for exchange in self.exchanges if exchange.method != "GET"]
+
+
+class Kytos(Controller):
+    """`login` is the (user, password) that it demands.
+
+    A window starts `haste` seconds early, as if the seconds that every client must aim ahead had passed.
+    """
+
+    network: Network
+    eline: Eline
+
+    def __init__(self, *, login: tuple[str, str] | None = None, tls: Pair | None = None, haste: float = 3) -> None:
+        self.login = login
+        self.haste = timedelta(seconds=haste)
+        self.tokens: set[str] = set()
+        self._lock = threading.RLock()
+        self.reset()
+        self._server = WebServer(lambda request: (self.intercept or self.answer)(request), tls)
+        self._server.RequestHandlerClass = self._with_own_clock(self._server.RequestHandlerClass)
+        self.url = self._server.url
+
+    def stop(self) -> None:
+        self._server.stop()
+
+    def reset(self) -> None:
+        self.network = Network()
+        self.eline = Eline(self.network)
+        self.maintenance = Maintenance(self.network)
+        self.exchanges = []
+        self.intercept = None
+        self.caught = []
+
+    def add_circuit(self, name: str, a: str, z: str, **more: Any) -> Any:
+        with self._lock:
+            return super().add_circuit(name, a, z, **more)
+
+    def set_link(self, link: str, *, up: bool) -> None:
+        with self.changing() as network:
+            (network.inactive.discard if up else network.inactive.add)(link)
+
+    def set_vlans(self, link: str, *, left: bool) -> None:
+        (self.eline.rejecting.discard if left else self.eline.rejecting.add)(link)
 
     @contextmanager
     def changing(self) -> Iterator[Network]:

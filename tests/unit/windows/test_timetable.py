@@ -4,7 +4,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._circuits.time
 from hypothesis import given
 from hypothesis import strategies as st
 
-MONDAY = datetime(2031, 3, 3, tzinfo=UTC)
+MONDAY = datetime(2025, 3, 3, tzinfo=UTC)
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 600), st.integers(0, 36_000))
