@@ -37,7 +37,7 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
     refused = roll.run(**change, maintain_plan=str(file))
     assert refused.code and "The file of maintain_tasks has changed" in refused.output
     assert "VirtualMachine default/camera: Draining node-b would stop it permanently" in refused.output
-    assert "maintain_force does not override a plan" in refused.output
+    assert "You cannot override a plan with maintain_force" in refused.output
     assert (site.plane.writes(), roll.log(), site.host_of("camera")) == ([], [], "node-b")
 
     roll.tasks("work.yml", roll.logging())

@@ -159,7 +159,7 @@ def unplanned_harm(approved: Json, hits: Mapping[str, Hit], counted: bool = Fals
         else:
             continue
         remedy = "Undo what has changed since the preview, or run the preview again and have its plan approved."
-        blockers.append(Finding(NOT_IN_PLAN, name, message, f"{remedy} A plan also applies with force."))
+        blockers.append(Finding(NOT_IN_PLAN, name, message, f"{remedy} You cannot override a plan with force."))
     return blockers
 
 
