@@ -1,0 +1,211 @@
+"""Patch day and a Kubernetes upgrade through `maintain`, with real apt and a real kubelet. One guest, one reboot."""
+
+import contextlib
+import itertools
+import json
+import os
+import shlex
+import signal
+import tempfile
+
+import pytest
+
+from lab import manifests as m
+from lab.api import path_to
+from lab.apt_repository import HOLD, PAUSE, PAUSED, AptRepository
+from lab.guest import REPOSITORY
+from lab.guest_node import PATIENCE, GuestCluster, talking_pod
+from lab.guest_system import KUBELET, NEW_KUBELET, NODE, OLD_KUBELET
+from lab.kubelet import is_true
+from lab.playbooks import Ansible
+from lab.processes import until
+from lab.web import WebServer
+
+pytestmark = pytest.mark.guest
+MAINTAIN = "edgeops.maintenance.maintain"
+PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
+PEER = "/api/v1/nodes/peer"
+PACKAGES = ("lab-core", "lab-library", "lab-slow", "lab-feature")
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    return AptRepository(tmp_path_factory.mktemp("repository"))
+
+
+@pytest.fixture(scope="module")
+def cluster(guest_programs, repository, tmp_path_factory):
+    for name in PACKAGES:
+        repository.add(name, "1.0")
+    with contextlib.ExitStack() as running:
+        running.callback((server := WebServer(repository.answer)).stop)
+        cluster = running.enter_context(GuestCluster(tmp_path_factory.mktemp("guest"), OLD_KUBELET, server.server_port))
+        cluster.guest.run(f"""
+            set -e
+            echo {shlex.quote(repository.sources(f"http://{REPOSITORY}"))} > /etc/apt/sources.list
+            apt-get update
+            apt-get install --yes {" ".join(PACKAGES)}
+            sync
+        """)
+        # It is no security update, so no test may install it.
+        repository.add("lab-feature", "2.0")
+        # A cluster's only node would not be cordoned.
+        cluster.api.create(m.node("peer"))
+        yield cluster
+
+
+class Runs:
+    """The runs of one test, and what the cluster, the console and the BMC have seen of them."""
+
+    def __init__(self, cluster, bmc, folder, sockets):
+        self._cluster, self.bmc, self._folder = cluster, bmc, folder
+        variables = {**cluster.guest.variables, "maintain_kubeconfig": cluster.plane.kubeconfig}
+        variables["maintain_bmc"] = bmc.options
+        self._ansible = Ansible(folder, {NODE: variables}, env={"ANSIBLE_SSH_CONTROL_PATH_DIR": sockets})
+        self._told, self._numbers = len(cluster.guest.told), itertools.count()
+        cluster.plane.forget_requests()
+
+    def start(self, **change):
+        return self._ansible.start(MAINTAIN, **change)
+
+    def run(self, **change):
+        self._report = self._folder / f"report-{next(self._numbers)}"
+        outcome = self._ansible.run(MAINTAIN, maintain_report_dir=self._report, **change)
+        self._report.with_suffix(".log").write_text(outcome.output)
+        return outcome
+
+    def tasks(self, name, *tasks):
+        (self._folder / name).write_text(json.dumps(tasks))
+        return self._folder / name
+
+    @property
+    def reported(self):
+        report = json.loads((self._report / "report.json").read_text())
+        [host] = report["hosts"]
+        return host | next(iter(report["installed"]), {})
+
+    @property
+    def writes(self):
+        return [event for event in self._cluster.plane.writes() if event["user"]["username"].endswith("operator")]
+
+    @property
+    def cordons(self):
+        """A run that takes a cordoned node over writes the cordon again, which is still the same one."""
+        specs = [event["requestObject"].get("spec", {}) for event in self._accepted("nodes", None)]
+        states = [bool(spec["unschedulable"]) for spec in specs if "unschedulable" in spec]
+        return sum(cordoned for cordoned, _ in itertools.groupby(states))
+
+    @property
+    def evictions(self):
+        return len(self._accepted("pods", "eviction"))
+
+    @property
+    def boots(self):
+        return sum(line.startswith("boot ") for line in self._cluster.guest.told[self._told :])
+
+    def _accepted(self, *resource):
+        return [
+            event
+            for event in self.writes
+            if (event["objectRef"]["resource"], event["objectRef"].get("subresource")) == resource
+            and event.get("responseStatus", {}).get("code", 500) < 300
+        ]
+
+
+@pytest.fixture
+def runs(cluster, make_bmc, tmp_path):
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="ssh-") as sockets:
+        yield Runs(cluster, make_bmc(cluster.guest.reset), tmp_path, sockets)
+
+
+def installed(cluster, name):
+    return cluster.guest.run(f"dpkg-query --show --showformat='${{Version}} ${{db:Status-Status}}' {name}")
+
+
+def in_service(cluster):
+    node = cluster.node
+    marked = "edgeops.maintenance/state" in node["metadata"]["annotations"]
+    return is_true(node) and not node["spec"].get("unschedulable") and not marked
+
+
+def cordon_peer(cluster, cordoned):
+    cluster.api.patch(PEER, {"spec": {"unschedulable": cordoned}})
+    until(lambda: bool(cluster.api.get(PEER)["spec"].get("taints")) is cordoned, "the peer's taint to follow")
+
+
+def kubelet_version(cluster):
+    return cluster.node["status"]["nodeInfo"]["kubeletVersion"]
+
+
+def test_an_update_that_asks_for_no_reboot_gets_none(cluster, repository, runs):
+    repository.add("lab-library", "1.1", security=True)
+
+    runs.run(**PATCH_DAY).succeeded()
+
+    assert (runs.cordons, runs.bmc.resets, runs.boots) == (1, [], 0)
+    assert installed(cluster, "lab-library") == "1.1 installed" and in_service(cluster)
+    assert installed(cluster, "lab-feature") == "1.0 installed"
+    assert runs.reported["packages"] == [{"name": "lab-library", "old": "1.0", "new": "1.1"}]
+
+
+def test_a_run_killed_inside_dpkg_is_finished_by_the_next(cluster, repository, runs):
+    guest = cluster.guest
+    repository.add("lab-slow", "1.1", security=True, postinst=f"echo $PPID $$ > /run/dpkg; {PAUSE}; touch /data/set-up")
+    guest.run(f"touch {HOLD}")
+    first = runs.start(**PATCH_DAY)
+    try:
+        until(lambda: first.poll() is not None or guest.run(f"ls {PAUSED} || true"), "dpkg", PATIENCE, pause=5)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(first.pid, signal.SIGKILL)
+        output = first.communicate()[0]
+    assert first.returncode == -signal.SIGKILL, output
+    # The install outlives the playbook, so dpkg and its script are killed too.
+    guest.run(f"kill -9 $(cat /run/dpkg); rm {HOLD}; test ! -e /data/set-up")
+    assert installed(cluster, "lab-slow") == "1.1 half-configured" and cluster.node["spec"]["unschedulable"]
+
+    runs.run(**PATCH_DAY).succeeded()
+
+    assert installed(cluster, "lab-slow") == "1.1 installed" and in_service(cluster)
+    assert guest.run("dpkg --audit; ls /var/lib/dpkg/updates; ls /data/set-up") == "/data/set-up"
+    assert (runs.reported["outcome"], runs.cordons, runs.bmc.resets, runs.boots) == ("done", 1, [], 0)
+
+
+def test_the_kubelet_goes_to_the_next_minor_once_the_task_file_installs_it(cluster, runs):
+    change = {"maintain_kubernetes_version": "1.34.3", "maintain_id": "CHG-134"}
+    restart = {"ansible.builtin.raw": "systemctl restart kubelet"}
+    assert kubelet_version(cluster) == "v1.33.4"
+
+    outcome = runs.run(**change, maintain_tasks=runs.tasks("install.yml", {"ansible.builtin.raw": "true"}))
+
+    assert outcome.code and "still reports v1.33.4, not v1.34.3" in outcome.output, outcome.output
+    assert runs.reported["outcome"] == "failed" and cluster.node["spec"]["unschedulable"]
+
+    install = {"ansible.builtin.raw": f"ln -sf {NEW_KUBELET} {KUBELET} && sync"}
+    runs.run(**change, maintain_tasks=runs.tasks("install.yml", install, restart)).succeeded()
+
+    assert kubelet_version(cluster) == "v1.34.3" and in_service(cluster)
+    assert runs.reported["kubernetes"] == {"old": "v1.33.4", "new": "v1.34.3"}
+    assert (runs.cordons, runs.bmc.resets, runs.boots) == (1, [], 0)
+
+
+def test_an_update_that_asks_for_a_reboot_gets_one_drain_and_one_reset_and_a_second_run_none(cluster, repository, runs):
+    cordon_peer(cluster, True)
+    app = cluster.api.create(m.workload("Deployment", "app", **talking_pod("app")))
+    until(lambda: any(map(is_true, cluster.pods())), "the pod to run on the guest", PATIENCE, pause=0.5)
+    cordon_peer(cluster, False)
+    repository.add("lab-core", "1.1", security=True, reboot=True)
+
+    runs.run(**PATCH_DAY).succeeded()
+
+    assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (1, 1, ["ForceRestart"], 1)
+    assert in_service(cluster) and cluster.node["status"]["nodeInfo"]["bootID"] == cluster.guest.boot_id
+    assert cluster.api.get(path_to(app))["status"]["readyReplicas"] == 1
+    # No dirty page reaches the guest's disk by itself.
+    assert (installed(cluster, "lab-core"), cluster.guest.run("cat /opt/lab/lab-core")) == ("1.1 installed", "1.1")
+
+    cluster.plane.forget_requests()
+    runs.run(**PATCH_DAY).succeeded()
+
+    assert (runs.reported["outcome"], runs.writes, runs.boots) == ("current", [], 1)
