@@ -53,7 +53,10 @@ def check(host: Host, ticket: Ticket, options: Json, run: Run) -> None:
     if ticket.in_band:
         _check_in_band(host, boot)
     elif ticket.lockdown:
-        _lockdown_result(host, _lockdown_arguments(ticket, options, run), check_mode=True)
+        try:
+            _lockdown_result(host, _lockdown_arguments(ticket, options, run), check_mode=True)
+        except Silent as error:
+            raise MaintenanceError(f"{error} Check its connection and its load, and run this again.") from None
 
 
 def prepare(
