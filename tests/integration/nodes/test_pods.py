@@ -48,7 +48,9 @@ def test_pods_leave_by_kubectls_rules(trio, tasks):
     planned = tasks.enter(check_mode=True, diff=True, **options)
     assert trio.plane.writes() == []
     assert planned["changed"] and "Pod default/bare: evicted" in planned["diff"]["prepared"]
-    assert tasks.enter(**options)["workloads"] == planned["workloads"]
+    done = tasks.enter(**options)["workloads"]
+    assert [row | {"measured": ""} for row in done] == planned["workloads"]
+    assert {row["name"]: row["measured"] for row in done}["bare"] == "outage"
     assert names_on(trio, "node-a") == ["agent", "static"]
     assert trio.api.get(path_to(over)) is None
     assert not [w for w in trio.plane.writes() if w["verb"] == "delete" and w["objectRef"]["resource"] == "pods"]
