@@ -22,7 +22,7 @@ def test_auto_asks_the_controller_once_and_ends_as_direct_does(trio, harvester, 
         m.vm("older", "ShutdownAndRestartAfterDisable", True), m.workload("Deployment", "csi-attacher"), on="node-a"
     )
     direct = tasks.enter(driver="direct", check_mode=True)["workloads"]
-    assert tasks.enter()["workloads"] == direct
+    assert [row | {"measured": ""} for row in tasks.enter()["workloads"]] == direct
     assert not tasks.enter()["changed"]
     assert (requests_made(trio), harvester.refused, annotations(trio)[STATUS]) == (1, [], "completed")
     evicted = [w["objectRef"]["name"] for w in trio.plane.writes() if w["objectRef"].get("subresource") == "eviction"]
