@@ -38,7 +38,10 @@ def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence
             remedy = "Add the distribution's security repository, or set maintain_packages to all."
             shell.run.warn(Finding("no_security_source", label, message, remedy))
     if held := [name for name in offered if is_held(name, exclude)]:
-        remedy = f"To update one, put it in maintain_packages_exclude with a ! in front, such as '!{held[0]}'."
+        remedy = (
+            "Kubernetes and runtime packages are held, and so are those in maintain_packages_exclude. "
+            f"To update one, add it to the end of that list with a ! in front, such as '!{held[0]}'."
+        )
         cautions.append(Finding("packages_held", label, f"These have updates, and are held: {listing(held)}.", remedy))
     simulations: dict[tuple[str, ...], Transaction | None] = {}
 

@@ -115,11 +115,11 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
             sent = f" ({result['reset_type']})" if result.get("reset_type") else ""
             return f"rebooted{sent}, and up again after {duration(took)}"
         case Step.UNCORDON | Step.GIVE_BACK if (step is Step.UNCORDON) == change.is_watched:
-            return f"back in service, with its workloads Ready after {duration(took)}"
+            return f"back in service, with its workloads Ready after {duration(took)}{_returned(result)}"
         case Step.POWER_ON if result["status"] == "powered_on":
             return "powered on, as its reboot had left it off"
         case Step.UNDO if result["status"] == "left":
-            return "back in service"
+            return f"back in service{_returned(result)}"
         case Step.UPGRADE | Step.FINALIZE | Step.ROLL_BACK if result["changed"]:
             return f"{result['outcome'].replace('_', ' ')} after {duration(took)}"
         case Step.OPEN_WINDOW | Step.CLOSE_WINDOW | Step.END_WINDOW if result["changed"] and "window" in result:
@@ -276,6 +276,11 @@ def _moved(result: Json) -> str:
     counts = Counter(("pod" if row["kind"] == "Pod" else "VM", row["action"]) for row in result["workloads"])
     moves = [f"{n} {kind}{'s' * (n > 1)} {_MOVES[action]}" for (kind, action), n in counts.items() if action in _MOVES]
     return f": {', '.join(moves)}" if moves else ""
+
+
+def _returned(result: Json) -> str:
+    count = sum(row["action"] == "return" and bool(row["measured"]) for row in result.get("workloads") or ())
+    return f": {counted(count, 'VM')} migrated back" if count else ""
 
 
 def _window(step: Step, result: Json) -> str:

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from integration.patching.test_example_tasks import VERSIONS, Machines, record, rke2_release
 from lab import manifests
 from lab.agent_host import AgentHost
 from lab.alertmanager import Alertmanager
 from lab.apt_repository import AptRepository
 from lab.etcd_site import THREE, TWO, EtcdSite
 from lab.example import EXAMPLES, Example
+from lab.kubernetes_hosts import VERSIONS, Machines, record, rke2_release
 from lab.kytos import Kytos, metro
 from lab.openshift import seed_labels
 from lab.package_host import MIRROR, PackageHost

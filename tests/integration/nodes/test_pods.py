@@ -76,7 +76,7 @@ def test_cases_14_and_21_a_refusal_is_retried_until_the_deadline_and_then_quoted
     trio.kubelet.start_seconds = 600
     result = tasks.refused(timeout=6)
     (left,) = trio.pods("node-a")
-    assert f"Pod default/{left['metadata']['name']}: Cannot evict pod" in result["msg"]
+    assert f"Pod default/{left['metadata']['name']} to be allowed to leave (Cannot evict pod" in result["msg"]
     assert "needs 1 healthy pods" in result["msg"]
     assert len([action for action in result["actions"] if action["what"] == "evicted"]) == 2
     tasks.enter(say=lambda line: setattr(trio.kubelet, "start_seconds", 0))

@@ -1,5 +1,7 @@
 """The operator stays in control of real playbooks: pause, unpause, park, restore, and VMs that return."""
 
+import re
+
 from engine import run_engine
 from lab import manifests as m
 from lab.kubelet import is_true
@@ -61,7 +63,7 @@ def test_a_node_that_is_parked_and_switched_off_for_a_weekend(roll):
     assert (run_engine("restore", hosts), cordoned(site)) == ({}, [])
 
 
-def test_after_a_roll_of_six_nodes_two_at_a_time_every_vm_is_where_it_began(site):
+def test_after_a_roll_of_six_nodes_two_at_a_time_every_vm_is_where_it_began(site, capsys):
     homes = {f"vm-{number}": f"node-{number % 6}" for number in range(12)}
     for node in sorted(set(homes.values())):
         site.add_node(node)
@@ -73,3 +75,4 @@ def test_after_a_roll_of_six_nodes_two_at_a_time_every_vm_is_where_it_began(site
     assert all(site.kubevirt.events(name).count("migrated") >= 2 for name in homes)
     assert not any("nodeSelector" in site.vmi(name)["spec"] for name in homes)
     assert set(site.kubevirt.events()) == {"started", "migrated"}
+    assert len(re.findall(r"back in service, .*: \d+ VMs migrated back", capsys.readouterr().out)) == 6

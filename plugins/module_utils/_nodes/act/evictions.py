@@ -140,7 +140,8 @@ class Evictions:
     def _describe(eviction: _Eviction) -> str:
         if eviction.accepted:
             return f"{eviction.pod} to stop"
-        return f"{eviction.pod}: {eviction.refusal}" if eviction.refusal else str(eviction.pod)
+        # A refusal is an ordinary part of a drain, but the server words it as an error.
+        return f"{eviction.pod} to be allowed to leave ({eviction.refusal})" if eviction.refusal else str(eviction.pod)
 
 
 def _one_of_each_first(evictions: list[_Eviction]) -> list[_Eviction]:
