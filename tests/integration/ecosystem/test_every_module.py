@@ -82,6 +82,10 @@ def steadied(value):
     return VARYING.sub("~", value) if isinstance(value, str) else value
 
 
+def files_in(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
 def test_the_table_misses_no_module(world):
     with world.afresh() as steps:
         assert {step.module for step in steps if not step.fails} == MODULES - ON_THE_CONTROLLER
@@ -90,10 +94,11 @@ def test_the_table_misses_no_module(world):
 
 def test_check_mode_gives_the_same_plan_on_a_bastion_and_writes_nothing(world, bastion, tmp_path):
     with world.afresh() as steps:
+        given = files_in(world.folder)
         here = play(world, steps, IN_PROCESS | {"check_mode": True}, bastion, tmp_path / "here")
         there = play(world, steps, BASTION | {"check_mode": True}, bastion, tmp_path / "there")
         assert world.writes() == []
-        assert not [file for file in world.folder.rglob("*") if file.is_file()]
+        assert files_in(world.folder) == given
     for ours, theirs in zip(here, there, strict=True):
         assert ours == theirs
 

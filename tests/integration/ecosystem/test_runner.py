@@ -64,6 +64,8 @@ def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp
         "read-nodes",
         "drain",
         "admission",
+        "read-pause",
+        "events",
     }
     left = job.everything_left()
     secrets = [site.plane.tokens["operator"], bmc.options["password"], KYTOS_LOGIN[1], *kytos.tokens]

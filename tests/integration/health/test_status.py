@@ -8,6 +8,7 @@ from engine import part
 from lab import manifests
 from lab.api import path_to
 from lab.processes import until
+from lab.site import Site
 from support import attempt, fail, succeed
 
 BEAT, STATE = "edgeops.maintenance/beat", "edgeops.maintenance/state"
@@ -31,10 +32,16 @@ def take(site, name):
     return held
 
 
-def test_a_quiet_site_costs_few_requests(site, status):
-    site.plane.forget_requests()
-    assert status() == {"nodes": 7, "out": [], "paused": "", "upgrade": None, "windows": [], "unread": []}
-    assert (len(site.plane.requests()) <= 7, site.plane.writes()) == (True, [])
+def test_a_quiet_site_costs_few_requests(tmp_path):
+    """Not on the shared site, where other tests leave the CRDs of more tools to look for."""
+    with Site(tmp_path, crds="short") as site:
+        for name in "abcdefg":
+            site.add_node(name)
+        status = succeed("status_info", kubeconfig=site.plane.kubeconfig_for("viewer"), timeout=60)["status"]
+        asked = [request["requestURI"] for request in site.plane.requests()]
+        assert site.plane.writes() == []
+    assert status == {"nodes": 7, "out": [], "paused": "", "upgrade": None, "windows": [], "unread": []}
+    assert len(asked) <= 7, asked
 
 
 def test_each_way_of_being_out(site, status):
