@@ -70,7 +70,8 @@ def plan(board: Board, check_mode: bool) -> str:
         sizes = [
             f"{count} as canary" if not number and sites[0].canary else str(count) for number, count in batches.items()
         ]
-        limit = "" if (budget := board.schedule.budget) is None else f" It stops when more than {budget} have failed."
+        budget = board.schedule.budget
+        limit = "" if budget is None else f" No new site starts after {counted(budget + 1, 'failed site')}."
         lines.append(f"{len(sites)} sites go in {len(batches)} batches: {listing(sizes)}.{limit}")
     for site in sites[:_MOST_SITES_PLANNED]:
         lines.append(f"  {site.name}: {_order(site, board)}")
