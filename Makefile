@@ -43,6 +43,7 @@ lint: $(READY)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/ansible-lint --offline </dev/null
+	$(VENV)/bin/ansible-lint --offline --config-file=/dev/null --profile=production examples </dev/null
 
 reference: $(READY)
 	$(VENV)/bin/python -m reference
@@ -53,7 +54,7 @@ bench: $(READY)
 # REPOSITORY=URL goes into the tarball, for Galaxy. It is added to a copy, so that the checkout stays as it is.
 build: $(READY)
 	rm -rf $(BUILD)/source && mkdir -p $(BUILD)/source
-	cp -R $(filter-out build,$(wildcard *)) $(BUILD)/source
+	cp -R .ansible-lint $(filter-out build,$(wildcard *)) $(BUILD)/source
 	$(if $(REPOSITORY),echo 'repository: "$(REPOSITORY)"' >> $(BUILD)/source/galaxy.yml)
 	$(VENV)/bin/ansible-galaxy collection build --force --output-path $(BUILD) $(BUILD)/source
 	rm -rf $(BUILD)/source

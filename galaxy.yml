@@ -11,7 +11,10 @@ license:
 tags: [infrastructure, kubernetes, kubevirt, redfish, openshift, maintenance]
 # The project has no public repository. Galaxy requires one, so whoever publishes runs `make build REPOSITORY=URL`.
 build_ignore:
-  - ".*"
+  # All hidden files but .ansible-lint, which Galaxy's importer reads.
+  - ".[!a]*"
+  - .ansible
+  - .ansible-lint-ignore
   - "*.tar.gz"
   - "*/__pycache__"
   - ansible.cfg

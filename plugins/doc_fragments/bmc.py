@@ -100,7 +100,7 @@ options:
         type: int
         choices: [3, 17]
       restart:
-        description: One more source of O(restart). If either says V(graceful), that wins.
+        description: The kind of restart. If this or the task's own C(restart) option says V(graceful), that wins.
         type: str
         choices: [force, graceful]
       disable_power_off:

@@ -18,7 +18,7 @@ from lab.programs import CHECKOUT
 from support import debian_program
 
 SHIPPED = {"docs", "examples", "meta", "playbooks", "plugins", "rbac", "roles", "requirements.txt", "LICENSE"}
-SHIPPED |= {"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "FILES.json", "MANIFEST.json"}
+SHIPPED |= {"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "FILES.json", "MANIFEST.json", ".ansible-lint"}
 REPOSITORY = "https://git.example.org/maintenance"
 CORES = [tool for tool in tools.TOOLS if tool.startswith("ansible-core")]
 
@@ -74,7 +74,7 @@ def test_the_tarball_holds_the_product_and_no_junk(tarball):
     with tarfile.open(tarball) as archive:
         names = archive.getnames()
     assert {name.partition("/")[0] for name in names} <= SHIPPED
-    assert not [name for name in names if re.search(r"(^|/)\.|__pycache__", name)]
+    assert [name for name in names if re.search(r"(^|/)\.|__pycache__", name)] == [".ansible-lint"]
 
 
 @pytest.mark.parametrize("source", ["tarball", pytest.param("git_url", marks=pytest.mark.ecosystem)])
