@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-faults test-ecosystem test-stock lint reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-faults test-slow test-stock lint reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -30,9 +30,10 @@ test-faults: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/pytest --numprocesses=4 -m exhaustive $(ARGS)
 
-test-ecosystem: $(READY)
+test-slow: $(READY)
+	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/python -m lab.tools
-	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m ecosystem $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile -m slow $(ARGS)
 
 test-stock: $(READY)
 	$(VENV)/bin/python -m lab.programs

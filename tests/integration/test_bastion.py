@@ -18,6 +18,7 @@ def credential(site):
     return {f"K8S_AUTH_{name}": value for name, value in values.items()}
 
 
+@pytest.mark.slow
 def test_a_node_is_drained_and_its_window_opened_with_the_jobs_credentials(site, bastion, tmp_path):
     site.add_node("one")
     site.add_node("two")
@@ -60,7 +61,7 @@ def test_a_node_is_not_taken_for_a_host_without_a_cluster_because_only_the_contr
     assert outcome.code and "the host would not be drained" in outcome.output
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_a_slice_without_its_bastion_says_so_and_works_once_the_playbook_adds_it(site, bastion, tmp_path):
     site.add_node("one")
     site.add_node("two")

@@ -14,7 +14,7 @@ def test_every_role_has_a_scenario():
     assert roles == {"maintain" if name == "default" else name for name in SCENARIOS}
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(scenario, tmp_path):
     env = Ansible(tmp_path).env | {"XDG_CACHE_HOME": str(CACHE.parent)}

@@ -12,7 +12,7 @@ from lab.playbooks import BIN, Ansible
 # Evaluated, it would make a file, or show as the number.
 LINE = """{{ lookup('pipe', 'touch evaluated') }} {{ 1000 + 337 }}x <b>'a'</b> "b" $(touch evaluated) {% c"""
 LINES = f"{LINE}\n| d"
-OTHER_CORES = [pytest.param(tool, marks=pytest.mark.ecosystem) for tool in tools.TOOLS if "core" in tool]
+OTHER_CORES = [pytest.param(tool, marks=pytest.mark.slow) for tool in tools.TOOLS if "core" in tool]
 
 
 @pytest.mark.parametrize("core", ["ours", *OTHER_CORES])

@@ -92,6 +92,7 @@ def test_the_table_misses_no_module(world):
     assert ON_THE_CONTROLLER <= MODULES
 
 
+@pytest.mark.slow
 def test_check_mode_gives_the_same_plan_on_a_bastion_and_writes_nothing(world, bastion, tmp_path):
     with world.afresh() as steps:
         given = files_in(world.folder)
@@ -103,7 +104,7 @@ def test_check_mode_gives_the_same_plan_on_a_bastion_and_writes_nothing(world, b
         assert ours == theirs
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_acting_gives_the_same_result_on_a_bastion_and_under_async(world, bastion, tmp_path):
     results = []
     for name, way in {"here": IN_PROCESS, "there": BASTION, "async": ASYNC}.items():
@@ -140,7 +141,7 @@ ALONE = ["kubernetes", "sushy", "pyghmi", "networkx", "grpc"]
 
 
 @pytest.mark.parametrize(
-    "absent", [" ".join(LIBRARIES), *(pytest.param(name, marks=pytest.mark.ecosystem) for name in ALONE)]
+    "absent", [" ".join(LIBRARIES), *(pytest.param(name, marks=pytest.mark.slow) for name in ALONE)]
 )
 def test_a_missing_library_gives_the_one_clear_message(world, absent):
     with world.afresh() as steps:

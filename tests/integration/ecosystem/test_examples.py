@@ -27,7 +27,7 @@ from lab.single_node import NEW, SingleNode
 from lab.web import Reply, WebServer
 from support import debian_program
 
-pytestmark = pytest.mark.ecosystem
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

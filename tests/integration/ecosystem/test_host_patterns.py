@@ -22,7 +22,7 @@ def each(playbooks):
     """`make test` takes the first."""
     first, *others = playbooks
     return pytest.mark.parametrize(
-        "playbook", [first, *(pytest.param(name, marks=pytest.mark.ecosystem) for name in others)]
+        "playbook", [first, *(pytest.param(name, marks=pytest.mark.slow) for name in others)]
     )
 
 

@@ -77,7 +77,7 @@ def test_the_tarball_holds_the_product_and_no_junk(tarball):
     assert [name for name in names if re.search(r"(^|/)\.|__pycache__", name)] == [".ansible-lint"]
 
 
-@pytest.mark.parametrize("source", ["tarball", pytest.param("git_url", marks=pytest.mark.ecosystem)])
+@pytest.mark.parametrize("source", ["tarball", pytest.param("git_url", marks=pytest.mark.slow)])
 def test_the_installed_collection_runs_its_example(site, tmp_path, request, source):
     collections = tmp_path / "collections"
     installed = collections / "ansible_collections/edgeops/maintenance"
@@ -93,7 +93,7 @@ def test_the_installed_collection_runs_its_example(site, tmp_path, request, sour
     assert [len(bmc.resets) for bmc in bmcs.values()] == [1, 1, 1]
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_the_repository_is_the_one_that_the_publisher_names(tarball, published):
     def read(file):
         with tarfile.open(file) as archive:
@@ -109,7 +109,7 @@ def test_the_cores_that_are_claimed_are_those_tested():
     assert claim == f">={oldest}.0,<2.{int(newest.partition('.')[2]) + 1}"
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize("core", CORES)
 def test_a_site_is_rebooted_under_the_oldest_and_the_newest_core(site, tarball, tmp_path, core):
     site.two_and_a_witness()
@@ -126,7 +126,7 @@ def test_a_site_is_rebooted_under_the_oldest_and_the_newest_core(site, tarball, 
     assert not re.findall(rf".*(?:WARNING\]|{bmcs['node-a'].options['password']}).*", output)
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize("core", CORES)
 def test_the_inventory_and_real_modules_work_under_the_oldest_and_the_newest_core(site, tarball, tmp_path, core):
     site.two_and_a_witness()
@@ -152,7 +152,7 @@ def test_the_inventory_and_real_modules_work_under_the_oldest_and_the_newest_cor
     assert '"reason": "{{ 6 * 7 }}"' in shown
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize("core", CORES)
 def test_every_playbook_heeds_its_host_pattern_under_the_oldest_and_the_newest_core(tarball, tmp_path, core):
     user = User(tmp_path, {"node-a": {}, "node-b": {}}, tools.environment(core))
@@ -165,14 +165,14 @@ def test_every_playbook_heeds_its_host_pattern_under_the_oldest_and_the_newest_c
     assert "Hosts: 1 skipped" in user.run("edgeops.maintenance.merge_reports", **merge).succeeded().output
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_antsibull_finds_no_fault_in_the_docs(tarball, tmp_path):
     user = User(tmp_path, programs=tools.environment("antsibull-docs"))
     user.install(tarball)
     assert user.call("antsibull-docs", "lint-collection-docs", "--plugin-docs", user.collection) == ""
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_galaxy_takes_the_tarball_without_a_warning(published, tmp_path):
     user = User(tmp_path, programs=tools.environment("galaxy-importer"))
     output = user.call("python", "-m", "galaxy_importer.main", published)

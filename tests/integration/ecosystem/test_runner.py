@@ -22,6 +22,7 @@ def outcomes(job):
     return {name: host["outcome"] for site in sites for name, host in site.items()}
 
 
+@pytest.mark.slow
 def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp_path):
     site.add_node("node-a")
     site.add_node("node-b")
@@ -75,8 +76,8 @@ def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp
 @pytest.mark.parametrize(
     ("playbook", "outcome"),
     [
-        pytest.param("preview.yml", "safe", marks=pytest.mark.ecosystem),
-        pytest.param("restore.yml", "skipped", marks=pytest.mark.ecosystem),
+        pytest.param("preview.yml", "safe", marks=pytest.mark.slow),
+        pytest.param("restore.yml", "skipped", marks=pytest.mark.slow),
         ("maintain.yml", "failed"),
     ],
 )

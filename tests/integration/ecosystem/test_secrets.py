@@ -40,7 +40,7 @@ def servers(tmp_path_factory):
         yield sno, hub, registry
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["localhost", "bastion"])
 @pytest.mark.parametrize("fault", ["", "Unauthorized", "seed_denied", "not valid YAML", "not a pull secret"])
 def test_an_upgrade_shows_no_secret(servers, bastion, tmp_path, through, fault):
@@ -85,7 +85,7 @@ def test_an_upgrade_shows_no_secret(servers, bastion, tmp_path, through, fault):
     assert [secret for secret in secrets if secret in left] == []
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_a_promotion_shows_no_secret(tmp_path):
     with EtcdSite(tmp_path / "site") as site:
         site.arrange({**TWO, "witness": "worker"})
@@ -108,7 +108,7 @@ def test_a_promotion_shows_no_secret(tmp_path):
     ("more", "status"),
     [
         ({}, "successful"),
-        pytest.param({"edgeops_in_process": False}, "successful", marks=pytest.mark.ecosystem),
+        pytest.param({"edgeops_in_process": False}, "successful", marks=pytest.mark.slow),
         ({"witness_join_os": {"password": SECRET}}, "failed"),
     ],
 )

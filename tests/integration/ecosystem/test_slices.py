@@ -14,7 +14,7 @@ from lab.demo_site import bmcs_of, inventory_of
 from lab.kubelet import Kubelet
 from lab.web import Reply
 
-pytestmark = pytest.mark.ecosystem
+pytestmark = pytest.mark.slow
 
 SITES = ("north", "east", "broken")
 NODES = ("n1", "n2", "n3")

@@ -38,6 +38,7 @@ def finishes(scene, runner, meddler):
     assert scene.judge(finished=True) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cut",
     [

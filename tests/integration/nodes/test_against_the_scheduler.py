@@ -1,9 +1,12 @@
+import pytest
+
 from lab.random_sites import TARGET, all_placed, populate
 from seeded_rolls import roll_of
 
 SEEDS = range(24)
 
 
+@pytest.mark.slow
 def test_what_the_planner_calls_safe_does_drain(site, tasks):
     verdicts = []
     for seed in SEEDS:
@@ -16,6 +19,7 @@ def test_what_the_planner_calls_safe_does_drain(site, tasks):
     assert len(SEEDS) / 4 < sum(verdicts) < len(SEEDS)
 
 
+@pytest.mark.slow
 def test_a_roll_does_no_more_than_its_plan_shows_and_is_not_refused_by_it(site):
     rolls = [roll_of(site, seed) for seed in range(3)]
     assert [(rolled.beyond_the_plan(), rolled.stopped) for rolled in rolls] == [({}, [])] * len(rolls)

@@ -73,6 +73,7 @@ def test_a_rolling_reboot_then_a_repeat_and_a_check_that_change_nothing(trio, bm
     assert report(ansible) | {"written": ""} == first | {"written": ""}
 
 
+@pytest.mark.slow
 def test_a_failed_node_keeps_its_place_and_the_next_run_goes_on_from_there(trio, bmcs, ansible):
     log = ansible.folder / "log"
     change = {
@@ -179,6 +180,7 @@ def test_a_one_node_cluster_reboots_with_its_vms_stopped(site, tmp_path):
     assert site.kubevirt.events() == ["started", "stopped", "started"]
 
 
+@pytest.mark.slow
 def test_workers_go_in_waves_up_to_max_unavailable(site, tmp_path):
     for name in "abcd":
         site.add_node(name)
@@ -204,6 +206,7 @@ def test_hosts_without_a_cluster_take_turns_halt_on_a_failure_and_resume(tmp_pat
     assert [caution["code"] for caution in report(ansible)["cautions"]] == ["no_cluster"]
 
 
+@pytest.mark.slow
 def test_three_sites_finish_with_two_forks(trio, bmcs, tmp_path):
     with Site(tmp_path / "2") as second, Site(tmp_path / "3") as third:
         second.two_and_a_witness()

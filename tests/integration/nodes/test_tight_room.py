@@ -1,3 +1,5 @@
+import pytest
+
 from lab import manifests as m
 from lab.kubelet import is_true
 from lab.processes import until
@@ -19,6 +21,7 @@ def test_the_pod_with_the_least_choice_has_its_node_before_the_others_go(site, t
     assert [pod["metadata"]["name"] for pod in site.pods("node-b")] == ["picky-0"]
 
 
+@pytest.mark.slow
 def test_room_that_depends_on_luck_is_a_caution_and_a_pod_left_pending_stops_the_run(site, tasks):
     site.add_node("node-a")
     # The pods fit as 2 + 2 and 3, but the scheduler sends the first small one to the emptier node.

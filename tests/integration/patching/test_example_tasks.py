@@ -27,7 +27,7 @@ from lab.processes import until
 from lab.programs import program
 from support import debian_program
 
-pytestmark = pytest.mark.ecosystem
+pytestmark = pytest.mark.slow
 # The real programs judge the flags, and stop there.
 KUBECTL = """#!/bin/sh -e
 case "$*" in

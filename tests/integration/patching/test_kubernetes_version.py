@@ -107,6 +107,7 @@ def test_a_managed_cluster_is_refused_unless_the_user_knows_better(site, viewer)
             assert succeed("kubernetes_version", **viewer, version=OLD)["blockers"] == []
 
 
+@pytest.mark.slow
 def test_the_proof_needs_the_version_ready_and_a_heartbeat_across_a_restart(site, beat, prove):
     site.plane.api_server.stop()
     try:
@@ -141,6 +142,7 @@ def test_a_kubelet_that_runs_on_with_its_old_version_fails_long_before_the_timeo
     assert f"Node node-a was not upgraded: its kubelet is running and still reports {OLD}, not {NEW}" in message
 
 
+@pytest.mark.slow
 def test_maintain_keeps_the_order_and_leaves_out_a_node_that_has_the_version(site, viewer, tmp_path):
     report(site, "worker-2", NEW)
     install = {

@@ -117,7 +117,7 @@ def test_the_only_control_plane_node_takes_the_api_server_with_it(site, make_bmc
     assert node.step("begin", lockdown=True)["ticket"]["serves_api"]
 
 
-@pytest.mark.parametrize("caller", ["reboot", pytest.param("maintain", marks=pytest.mark.ecosystem)])
+@pytest.mark.parametrize("caller", ["reboot", pytest.param("maintain", marks=pytest.mark.slow)])
 def test_an_in_band_reboot_is_not_sent_either(member, host, tmp_path, caller):
     """The member is lost while the host is asked for its boot id, which is after the intent."""
     plane, ssh = member.site.plane, host.folder / "ssh"

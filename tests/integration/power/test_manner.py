@@ -77,7 +77,7 @@ def maintain(node, folder, **variables):
     return Ansible(folder, {"node-a": host}).run("edgeops.maintenance.maintain", **change, **variables)
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 @pytest.mark.parametrize(("asked", "reset"), [({}, "GracefulRestart"), ({"maintain_restart": "force"}, "ForceRestart")])
 def test_the_roles_defaults_do_not_count_as_asking(fenced, tmp_path, asked, reset):
     maintain(fenced, tmp_path, **asked).succeeded()
@@ -116,7 +116,7 @@ def test_otherwise_the_host_itself_is_asked(site, make_bmc, os_image, asked):
     assert running(site, make_bmc, os_image).step("check", **asked)["ticket"]["uses_host"]
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_maintain_refuses_talos_before_any_write_or_connection(site, make_bmc, tmp_path):
     outcome = maintain(running(site, make_bmc, "Talos (v1.11.2)"), tmp_path)
     assert outcome.code and "has no SSH and no shell" in outcome.output and "does not answer" not in outcome.output
@@ -141,7 +141,7 @@ def test_a_host_without_the_python_for_lockdown_is_told_so(host, bmc, play, scri
     assert (host.record, bmc.resets) == ([], [])
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_an_in_band_reboot_needs_no_python(host, play):
     variables = host.variables | {"ansible_python_interpreter": str(host.folder / "bin/python3")}
     assert play(variables, "reboot")["boot_id"] == host.boot_id

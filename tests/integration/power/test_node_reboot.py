@@ -197,6 +197,7 @@ def test_any_source_that_disables_power_off_wins(node, source, request):
     assert node.bmc.resets == ["ForceRestart"]
 
 
+@pytest.mark.slow
 def test_the_role_needs_no_connection_to_the_host_and_works_through_real_modules(node, tmp_path):
     """`edgeops_in_process` false runs the real modules, as on a bastion."""
     host = {"ansible_host": "127.0.0.1", "ansible_port": free_port(), "maintain_bmc": node.bmc.options}
@@ -215,6 +216,7 @@ def test_the_role_needs_no_connection_to_the_host_and_works_through_real_modules
     assert "SSH:" not in outcome.output and node.bmc.options["password"] not in outcome.output
 
 
+@pytest.mark.slow
 def test_a_failure_after_lockdown_takes_the_intent_back_and_the_next_run_finishes(node, host, tmp_path):
     switching = [{"ansible.builtin.fail": {"msg": "The switch said {{ '{{ no }}' }}."}, "when": "broken"}]
     (tmp_path / "switch.yml").write_text(json.dumps(switching))

@@ -106,6 +106,7 @@ def test_check_mode_plans_the_lockdown_and_the_reset(host, bmc, play):
     assert (host.record, bmc.resets, result["changed"]) == ([], [], True)
 
 
+@pytest.mark.slow
 def test_maintain_switches_the_network_between_lockdown_and_reset_once_for_each_change(host, bmc, tmp_path):
     probe = f"{host.folder}/ssh true || echo switched while silent >> {host.folder}/record"
     (tmp_path / "switch.yml").write_text(json.dumps([{"ansible.builtin.raw": probe, "delegate_to": "localhost"}]))

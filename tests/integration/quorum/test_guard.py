@@ -93,6 +93,7 @@ def reboot(site, bmcs, folder, names):
     )
 
 
+@pytest.mark.slow
 def test_a_rolling_reboot_of_all_three_never_fails_a_writing_client(trio, bmcs, alive_at_resets, tmp_path):
     before = {name: trio.etcd.seats[name].server.process.pid for name in THREE}
     with writing(trio) as writer:
@@ -118,6 +119,7 @@ def test_with_a_dead_member_the_other_two_are_refused_and_the_cluster_stays_writ
     succeed("node_maintenance", kubeconfig=trio.kubeconfig, name="witness")
 
 
+@pytest.mark.slow
 def test_ten_simultaneous_runs_admit_exactly_one_member_twenty_times(trio):
     names = list(THREE)
     barrier = threading.Barrier(10)

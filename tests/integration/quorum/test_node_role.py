@@ -87,6 +87,7 @@ def test_no_promotion_is_expected_while_a_dead_members_node_exists(harvester):
     assert codes(fail("node_role", **asking(harvester, "spare", "management"))["blockers"]) == ["three_members"]
 
 
+@pytest.mark.slow
 def test_labels_are_no_promotion_and_neither_is_a_learner(etcd_site):
     etcd_site.arrange({**TWO, "witness": "worker"})
     result = succeed("node_role", **asking(etcd_site, wait=False))

@@ -26,6 +26,7 @@ def ansible_for(site, folder, name, host=None, **variables):
     return lambda *arguments: ansible.run(PLAYBOOK, *arguments, witness_hosts=name)
 
 
+@pytest.mark.slow
 def test_two_rke2_nodes_and_a_joined_third_become_two_and_a_witness(etcd_site, tmp_path):
     site, host = etcd_site, AgentHost(tmp_path / "host")
     site.arrange({**TWO, "witness": "worker"})

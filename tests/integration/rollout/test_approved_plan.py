@@ -19,6 +19,7 @@ def previewed(roll, **variables):
     return file
 
 
+@pytest.mark.slow
 def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll):
     site = roll.site
     site.add(m.workload("Deployment", "shop"), m.vm("router"), on="node-a")
@@ -60,6 +61,7 @@ def test_check_tasks_that_have_changed_in_a_file_that_they_include_do_not_run(ro
     assert (roll.log(), roll.site.plane.writes()) == ([], [])
 
 
+@pytest.mark.slow
 def test_drift_half_way_stops_the_next_node_and_the_same_plan_resumes(roll):
     site = roll.site
     site.add(m.workload("Deployment", "shop"), on="node-a")
@@ -80,7 +82,7 @@ def test_drift_half_way_stops_the_next_node_and_the_same_plan_resumes(roll):
     assert roll.log() == ["node-a ran", "node-b ran", "witness ran"]
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_the_artifact_of_a_preview_binds_each_slice_of_an_awx_job(roll):
     site = roll.site
     site.add(

@@ -29,7 +29,7 @@ def codes(*processes):
     return [process.returncode for process in processes]
 
 
-@pytest.mark.parametrize("change", ["CHG-1", pytest.param("", marks=pytest.mark.ecosystem)])
+@pytest.mark.parametrize("change", ["CHG-1", pytest.param("", marks=pytest.mark.slow)])
 def test_a_job_that_is_launched_twice_does_its_work_once(roll, change):
     job = REBOOT | {"maintain_id": change, "maintain_tasks": roll.tasks("work.yml", roll.pausing(), roll.logging())}
     with roll.start("first", **job) as first:
@@ -48,7 +48,7 @@ def test_a_job_that_is_launched_twice_does_its_work_once(roll, change):
     ] * 3
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_two_changes_take_turns_and_both_finish(roll):
     with roll.start(
         "first", **REBOOT, maintain_tasks=roll.tasks("one.yml", roll.pausing(), roll.logging("one"))
@@ -63,6 +63,7 @@ def test_two_changes_take_turns_and_both_finish(roll):
     assert (roll.resets(), roll.site.kubelet.most_down_together()) == ([2, 2, 2], 1)
 
 
+@pytest.mark.slow
 def test_restore_leaves_a_live_runs_node_alone_and_once_forced_that_run_does_nothing_more(roll):
     with roll.start("live", **REBOOT, maintain_tasks=roll.tasks("work.yml", roll.pausing())) as live:
         until(roll.is_paused, "the run's tasks", 120)
@@ -77,7 +78,7 @@ def test_restore_leaves_a_live_runs_node_alone_and_once_forced_that_run_does_not
     assert (roll.resets(), roll.site.plane.writes(), annotations(roll)) == ([0, 0, 0], [], {})
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_a_killed_runs_hold_lapses_although_its_task_runs_on(roll):
     with roll.start("killed", **REBOOT, maintain_tasks=roll.tasks("work.yml", roll.pausing())) as killed:
         until(lambda: BEAT in annotations(roll), "a beat", 120)

@@ -3,11 +3,14 @@
 import contextlib
 import json
 
+import pytest
+
 from lab.package_host import PackageHost
 from lab.redfish_updates import DELL, Images, UpdateService
 from support import debian_program
 
 
+@pytest.mark.slow
 def test_only_the_node_that_needs_firmware_is_drained_and_reset_and_only_once(roll):
     services = {name: UpdateService(bmc, DELL) for name, bmc in roll.bmcs.items()}
     for name in ("node-b", "witness"):

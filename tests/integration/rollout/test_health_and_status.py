@@ -42,6 +42,7 @@ def test_a_sick_site_is_refused_before_any_write(roll, serve):
     assert (roll.site.plane.writes(), roll.resets()) == ([], [0, 0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("good_answers", "why"), [(0, "not healthy after 2 s"), (1, "stayed healthy for only")])
 def test_a_node_that_comes_back_sick_halts_its_site_and_counts_against_the_budget(roll, serve, good_answers, why):
     after_the_reboot, repaired = iter([Reply(200)] * good_answers), threading.Event()
@@ -62,6 +63,7 @@ def test_a_node_that_comes_back_sick_halts_its_site_and_counts_against_the_budge
     assert (roll.resets(), held(roll)) == ([1, 1, 1], [])
 
 
+@pytest.mark.slow
 def test_failing_verify_tasks_halt_the_site_and_receivers_hear_of_it(roll, serve):
     heard, asked_in_vain, over = [], [], threading.Event()
     live = serve(lambda request: heard.append(request.json()) or Reply(200))
@@ -90,6 +92,7 @@ def test_failing_verify_tasks_halt_the_site_and_receivers_hear_of_it(roll, serve
     assert (roll.resets(), held(roll), [message["type"] for message in heard[3:]]) == ([1] * 3, [], ["info", "success"])
 
 
+@pytest.mark.slow
 def test_the_status_beside_a_live_and_then_a_dead_run(roll):
     def row_of_the_node():
         output = watcher.run("edgeops.maintenance.status").succeeded().output

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from lab import manifests
 from lab.processes import until
 
 
+@pytest.mark.slow
 def test_the_report_follows_the_roll_and_sets_the_planned_outages_beside_the_measured(roll):
     for name, replicas in {"till": 1, "shop": 2}.items():
         roll.site.add(manifests.workload("Deployment", name, replicas), on="node-a")

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from engine import run_engine
 from lab import manifests as m
 from lab.kubelet import is_true
@@ -15,6 +17,7 @@ def cordoned(site):
     return [node["metadata"]["name"] for node in site.api.list("/api/v1/nodes") if node["spec"].get("unschedulable")]
 
 
+@pytest.mark.slow
 def test_a_paused_run_finishes_its_node_and_goes_on_at_unpause(roll):
     other = roll.ansible("other")
     with roll.start("first", maintain_tasks=roll.tasks("work.yml", roll.pausing()), **REBOOT) as run:
@@ -40,6 +43,7 @@ def test_a_run_that_waits_out_its_turn_timeout_in_a_pause_is_deferred(roll):
     assert "storm" in roll.rows()["node-a"]["message"]
 
 
+@pytest.mark.slow
 def test_a_node_that_is_parked_and_switched_off_for_a_weekend(roll):
     site, park = roll.site, {"maintain_id": "HW-7", "maintain_park": True, "maintain_reason": "new disks"}
     print(roll.run("maintain", "--limit", "node-a", **park).succeeded().output)
@@ -63,6 +67,7 @@ def test_a_node_that_is_parked_and_switched_off_for_a_weekend(roll):
     assert (run_engine("restore", hosts), cordoned(site)) == ({}, [])
 
 
+@pytest.mark.slow
 def test_after_a_roll_of_six_nodes_two_at_a_time_every_vm_is_where_it_began(site, capsys):
     homes = {f"vm-{number}": f"node-{number % 6}" for number in range(12)}
     for node in sorted(set(homes.values())):

@@ -10,7 +10,7 @@ from lab.playbooks import Ansible
 from lab.single_node import NEW, OLD
 from lab.upgrade_driver import CAUSE
 
-pytestmark = pytest.mark.ecosystem
+pytestmark = pytest.mark.slow
 AFTERWARDS = [{"ansible.builtin.debug": {"msg": "went on with {{ inventory_hostname }}"}}]
 
 

@@ -8,7 +8,7 @@ from lab import manifests as m
 from lab.kubelet import is_true
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_a_deployment_of_two_that_is_slow_to_start_always_has_a_ready_pod(roll):
     site, fewest, ended = roll.site, [], threading.Event()
     site.add_node("worker")

@@ -63,7 +63,7 @@ def test_the_playbook_is_imported_twice_and_says_which_hosts_have_no_cluster(rol
 
 
 @pytest.mark.parametrize(
-    "variable", ["maintain_window_test_tasks", pytest.param("maintain_tasks", marks=pytest.mark.ecosystem)]
+    "variable", ["maintain_window_test_tasks", pytest.param("maintain_tasks", marks=pytest.mark.slow)]
 )
 def test_the_message_of_a_task_under_no_log_stays_hidden(roll, variable):
     hidden = {"block": [{"name": "Log in", "ansible.builtin.fail": {"msg": "{{ 'hunter' ~ 2 }}"}}], "no_log": True}
@@ -76,7 +76,7 @@ def test_the_message_of_a_task_under_no_log_stays_hidden(roll, variable):
     assert "hunter2" not in "".join([ours, json.dumps(roll.site.node("node-a")), *stored])
 
 
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_nodes_behind_different_bastions_are_one_site(roll, bastion):
     roll.hosts["node-b"]["maintain_bastion"] = "bastion"
     roll.hosts["bastion"] = bastion.variables
@@ -158,7 +158,7 @@ def test_canaries_batches_and_the_budget_count_sites_for_any_action(tmp_path):
 
 
 @pytest.mark.parametrize("strategy", ["linear", "free"])
-@pytest.mark.ecosystem
+@pytest.mark.slow
 def test_in_a_play_of_the_users_a_node_that_must_wait_does_not_hold_up_its_peer(site, tmp_path, strategy):
     """The first host's plan has all three in one wave, and then the other two let no peer be out."""
     for name in "abcd":

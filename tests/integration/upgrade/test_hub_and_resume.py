@@ -15,6 +15,7 @@ from lab.web import Reply
 from support import codes, fail
 
 
+@pytest.mark.slow
 def test_18_and_19_import_is_disabled_from_the_upgrade_stage_to_its_confirmed_end(sno, drive, hub):
     drive.run("prepared", **SEED, **hub.options)
     plan = [action["what"] for action in drive.run("upgraded", **hub.options, check_mode=True)["actions"]]
@@ -91,6 +92,7 @@ def test_a_cluster_without_the_agent_needs_no_restore_and_cannot_be_upgraded(dri
     assert "Install the Lifecycle Agent" in drive.run("upgraded", **SEED, kubeconfig=hub.kubeconfig)["msg"]
 
 
+@pytest.mark.slow
 def test_runs_killed_in_prep_in_the_outage_and_after_a_real_pivot_are_finished_by_the_next(tmp_path, hub):
     """The old release serves v1alpha1, and the seed v1."""
     with SingleNode(tmp_path, upstream=(SHARED / "crds").exists(), version="v1alpha1") as sno, Driver(sno) as drive:

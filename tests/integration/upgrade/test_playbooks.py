@@ -46,6 +46,7 @@ def report(folder):
     }
 
 
+@pytest.mark.slow
 def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
     sno.add(*openshift.oadp())
     manifest = json.dumps(openshift.thing("ConfigMap", "site", openshift.AGENT, data={"a": "{{ 7 * 7 }}"}))
@@ -133,6 +134,7 @@ def test_a_closed_window_defers_the_cluster(sno, ansible, tmp_path):
     assert (report(tmp_path)["sno"]["outcome"], sno.plane.writes()) == ("deferred", [])
 
 
+@pytest.mark.slow
 def test_an_upgrade_that_still_waits_when_its_window_ends_is_aborted(tmp_path):
     with LightFleet(tmp_path, 1) as fleet:
         cluster, ansible = fleet.clusters["sno001"], Ansible(tmp_path, fleet.hosts())
@@ -241,6 +243,7 @@ def test_a_canary_that_its_test_plan_cannot_reach_is_not_finalized_and_stops_the
     assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["unfinished", "done", "not_started"]
 
 
+@pytest.mark.slow
 def test_no_cluster_goes_before_a_canary_whose_window_is_closed(tmp_path):
     window = {"name": "later", "store": tmp_path / "windows"}
     succeed("window", **window, state="scheduled", start="2099-01-01T00:00:00Z", duration=3600)

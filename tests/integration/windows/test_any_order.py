@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +45,7 @@ def touches(kytos, path, items):
     return bool({*path, *ports, *map(dpid_of, ports)} & items)
 
 
+@pytest.mark.slow
 @settings(max_examples=20, phases=[Phase.generate])
 @given(seed=st.randoms(use_true_random=True), order=st.permutations("112233"))
 def test_no_service_crosses_an_item_and_all_ends_as_its_end_action_says(_kytos, seed, order):

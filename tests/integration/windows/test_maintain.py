@@ -33,6 +33,7 @@ def report(tmp_path, suffix):
     return file.read_text()
 
 
+@pytest.mark.slow
 def test_a_run_is_deferred_then_works_inside_the_window_then_changes_nothing(ansible, kytos, site, window, tmp_path):
     setups = json.dumps([circuit["primary_path"] for circuit in kytos.eline.live()])
     site.plane.forget_requests()
@@ -55,6 +56,7 @@ def test_a_run_is_deferred_then_works_inside_the_window_then_changes_nothing(ans
     assert len(kytos.writes()) == writes
 
 
+@pytest.mark.slow
 def test_a_failed_test_plan_keeps_services_away_until_restore(ansible, kytos, window, tmp_path):
     succeed("window", **window)
     named, tests = (
