@@ -36,6 +36,8 @@ _FLEET_DEFAULTS: dict[str, Json] = {
     "maintain_": {"canaries": ["0"], "batches": ["100%"], "max_failures": None},
     "upgrade_": {"canaries": ["1"], "batches": ["5", "25", "50"], "max_failures": "0"},
 }
+# The inventory plugin's groups for a node's state and role.
+_NO_PLACES = ("maintenance_", "role_")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ def read_fleet(preset: str, action: str, lookup: v.Lookup, partial: bool = False
 def name_sites(hosts: Mapping[str, list[str]], given: Mapping[str, str], groups: Mapping[str, list[str]]) -> Json:
     """A name for each site that people know: the one given, or its inventory group, or else that of its first host."""
     everyone = {host for members in hosts.values() for host in members}
-    exact = {frozenset(everyone.intersection(members)): name for name, members in reversed(list(groups.items()))}
+    places = [name for name in groups if not name.startswith(_NO_PLACES)]
+    exact = {frozenset(everyone.intersection(groups[name])): name for name in reversed(places)}
     names = {}
     for site, members in hosts.items():
         fallback = members[0] if len(members) == 1 else f"site of {members[0]}"

@@ -87,5 +87,6 @@ def test_a_bad_amount_is_refused_by_its_variables_name(variables):
 def test_sites_get_names_that_people_know():
     hosts = {1: ["a", "b"], 2: ["c", "d"], 3: ["e"], 4: ["f"], 5: ["g"]}
     given = {1: "", 2: "", 3: "", 4: "default", 5: "default"}
-    names = name_sites(hosts, given, {"edge": list("abcde"), "north": ["a", "b", "not-in-this-run"]})
+    groups = {"maintenance_in_service": ["a", "b"], "role_worker": ["c", "d"], "edge": list("abcde")}
+    names = name_sites(hosts, given, groups | {"north": ["a", "b", "not-in-this-run"]})
     assert list(names.values()) == ["north", "site of c", "e", "default (f)", "default (g)"]
