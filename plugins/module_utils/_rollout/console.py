@@ -264,8 +264,8 @@ def _order(site: Site, board: Board) -> str:
     if outcomes[CURRENT] == len(site.hosts):
         return "nothing is needed"
     done = len(site.hosts) - sum(map(len, site.waves)) - outcomes[CURRENT]
-    waves = [" + ".join(wave) for wave in site.waves]
-    order = ", then ".join(waves[:8]) + (f", and {len(waves) - 8} more turns" if len(waves) > 8 else "")
+    waves = [" + ".join(wave if len(wave) <= 3 else [wave[0], f"{len(wave) - 1} more"]) for wave in site.waves]
+    order = ", then ".join(waves[:8]) + (f", and {len(waves) - 8} more waves" if len(waves) > 8 else "")
     others = listing(f"{n} {what}" for n, what in ((done, "finished already"), (outcomes[CURRENT], CURRENT)) if n)
     order += f" ({others})" * bool(order and others)
     if order and (estimate := (board.get("survey", board.seen(site.hosts[0]).site) or {}).get("estimate")):

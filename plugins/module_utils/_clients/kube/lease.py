@@ -99,8 +99,10 @@ class Lock:
             except ApiError as error:
                 if error.code not in (404, 409):
                     raise
+        if self._is_ours(lease):
+            return []
         holder = dig(lease, "spec", "holderIdentity", default="another run")
-        return [] if self._is_ours(lease) else [f"{LEASE.label(self._name, self._namespace)}, held by {holder}"]
+        return [f"another task to release its lock ({LEASE.label(self._name, self._namespace)}, held by {holder})"]
 
     def _abandoned(self, lease: Json) -> bool:
         """Unchanged for the term that its holder named. By our own clock, as the holder's may be wrong."""
