@@ -49,10 +49,10 @@ class Api:
         return self._unless_gone("GET", path)
 
     def list(self, path: str) -> list[Json]:
-        answer = self.get(path) or {"items": []}
+        answer = self.get(path) or {}
         return [
             {"apiVersion": answer["apiVersion"], "kind": answer["kind"].removesuffix("List"), **item}
-            for item in answer["items"]
+            for item in answer.get("items", ())
         ]
 
     def create(self, obj: Json) -> Json:

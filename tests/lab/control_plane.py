@@ -163,7 +163,10 @@ class ControlPlane:
             log.seek(self._audit_from)
             events = [json.loads(line) for line in log if line.startswith(b'{"kind"') and line.endswith(b"}\n")]
         begun = {event["auditID"] for event in events if event["stage"] == "RequestReceived"}
-        return list({event["auditID"]: event for event in events if event["auditID"] in begun}.values())
+        latest = {event["auditID"]: event for event in events if event["auditID"] in begun}
+        # Kubernetes 1.30 logs the start of a watch's response once more, after its end.
+        ends = {e["auditID"]: e for e in events if e["auditID"] in begun and e["stage"] == "ResponseComplete"}
+        return list((latest | ends).values())
 
     def writes(self) -> list[Json]:
         """The requests that tried to change something. Events count only where they have no other write to tell of."""

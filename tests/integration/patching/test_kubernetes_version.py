@@ -87,10 +87,11 @@ def test_the_check_gives_the_order_and_all_blockers_and_writes_nothing(site, vie
 
 def test_without_server_nodes_the_api_server_is_asked(site):
     site.add_node("worker")
-    report(site, "worker", "v1.33.4")
-    assert succeed("kubernetes_version", kubeconfig=site.kubeconfig, version="1.34.9")["blockers"] == []
-    [blocker] = succeed("kubernetes_version", kubeconfig=site.kubeconfig, version="1.35.0")["blockers"]
-    assert blocker["object"] == "API server" and "It runs v1.34." in blocker["message"]
+    minor = int(site.api.get("/version")["minor"])
+    report(site, "worker", f"v1.{minor - 1}.4")
+    assert succeed("kubernetes_version", kubeconfig=site.kubeconfig, version=f"1.{minor}.9")["blockers"] == []
+    [blocker] = succeed("kubernetes_version", kubeconfig=site.kubeconfig, version=f"1.{minor + 1}.0")["blockers"]
+    assert blocker["object"] == "API server" and f"It runs v1.{minor}." in blocker["message"]
 
 
 def test_a_managed_cluster_is_refused_unless_the_user_knows_better(site, viewer):

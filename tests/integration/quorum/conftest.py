@@ -1,7 +1,11 @@
+import contextlib
+
 import pytest
 
 from lab import promote
+from lab.api import ApiFailure
 from lab.etcd_site import THREE, TWO, EtcdSite
+from lab.processes import until
 from support import succeed
 
 
@@ -15,7 +19,13 @@ def _etcd_site(tmp_path_factory):
 def etcd_site(_etcd_site):
     """Call `arrange` first."""
     yield _etcd_site
-    _etcd_site.api.delete("/apis/storage.k8s.io/v1/storageclasses")
+
+    def drop_storage_classes():
+        # The API server may ask a learner that the test has left, which refuses.
+        with contextlib.suppress(ApiFailure):
+            return _etcd_site.api.delete("/apis/storage.k8s.io/v1/storageclasses")
+
+    until(drop_storage_classes, "the storage classes to go")
     succeed("witness_policy", kubeconfig=_etcd_site.kubeconfig, state="absent")
 
 
