@@ -74,7 +74,6 @@ def test_a_second_budget_that_comes_during_the_drain_fails_it_at_once(trio, task
     def add_budget(line):
         if "Cannot evict" in line:
             trio.api.apply(m.budget("again", "web", maxUnavailable=1))
-            trio.kubelet.start_seconds = 0
 
     message = tasks.refused(say=add_budget)["msg"]
     assert "more than one PodDisruptionBudget" in message and "Timed out" not in message

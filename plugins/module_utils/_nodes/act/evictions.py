@@ -75,7 +75,9 @@ class Evictions:
             if obj["metadata"]["resourceVersion"] != eviction.seen:
                 # An operator may have relabelled it since, and so put it under another budget or none.
                 eviction.pod, eviction.seen = Pod.of(obj), obj["metadata"]["resourceVersion"]
-            budget = next(iter(covering(budgets, eviction.pod)), None)
+            # Under several budgets there is nothing to wait for: the server refuses for good, and says why.
+            over_it = covering(budgets, eviction.pod)
+            budget = over_it[0] if len(over_it) == 1 else None
             if str(budget) not in busy and self._is_due(eviction, obj, budget):
                 eviction.budget, eviction.version = budget, obj["metadata"]["resourceVersion"]
                 eviction.request = self._pool.submit(ask_to_evict, self._cluster, eviction.pod)
