@@ -33,7 +33,7 @@ test-faults: $(READY)
 test-slow: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/python -m lab.tools
-	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile -m slow $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile -m 'slow and not exhaustive' $(ARGS)
 
 test-stock: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -15,6 +15,7 @@ from lab import manifests
 from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, Once
 from lab.faults.proxy import Answer
 from lab.faults.scenes.nodes import NODE_PATCH, RESET, Reboot
+from lab.processes import until
 from lab.site import Site
 from support import succeed
 
@@ -61,8 +62,19 @@ def test_a_restart(cut, own_scene, sequences):
         scene.plane.api_server.stop()
         starting.start()
 
+    def is_replaced():
+        with scene.site.kubelet.attempt():
+            return any(pod["metadata"]["name"] == "shop-0" for pod in scene.site.pods(on="node-b"))
+
+    def meddle(call, forward):
+        # A real boot outlasts the controllers' backing off. The lab's does not, so the pod could land on its old node.
+        if call.label == NODE_PATCH and not call.spec.get("unschedulable", True):
+            until(is_replaced, "the pod's replacement")
+        return trigger(call, forward)
+
+    trigger = Once(cut, restart)
     try:
-        outcome = scene.play(sequences, "maintain", Once(cut, restart))
+        outcome = scene.play(sequences, "maintain", meddle)
     finally:
         starting.join()
     outcome.succeeded()
