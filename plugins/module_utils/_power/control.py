@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from functools import cached_property
 
-from .._clients.bmc.base import Bmc, Unanswered, Unreachable
+from .._clients.bmc.base import Bmc, Declined, Unanswered, Unreachable
 from .._clients.etcd import ETCD_OPTIONS
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
@@ -25,6 +25,7 @@ from .._quorum.members import members_of
 from . import intent as intents
 from . import last_look
 from .connection import NESTED_BMC, RESTART, connect
+from .firmware_record import Ledger
 from .lockdown.identity import identity
 from .manner import Asked, manner_of, needs_graceful, system_blockers
 from .plan import POWER_ONS, Plan
@@ -68,7 +69,10 @@ class Control:
 
     def check(self, switches_network: bool = False, allow_disabling_power_off: bool = False) -> Ticket:
         """Everything that can be known beforehand, and what a reboot would involve."""
-        return self._check(self._node(), switches_network and not allow_disabling_power_off, switches_network)
+        node = self._node()
+        # An earlier run's update may be restarting the BMC. The firmware step waits for it, and `begin` asks it again.
+        away = node is not None and Ledger(name=self._name, record=record_of(node)).is_unfinished
+        return self._check(node, switches_network and not allow_disabling_power_off, switches_network, away)
 
     def begin(self) -> Ticket:
         """Decide whether this run resets the machine, and record that before anything is done to it."""
@@ -225,7 +229,9 @@ class Control:
         if self._options["bmc"]:
             self._power_on_if_off(patience=0)
 
-    def _check(self, node: Json | None, needs_consent: bool = False, switches: bool = False) -> Ticket:
+    def _check(
+        self, node: Json | None, needs_consent: bool = False, switches: bool = False, bmc_may_be_away: bool = False
+    ) -> Ticket:
         options = self._options
         if node and not intents.may_reset(intents.intent_of(node), node, options["recover"]):
             return Ticket()
@@ -246,6 +252,9 @@ class Control:
                 blockers += refusal.blockers
                 if fenced and self._asked.restart is None:
                     blockers.append(needs_graceful(target))
+            except (Declined, Unanswered):
+                if not bmc_may_be_away:
+                    raise
         in_band = not options["bmc"]
         off = bool(plan.requests) and plan.requests[0] in POWER_ONS
         lockdown = manner.lockdown and not off
@@ -263,7 +272,7 @@ class Control:
             stop_containers=node is None or bool(record and record.in_place),
             uses_host=lockdown or in_band or node is None,
             host_may_be_silent=not in_band and (off or again),
-            forced=not in_band and plan.requests[0] == "ForceRestart",
+            forced=plan.requests[:1] == ("ForceRestart",),
             graceful=manner.restart == "graceful",
             disable_power_off=bool(forbidder),
             driven_from=boot_number(identity()["boot_id"]),

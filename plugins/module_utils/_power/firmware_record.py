@@ -41,6 +41,10 @@ class Ledger:
     def lasts(self) -> bool:
         return self._cluster is not None
 
+    @property
+    def is_unfinished(self) -> bool:
+        return any(sent.state != DONE for sent in self.entries.values())
+
     def write(self, mark: str, sent: Sent | None) -> None:
         """None takes the entry out. The same write proves that this run holds the node."""
         seen = self.entries.get(mark)

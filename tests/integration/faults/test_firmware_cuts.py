@@ -15,9 +15,10 @@ IN_DOUBT = [
     *(Cut(BEFORE, UPDATE, 1), Cut(BEFORE, BMC_RESET), Cut(BEFORE, UPDATE, 2)),
 ]
 CASES = [(cut, "maintain") for cut in (*CUTS, Cut(AFTER, RESET))] + [(Cut(AFTER, UPDATE, 2), "restore")]
+SAMPLE = [(Cut(AFTER, BMC_RESET), "maintain"), (Cut(AFTER, UPDATE, 2), "maintain")]
 
 
-@pytest.mark.parametrize(("cut", "sequel"), sampled(CASES, [(Cut(AFTER, UPDATE, 2), "maintain")]))
+@pytest.mark.parametrize(("cut", "sequel"), sampled(CASES, SAMPLE))
 def test_a_killed_run(cut, sequel, site, sequences):
     with Firmware(site) as scene:
         scene.cut_off(sequences, "maintain", cut)
