@@ -5,15 +5,13 @@ import contextlib
 import functools
 import getpass
 import resource
-import shlex
 from dataclasses import asdict, replace
 
 from ..module_utils._core.data import Json, listing
 from ..module_utils._core.errors import MaintenanceError
-from ..module_utils._core.files import write_atomically
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._rollout import approval, console, sites, status
+from ..module_utils._rollout import console, sites, status
 from ..module_utils._rollout.board import Board
 from ..module_utils._rollout.change import ERRANDS
 from ..module_utils._rollout.crews import place_after
@@ -28,12 +26,13 @@ from ..plugin_utils._report.artifacts import artifacts_of
 from ..plugin_utils._report.folder import FILES, ReportFolder
 from ..plugin_utils._report.tables import as_text
 from ..plugin_utils._rollout import command_line, playbook_run
+from ..plugin_utils._rollout.plan_file import publish_plan
 from ..plugin_utils._rollout.reading import Reader
+from ..plugin_utils._rollout.task_failure import task_failure
 from ..plugin_utils._rollout.tools import TaskTools
 
 _NOT_IN_STEP = ("free", "host_pinned")
 _ENDS_OF_PLAYS = {"asked": "ask", "schedule": "plan", "downloaded": "open"}
-_LONGEST_STDERR = 2000
 _OPEN_FILES = 2**16
 
 
@@ -77,7 +76,7 @@ class ActionModule(InProcessAction):
             engine.close()
             return self._report(board)
         if stage == "rescue":
-            engine.fail(self.host, self._failure())
+            engine.fail(self.host, task_failure(self.variables))
             return {}
         if stage == "close":
             engine.end_the_work()
@@ -152,19 +151,6 @@ class ActionModule(InProcessAction):
             "journal": report and report | {"site": seen.site_name},
         }
 
-    def _failure(self) -> str:
-        task, result = (self.variables.get(f"ansible_failed_{name}") for name in ("task", "result"))
-        if not (task and result):
-            return "A file or role that the tasks include cannot be loaded. Ansible's error above names it."
-        name = f"The task '{task['name']}'" if task.get("name") else "A task"
-        if task.get("no_log") or result.get("_ansible_no_log") or "censored" in result:
-            return f"{name} failed. Its message is hidden by no_log."
-        failed = [item for item in result.get("results") or () if isinstance(item, dict) and item.get("failed")]
-        told = [str(item.get(key) or "").strip() for item in (result, *failed[:1]) for key in ("msg", "stderr")]
-        return "\n".join(
-            [f"{name} failed: {told[0] or 'it gave no message.'}", *(t[-_LONGEST_STDERR:] for t in told[1:] if t)]
-        )
-
     def _report(self, board: Board) -> Json:
         playbook_run.forget_latest()
         hosts, previews = board.rollout.hosts, board.rollout.preset == "preview"
@@ -187,14 +173,8 @@ class ActionModule(InProcessAction):
             display.display(cautions)
         if not self._task.check_mode:
             display.display(f"\nThe report is in {folder.path / FILES['html']}")
-        return {"artifacts": artifacts_of(report, hosts) | (self._plan(board, folder) if previews else {})}
-
-    def _plan(self, board: Board, folder: ReportFolder) -> Json:
-        plan = approval.plan_of(board)
-        if not self._task.check_mode:
-            write_atomically(file := folder.path / approval.FILE, approval.as_text(plan))
-            display.display(f"To bind a run to this plan, add: -e maintain_plan={shlex.quote(str(file))}")
-        return {approval.ARTIFACT: plan}
+        plan = publish_plan(board, folder, bool(self._task.check_mode)) if previews else {}
+        return {"artifacts": artifacts_of(report, hosts) | plan}
 
     def _conclude(self, board: Board, strict: bool) -> Json:
         seen = board.seen(self.host)
