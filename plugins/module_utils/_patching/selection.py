@@ -19,11 +19,22 @@ _UNSOLVABLE = re.compile(r"unmet dependencies|Unable to correct problems|Held pa
 
 
 @dataclass(frozen=True)
+class Behind:
+    """An update that was asked for and will not be installed, or a gap in what we can know of the updates."""
+
+    name: str
+    # The version on offer. Empty where the name is not a package's, but a repository's or the system's.
+    version: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Selection:
     wanted: Wanted
     changes: list[Change]
     transaction: Transaction
     cautions: list[Finding]
+    behind: list[Behind]
 
 
 def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence[str]) -> Selection:
@@ -59,7 +70,9 @@ def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence
     if left := sorted(set(free) - {change.name for change in changes}):
         message = f"These updates need a package that is held, or a removal, and are left out: {listing(left)}."
         cautions.append(Finding("packages_left_out", label, message, "Release the held package, or update by hand."))
-    return Selection({name: offered[name] for name in names}, changes, transaction, cautions)
+    behind = [Behind(name, offered[name] or "", "it is held") for name in held]
+    behind += [Behind(name, offered[name] or "", "it needs a held package, or a removal") for name in left]
+    return Selection({name: offered[name] for name in names}, changes, transaction, cautions, behind)
 
 
 def largest_allowed(names: list[str], is_allowed: Callable[[list[str]], bool], kept: Sequence[str] = ()) -> list[str]:
