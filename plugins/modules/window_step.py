@@ -19,12 +19,13 @@ options:
     required: true
   step:
     description:
+      - V(look) only reads. It tells whether the host's work could start now.
       - V(open) counts the host in, and starts the window if a node's work still fits into it.
       - V(turn) extends Kytos's window and the silences to cover the host's work.
       - V(test) and V(close) count the host out. For the last one, they begin the tests and end the window.
       - V(restore) ends the window whoever is in it.
     type: str
-    choices: [open, turn, test, close, restore]
+    choices: [look, open, turn, test, close, restore]
     required: true
   visitor:
     description: The host's name in the inventory.
@@ -67,15 +68,15 @@ EXAMPLES = r"""
 RETURN = r"""
 deferred:
   description: Whether the host has to wait for another occurrence.
-  returned: for open and turn
+  returned: for look, open and turn
   type: bool
 reason:
   description: Why it has to.
-  returned: for open and turn
+  returned: for look, open and turn
   type: str
 latest_start:
   description: The end of the occurrence less the estimate, in RFC 3339. It is past when the window is not open.
-  returned: for open and turn
+  returned: for look, open and turn
   type: str
 testing:
   description: Whether this host is the one to run the test plan now.
@@ -149,6 +150,8 @@ def perform(options: Json, run: Run) -> Json:
         planning=run.check_mode,
     )
     store = open_store({**options, **window}, run)
+    if visit.step == "look":
+        return take_step(visit, window, store, run)
     return transact(store, run, partial(take_step, visit, window, store))
 
 

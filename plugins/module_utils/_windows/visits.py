@@ -16,7 +16,7 @@ from .states import gives_end, warn_of_times
 from .store.base import Store
 from .window import FAILED, STARTED, STARTING, TESTING, WORKING, checked_name, settings_from, window_from
 
-STEPS = ["open", "turn", "test", "close", "restore"]
+STEPS = ["look", "open", "turn", "test", "close", "restore"]
 # So that the turns of many hosts do not each extend the window a little.
 _SLACK = timedelta(minutes=5)
 
@@ -35,7 +35,7 @@ class Visit:
 
 
 def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
-    stored, arriving = store.window(checked_name(options["name"])), visit.step in ("open", "turn")
+    stored, arriving = store.window(checked_name(options["name"])), visit.step in ("look", "open", "turn")
     if stored is None and not gives_end(options):
         raise store.unknown(options["name"])
     if stored is None and not arriving:
@@ -74,7 +74,7 @@ def _arrive(life: Lifecycle, visit: Visit) -> Json:
     elif visit.step == "turn" and not under_way and not visit.planning:
         why = f"{window.label} is not started, as it was closed to this host or has been ended."
     # A node that a killed run began is finished whatever the time, so a window that is still started covers it.
-    if under_way or (visit.step == "open" and not why):
+    if visit.step != "look" and (under_way or (visit.step == "open" and not why)):
         life.enter(now)
         window.workers = {**window.workers, visit.host: {"node": visit.node, "state": WORKING}}
         if visit.node not in window.items["nodes"]:

@@ -55,13 +55,22 @@ def test_a_slice_that_comes_late_opens_the_window_again(net, step, circuit):
     ],
 )
 def test_nothing_starts_outside_the_window_or_without_time_for_a_node(net, step, circuit, times, estimate, words):
-    for which in ("open", "turn"):
+    for which in ("look", "open", "turn"):
         result = step(which, more={"start": net.later(**times)}, estimate=estimate)
         assert (result["deferred"], result["changed"]) == (True, False)
         assert words in result["reason"]
         assert datetime.fromisoformat(result["latest_start"]) < datetime.now(UTC)
     assert not step("close", outcome="deferred")["changed"]
     assert net.kytos.writes() == []
+
+
+def test_a_look_writes_nothing_before_or_after_the_start(net, step, circuit, alertmanager):
+    looked = step("look", more={"alertmanager_url": alertmanager.url})
+    assert (looked["reason"], looked["changed"]) == ("", False)
+    assert (net.store.exists(), net.kytos.writes(), alertmanager.silences()) == (False, [], [])
+    step("open")
+    looked = step("look", "two")
+    assert (looked["reason"], looked["changed"], looked["window"]["hosts"]) == ("", False, {"one": "working"})
 
 
 def test_a_turn_keeps_kytos_and_the_silences_for_a_node_that_begins_at_the_last_moment(net, step, alertmanager):
