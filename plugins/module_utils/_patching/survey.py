@@ -54,7 +54,7 @@ def look(shell: Shell, *, also: str = "") -> Survey:
     return Survey(parts, manager, read_inventory(parts["inventory"].text if manager else ""))
 
 
-def look_at_packages(shell: Shell, *, refresh: bool = False, also: str = "") -> PackageSurvey:
+def look_at_packages(shell: Shell, packages: str = "all", *, refresh: bool = False, also: str = "") -> PackageSurvey:
     """Raises Busy."""
     parts = _ask(shell, _WHEN_ALLOWED, {name: manager.survey(refresh) for name, manager in MANAGERS.items()}, also)
     label, system = shell.label, parts["system"].text.strip()
