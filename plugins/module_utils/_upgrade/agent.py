@@ -11,7 +11,7 @@ from .._clients.kube.transport import ApiError, Unreachable
 from .._clients.kube.watch import Watch
 from .._core.crowd import spaced
 from .._core.data import Json, dig
-from .._core.errors import MaintenanceError
+from .._core.errors import MaintenanceError, TimedOut
 from .status import LABEL, NAME, Reading, read
 
 GROUP = "lca.openshift.io"
@@ -75,7 +75,12 @@ class Agent:
         def answered() -> list[str]:
             return [] if self.look() else [self.absence()]
 
-        self.cluster.run.wait(answered, poll=0.5, remedy="Run it again when the cluster answers.")
+        try:
+            self.cluster.run.wait(answered, poll=0.5, remedy="Run it again when the cluster answers.")
+        except TimedOut as error:
+            if self.trouble and not self.last:
+                error.details |= self.trouble.details
+            raise
         assert self.last
         return self.last
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 from ..._core.data import Json, dig
 from ..._core.errors import TimedOut
@@ -32,6 +33,10 @@ class Cluster:
             self.transport.await_start()
             self._served, self._started = self._discover(), True
         return kind.api_version in self._served
+
+    def now(self) -> datetime:
+        """The cluster's present. A time that the cluster wrote is compared with this, and never with our clock."""
+        return self.transport.server_time()
 
     def _discover(self) -> set[str]:
         groups = self.transport.request("GET", "/apis").get("groups") or ()

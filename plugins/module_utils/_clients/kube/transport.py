@@ -7,6 +7,7 @@ import json
 import threading
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -55,6 +56,8 @@ class ApiError(MaintenanceError):
             403: "Grant the permission; the manifests in the collection's rbac folder hold all that is needed.",
         }.get(code, "Check that the proxy or gateway in front of it can reach it." if self.from_gateway else "")
         super().__init__(f"The {title} answered {code} to {method} {path}: {self.said.rstrip('.')}. {remedy}".strip())
+        if self.from_gateway:
+            self.details["no_answer"] = True
 
     @property
     def throttled(self) -> bool:
@@ -73,7 +76,9 @@ class Unreachable(MaintenanceError):
 
     def __init__(self, host: str, error: NoAnswer, title: str = "cluster") -> None:
         self.untrusted = error.untrusted
-        super().__init__(f"Cannot reach the {title} at {host}: {error}. {error.remedy('ca_cert')}")
+        message = f"Cannot reach the {title} at {host}: {error}. {error.remedy('ca_cert')}"
+        # Not "unreachable": Ansible would take that key for a lost host, and skip the user's rescue.
+        super().__init__(message, no_answer=not error.untrusted)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +103,8 @@ class Transport:
         self._back_at: float | None = None
         self._rejected_at: float | None = None
         self._quiet_until = 0.0
+        # The headers of the last reply, and when it came.
+        self._last_reply: tuple[Reply, float] | None = None
         self._renewing = threading.Lock()
         self._closed = False
         self.host = self._connection.host
@@ -181,7 +188,18 @@ class Transport:
         if reply.status >= 300:
             raise self._heeded(ApiError(method, path, reply.status, reply.data, reply.retry_after, self._title))
         self._reached, self._rejected_at = True, None
+        self._last_reply = Reply(reply.status, reply.headers), time.monotonic()
         return reply
+
+    def server_time(self) -> datetime:
+        """The present on the API server's clock, from the Date header of its last reply."""
+        if self._last_reply is None:
+            self.request("GET", "/version")
+        assert self._last_reply
+        reply, received = self._last_reply
+        if reply.sent_at is None:
+            return datetime.now(UTC)
+        return reply.sent_at + timedelta(seconds=time.monotonic() - received)
 
     def await_start(self) -> None:
         """A server answers requests before it has finished starting. One that hides /readyz is taken as started."""

@@ -6,20 +6,23 @@ All copies are annotations of one Lease, so that RBAC can name it. The Lease is 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection, Mapping
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import LEASE, NODE, annotations_of, name_of
+from ..._clients.kube.kinds import LEASE, NODE, annotations_of, labels_of, name_of
 from ..._clients.kube.lease import NAMESPACE
 from ..._clients.kube.marks import HARVESTER_STATUS, STATE
 from ..._clients.kube.transport import ApiError
 from ..._core import records
 from ..._core.data import Json, dig
 from ..._core.errors import Finding
+from ..._quorum.members import members_of
 from .record import FINISHED
 
 LEASE_NAME = "edgeops-maintenance-reboots"
 _KEY = records.PREFIX + "node-"
 _MARKS = (STATE, FINISHED, HARVESTER_STATUS)
+_ROLES = "node-role."
 _LABEL = LEASE.label(LEASE_NAME, NAMESPACE)
 
 
@@ -30,6 +33,7 @@ def keep_copy(cluster: Cluster, node: Json) -> None:
         "machine": _machine(node),
         "cordoned": dig(node, "spec", "unschedulable", default=False),
         "annotations": {key: value for key, value in annotations_of(node).items() if key in _MARKS},
+        "roles": _roles(node),
     }
     key, text = _key(name_of(node)), records.encode(copy)
     change = {"metadata": {"name": LEASE_NAME, "annotations": {key: text}}}
@@ -44,7 +48,7 @@ def keep_copy(cluster: Cluster, node: Json) -> None:
     except ApiError as error:
         if error.code not in (403, 422):
             raise
-        message = f"Its record has no copy, so the run fails if the Node is deleted during the reboot. {error}"
+        message = f"Its record has no copy, so if the Node is deleted during the reboot, it is not missed. {error}"
         cluster.run.caution(Finding("record_not_copied", NODE.label(name_of(node)), message, "The reboot goes on."))
 
 
@@ -64,7 +68,7 @@ def with_record_back(cluster: Cluster, node: Json) -> Json:
     name = name_of(node)
     if STATE in annotations_of(node) or (copy := copy_of(cluster, name)) is None:
         return node
-    if copy["uid"] == node["metadata"]["uid"] or not _same_machine(copy["machine"], _machine(node)):
+    if not _registered_again(copy, node):
         # The record was removed by hand, or the name has passed to another machine.
         if STATE not in annotations_of(cluster.get(NODE, name) or node):
             drop_copy(cluster, name)
@@ -81,6 +85,41 @@ def with_record_back(cluster: Cluster, node: Json) -> Json:
 
     why = "it was deleted during its reboot, and has registered again"
     return cluster.run.do(NODE.label(name), "got its record and cordon back", why, write) or node
+
+
+def known_nodes(cluster: Cluster, besides: Collection[str] = ()) -> list[Json]:
+    """The Nodes, with those that were deleted during their reboot. The Nodes named in `besides` are as listed."""
+    return with_deleted(list(cluster.list(NODE)), copies(cluster), besides)
+
+
+def with_deleted(nodes: list[Json], kept: Mapping[str, Json], besides: Collection[str] = ()) -> list[Json]:
+    """Shows each node that has a copy as in maintenance, though its Node is gone or has come back without its record.
+
+    Its machine is still an etcd member and still out of service, so to lose count of it would let another go.
+    """
+    known = {name_of(node): node for node in nodes}
+    for name, copy in kept.items():
+        if name in besides:
+            continue
+        if (node := known.get(name)) is None:
+            # A copy that does not say what its node was may be that of a member.
+            member = next((_roles(known[m.name]) for m in members_of(nodes) if not m.witness), {})
+            metadata = {"name": name, "uid": copy["uid"], "labels": copy.get("roles", member)}
+            node = {"metadata": metadata, "spec": {}, "status": {}}
+        elif STATE in annotations_of(node) or not _registered_again(copy, node):
+            continue
+        marks = {"annotations": annotations_of(node) | copy["annotations"]}
+        marks["labels"] = copy.get("roles", {}) | labels_of(node)
+        known[name] = node | {"metadata": node["metadata"] | marks}
+    return list(known.values())
+
+
+def _registered_again(copy: Json, node: Json) -> bool:
+    return bool(copy["uid"] != node["metadata"]["uid"]) and _same_machine(copy["machine"], _machine(node))
+
+
+def _roles(node: Json) -> dict[str, str]:
+    return {key: value for key, value in labels_of(node).items() if key.startswith(_ROLES)}
 
 
 def _same_machine(one: Json, other: Json) -> bool:
@@ -110,11 +149,24 @@ def _lease(cluster: Cluster) -> Json | None:
 
 
 def copy_of(cluster: Cluster, name: str) -> Json | None:
-    if not (lease := _lease(cluster)) or (text := annotations_of(lease).get(_key(name))) is None:
+    if not (lease := _lease(cluster)) or _key(name) not in annotations_of(lease):
         return None
-    where = f"the annotation {_key(name)} of {_LABEL}"
-    copy = records.decode(text, where)
-    types = {"uid": str, "machine": dict, "cordoned": bool, "annotations": dict}
-    if any(type(copy.get(key)) is not kind for key, kind in types.items()) or STATE not in copy["annotations"]:
+    return _decoded(lease, _key(name))
+
+
+def copies(cluster: Cluster) -> dict[str, Json]:
+    """All of them, by node."""
+    if not (lease := _lease(cluster)):
+        return {}
+    found = (_decoded(lease, key) for key in annotations_of(lease) if key.startswith(_KEY))
+    return {copy["node"]: copy for copy in found}
+
+
+def _decoded(lease: Json, key: str) -> Json:
+    where = f"the annotation {key} of {_LABEL}"
+    copy = records.decode(annotations_of(lease)[key], where)
+    types = {"node": str, "uid": str, "machine": dict, "cordoned": bool, "annotations": dict}
+    well_typed = all(type(copy.get(part)) is kind for part, kind in types.items())
+    if not well_typed or type(copy.get("roles", {})) is not dict or STATE not in copy["annotations"]:
         raise records.unreadable(where, "it is not a copy of a Node's record")
-    return copy | {"annotations": {key: value for key, value in copy["annotations"].items() if key in _MARKS}}
+    return copy | {"annotations": {mark: value for mark, value in copy["annotations"].items() if mark in _MARKS}}
