@@ -32,6 +32,16 @@ options:
   lockdown_left:
     description: For V(finish), the seconds until a host that is locked down comes back by itself.
     type: float
+  host_silent:
+    description: For V(finish), whether the host did not answer when it was to be locked down or rebooted in-band.
+    type: bool
+    default: false
+  prefer_shutdown:
+    description:
+      - For V(check) and V(begin), whether what O(lockdown) and O(restart) leave open is decided for a clean shutdown,
+        as in the C(maintain) role. With neither of them, the host is then rebooted in-band.
+    type: bool
+    default: false
   cause:
     description: For V(withdraw), what went wrong before the reset.
     type: str
@@ -44,7 +54,7 @@ options:
     type: bool
     default: false
   switches_network:
-    description: For V(check), whether the machine's network is switched between lockdown and reset.
+    description: For V(check) and V(begin), whether the machine's network is switched between lockdown and reset.
     type: bool
     default: false
   allow_disabling_power_off:
@@ -103,7 +113,7 @@ def perform(options: Json, run: Run) -> Json:
     # The check has reached the cluster, so from then on an API server that is away is waited for.
     control = Control(options, run, patient=step != "check")
     if step == "check":
-        return {"ticket": asdict(control.check(options["switches_network"], options["allow_disabling_power_off"]))}
+        return {"ticket": asdict(control.check(options["allow_disabling_power_off"]))}
     if step == "begin":
         return {"ticket": asdict(control.begin())}
     if step == "power_on":
@@ -111,7 +121,7 @@ def perform(options: Json, run: Run) -> Json:
     ticket = ticket_from(options["ticket"])
     if step == "withdraw":
         raise control.withdrawn(ticket, MaintenanceError(options["cause"]))
-    proof = control.finish(ticket, options["lockdown_left"])
+    proof = control.finish(ticket, options["lockdown_left"], options["host_silent"])
     if not options["node"]:
         control.see_it_on()
     return proof
@@ -124,6 +134,8 @@ OPERATION = Operation(
         "holder": {"type": "str"},
         "ticket": {"type": "dict"},
         "lockdown_left": {"type": "float"},
+        "host_silent": {"type": "bool", "default": False},
+        "prefer_shutdown": {"type": "bool", "default": False},
         "cause": {"type": "str", "default": "A task before the reset failed."},
         "id": {"type": "str"},
         "force": {"type": "bool", "default": False},

@@ -35,7 +35,7 @@ def play(ansible: Ansible, playbook: str, **variables: object) -> None:
 
 def maintain_a_site(folder: Path) -> str:
     print("Starting a real Kubernetes control plane, with stand-ins for three machines, their BMCs and Kytos.")
-    print("The hosts are pretend, so lockdown is off: there is no disk to flush and no link to take down.", flush=True)
+    print("The hosts are pretend and have no SSH, so their BMCs ask them to restart.", flush=True)
     with contextlib.ExitStack() as running:
         site = running.enter_context(Site(folder, crds="short"))
         site.two_and_a_witness()

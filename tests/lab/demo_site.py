@@ -43,7 +43,7 @@ def bmcs_of(site: Site) -> Iterator[dict[str, RedfishBmc]]:
 
 
 def inventory_of(site: Site, bmcs: dict[str, RedfishBmc], prefix: str = "") -> dict[str, Json]:
-    """The hosts are pretend, so there is nothing to lock down."""
+    """The hosts are pretend, so they have no SSH, and their BMCs restart them gracefully."""
     shared = {"maintain_kubeconfig": site.kubeconfig, "maintain_lockdown": False}
     return {prefix + name: {**shared, "maintain_node": name, "maintain_bmc": bmc.options} for name, bmc in bmcs.items()}
 

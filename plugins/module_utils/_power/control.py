@@ -27,8 +27,8 @@ from . import last_look
 from .connection import NESTED_BMC, RESTART, connect
 from .firmware_record import Ledger
 from .lockdown.identity import identity
-from .manner import Asked, manner_of, needs_graceful, system_blockers
-from .plan import POWER_ONS, Plan
+from .manner import Asked, Manner, manner_of, needs_graceful, system_blockers, with_ways_out
+from .plan import POWER_ONS, Plan, plan_power
 from .policy import forbids_power_off
 from .proof import await_node
 from .switching import Switch
@@ -67,12 +67,12 @@ class Control:
         narrate(cluster, self._name, "Reboot")
         return cluster
 
-    def check(self, switches_network: bool = False, allow_disabling_power_off: bool = False) -> Ticket:
+    def check(self, allow_disabling_power_off: bool = False) -> Ticket:
         """Everything that can be known beforehand, and what a reboot would involve."""
         node = self._node()
         # An earlier run's update may be restarting the BMC. The firmware step waits for it, and `begin` asks it again.
         away = node is not None and Ledger(name=self._name, record=record_of(node)).is_unfinished
-        return self._check(node, switches_network and not allow_disabling_power_off, switches_network, away)
+        return self._check(node, self._asked.switches and not allow_disabling_power_off, away)
 
     def begin(self) -> Ticket:
         """Decide whether this run resets the machine, and record that before anything is done to it."""
@@ -94,8 +94,10 @@ class Control:
         """The last thing before a reset, through the BMC or in-band. Raises if the cluster no longer allows it."""
         return not ticket.claim or last_look.still_due(self.cluster, self._options, ticket, lockdown_left)
 
-    def finish(self, ticket: Ticket, lockdown_left: float | None = None) -> Json:
+    def finish(self, ticket: Ticket, lockdown_left: float | None = None, host_silent: bool = False) -> Json:
         """Send the reset if the ticket says so. The answer is the Node's proof, if there is a Node."""
+        if host_silent and ticket.host_may_be_silent:
+            ticket = ticket.for_silent_host()
         if ticket.reset and not ticket.in_band:
             self._reset(ticket, lockdown_left)
         return self._prove(ticket) if self._name else {}
@@ -114,7 +116,7 @@ class Control:
         bmc = connect(self._options["bmc"], self.run, ticket.disable_power_off)
         self._switch = switch = Switch(bmc)
         try:
-            restart = "graceful" if ticket.graceful else self._asked.restart or "force"
+            restart = "graceful" if ticket.graceful else "force"
             if lockdown_left is None:
                 plan = switch.prepare("rebooted", restart)
             else:
@@ -229,41 +231,40 @@ class Control:
         if self._options["bmc"]:
             self._power_on_if_off(patience=0)
 
-    def _check(
-        self, node: Json | None, needs_consent: bool = False, switches: bool = False, bmc_may_be_away: bool = False
-    ) -> Ticket:
-        options = self._options
+    def _check(self, node: Json | None, needs_consent: bool = False, bmc_may_be_away: bool = False) -> Ticket:
+        options, asked = self._options, self._asked
         if node and not intents.may_reset(intents.intent_of(node), node, options["recover"]):
             return Ticket()
         record = record_of(node) if node else None
         hung = options["recover"] and node is not None and not is_ready(node)
+        again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
         forbidder = forbids_power_off(options, self.cluster if node else None, node)
         target = NODE.label(self._name) if node else "The host"
-        blockers = _blockers(target, node, bool(options["bmc"]), hung, switches, forbidder if needs_consent else "")
-        fenced = node is not None and self._asked.has_bmc and bool(members_of([node])) and is_fenced(self.cluster)
-        manner = manner_of(target, self._asked, fenced, hung, switches)
+        blockers = _blockers(target, node, asked.has_bmc, hung, asked.switches, forbidder if needs_consent else "")
+        fenced = node is not None and asked.has_bmc and bool(members_of([node])) and is_fenced(self.cluster)
+        manner = manner_of(target, asked, fenced, hung, cold=not forbidder)
         self.run.caution(*manner.cautions)
         blockers += manner.blockers
+        force_if_silent = again and asked.restart is None and not fenced
         plan = Plan()
-        if options["bmc"]:
-            try:
-                plan = Switch(connect(options["bmc"], self.run, bool(forbidder))).prepare("rebooted", manner.restart)
-            except Refused as refusal:
-                blockers += refusal.blockers
-                if fenced and self._asked.restart is None:
-                    blockers.append(needs_graceful(target))
-            except (Declined, Unanswered):
-                if not bmc_may_be_away:
-                    raise
-        in_band = not options["bmc"]
+        if asked.has_bmc:
+            bmc = connect(options["bmc"], self.run, bool(forbidder))
+            if manner.in_band:
+                plan = _plan_in_reserve(bmc, "force" if force_if_silent else "graceful")
+            else:
+                plan = self._plan(bmc, manner, bmc_may_be_away)
+            blockers += plan.blockers
+            if plan.blockers and fenced and asked.restart is None:
+                blockers.append(needs_graceful(target))
         off = bool(plan.requests) and plan.requests[0] in POWER_ONS
-        lockdown = manner.lockdown and not off
+        lockdown, in_band = manner.lockdown and not off, manner.in_band and not off
         os_image = dig(node, "status", "nodeInfo", "osImage", default="")
-        if blockers := blockers + system_blockers(target, os_image, self._asked, lockdown):
+        if blockers := blockers + system_blockers(target, os_image, asked, lockdown, in_band):
             raise Refused("reboot", blockers)
         if node and lockdown and not (record and record.in_place) and last_look.is_the_address(self.cluster, node):
             self.run.caution(last_look.unwatched(self._name))
-        again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
+        # A cluster with fencing has a BMC for each node, and is often run without SSH.
+        bmc_steps_in = bool(plan.requests) and (again or fenced) if in_band else off or again
         return Ticket(
             reset=True,
             in_band=in_band,
@@ -271,12 +272,39 @@ class Control:
             # Without a Node, nothing has drained the host.
             stop_containers=node is None or bool(record and record.in_place),
             uses_host=lockdown or in_band or node is None,
-            host_may_be_silent=not in_band and (off or again),
-            forced=plan.requests[:1] == ("ForceRestart",),
-            graceful=manner.restart == "graceful",
+            host_may_be_silent=bmc_steps_in,
+            force_if_silent=force_if_silent,
+            forced=not in_band and plan.requests[:1] == ("ForceRestart",),
+            # Also where a BMC has no forced request, and gets a graceful one instead.
+            graceful=manner.restart == "graceful" or any(name.startswith("Graceful") for name in plan.requests),
             disable_power_off=bool(forbidder),
             driven_from=boot_number(identity()["boot_id"]),
         )
+
+    def _plan(self, bmc: Bmc, manner: Manner, may_be_away: bool) -> Plan:
+        try:
+            return Switch(bmc).prepare("rebooted", manner.restart)
+        except Refused as refusal:
+            if self._asked.prefer_shutdown and manner.restart == "graceful":
+                return Plan(blockers=tuple(map(with_ways_out, refusal.blockers)))
+            return Plan(blockers=tuple(refusal.blockers))
+        except (Declined, Unanswered):
+            if not may_be_away:
+                raise
+            return Plan()
+
+
+def _plan_in_reserve(bmc: Bmc, restart: str) -> Plan:
+    """What the BMC could do if an in-band reboot is not possible. The reboot does not depend on it."""
+    try:
+        power = bmc.read(patience=0).power
+        return Plan(plan_power(bmc.label, "rebooted", power, bmc.offered(), restart, True).requests)
+    except Cancelled:
+        raise
+    except MaintenanceError as error:
+        message = f"The host is rebooted in-band, and this BMC could not reset it if it hung. {error}"
+        bmc.run.caution(Finding("bmc_unusable", bmc.label, message, "Check the BMC, and maintain_bmc."))
+        return Plan()
 
 
 def _plan_after_lockdown(switch: Switch, restart: str) -> Plan:

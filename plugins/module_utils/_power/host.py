@@ -67,7 +67,8 @@ def prepare(
     `still_due` is the last look at the cluster before an in-band reboot.
     """
     if (boot := _first_look(host, ticket)) is None:
-        run.note(host.label, "lock down" if ticket.lockdown else "read the boot id", "it does not answer", "skipped")
+        skipped = "lock down" if ticket.lockdown else "reboot in-band" if ticket.in_band else "read the boot id"
+        run.note(host.label, skipped, "it does not answer", "skipped")
         return Before(time=time.time())
     if change and boot.id != identity()["boot_id"]:
         if (ended := host_mark.marked_boot(host, change)) not in ("", boot.id):
@@ -78,7 +79,9 @@ def prepare(
         _check_in_band(host, boot)
         began = time.time()
         if still_due():
-            run.do(host.label, "reboot in-band", "it has no BMC", lambda: _reboot_in_band(host, boot))
+            run.do(
+                host.label, "reboot in-band", "its system is to shut down cleanly", lambda: _reboot_in_band(host, boot)
+            )
         return Before(boot.id, began)
     if not ticket.lockdown:
         return Before(boot.id, time.time())
@@ -166,7 +169,8 @@ def _check_in_band(host: Host, boot: _Boot) -> None:
         raise Refused("reboot in-band", [Finding("host_is_controller", host.label, message, remedy)])
     if host.shell(_SBIN + '[ "$(id -u)" = 0 ] && command -v reboot', as_root=True).code:
         message = "The task is not root there, or the host has no reboot command."
-        raise Refused("reboot in-band", [Finding("cannot_reboot", host.label, message, "Use become, or give its BMC.")])
+        remedy = "Use become. Or give its BMC, and set restart to graceful."
+        raise Refused("reboot in-band", [Finding("cannot_reboot", host.label, message, remedy)])
 
 
 def _reboot_in_band(host: Host, boot: _Boot) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError
@@ -20,6 +20,8 @@ class Ticket:
     # Whether anything has to run on the host, and whether the reset goes ahead if the host does not answer.
     uses_host: bool = False
     host_may_be_silent: bool = False
+    # A host that does not answer is taken to hang, and so gets a forced reset.
+    force_if_silent: bool = False
     forced: bool = False
     graceful: bool = False
     # The API server, as this run reaches it, goes away with the lockdown.
@@ -27,6 +29,10 @@ class Ticket:
     disable_power_off: bool = True
     # The boot of the machine that talks to the BMC and the cluster.
     driven_from: int = 0
+
+    def for_silent_host(self) -> Ticket:
+        """What is left when the host has not answered: only its BMC can restart it."""
+        return replace(self, in_band=False, lockdown=False, graceful=self.graceful and not self.force_if_silent)
 
 
 def boot_number(boot_id: str) -> int:

@@ -246,4 +246,4 @@ def test_maintain_reboots_a_node_from_this_inventory_as_it_is(site, source, add_
         login = {f"edgeops_bmc_{key}": bmcs["n1"].options[key] for key in ("username", "password")}
         variables = {"maintain_hosts": "lab_n1", "maintain_action": "reboot", "maintain_lockdown": False, **login}
         Ansible(tmp_path).run("edgeops.maintenance.maintain", "-i", file, **variables).succeeded()
-    assert (bmcs["n1"].resets, bmcs["n2"].resets) == (["ForceRestart"], [])
+    assert (bmcs["n1"].resets, bmcs["n2"].resets) == (["GracefulRestart"], [])

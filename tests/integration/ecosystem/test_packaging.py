@@ -121,7 +121,7 @@ def test_a_site_is_rebooted_under_the_oldest_and_the_newest_core(site, tarball, 
         output = user.run("edgeops.maintenance.maintain", "-vvvv", **variables).succeeded().output
         assert user.run("edgeops.maintenance.maintain", **variables).succeeded().changed == 0
     assert f"[core {core.rpartition('-')[2]}." in output
-    assert [bmc.resets for bmc in bmcs.values()] == [["ForceRestart"]] * 3
+    assert [bmc.resets for bmc in bmcs.values()] == [["GracefulRestart"]] * 3
     assert site.kubelet.most_down_together() == 1 and site.host_of("router")
     assert not re.findall(rf".*(?:WARNING\]|{bmcs['node-a'].options['password']}).*", output)
 

@@ -54,7 +54,7 @@ def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp
             site.kubelet.boot_seconds = usual
 
     assert job.status == "successful", job.output[-6000:]
-    assert bmc.resets == ["ForceRestart"]
+    assert bmc.resets == ["GracefulRestart"]
     assert [state for _, _, state in site.kubelet.history] == ["down", "up"]
     assert site.pods(on="node-b") and not site.node("node-a")["spec"].get("unschedulable")
     assert any(write.method == "PATCH" and write.status == 200 for write in kytos.writes())

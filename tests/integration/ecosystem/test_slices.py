@@ -81,7 +81,9 @@ def test_no_site_has_more_nodes_out_than_allowed(fleet):
 
 def test_a_failed_site_halts_alone(fleet):
     for name in ("north", "east"):
-        assert [bmc.resets for bmc in fleet.sites[name].bmcs.values()] == [["ForceRestart"]] * 3, fleet.jobs[0].output
+        assert [bmc.resets for bmc in fleet.sites[name].bmcs.values()] == [["GracefulRestart"]] * 3, fleet.jobs[
+            0
+        ].output
         assert list(cordons(fleet.sites[name]))[-1] == set()
     broken = fleet.sites["broken"]
     assert len(set().union(*cordons(broken))) == sum(bool(bmc.resets) for bmc in broken.bmcs.values()) == 1

@@ -45,7 +45,7 @@ def test_kubectl_tells_the_story_of_a_reboot(trio):
     print(*told, sep="\n")
     steps = [
         *("Drain Entered maintenance and was cordoned: change CHG-1", "router: migrated to node-b", "Reboot Record"),
-        *("send ForceRestart", "went from", "Step Finished the step 'action'", "Return Was uncordoned", "Left"),
+        *("send GracefulRestart", "went from", "Step Finished the step 'action'", "Return Was uncordoned", "Left"),
     ]
     assert re.search(".*".join(steps), " ".join(f"{reason} {message}" for _, reason, message in told))
     assert {kind for kind, _, _ in told} == {"Normal"} and len(told) <= 12

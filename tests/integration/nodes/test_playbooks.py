@@ -55,7 +55,7 @@ def test_a_rolling_reboot_then_a_repeat_and_a_check_that_change_nothing(trio, bm
 
     output = ansible.run(MAINTAIN, "-e", "@change.yml", **change).succeeded().output
     assert "[node-b] waiting for its turn, after node-a" in output
-    assert {name: bmc.resets for name, bmc in bmcs.items()} == {name: ["ForceRestart"] for name in NODES}
+    assert {name: bmc.resets for name, bmc in bmcs.items()} == {name: ["GracefulRestart"] for name in NODES}
     assert [node for _, node, state in trio.kubelet.history if state == "down"] == NODES
     assert trio.kubelet.most_down_together() == 1
     assert "killed" not in trio.kubevirt.events()
@@ -176,7 +176,7 @@ def test_a_one_node_cluster_reboots_with_its_vms_stopped(site, tmp_path):
     site.add(m.vm("guest"), m.workload("Deployment", "web"), m.budget("web", minAvailable=1))
     with bmcs_of(site) as bmcs:
         Ansible(tmp_path, inventory_of(site, bmcs)).run(MAINTAIN, maintain_action="reboot").succeeded()
-    assert bmcs["solo"].resets == ["ForceRestart"]
+    assert bmcs["solo"].resets == ["GracefulRestart"]
     assert site.kubevirt.events() == ["started", "stopped", "started"]
 
 
@@ -216,5 +216,5 @@ def test_three_sites_finish_with_two_forks(trio, bmcs, tmp_path):
             hosts = {name: host for prefix, pair in fleet.items() for name, host in inventory_of(*pair, prefix).items()}
             Ansible(tmp_path, hosts).run(MAINTAIN, "--forks=2", maintain_action="reboot").succeeded()
         for site, its_bmcs in fleet.values():
-            assert [bmc.resets for bmc in its_bmcs.values()] == [["ForceRestart"]] * 3
+            assert [bmc.resets for bmc in its_bmcs.values()] == [["GracefulRestart"]] * 3
             assert site.kubelet.most_down_together() == 1

@@ -212,7 +212,7 @@ def test_the_role_needs_no_connection_to_the_host_and_works_through_real_modules
         maintain_lockdown="false",
     )
     outcome.succeeded()
-    assert (node.bmc.resets, node.boot_id != node.first_boot) == (["ForceRestart"], True)
+    assert (node.bmc.resets, node.boot_id != node.first_boot) == (["GracefulRestart"], True)
     assert "SSH:" not in outcome.output and node.bmc.options["password"] not in outcome.output
 
 

@@ -100,7 +100,7 @@ def test_a_rolling_reboot_of_all_three_never_fails_a_writing_client(trio, bmcs, 
         reboot(trio, bmcs, tmp_path, THREE).succeeded()
     print(f"{writer.written} writes, {writer.retried} retried")
     assert (writer.failures, alive_at_resets) == ([], [3, 3, 3])
-    assert [bmc.resets for bmc in bmcs.values()] == [["ForceRestart"]] * 3
+    assert [bmc.resets for bmc in bmcs.values()] == [["GracefulRestart"]] * 3
     until(lambda: all(map(trio.etcd.healthy, THREE)), "all members")
     assert all(trio.etcd.seats[name].server.process.pid != before[name] for name in THREE)
 

@@ -1,4 +1,4 @@
-"""A whole reboot roll of each stock cluster. The hosts are pretend, so lockdown is off; no other option is set."""
+"""A whole reboot roll of each stock cluster. The hosts are pretend, so their BMCs restart them. No other option is set."""
 
 import pytest
 
@@ -33,8 +33,7 @@ def test_it_rolls_with_the_default_options(name, tmp_path):
             ansible.run("edgeops.maintenance.maintain", maintain_action="reboot").succeeded()
             after = serving(site.pods())
 
-        reset = "GracefulRestart" if stock.topology == "DualReplica" else "ForceRestart"
-        assert {node: bmc.resets for node, bmc in bmcs.items()} == {node: [reset] for node in stock.names}
+        assert {node: bmc.resets for node, bmc in bmcs.items()} == {node: ["GracefulRestart"] for node in stock.names}
         assert site.kubelet.most_down_together() == 1
         specs_now, boots_now = standing(site)
         assert specs_now == specs and boots_now.isdisjoint(boots)

@@ -2,22 +2,69 @@
 
 from itertools import product
 
-from ansible_collections.edgeops.maintenance.plugins.module_utils._power.manner import Asked, manner_of
+import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.manner import Asked, manner_of, may_use_host
 
 BOTH = (False, True)
-ASKED = [Asked(*each) for each in product((None, *BOTH), (None, "force", "graceful"), BOTH)]
+ASKED = [Asked(*each) for each in product((None, *BOTH), (None, "force", "graceful"), BOTH, BOTH, BOTH)]
 
 
-def test_with_fencing_nothing_harsh_happens_unasked_and_the_reason_is_given():
-    for asked, hung, switches in product(ASKED, BOTH, BOTH):
-        manner = manner_of("Node a", asked, True, hung, switches)
+def way_of(manner):
+    return "in-band" if manner.in_band else f"lockdown, {manner.restart}" if manner.lockdown else manner.restart
+
+
+@pytest.mark.parametrize(
+    ("lockdown", "restart", "switches", "way"),
+    [
+        (None, None, False, "in-band"),
+        (False, None, False, "graceful"),
+        (False, None, True, "graceful"),
+        (None, "graceful", False, "graceful"),
+        (True, "graceful", False, "lockdown, graceful"),
+        (None, "graceful", True, "lockdown, graceful"),
+        (None, "force", False, "lockdown, force"),
+        (True, None, False, "lockdown, force"),
+        (None, None, True, "lockdown, force"),
+        (False, "force", False, "force"),
+    ],
+)
+def test_the_playbooks_table(lockdown, restart, switches, way):
+    manner = manner_of("Node a", Asked(lockdown, restart, True, True, switches))
+    assert (way_of(manner), manner.blockers, manner.cautions) == (way, [], [])
+
+
+def test_a_playbook_resets_a_running_system_bare_only_if_that_is_asked_for_by_name():
+    for asked, fenced, cold in product(ASKED, BOTH, BOTH):
+        if asked.prefer_shutdown and way_of(manner_of("Node a", asked, fenced, False, cold)) == "force":
+            assert asked.restart == "force" and (asked.lockdown is False or fenced)
+
+
+def test_a_node_that_hangs_is_forced_unless_graceful_is_asked_for_by_name():
+    for asked in ASKED:
+        way = way_of(manner_of("Node a", asked, hung=True))
+        assert way == ((asked.restart or "force") if asked.has_bmc else "in-band")
+
+
+def test_with_fencing_nothing_harsh_happens_unasked():
+    for asked, hung, cold in product(ASKED, BOTH, BOTH):
+        manner = manner_of("Node a", asked, True, hung, cold)
         assert manner.lockdown == bool(asked.lockdown and asked.has_bmc and not hung)
-        assert (manner.restart == "force") == (asked.restart == "force")
-        assert bool(manner.blockers or manner.cautions) == asked.has_bmc
+        assert (manner.restart == "force") == (asked.restart == "force" and asked.has_bmc)
+        if manner.lockdown or manner.restart == "force":
+            assert [caution.code for caution in manner.cautions] == ["may_be_fenced"]
 
 
-def test_elsewhere_the_defaults_are_lockdown_and_force():
-    for asked, switches in product(ASKED, BOTH):
-        manner = manner_of("Node a", asked, False, False, switches)
-        assert manner.lockdown == (asked.has_bmc and asked.lockdown is not False)
+def test_the_reboot_action_keeps_lockdown_and_force_as_its_defaults():
+    for asked in (asked for asked in ASKED if asked.has_bmc and not asked.prefer_shutdown):
+        manner = manner_of("Node a", asked)
+        assert (manner.in_band, manner.lockdown) == (False, asked.lockdown is not False)
         assert (manner.restart, manner.blockers, manner.cautions) == (asked.restart or "force", [], [])
+
+
+def test_whatever_the_node_turns_out_to_be_its_host_is_used_only_if_that_was_foreseen():
+    for asked, fenced, hung, cold in product(ASKED, BOTH, BOTH, BOTH):
+        manner = manner_of("Node a", asked, fenced, hung, cold)
+        bmc = {"address": "bmc"} if asked.has_bmc else None
+        if asked.prefer_shutdown and (manner.in_band or manner.lockdown):
+            assert may_use_host(asked.lockdown, asked.restart, bmc, asked.switches)
+    assert not may_use_host(None, None, {"restart": "graceful"}, False)

@@ -175,7 +175,8 @@ class Reset(Drain, ABC):
 
     def _through(self, bmc: Json) -> None:
         self.site.kubelet.boot_seconds = 0.2
-        self.variables |= {"maintain_action": "reboot", "maintain_lockdown": False, "maintain_bmc": bmc}
+        self.variables |= {"maintain_action": "reboot", "maintain_bmc": bmc}
+        self.variables |= {"maintain_restart": "force", "maintain_lockdown": False}
 
 
 class Reboot(Reset):
