@@ -36,6 +36,12 @@ options:
         description: The steps that the change consists of. A node that has finished O(id) without one is not left out.
         type: list
         elements: str
+      outdated:
+        description:
+          - For the playbooks. The C(revision) that M(edgeops.maintenance.site_info) gave for the node.
+          - What the node had finished by then is done again.
+        type: str
+        version_added: 0.2.0
       force:
         description: Replaces O(force) for this node.
         type: bool

@@ -49,6 +49,12 @@ options:
       - A node that has finished O(id) without one of them is taken again, and RV(done) has those that it did.
     type: list
     elements: str
+  outdated:
+    description:
+      - For the playbooks. The C(revision) that M(edgeops.maintenance.site_info) gave for the node.
+      - What the node had finished by then is done again.
+    type: str
+    version_added: 0.2.0
   wait_turn:
     description:
       - Wait while other nodes are in maintenance or the site is paused, instead of refusing.
@@ -202,6 +208,7 @@ OPERATION = Operation(
         "id": {"type": "str"},
         "holder": {"type": "str"},
         "work": WORK_OPTION,
+        "outdated": {"type": "str"},
         "wait_turn": {"type": "bool", "default": False},
         "turn_timeout": {"type": "int"},
         "after": {"type": "list", "elements": "str"},

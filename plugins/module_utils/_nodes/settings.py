@@ -41,6 +41,7 @@ DRAIN_OPTIONS: Json = {
 PER_NODE_OPTIONS: Json = {name: {"type": "bool"} for name, option in PLAN_OPTIONS.items() if option["type"] == "bool"}
 WORK_OPTION = {"type": "list", "elements": "str"}
 PER_NODE_OPTIONS["work"] = WORK_OPTION
+PER_NODE_OPTIONS["outdated"] = {"type": "str"}
 SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
 
 
@@ -60,6 +61,8 @@ class Settings:
     id: str = ""
     # The steps that the change consists of. None if that is not known.
     work: list[str] | None = None
+    # The revision of the Node's finished changes that the caller has seen not to cover this work.
+    outdated: str = ""
     # None sets no limit.
     max_unavailable: int | None = None
     migration_timeout: int | None = None

@@ -133,7 +133,7 @@ def outline_of(
         rolls_back=upgrade.on_failed_test == "rollback",
         max_unavailable=change.max_unavailable,
         turn_timeout=change.turn_timeout or Outline.turn_timeout,
-        own_options={name: getattr(change, name) for name in PER_NODE_OPTIONS if name != "work"},
+        own_options={name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated")},
         bastion=runs_on(change.bastion),
         upgrade_bastion=runs_on(upgrade.bastion),
         # IPMI is spoken in a fork, which a process with many threads cannot safely make.
@@ -150,7 +150,7 @@ def outline_of(
 def _asked(change: Change) -> Json:
     asked = {
         "action": change.action,
-        **{name: getattr(change, name) for name in (*_ASKED, *PER_NODE_OPTIONS) if name != "work"},
+        **{name: getattr(change, name) for name in (*_ASKED, *PER_NODE_OPTIONS) if name not in ("work", "outdated")},
         "exclude": change.packages and change.packages_exclude,
         "firmware": without_secrets(change.firmware or []),
     }
