@@ -12,7 +12,7 @@ Version: {version}
 Release: 1
 Summary: A package of the lab
 License: GPL-3.0-or-later
-Vendor: Lab
+Vendor: {vendor}
 BuildArch: noarch
 AutoReqProv: no
 {fields}
@@ -21,6 +21,7 @@ A package of the lab.
 %install
 mkdir -p %{{buildroot}}/opt/lab
 echo {version} > %{{buildroot}}/opt/lab/{name}-{version}
+{scripts}
 %files
 /opt/lab/{name}-{version}
 """
@@ -46,11 +47,21 @@ class RpmRepository:
         self.folder = folder
         self._advisories: list[str] = []
 
-    def add(self, name: str, version: str, *, security: bool = False, first: bool = False, fields: str = "") -> None:
+    def add(
+        self,
+        name: str,
+        version: str,
+        *,
+        security: bool = False,
+        first: bool = False,
+        fields: str = "",
+        scripts: str = "",
+        vendor: str = "Lab",
+    ) -> None:
         """`first` marks a fix of the package manager, which zypper wants to install before it shows any other."""
         with tempfile.TemporaryDirectory() as top:
             spec = Path(top, "lab.spec")
-            spec.write_text(_SPEC.format(name=name, version=version, fields=fields))
+            spec.write_text(_SPEC.format(name=name, version=version, fields=fields, scripts=scripts, vendor=vendor))
             macros = {"_topdir": top, "_tmppath": top, "_dbpath": top, "_rpmdir": self.folder}
             macros |= {"__os_install_post": "%{nil}"}
             _run("rpmbuild", "-bb", *(f"--define={key} {value}" for key, value in macros.items()), spec)
@@ -58,8 +69,10 @@ class RpmRepository:
             hint = "<restart_suggested>1</restart_suggested>" * first
             self._advisories.append(_ADVISORY.format(name=name, version=version, hint=hint))
 
-    def publish(self) -> None:
+    def publish(self, *, with_advisories: bool = True) -> None:
         _run("createrepo_c", "--no-database", self.folder)
+        if not with_advisories:
+            return
         advisories = self.folder / "updateinfo.xml"
         advisories.write_text(f"<updates>{''.join(self._advisories)}</updates>")
         _run("modifyrepo_c", advisories, self.folder / "repodata")
