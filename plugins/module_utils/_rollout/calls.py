@@ -268,11 +268,11 @@ class _Calls:
         machine = {
             name: getattr(change, name) for name in ("bmc", "lockdown", "restart", "disable_power_off", "recover")
         }
+        machine |= {"prefer_shutdown": True, "switches_network": "switch_tasks" in self.outline.files}
         common = self._node() | machine | {"timeout": change.timeout}
         if step is Step.CHECK_BMC:
             return common | {
                 "step": "check",
-                "switches_network": "switch_tasks" in self.outline.files,
                 "allow_disabling_power_off": change.allow_disabling_power_off,
                 "timeout": min(change.timeout, _CHECK_TIMEOUT),
             }
@@ -284,7 +284,8 @@ class _Calls:
         if step is Step.WITHDRAW:
             return common | {"step": "withdraw", "ticket": seen.ticket, "cause": seen.message}
         left = until - time.time() if (until := seen.before.get("locked_until")) else None
-        return common | {"step": "finish", "ticket": seen.ticket, "lockdown_left": left}
+        silent = seen.before.get("boot_id") == ""
+        return common | {"step": "finish", "ticket": seen.ticket, "lockdown_left": left, "host_silent": silent}
 
     def _reboot_host(self, step: Step) -> Json:
         change, seen = self.change, self.seen

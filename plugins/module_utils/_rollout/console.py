@@ -110,7 +110,7 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
             return "parked: it stays cordoned"
         case Step.SOAK:
             return f"passed {'the soak' if change.soaks else 'the health checks'} in {duration(took)}"
-        case Step.PREPARE_HOST if not result["before"]["rebooted"]:
+        case Step.PREPARE_HOST if result["before"]["boot_id"] and not result["before"]["rebooted"]:
             return "locked down" if seen.ticket["lockdown"] else "told to reboot" * seen.ticket["in_band"]
         case Step.RESET | Step.PROVE_ON_HOST if result.get("confirmed"):
             sent = f" ({result['reset_type']})" if result.get("reset_type") else ""

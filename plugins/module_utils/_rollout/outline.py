@@ -10,6 +10,7 @@ from .._core.errors import MaintenanceError
 from .._nodes.records.finished import TESTS
 from .._nodes.settings import PER_NODE_OPTIONS
 from .._power.firmware_plan import without_secrets
+from .._power.manner import may_use_host
 from .change import CONTROLLER, REBOOTS, Change
 
 # The parts of the work, as a Node's record names them.
@@ -66,6 +67,8 @@ class Outline:
     asked: Json = field(default_factory=dict)
     # The board's name for the plan that was approved.
     plan: str = ""
+    # What else a plan binds, as `binding.Binding` has it. Empty unless this is a preview, or a run under a plan.
+    bound: Json = field(default_factory=dict)
     checks_health: bool = False
     soaks: bool = False
 
@@ -139,7 +142,7 @@ def outline_of(
         # IPMI is spoken in a fork, which a process with many threads cannot safely make.
         alone=alone or (reboots and _speaks_ipmi(change.bmc)),
         become=change.become,
-        touches_host=reboots and (change.lockdown is not False or not change.bmc),
+        touches_host=reboots and may_use_host(change.lockdown, change.restart, change.bmc, "switch_tasks" in files),
         may_power_off=reboots and allows_power_off,
         asked=_asked(change),
         checks_health=bool(change.health),
