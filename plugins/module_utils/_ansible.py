@@ -35,6 +35,8 @@ def run_module(operation: Operation) -> None:
     """A module's `main`."""
     spec, left_out = _noting_omissions(operation.argument_spec)
     module = _QuietModule(spec, supports_check_mode=True, **operation.rules)
+    # `execute` masks them. Ansible would also mask the password `edge` in the node's name `edge-1`.
+    module.no_log_values.clear()
     result = execute(
         operation,
         module.params | left_out,

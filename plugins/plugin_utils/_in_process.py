@@ -20,11 +20,13 @@ from ansible.utils.display import Display
 from ..module_utils._ansible import validated, without_blanks
 from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
-from ..module_utils._core.operation import Operation, execute
+from ..module_utils._core.operation import Operation, execute_unmasked, secrets_of_options
+from ..module_utils._core.secret_search import secrets_in
 from . import _journal
 from ._bmc_login import with_bmc_login
 from ._first_seen import first_seen
 from ._forwarding import with_ambient_logins
+from ._secrets import MASKER, masked
 
 display = Display()
 
@@ -35,6 +37,8 @@ class InProcessAction(ActionBase):
     operation: ClassVar[Operation]
     # True for work that belongs on the controller whatever the connection, such as the report.
     controller_only: ClassVar[bool] = False
+    # The keys of the result that the role's next tasks work with, and that are therefore never masked.
+    read_back: ClassVar[tuple[str, ...]] = ()
     # Set in a process that the task has left behind, and that watches the playbook by itself.
     outlives_its_task = False
     _supports_check_mode = True
@@ -52,6 +56,7 @@ class InProcessAction(ActionBase):
         settings = self.variable(_journal.VARIABLE)
         self.journal = _journal.Journal(settings, self.host) if settings and not self._task.check_mode else None
         with self._task_environment() as self._environment:
+            MASKER.add(*secrets_in(os.environ))
             result = self.invoke(
                 self.chosen_operation(),
                 plain(self._task.args),
@@ -62,7 +67,8 @@ class InProcessAction(ActionBase):
                 on_action=lambda action: self.record(actions=[action]),
             )
         self.record(result)
-        return result
+        shown: Json = masked({key: value for key, value in result.items() if key not in self.read_back})
+        return result | shown
 
     def chosen_operation(self) -> Operation:
         """Override to give `perform` something that only an action plugin has, such as the host's connection."""
@@ -90,19 +96,22 @@ class InProcessAction(ActionBase):
         on_action: Callable[[Json], None],
         cancelled: Callable[[], bool] | None = None,
     ) -> Json:
-        """The operation's result: from this process, or from the real `module` on the task's connection."""
+        """The operation's result, not yet masked: from this process, or from the real `module` on the connection."""
         spec = operation.argument_spec
         try:
             arguments = with_bmc_login(spec, without_blanks(spec, arguments), variable)
             options = validated(spec, arguments, **operation.rules)
             if module:
-                result = self.on_host(module, with_ambient_logins(spec, arguments, self._environment), check_mode)
+                arguments = with_ambient_logins(spec, arguments, self._environment)
+                MASKER.add(*secrets_of_options(spec, arguments))
+                result = self.on_host(module, arguments, check_mode)
                 for action in plain(result.get("actions") or []):
                     on_action(action)
                 return result
         except MaintenanceError as error:
+            MASKER.add(*secrets_of_options(spec, arguments))
             return {"failed": True, "changed": False, "msg": str(error)}
-        return execute(
+        return execute_unmasked(
             operation,
             options,
             check_mode=check_mode,
@@ -112,6 +121,7 @@ class InProcessAction(ActionBase):
             cancelled=cancelled or self.is_cancelled,
             first_seen=first_seen,
             on_action=on_action,
+            masker=MASKER,
         )
 
     def on_host(self, module: str, arguments: Json, check_mode: bool) -> Json:

@@ -14,6 +14,7 @@ from ..module_utils._core import records
 from ..module_utils._core.data import Json, timestamp
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.files import unwritable
+from ._secrets import masked
 
 # The roles set this variable to {dir, id, site}; every module of ours that runs under it is journalled.
 VARIABLE = "edgeops_journal"
@@ -67,7 +68,7 @@ class Journal:
             Display().warning(f"The report will be incomplete. {error}")
 
     def add(self, entry: Json) -> None:
-        line = records.encode({"time": timestamp(), **self._origin, **entry})
+        line = records.encode({"time": timestamp(), **self._origin, **masked(entry)})
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..module_utils._core.bounded import in_background
 from ..module_utils._core.errors import Finding, MaintenanceError, MissingLibrary
+from ._secrets import masked
 
 MOST_RECEIVERS = 20
 # Discord takes 2000 characters with the title.
@@ -35,7 +36,8 @@ def check_urls(urls: Sequence[str]) -> None:
 
 def notify(urls: Sequence[str | None], title: str, body: str, kind: str, timeout: float) -> list[tuple[int, Finding]]:
     """Sends to all at once, and names those that failed. `kind` is info, failure or success. None skips a receiver."""
-    send = partial(_send, _as_text(" ".join(title.split()), _LONGEST_TITLE), _as_text(body, _LONGEST_BODY), kind)
+    title, body = " ".join(masked(title).split()), masked(body)
+    send = partial(_send, _as_text(title, _LONGEST_TITLE), _as_text(body, _LONGEST_BODY), kind)
     sending = {index: in_background(partial(send, url)) for index, url in enumerate(urls) if url}
     done = wait(sending.values(), timeout).done
     late = f"it gave no answer in {timeout:g} s"

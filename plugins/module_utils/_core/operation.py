@@ -9,9 +9,13 @@ from typing import Any
 
 from .data import Json
 from .errors import MaintenanceError
+from .masking import Masker
 from .run import Run
+from .secret_search import secrets_in
 
 LONGEST_TIMEOUT = 30 * 24 * 3600
+# Options that are large, and that we wrote ourselves.
+_NOT_SEARCHED = ("approved", "approved_packages", "per_node", "merge")
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,17 @@ class Operation:
 
 
 def execute(operation: Operation, options: Json, *, diff: bool = False, **context: Any) -> Json:
-    """Perform the operation. `context` goes to `Run`. Every way of running a module ends up here."""
+    """A module's result, with its secrets masked. `context` goes to `Run`."""
+    masker = Masker()
+    result: Json = masker.masked(execute_unmasked(operation, options, diff=diff, masker=masker, **context))
+    return result
+
+
+def execute_unmasked(operation: Operation, options: Json, *, diff: bool = False, **context: Any) -> Json:
+    """For a caller that works with the result, and masks what it passes on. Every way of running a module ends here."""
     timeout = options.get("timeout")
     run = Run(600 if timeout is None else timeout, holder=options.get("holder") or "", **context)
-    run.hide(*_secrets(operation.argument_spec, options))
+    run.hide(*secrets_of_options(operation.argument_spec, options))
     try:
         with run.cleanup:
             if not 0 < run.timeout <= LONGEST_TIMEOUT:
@@ -42,15 +53,21 @@ def execute(operation: Operation, options: Json, *, diff: bool = False, **contex
     if diff and run.changed:
         result["diff"] = {"prepared": "".join(f"{a['object']}: {a['what']} ({a['why']})\n" for a in run.actions)}
     # The round trip gives the plain types of a real module's result, and drops Ansible's trust in templates.
-    masked: Json = run.masked(json.loads(json.dumps(result)))
-    return masked
+    plain: Json = json.loads(json.dumps(result))
+    return plain
 
 
-def _secrets(spec: Json, options: Json) -> Iterator[object]:
+def secrets_of_options(spec: Json, options: Json) -> Iterator[object]:
+    """Those that the spec declares, and those inside a kubeconfig, a window or a URL."""
+    yield from _declared_secrets(spec, options)
+    yield from secrets_in({name: value for name, value in options.items() if name not in _NOT_SEARCHED})
+
+
+def _declared_secrets(spec: Json, options: Json) -> Iterator[object]:
     for name, option in spec.items():
         value = options.get(name)
         for item in value if isinstance(value, list) else [value]:
             if option.get("no_log"):
                 yield from item.values() if isinstance(item, dict) else [item]
             elif "options" in option and isinstance(item, dict):
-                yield from _secrets(option["options"], item)
+                yield from _declared_secrets(option["options"], item)

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 from .crowd import spaced
 from .data import Json, listing, timestamp
 from .errors import Cancelled, Finding, MaintenanceError, TimedOut
+from .masking import MASK as MASK
+from .masking import Masker
 
 T = TypeVar("T")
 
-MASK = "********"
 _CANCEL_CHECK = 0.25
 # News comes in bursts, and one look at a whole burst costs less than a look at each event.
 _GATHER = 0.01
@@ -40,6 +41,7 @@ class Run:
         cancelled: Callable[[], bool] = lambda: False,
         on_action: Callable[[Json], None] = lambda action: None,
         first_seen: Callable[[str, str], str] | None = None,
+        masker: Masker | None = None,
     ) -> None:
         self.check_mode = check_mode
         # The rollout on whose behalf this task acts. Empty for a task by itself.
@@ -60,23 +62,17 @@ class Run:
         self._cancelled = cancelled
         self._guards: list[Callable[[], object]] = []
         self._on_action = on_action
-        self._secrets: set[str] = set()
+        self._masker = masker or Masker()
         self._news = threading.Event()
+        # How to bring up to date each copy that the current look has read.
+        self._consulted: set[Callable[[], bool]] = set()
 
     def hide(self, *secrets: object) -> None:
         """Keep these values out of everything that the task prints or returns."""
-        self._secrets.update(str(secret) for secret in secrets if secret)
+        self._masker.add(*secrets)
 
     def masked(self, value: Any) -> Any:
-        if isinstance(value, str):
-            for secret in sorted(self._secrets, key=len, reverse=True):
-                value = value.replace(secret, MASK)
-            return value
-        if isinstance(value, dict):
-            return {key: self.masked(item) for key, item in value.items()}
-        if isinstance(value, (list, tuple)):
-            return [self.masked(item) for item in value]
-        return value
+        return self._masker.masked(value)
 
     def say(self, line: str) -> None:
         self._say(self.masked(line))
@@ -158,6 +154,10 @@ class Run:
         """Make `wait` look again now. Watches call this from their threads."""
         self._news.set()
 
+    def consulted(self, refresh: Callable[[], bool]) -> None:
+        """Tells `wait` that a watch's copy was read. `refresh` asks the server, and says if the copy was behind."""
+        self._consulted.add(refresh)
+
     def sleep(self, seconds: float) -> None:
         """Pause, but never past the deadline or a cancellation."""
         until = time.monotonic() + min(seconds, self.remaining())
@@ -185,7 +185,7 @@ class Run:
         while True:
             self.guard()
             self._news.clear()
-            if not (left := list(pending())):
+            if not (left := self._look(pending)):
                 return
             now = time.monotonic()
             if now >= deadline:
@@ -198,3 +198,14 @@ class Run:
             while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _between_guards())):
                 self.guard()
             time.sleep(_GATHER)
+
+    def _look(self, pending: Callable[[], Sequence[str]]) -> list[str]:
+        """What is left to wait for. A watch can die in silence, so "nothing" holds only once the server confirms it."""
+        outer, self._consulted = self._consulted, set()
+        try:
+            if left := list(pending()):
+                return left
+            behind = [refresh() for refresh in list(self._consulted)]
+            return list(pending()) if any(behind) else []
+        finally:
+            self._consulted = outer

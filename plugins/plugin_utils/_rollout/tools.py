@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import json
 import os
@@ -19,6 +20,7 @@ from ...module_utils._core.crowd import spaced
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._core.operation import Operation
+from ...module_utils._core.secret_search import secrets_in
 from ...module_utils._patching import host_steps as patching
 from ...module_utils._power import host_steps as power
 from ...module_utils._rollout.board import Board
@@ -27,13 +29,16 @@ from ...module_utils._rollout.change import Change
 from ...module_utils._rollout.crews import Place
 from ...module_utils._rollout.notices import Message
 from ...module_utils._rollout.steps import is_with_the_upgrade
+from ...module_utils._rollout.wording import reworded
 from .. import _journal, _notify
 from .._bastion import check_bastion, require_the_same_cluster
 from .._host import with_host
 from .._in_process import InProcessAction, display, plain
 from .._report.folder import ReportFolder
+from .._secrets import MASKER, masked
 from . import playbook_run
 from .reading import Reader
+from .variable_secrets import VariableSecrets, evaluated_for, secrets_of
 
 # At import, so that their libraries are loaded before Ansible forks.
 _OPERATIONS: dict[str, Operation] = {
@@ -42,6 +47,8 @@ _OPERATIONS: dict[str, Operation] = {
 _ON_THE_HOST = {"reboot_host": power.take_step, "host_updates": patching.take_step}
 _NOTIFY_TIMEOUT, _QUICK_FAILURE = 4.4, 1.0
 _LOGIN = ("edgeops_bmc_username", "edgeops_bmc_password")
+# The options whose text a module stores in the cluster, perhaps from a bastion that knows few of the secrets.
+_STORED_TEXTS = ("reason", "park", "failure", "cause")
 # A node that is given back sooner than this costs no keeper a connection.
 _KEEPER_DELAY = 3.0
 _KEEPER_POLL = 0.25
@@ -56,11 +63,15 @@ class TaskTools:
         self._logins: dict[str, Json] = {}
         self._located: dict[str, Future[Json]] = {}
         self._is_local = action.is_local()
+        self._variable_secrets = VariableSecrets(action._loader)
+        self._learn_own_secrets()
 
     def change(self, host: str) -> Change:
         if host not in self._changes:
             self._changes[host] = change = self._reader.change(host)
             self._logins[host] = {name: self._reader.variable(host, name) for name in _LOGIN if change.bmc}
+            MASKER.add(*self._variable_secrets.written_in(self._reader.raw(host)))
+            MASKER.add(*secrets_in([vars(change), vars(change.upgrade), self._logins[host]]))
         return self._changes[host]
 
     def call(self, host: str, call: Call, say: Callable[[str], None], on_action: Callable[[Json], None]) -> Json:
@@ -100,10 +111,12 @@ class TaskTools:
         board, first = self._board, self._board.rollout.hosts[0]
         dead = [] if message.is_last else board.get("dead receivers") or []
         try:
-            urls = [None if index in dead else url for index, url in enumerate(self._reader.receivers(first))]
+            receivers = self._reader.receivers(first)
         except MaintenanceError as error:
             display.warning(f"No notification was sent. {error}")
             return
+        MASKER.add(*secrets_of("maintain_notify", receivers))
+        urls = [None if index in dead else url for index, url in enumerate(receivers)]
         began = time.monotonic()
         if failed := dict(_notify.notify(urls, message.title, message.body, message.kind, _NOTIFY_TIMEOUT)):
             if time.monotonic() - began > _QUICK_FAILURE or board.get("dead receivers") is not None:
@@ -120,6 +133,14 @@ class TaskTools:
     def stalled(self, waiting: bool) -> bool:
         return playbook_run.is_idle(waiting)
 
+    def _learn_own_secrets(self) -> None:
+        """Before and after the user's tasks, as they may set facts. `change` learns those of the other hosts."""
+        host, variables = self._action.host, self._action.variables
+        typed = self._action._play_context
+        MASKER.add(typed.password, typed.become_pass, *self._variable_secrets.written_in(variables))
+        if self._board.version and host in self._board.rollout.hosts and (files := self._board.outline(host).files):
+            MASKER.add(*evaluated_for(files.values(), variables, functools.partial(self._reader.variable, host)))
+
     def _call(
         self,
         host: str,
@@ -135,10 +156,12 @@ class TaskTools:
             operation, here = with_host(action, operation, take_step), True
         if not here:
             check_bastion(bastion, action.variables)
+        arguments = plain(call.arguments)
+        arguments |= masked({name: arguments[name] for name in _STORED_TEXTS if name in arguments})
         try:
             result = action.invoke(
                 operation,
-                plain(call.arguments),
+                arguments,
                 module=None if here else f"edgeops.maintenance.{call.module}",
                 variable=self._logins[host].get,
                 check_mode=self.check_mode or call.rehearsal,
@@ -149,11 +172,13 @@ class TaskTools:
         except AnsibleError as error:
             raise MaintenanceError(f"The bastion {bastion} cannot be used: {str(error).strip()[-300:]}") from None
         if result.get("failed") and result.get("module_stderr"):
-            result["msg"] = f"On {bastion}: {result.get('msg')}\n{result['module_stderr'][-1000:]}"
+            result["msg"] = f"On {bastion}: {result.get('msg')}\n{masked(result['module_stderr'])[-1000:]}"
+        if result.get("failed"):
+            # The board keeps it in a file, and it may be cut short before it leaves.
+            result["msg"] = masked(str(result.get("msg")))
         if call.module == "site_info" and not here:
             require_the_same_cluster(result, call.arguments)
-        outcome: Json = result if here else plain(result)
-        return outcome
+        return reworded(result if here else plain(result), call)
 
     def _keep(self, host: str, call: Call, is_over: Callable[[], bool]) -> None:
         def ended() -> bool:

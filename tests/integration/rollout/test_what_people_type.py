@@ -122,7 +122,7 @@ def test_a_failure_ends_with_its_cause_its_stderr_and_the_commands(roll):
     }
     outcome = roll.run("maintain", "-e", "maintain_id=CHG-1", maintain_tasks=roll.tasks("work.yml", failing))
     end = outcome.output.partition("\nSite ")[2]
-    assert "node-a failed:\n  The task 'Patch' failed: non-zero return code\n  disk full\n" in end
+    assert "node-a failed:\n  The task 'Patch' failed.\n  non-zero return code\n  disk full\n" in end
     assert f" {MAINTAIN} -e " in end and " edgeops.maintenance.restore -e " in end
     assert " -e maintain_id=CHG-1 --limit node-a\n" in end
     assert (outcome.code, roll.outcomes()) == (2, ["failed", "not_started", "not_started"])

@@ -76,7 +76,7 @@ def test_a_failed_test_plan_keeps_services_away_until_restore(ansible, kytos, wi
     # The node has finished, but the tests are still owed. Their file is found beside the inventory too.
     (ansible.folder / "fibre.yml").write_text(json.dumps([{"ansible.builtin.fail": {"msg": "still dark"}}]))
     again = ansible.run(MAINTAIN, "--limit", "one", maintain_window=named, maintain_window_test_tasks="fibre.yml")
-    assert "circuits stay moved. A task failed: still dark" in again.output
+    assert "circuits stay moved. A task failed.\n  still dark" in again.output
     assert kytos.maintenance.held()
 
     ansible.run("edgeops.maintenance.restore", maintain_window=named).succeeded()

@@ -1,13 +1,10 @@
 import re
-import shlex
 from dataclasses import fields
 
 import pytest
 import yaml
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import KNOWN, Change, read_change
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.variables import is_used, likely_typos
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.wording import in_role_words
-from ansible_collections.edgeops.maintenance.plugins.plugin_utils._rollout import command_line
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,46 +96,6 @@ def test_a_name_that_is_a_slip_or_two_from_ours_is_found(name, meant):
 )
 def test_to_define_a_variable_is_not_to_use_it(source, used):
     assert is_used("maintain_idx", [source]) == used
-
-
-@pytest.mark.parametrize(
-    ("said", "typed"),
-    [
-        ("Make room, or set allow_pending to let it wait.", "Make room, or set maintain_allow_pending to let it wait."),
-        ("Set recover (maintain_recover) to go on.", "Set maintain_recover to go on."),
-        ("Raise undo_after.", "Raise maintain_lockdown_undo_after."),
-        ("Run it again with retry, or set force.", "Run it again with upgrade_retry, or set maintain_force."),
-        ("Pod team/allow_pending may restart it by force.", "Pod team/allow_pending may restart it by force."),
-        ("Set maintain_allow_pending.", "Set maintain_allow_pending."),
-    ],
-)
-def test_remedies_name_what_the_user_types(said, typed):
-    assert in_role_words(said) == typed
-
-
-def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
-    extra = ["maintain_id='CHG 1' ansible_password=hunter2", '{"maintain_bmc": {"password": "hunter2"}}', "@change.yml"]
-    argv = [
-        "/bin/ansible-playbook",
-        "-i",
-        "site.yml",
-        "x.yml",
-        "-e",
-        extra[0],
-        f"-e{extra[1]}",
-        f"--extra-vars={extra[2]}",
-    ]
-    commands = command_line.of(argv, ["x.yml"], extra, ["--limit", "a"])
-    shown = ["-e", "maintain_id='CHG 1' ansible_password=...", '-e{"maintain_bmc": "..."}', "--extra-vars=@change.yml"]
-    assert shlex.split(commands["carry_on"]) == ["ansible-playbook", "-i", "site.yml", "x.yml", *shown]
-    undo = ["ansible-playbook", "-i", "site.yml", "edgeops.maintenance.restore", *shown, "--limit", "a"]
-    assert shlex.split(commands["undo"], comments=True) == undo and "your playbook sets" in commands["undo"]
-
-
-def test_a_url_is_not_repeated_in_those_commands():
-    extra = "maintain_notify=slack://hunter2/B/C"
-    commands = command_line.of(["ansible-playbook", "x.yml", "-e", extra], ["x.yml"], [extra], [])
-    assert commands["carry_on"].endswith("maintain_notify=...") and "hunter2" not in commands["undo"]
 
 
 @pytest.mark.parametrize("preset", ["maintain", "preview", "restore"])
