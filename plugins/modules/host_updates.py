@@ -4,13 +4,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: host_updates
-short_description: List, download or install a host's package updates, and tell whether it needs a reboot
+short_description: Update a host's packages, tell whether it needs a reboot, and keep its ledger
 description:
   - Works with apt, dnf 4 and 5, zypper and transactional-update. The host needs a shell and root, but no Python.
   - It neither drains nor reboots. The C(maintain) playbook does that around it, with C(maintain_packages).
   - A locked package manager is waited for. A download or an install goes on if the connection drops or the run is
     killed, and the next run waits for it.
-  - It refuses the controller itself, and systems that are updated as a whole image.
+  - It updates neither the controller itself, nor systems that are updated as a whole image.
+  - The host's ledger, C(/var/lib/edgeops-maintenance/ledger.json), says what was installed and which checks are owed.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - edgeops.maintenance.attributes
@@ -21,9 +22,14 @@ options:
     required: true
     choices:
       check: Refreshes the package lists, in check mode too, and says what is pending.
+      recall: Returns only RV(kubelet) and RV(unproven). It needs no root and no package manager, and writes nothing.
       stage: Downloads the updates, and checks that they fit on the disk.
+      begin: Records that the change has begun and owes O(checks). It takes over what an earlier one still owes.
       install: Finishes an interrupted dpkg, and installs the updates. If that fails, it tries newer ones once.
-      reboot_check: Says whether the host needs a reboot now, once no install is under way.
+      reboot_check: Says whether the host needs a reboot, once no install is under way. A yes must pass V(boot_check).
+      boot_check: Waits for an install that is under way, and fails if the newest kernel has no initramfs.
+      prove: Asks the host again after the work. It fails on an older kernel, a rollback or a reboot that did not help.
+      settle: Records how the checks ended.
   packages:
     description: Which updates to take.
     type: str
@@ -54,8 +60,35 @@ options:
   id:
     description: The change's name. A second V(install) with the same name also returns what the first one installed.
     type: str
+  by:
+    description: Who runs the change, for the ledger.
+    type: str
+  work:
+    description: A digest of the change's work, for the ledger.
+    type: str
+  checks:
+    description:
+      - Names of your choice. For V(begin), the checks that the work owes. For V(settle), those that have passed or,
+        after a failure, all that are still owed.
+    type: list
+    elements: str
+    default: []
+  passed:
+    description: Whether the checks have passed. V(settle) needs it. If not, the versions are noted as failed here.
+    type: bool
+  why:
+    description: What failed, for V(settle). Every user of the host can read it.
+    type: str
+  remember:
+    description: Whether V(check) notes in the ledger what it has seen. In check mode it never does.
+    type: bool
+    default: false
+  rebooted:
+    description: Tells V(prove) that the change has rebooted the host.
+    type: bool
+    default: false
   reboot:
-    description: Whether V(check) also asks if a reboot is needed.
+    description: Whether the host may be rebooted. If not, V(check) lists a reboot that it needs as behind.
     type: bool
     default: false
   reboot_check:
@@ -98,6 +131,10 @@ pending:
       description: What would be installed, with name, old and new.
       type: list
       elements: dict
+    behind:
+      description: What it lacks and will not get, with name, version and reason. The name C(reboot) is a reboot.
+      type: list
+      elements: dict
     interrupted:
       description: Whether an earlier install was not finished.
       type: bool
@@ -110,14 +147,33 @@ pending:
     reboot_reason:
       description: Why.
       type: str
+kubelet:
+  description: Whether a kubelet runs on the host itself, also as part of k3s, RKE2, k0s, MicroK8s or MicroShift.
+  returned: from check and recall
+  type: bool
+unproven:
+  description:
+    - Null, or work whose checks have failed or never ended, with id, by, time, work, checks, why, failed and packages.
+    - A damaged ledger counts as work that owes the check C(tests).
+  returned: from check and recall
+  type: dict
+behind:
+  description: As in RV(pending), with the updates that are still on offer.
+  returned: from prove
+  type: list
+  elements: dict
+silent:
+  description: True. Every step but V(recall) and V(boot_check) then fails.
+  returned: if the host does not answer
+  type: bool
 packages:
   description: What was installed, with name, old and new. An added one has no old version, and a removed one no new.
   returned: from install
   type: list
   elements: dict
 kernel:
-  description: The kernel that ran before the install as old, and the newest that is installed as new.
-  returned: from install
+  description: The kernel that ran before as old. As new, install gives the newest, and prove the one that runs.
+  returned: from install and prove
   type: dict
 reboot:
   description: Whether the host needs a reboot.
@@ -139,18 +195,27 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
+_STEPS = ["check", "recall", "stage", "begin", "install", "reboot_check", "boot_check", "prove", "settle"]
 OPERATION = Operation(
     {
-        "step": {"type": "str", "required": True, "choices": ["check", "stage", "install", "reboot_check"]},
+        "step": {"type": "str", "required": True, "choices": _STEPS},
         "packages": {"type": "str", "default": "none", "choices": ["none", "security", "all"]},
         "exclude": {"type": "list", "elements": "str", "default": []},
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
         "id": {"type": "str"},
+        "by": {"type": "str"},
+        "work": {"type": "str"},
+        "checks": {"type": "list", "elements": "str", "default": []},
+        "passed": {"type": "bool"},
+        "why": {"type": "str"},
+        "remember": {"type": "bool", "default": False},
+        "rebooted": {"type": "bool", "default": False},
         "reboot": {"type": "bool", "default": False},
         "reboot_check": {"type": "str"},
         "timeout": {"type": "int", "default": 1800},
     },
     without_a_host,
+    {"required_if": [("step", "settle", ["passed"])]},
 )
 
 

@@ -1,7 +1,7 @@
 """A host with a root, users, processes and a network of its own, in which real package managers run.
 
 It borrows this machine's /usr, read-only, and sees nothing else of it. Its mirror listens on its own loopback.
-Its ssh and reboot are stand-ins.
+Its ssh, reboot and uname are stand-ins.
 """
 
 from __future__ import annotations
@@ -47,10 +47,24 @@ case " $* " in *" -O "*) exit 0 ;; esac
 for command; do :; done
 exec {folder}/enter sh -c "$command"
 """
+# Like GRUB, it starts the newest kernel unless one is pinned. A snapshot is an RPM database, as in package_tools.py.
 _REBOOT = """#!/bin/sh
-rm -f /run/reboot-*
+rm -rf /run/reboot-* /run/ostree/staged-* /run/composefs/staged-*
+for pid in $(cat /run/lab-daemons 2>/dev/null); do
+    kill -9 $pid 2>/dev/null; while grep -qs . /proc/$pid/maps; do sleep 0.01; done
+done
+rm -f /run/lab-daemons
+kernel=$(cat /var/lab/pinned 2>/dev/null || ls /boot | sed -n 's/^vmlinuz-//p' | sort -V | tail -n 1)
+[ -z "$kernel" ] || echo "$kernel" > /var/lab/kernel
+snapshot=$(cat /var/lab/pinned-snapshot 2>/dev/null || cat /var/lab/default 2>/dev/null)
+[ -z "$snapshot" ] || mount --bind /.snapshots/$snapshot/snapshot/var/lib/rpm /var/lib/rpm
 echo "btime $(($(date +%s) + 1))" > /var/lab/stat
 cat /proc/sys/kernel/random/uuid > /var/lab/boot_id
+"""
+_UNAME = """#!/bin/sh
+[ -e /var/lab/kernel ] || exec /usr/bin/uname "$@"
+said=$(/usr/bin/uname "$@") || exit
+echo "$said" | sed "s/$(/usr/bin/uname -r)/$(cat /var/lab/kernel)/"
 """
 _FOLDERS = (
     "usr dev proc run mnt tmp srv boot opt root local/bin var/lab var/tmp var/log/apt var/lib/dpkg/updates "
@@ -80,6 +94,7 @@ class PackageHost:
             "/var/lab/boot_id": f"{uuid.uuid4()}\n",
             "/var/lab/stat": f"btime {int(time.time()) - 60}\n",
             "/local/bin/reboot": _REBOOT,
+            "/local/bin/uname": _UNAME,
         }.items():
             self.write(path, text)
         for name, script in {"enter": _ENTER, "ssh": _SSH}.items():
@@ -133,6 +148,25 @@ class PackageHost:
         output = process.communicate(timeout=600)[0]
         assert process.returncode == 0, output
         return output
+
+    @property
+    def kernel(self) -> str:
+        return self.run("uname -r").strip()
+
+    def run_kernel(self, release: str) -> None:
+        """As if it had booted this one. Its files in /boot are for the test to make."""
+        self.write("/var/lab/kernel", f"{release}\n")
+
+    def pin_kernel(self, release: str | None) -> None:
+        """A reboot starts this one or, with None, the newest in /boot."""
+        if release:
+            self.write("/var/lab/pinned", f"{release}\n")
+        else:
+            (self.root / "var/lab/pinned").unlink(missing_ok=True)
+
+    def start_daemon(self, command: str) -> None:
+        """It runs until the next reboot."""
+        self.run(f"setsid {command} >/dev/null 2>&1 & echo $! >> /run/lab-daemons")
 
     def has(self, path: str) -> bool:
         return bool(self.run(f"[ ! -e {path} ] || echo yes"))

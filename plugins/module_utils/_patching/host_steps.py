@@ -1,57 +1,270 @@
-"""The steps of an update of packages. The check refreshes the lists, and the others install what it showed."""
+"""The steps of the work on a host. The check refreshes the lists, and the others go by what it showed."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+
 from .._core.data import Json, listing
-from .._core.errors import MaintenanceError
+from .._core.errors import MaintenanceError, Refused
 from .._core.run import Run
 from .._power.host_access import Host, Silent
-from . import reboot_signs
-from .failures import when_free
+from .._power.lockdown.identity import BOOT_ID, identity
+from . import boot_files, image_based, installing, kubelet, ledger, ledger_file, proof, reboot_signs
+from .failures import Busy, when_free
 from .holds import check_patterns
-from .installing import install, selected, stage
-from .inventory import rows
-from .shell import Shell
-from .survey import Survey, look, look_at_packages
+from .inventory import Change, rows
+from .ledger import Entry, Ledger
+from .ledger_file import QUICK, Reading
+from .proof import HostState
+from .selection import Behind
+from .shell import Parts, Shell, part
+from .survey import PackageSurvey, Survey, look, look_at_packages
+
+_LONGEST_NAME, _LONGEST_WHY = 256, 600
+# Seconds for sshd to come, after the Node is Ready.
+_AFTER_A_REBOOT = 300
 
 
 def take_step(host: Host, options: Json, run: Run) -> Json:
     check_patterns(options["exclude"], "maintain_packages_exclude (exclude)")
-    step = {"check": _check, "stage": stage, "install": install, "reboot_check": _reboot_check}[options["step"]]
-    if step in (stage, install) and options["packages"] == "none":
+    if options["step"] in ("stage", "install") and options["packages"] == "none":
         return {"packages": []}
+    shell = Shell(host, run)
     try:
-        return when_free(run, lambda: step(Shell(host, run), options))
+        return when_free(run, lambda: _STEPS[options["step"]](shell, options))
     except Silent as error:
-        raise MaintenanceError(f"{error} Check its connection, and that it can reach its package mirrors.") from None
+        raise MaintenanceError(f"{shell.label} does not answer. Check its connection.\n{error}", silent=True) from None
+    except MaintenanceError as error:
+        if shell.is_silent:
+            error.details["silent"] = True
+        raise
 
 
 def _check(shell: Shell, options: Json) -> Json:
-    also = _users_check(options) if options["reboot"] else ""
-    pending: Json = {"packages": [], "interrupted": False}
-    forecast: list[str] = []
-    if options["packages"] == "none":
-        survey = look(shell, also=also)
-    else:
-        survey = found = look_at_packages(shell, refresh=True, also=also)
-        changes = selected(shell, found, options).changes
-        pending = {"packages": rows(changes), "interrupted": found.damaged or found.unreported}
-        forecast = reboot_signs.matching((change.name for change in changes), found.manager.rebooting)
-    now = _reason(shell, survey) if options["reboot"] else ""
-    later = f"it will update {listing(forecast)}" if forecast and options["reboot"] else ""
-    pending |= {"reboot": bool(now), "reboot_expected": bool(now or later), "reboot_reason": now or later}
-    return {"pending": pending}
+    try:
+        return _find_pending(shell, options)
+    except (Busy, Silent):
+        raise
+    except MaintenanceError:
+        # A failure of an earlier night must still stop the rollout when this host's mirror is down.
+        with contextlib.suppress(MaintenanceError):
+            shell.run.result |= _recall(shell, options)
+        raise
+
+
+def _find_pending(shell: Shell, options: Json) -> Json:
+    survey, changes, behind = _survey(shell, options, kubelet.SCRIPT, refresh=True)
+    state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
+    offered = [(name, new) for name, _old, new in changes if new]
+    offered += [(row.name, row.version) for row in behind if row.version]
+
+    def observed(known: Ledger) -> Ledger:
+        known = replace(ledger.without_gone_versions(known, survey.inventory), futile=state.signs.lasting(known.futile))
+        if options["packages"] == "none":
+            return known
+        return ledger.with_pending(known, offered, survey.inventory, options["packages"] == "security", reading.now)
+
+    if options["remember"] and not reading.is_damaged:
+        _note(shell, reading, observed)
+    known = observed(reading.ledger)
+    behind += proof.missing_reboot(state, known.futile, may_reboot=options["reboot"])
+    now = later = ""
+    if options["reboot"]:
+        now = state.signs.reason(known.futile)
+        rebooting = survey.manager.rebooting if survey.manager else ()
+        if forecast := reboot_signs.matching((change.name for change in changes), rebooting):
+            later = f"it will update {listing(forecast)}"
+    pending = {
+        "packages": rows(changes),
+        "behind": [asdict(row) for row in behind],
+        "interrupted": isinstance(survey, PackageSurvey) and (survey.damaged or survey.unreported),
+        "reboot": bool(now),
+        "reboot_expected": bool(now or later),
+        "reboot_reason": now or later,
+    }
+    return {"pending": pending, **_recalled(survey.parts, known)}
+
+
+def _recall(shell: Shell, options: Json) -> Json:
+    try:
+        parts = _ask_ledger(shell, kubelet.SCRIPT)
+    except Silent:
+        return {"kubelet": False, "unproven": None, "silent": True}
+    if parts is None:
+        return {"kubelet": False, "unproven": None}
+    return _recalled(parts, ledger_file.read(shell.label, parts).ledger)
+
+
+def _recalled(parts: Parts, known: Ledger) -> Json:
+    return {"kubelet": kubelet.runs(parts), "unproven": known.unproven.as_dict() if known.unproven else None}
+
+
+def _begin(shell: Shell, options: Json) -> Json:
+    def begin(known: Ledger, entry: Entry) -> Ledger:
+        return ledger.begun(known, entry, options["checks"])
+
+    return _record(shell, options, begin)
+
+
+def _settle(shell: Shell, options: Json) -> Json:
+    why = shell.run.masked(options["why"] or "")[:_LONGEST_WHY]
+
+    def settle(known: Ledger, entry: Entry) -> Ledger:
+        return ledger.settled(known, entry, options["passed"], options["checks"], why)
+
+    return _record(shell, options, settle)
+
+
+def _install(shell: Shell, options: Json) -> Json:
+    def record(changes: Sequence[Change], ended: bool = False) -> None:
+        _record(shell, options, lambda known, entry: ledger.installed(known, entry, changes, ended))
+
+    result = installing.install(shell, options)
+    if not shell.run.check_mode:
+        record([Change(**row) for row in result["packages"]], ended=True)
+    return result
 
 
 def _reboot_check(shell: Shell, options: Json) -> Json:
-    reason = _reason(shell, look(shell, also=_users_check(options)))
+    survey = look(shell, also=_state_script(options) + boot_files.SCRIPT + image_based.BOOTED)
+    reading = ledger_file.read(shell.label, survey.parts)
+    if reason := _state(shell, survey, options).signs.reason(reading.ledger.futile):
+        _clear_for_boot(shell, survey.parts, options)
     return {"reboot": bool(reason), "reason": reason}
 
 
-def _users_check(options: Json) -> str:
-    return reboot_signs.users_check(options["reboot_check"]) if options["reboot_check"] else ""
+def _boot_check(shell: Shell, options: Json) -> Json:
+    try:
+        if _ask_ledger(shell) is None:
+            return {}
+    except Silent:
+        # A host that hangs is what a BMC is for.
+        return {"silent": True}
+    also = boot_files.SCRIPT + image_based.STAGED + image_based.BOOTED + ledger_file.READ
+    _clear_for_boot(shell, look(shell, also=also).parts, options)
+    return {}
 
 
-def _reason(shell: Shell, survey: Survey) -> str:
-    shell.run.caution(*reboot_signs.kernel_cautions(shell.label, survey.parts))
-    return reboot_signs.reason_to_reboot(shell.label, survey.parts, survey.manager, survey.inventory)
+def _clear_for_boot(shell: Shell, parts: Parts, options: Json) -> None:
+    if blockers := boot_files.blockers(shell.label, parts):
+        raise Refused("reboot", blockers)
+    if parts["staged"].text.strip() and (deployment := parts["deployment"].text.strip()):
+        reading = ledger_file.read(shell.label, parts)
+        _note(shell, reading, lambda known: ledger.leaving(known, _name(options, "id"), deployment))
+
+
+def _prove(shell: Shell, options: Json) -> Json:
+    if not _wait_for_answer(shell, options["rebooted"]) and options["packages"] == "none":
+        return {"kernel": None, "behind": []}
+    survey, offered, behind = _survey(shell, options, image_based.BOOTED, refresh=False)
+    state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
+    change, rebooted = _name(options, "id"), options["rebooted"]
+
+    def observed(known: Ledger) -> Ledger:
+        known = replace(known, futile=state.signs.lasting(known.futile))
+        lasting = [sign.key for sign in state.signs.deciding] if rebooted else []
+        return ledger.rebooted_in_vain(known, lasting) if lasting else known
+
+    known = observed(reading.ledger)
+    behind += [Behind(name, new, "it is still on offer after the work") for name, _old, new in offered if new]
+    behind += proof.missing_reboot(state, known.futile, may_reboot=False)
+    first = next((entry for entry in known.history if change and entry.id == change), known.under_way(change))
+    kernel = {"old": first.kernel if first else state.kernels.running, "new": state.kernels.running}
+    shell.run.result |= {"kernel": kernel, "behind": [asdict(row) for row in behind]}
+    _note(shell, reading, observed)
+    if faults := proof.faults(shell.label, state, known, change, offered, rebooted):
+        lines = "".join(f"\n- {fault}" for fault in faults)
+        raise MaintenanceError(f"The work did not take effect:{lines}", blockers=[one.as_dict() for one in faults])
+    return {}
+
+
+def _wait_for_answer(shell: Shell, rebooted: bool) -> bool:
+    """False if the host is the controller itself."""
+    answers: list[Parts | None] = []
+
+    def pending() -> list[str]:
+        try:
+            answers.append(_ask_ledger(shell))
+        except Silent:
+            return [f"{shell.label} to answer"]
+        return []
+
+    remedy = "Nothing shows what it runs now. Check its connection, and run again."
+    patience = min(_AFTER_A_REBOOT if rebooted else QUICK, shell.run.timeout)
+    shell.run.wait(pending, timeout=patience, poll=2, remedy=remedy)
+    return answers[0] is not None
+
+
+def _survey(shell: Shell, options: Json, also: str, refresh: bool) -> tuple[Survey, list[Change], list[Behind]]:
+    """With what would be installed, and what would be left out."""
+    also += _state_script(options)
+    if options["packages"] == "none":
+        return look(shell, also=also), [], []
+    survey = look_at_packages(shell, options["packages"], refresh=refresh, also=also)
+    selection = installing.selected(shell, survey, options)
+    return survey, selection.changes, list(selection.behind)
+
+
+def _state_script(options: Json) -> str:
+    return ledger_file.READ + reboot_signs.script(options["reboot_check"])
+
+
+def _state(shell: Shell, survey: Survey, options: Json) -> HostState:
+    parts = survey.parts
+    signs = reboot_signs.read_signs(shell.label, parts, survey.manager, survey.inventory, options["reboot_check"])
+    return HostState(
+        kernels=reboot_signs.kernels_of(parts),
+        passed_over=reboot_signs.passed_over(parts),
+        signs=signs,
+        inventory=survey.inventory,
+        running_inventory=reboot_signs.running_inventory(parts, survey.inventory),
+        deployment=parts["deployment"].text.strip() if "deployment" in parts else "",
+    )
+
+
+def _ask_ledger(shell: Shell, also: str = "") -> Parts | None:
+    """None if the host is the controller itself. It waits for no package manager."""
+    is_controller = part("controller", f'[ "$(cat {BOOT_ID} 2>/dev/null)" = "{identity()["boot_id"]}" ]')
+    limit = min(QUICK, shell.run.timeout)
+    parts = shell.ask(f"{is_controller}[ $code != 0 ] || finish\nroot=\n{ledger_file.READ}{also}", limit)
+    return parts if parts["controller"].code else None
+
+
+def _record(shell: Shell, options: Json, edit: Callable[[Ledger, Entry], Ledger]) -> Json:
+    """Writes what must not be lost, or fails. `edit` is also given the entry of a change that begins now."""
+    if (parts := _ask_ledger(shell, reboot_signs.SCRIPT)) is None:
+        return {}
+    reading = ledger_file.read(shell.label, parts)
+    names = (_name(options, "id"), _name(options, "by"), _name(options, "work"))
+    entry = Entry(*names, reading.now, reboot_signs.kernels_of(parts).running, reboot_signs.passed_over(parts))
+    if edit(reading.ledger, entry) != reading.ledger:
+        ledger_file.refuse_if_read_only(shell.label, reading)
+        if not shell.run.check_mode:
+            ledger_file.update(shell, reading, lambda known: edit(known, entry))
+        shell.run.changed = True
+    return {}
+
+
+def _note(shell: Shell, reading: Reading, edit: Callable[[Ledger], Ledger]) -> None:
+    """Writes down an observation, where that is allowed. It is no change of the host."""
+    if reading.is_writable and not shell.run.check_mode:
+        ledger_file.update(shell, reading, edit)
+
+
+def _name(options: Json, option: str) -> str:
+    return str(options[option] or "")[:_LONGEST_NAME]
+
+
+_STEPS: dict[str, Callable[[Shell, Json], Json]] = {
+    "check": _check,
+    "recall": _recall,
+    "stage": installing.stage,
+    "begin": _begin,
+    "install": _install,
+    "reboot_check": _reboot_check,
+    "boot_check": _boot_check,
+    "prove": _prove,
+    "settle": _settle,
+}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from .._core.errors import Finding
+from .shell import part
 
 # Each has a pattern for the system's name or for one of the MARKERS, and says what updates it.
 _SYSTEMS = (
@@ -28,6 +29,18 @@ _SYSTEMS = (
 MARKERS = (
     *("/etc/harvester-release.yaml", "/run/ostree-booted"),
     *("/run/elemental/active_mode", "/run/elemental/passive_mode", "/run/cos/active_mode", "/run/cos/passive_mode"),
+)
+# An update that the next clean shutdown makes bootable. A locked one is only downloaded, and a reboot discards it.
+STAGED = part(
+    "staged",
+    "for file in /run/ostree/staged-deployment /run/composefs/staged-deployment; do "
+    "[ ! -e $file ] || [ -e $file-locked ] || echo $file; done",
+)
+# Names the deployment that runs. Empty on any other system.
+BOOTED = part(
+    "deployment",
+    r"""{ [ ! -e /run/ostree-booted ] || ostree admin status | sed -n "s/^\* *[^ ]* \([0-9a-f]*\).*/\1/p"
+grep -o "composefs=[^ ]*" /proc/cmdline; } 2>/dev/null""",
 )
 
 

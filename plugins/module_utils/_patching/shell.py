@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._core.errors import MaintenanceError
 from .._core.run import Run
-from .._power.host_access import Host
+from .._power.host_access import Host, Silent
 
 SETTINGS = 'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"; umask 022\n'
 _FUNCTIONS = r"""
@@ -49,14 +49,22 @@ class Shell:
         self.label = host.label
         self.run = run
         self._host = host
+        # Whether the latest question got no answer.
+        self.is_silent = False
 
     def ask(self, script: str, limit: float | None = None) -> Parts:
         """Raises Silent."""
         self.run.guard()
-        answer = self._host.script(f"{SETTINGS}{_FUNCTIONS}{script}\nfinish", limit or self.run.remaining())
+        try:
+            answer = self._host.script(f"{SETTINGS}{_FUNCTIONS}{script}\nfinish", limit or self.run.remaining())
+        except Silent:
+            self.is_silent = True
+            raise
+        self.is_silent = False
         if "finished" not in (parts := parts_of(answer.output)):
             raise MaintenanceError(
-                f"{self.label} did not run the commands to their end (exit code {answer.code}): "
-                f"{answer.output[-300:] or 'no output'}. Check that its user has a shell, and can become root."
+                f"{self.label} did not run the commands to their end (exit code {answer.code}). "
+                "Check that its user has a shell, and can become root.\n"
+                f"It says: {self.run.masked(answer.output)[-300:] or 'nothing'}"
             )
         return parts

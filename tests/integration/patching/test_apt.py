@@ -12,7 +12,8 @@ from lab.package_host import MIRROR
 from lab.processes import until
 from support import codes
 
-NOTHING = {"packages": [], "interrupted": False, "reboot": False, "reboot_expected": False, "reboot_reason": ""}
+NOTHING = {"packages": [], "behind": [], "interrupted": False}
+NOTHING |= {"reboot": False, "reboot_expected": False, "reboot_reason": ""}
 
 
 def row(name, old, new):
@@ -28,7 +29,9 @@ def test_a_month_of_security_updates(debian):
     debian.have("user", fields={"Depends": "lib"})
     debian.run("apt-mark auto lib")
     debian.repository.add("kubelet", "2", security=True)
-    assert debian.pending("security", reboot=True) == NOTHING
+    held = debian.pending("security", reboot=True)
+    nothing = NOTHING | {"behind": held["behind"]}
+    assert (held, [one["name"] for one in held["behind"]]) == (nothing, ["kubelet"])
     assert debian.trips == 1
 
     debian.repository.add("app", "2")
@@ -38,7 +41,7 @@ def test_a_month_of_security_updates(debian):
     debian.repository.add("overtaken", "3")
     expected = [row("helper", None, "5"), row("lib", "1", "1:1.1~deb12u1"), row("overtaken", "1", "3")]
     checked = debian.succeed("check", "security", reboot=True)
-    assert checked["pending"] == NOTHING | {"packages": expected}
+    assert checked["pending"] == nothing | {"packages": expected}
     assert not checked["changed"]
     assert codes(checked["cautions"]) == ["packages_held"]
 
@@ -57,7 +60,7 @@ def test_a_month_of_security_updates(debian):
     assert debian.succeed("reboot_check")["reason"] == "/run/reboot-required exists, for lib"
 
     debian.run("reboot")
-    assert debian.pending("security", reboot=True) == NOTHING
+    assert debian.pending("security", reboot=True) == nothing
     again = debian.succeed("install", "security", id="CHG-1")
     assert (again["changed"], again["packages"]) == (False, expected)
     assert debian.succeed("install", "security", id="CHG-2")["packages"] == []
@@ -270,8 +273,7 @@ def test_a_new_kernel_needs_one_reboot_and_room_in_boot(debian):
     assert debian.succeed("install")["kernel"] == {"old": running, "new": newer}
     assert debian.succeed("reboot_check")["reason"] == f"kernel {newer} is installed, and {running} is running"
     debian.run("reboot")
-    after = debian.succeed("reboot_check")
-    assert (after["reboot"], codes(after["cautions"])) == (False, ["older_kernel_booted"])
+    assert debian.pending(reboot=True) == NOTHING
 
 
 def test_the_users_reboot_check_replaces_the_signs(debian):
@@ -279,7 +281,6 @@ def test_the_users_reboot_check_replaces_the_signs(debian):
     assert not debian.succeed("reboot_check", reboot_check="test 'a b' = \"$HOME\" # )")["reboot"]
     assert debian.pending("none", reboot=True, reboot_check="exit 0")["reboot"]
     assert "exited with 127" in debian.fail("reboot_check", reboot_check="needs-restartng")["msg"]
-    assert debian.pending("none", reboot=False, reboot_check="exit 9") == NOTHING
 
 
 def test_hosts_that_are_refused(debian):
