@@ -47,8 +47,10 @@
 
     - name: Upgrade the node's configuration and static pods
       ansible.builtin.command:
-        argv: "{{ [kubernetes_staged ~ '/kubeadm', 'upgrade'] + (kubernetes_apply if kubernetes_first | bool else ['node']) }}"
+        argv: "{{ [kubernetes_staged ~ '/kubeadm', 'upgrade'] + kubernetes_verb + kubernetes_patching }}"
       vars:
+        kubernetes_verb: "{{ kubernetes_apply if kubernetes_first | bool else ['node'] }}"
+        kubernetes_patching: "{{ ['--patches=' ~ kubernetes_patches] if kubernetes_patches | default('') else [] }}"
         kubernetes_apply: [apply, --yes, "{{ kubernetes_release }}"]
       changed_when: true
 

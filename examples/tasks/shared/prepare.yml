@@ -20,6 +20,23 @@
       files, and set kubernetes_installed in locate.yml to the program's path.
     quiet: true
 
+- name: Look for cgroup v2
+  ansible.builtin.stat:
+    path: /sys/fs/cgroup/cgroup.controllers
+    get_checksum: false
+  register: kubernetes_cgroup_v2
+
+- name: Check that the new kubelet can start
+  ansible.builtin.assert:
+    that: >-
+      kubernetes_cgroup_v2.stat.exists or kubernetes_allow_cgroup_v1 | default(false) | bool
+      or kubernetes_release.split('.')[1] | int < 35
+    fail_msg: >-
+      This host has cgroup v1, on which the kubelet of {{ kubernetes_release }} does not start. Boot it with
+      systemd.unified_cgroup_hierarchy=1 first. Or set failCgroupV1 to false in the kubelet's configuration, and
+      kubernetes_allow_cgroup_v1 to true.
+    quiet: true
+
 - name: Ask whether a package owns the program
   ansible.builtin.command:
     argv: [sh, -c, 'dpkg-query --search "$0" || rpm --query --file "$0"', "{{ kubernetes_installed }}"]

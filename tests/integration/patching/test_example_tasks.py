@@ -1,8 +1,7 @@
 """The task files in examples/, on hosts that are namespaces. systemctl and the Kubernetes programs are stand-ins."""
 
 import contextlib
-import hashlib
-import json
+import re
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.host import UNSHARE
+from lab.kubeadm_hosts import add_kubeadm_node, kubeadm_release
 from lab.kubernetes_hosts import (
-    ARCH,
     IMAGES,
     TOKEN,
     VERSIONS,
@@ -19,27 +18,13 @@ from lab.kubernetes_hosts import (
     example,
     pretending,
     publish,
-    put,
     record,
     rke2_release,
 )
 from lab.processes import until
-from lab.programs import program
 from support import debian_program
 
 pytestmark = pytest.mark.slow
-# The real programs judge the flags, and stop there.
-KUBECTL = """#!/bin/sh -e
-case "$*" in
-    *" exec "*)
-        while [ "$1" != etcdctl ]; do shift; done; shift
-        {etcdctl} "$@" --help > /dev/null
-        for file; do :; done
-        echo snapshot | tee "$file" >> /var/lib/record ;;
-    *) {kubectl} "$@" --help > /dev/null; cat /var/lib/configuration ;;
-esac
-"""
-KUBEADM = '#!/bin/sh -e\n{kubeadm} "$@" --help > /dev/null\necho "kubeadm $*" >> /var/lib/record\n'
 
 
 @pytest.fixture
@@ -99,28 +84,63 @@ def test_k3s_from_a_folder_backs_up_a_live_sqlite_database_once(machines, tmp_pa
         assert copy.execute("select * from kine").fetchall() == [("only in WAL",)]
 
 
-def test_kubeadm_applies_on_the_first_server_only(machines, tmp_path):
-    real = {name: program(name) for name in ("kubeadm", "kubectl", "etcdctl")}
-    tools = {"kubeadm": KUBEADM.format(**real).encode(), "kubectl": KUBECTL.format(**real).encode()}
-    for name, content in (tools | {"kubelet": pretending("kubelet", "v1.34.3")}).items():
-        put(tmp_path / f"source/v1.34.3/bin/linux/{ARCH}/{name}", content)
-        put(tmp_path / f"source/v1.34.3/bin/linux/{ARCH}/{name}.sha256", hashlib.sha256(content).hexdigest())
-    cluster = {"imageRepository": "lab.invalid", "certificatesDir": "/pki", "etcd": {"local": {"dataDir": "/var/lib"}}}
-    disks = {}
-    for name, version in {"first": "v1.33.4", "second": "v1.34.3", "worker": None}.items():
-        files = {"configuration": json.dumps(cluster | {"kubernetesVersion": version})}
-        files |= {"etc/kubernetes/manifests/kube-apiserver.yaml" if version else "etc/kubernetes/kubelet.conf": ""}
-        disks[name] = machines.add(name, "kubelet.service", files, tmp_path / "source", mirror=True)
-        machines.hosts[name].run("cp -P /etc/passwd /etc/group /etc/hosts /var/lib/etc; mount --bind /var/lib/etc /etc")
+def test_kubeadm_applies_on_the_first_server_only_and_keeps_the_patches(machines, tmp_path):
+    source = kubeadm_release(tmp_path / "source")
+    patches = {
+        "kubeletconfiguration.json": {"maxPods": 222},
+        "kube-scheduler.json": {"metadata": {"labels": {"team": "edge"}}},
+    }
+    nodes = {"first": {}, "second": {"cluster_version": "v1.34.3"}, "worker": {"worker": True}}
+    disks = {
+        name: add_kubeadm_node(machines, name, source, patches, **own, kubernetes_patches="/var/lib/my patches")
+        for name, own in nodes.items()
+    }
 
     machines.run("stage", "install").succeeded()
 
     pull = "kubeadm config images pull --kubernetes-version=v1.34.3 --image-repository=lab.invalid"
     restart = "restart kubelet.service with kubelet version v1.34.3"
-    assert record(disks["first"]) == [pull, "snapshot", "kubeadm upgrade apply --yes v1.34.3", restart]
-    assert record(disks["second"]) == [pull, "kubeadm upgrade node", restart]
-    assert record(disks["worker"]) == ["kubeadm upgrade node", restart]
+    apply, node = (f"kubeadm upgrade {verb} --patches=/var/lib/my patches" for verb in ("apply --yes v1.34.3", "node"))
+    assert record(disks["first"]) == [pull, "snapshot", apply, restart]
+    assert record(disks["second"]) == [pull, node, restart]
+    assert record(disks["worker"]) == [node, restart]
     assert (disks["first"] / "kubernetes-upgrade/before-v1.34.3/etcd.db").read_text() == "snapshot\n"
+
+
+def test_kubeadm_stops_in_the_stage_where_a_setting_would_be_lost(machines, tmp_path):
+    source, patches = kubeadm_release(tmp_path / "source"), {"kubeletconfiguration.json": {"maxPods": 222}}
+    edited = add_kubeadm_node(machines, "edited", source, {})
+    manifest = edited / "etc/kubernetes/manifests/kube-apiserver.yaml"
+    by_hand = manifest.read_text().replace("- kube-apiserver\n", f"- kube-apiserver\n    - --audit-log-path={TOKEN}\n")
+    manifest.write_text(by_hand)
+    patched = add_kubeadm_node(machines, "patched", source, patches, worker=True)
+    willing = add_kubeadm_node(machines, "willing", source, patches, worker=True, kubernetes_discard_changes=True)
+
+    output = machines.run("stage", "install").output
+
+    lost = dict(re.findall(r"fatal: \[(\w+)\].* settings of this node: (.*?)\. Put", output))
+    assert lost == {
+        "edited": "/etc/kubernetes/manifests/kube-apiserver.yaml: --audit-log-path",
+        "patched": "/var/lib/kubelet/config.yaml: maxPods",
+    }, output[-4000:]
+    assert record(edited) == record(patched) == [] and manifest.read_text() == by_hand
+    assert record(willing)[0] == "kubeadm upgrade node"
+
+
+def test_kubernetes_1_35_is_not_staged_on_cgroup_v1(machines, tmp_path):
+    new = "v1.35.0+k3s1"
+    publish(tmp_path / "source" / new, dict.fromkeys(["k3s-arm64", "k3s"], pretending("k3s", new)))
+    hosts = {"v1": {}, "v2": {}, "allowed": {"kubernetes_allow_cgroup_v1": True}}
+    disks = [
+        machines.add(name, "k3s.service", {}, tmp_path / "source", maintain_kubernetes_version=new, **own)
+        for name, own in hosts.items()
+    ]
+    machines.hosts["v2"].run("mkdir -p /sys/fs/cgroup; touch /sys/fs/cgroup/cgroup.controllers")
+
+    output = machines.run("stage").output
+
+    assert re.findall(r"fatal: \[(\w+)\].*has cgroup v1", output) == ["v1"]
+    assert [(disk / f"kubernetes-upgrade/staged/{new}/verified").exists() for disk in disks] == [False, True, True]
 
 
 def test_a_bad_source_or_host_stops_the_staging_and_nothing_can_be_installed(machines, tmp_path):
