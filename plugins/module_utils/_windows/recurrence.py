@@ -42,6 +42,7 @@ def read_rule(value: str, zone: tzinfo) -> str:
         raise _refused(value, "INTERVAL and COUNT are whole numbers from 1. Correct it")
     if parts.keys() & {"BYSECOND", "BYEASTER"} or parts.keys() >= {"COUNT", "UNTIL"}:
         raise _refused(value, "BYSECOND, BYEASTER, and COUNT together with UNTIL are not supported. Remove it")
+    _check_weekdays(value, parts)
     if "UNTIL" in parts:
         typed = times.read_time(parts["UNTIL"], "UNTIL in repeat")
         if typed.day is None:
@@ -73,7 +74,28 @@ def starts(rule: str, first: datetime) -> Iterator[datetime]:
     """Wall-clock times, each from the rule itself, so that none drifts."""
     if not INSTALLED:
         raise MissingLibrary("python-dateutil")
-    return iter(rrulestr(rule, dtstart=first))
+    return iter(rrulestr(_with_numbered_weekdays(rule), dtstart=first))
+
+
+def _check_weekdays(value: str, parts: dict[str, str]) -> None:
+    """dateutil would drop a number that RFC 5545 does not allow, and so open the window every week."""
+    numbered = [day for day in parts.get("BYDAY", "").split(",") if re.search(r"\d", day)]
+    if numbered and (parts["FREQ"] not in ("MONTHLY", "YEARLY") or "BYWEEKNO" in parts):
+        cause = f"{numbered[0]} counts the weekdays of a month or a year"
+        raise _refused(value, f"{cause}. Write it as FREQ=MONTHLY;BYDAY={numbered[0]}, or leave the number out")
+
+
+def _with_numbered_weekdays(rule: str) -> str:
+    """A list of weekdays is a union, but dateutil intersects the plain ones with the numbered ones."""
+    parts = parts_of(rule)
+    days = parts.get("BYDAY", "").split(",")
+    plain, numbered = [day for day in days if day.isalpha()], [day for day in days if not day.isalpha()]
+    if not (plain and numbered):
+        return rule
+    # The last one is counted from the end, as dateutil fails on a number that lies beyond the year.
+    most = 52 if parts["FREQ"] == "YEARLY" and "BYMONTH" not in parts else 4
+    numbered += [f"{number}{day}" for day in plain for number in (*range(1, most + 1), -1)]
+    return _spelled(parts | {"BYDAY": ",".join(numbered)})
 
 
 def read_freeze(value: Any) -> tuple[tuple[date, date], ...]:
