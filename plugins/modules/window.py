@@ -39,7 +39,7 @@ options:
     description: What the work is, for the calendar.
     type: str
   nodes:
-    description: The nodes whose alerts are silenced.
+    description: The nodes whose alerts are silenced, by name and by the addresses that the cluster has for them.
     type: list
     elements: raw
   silence_labels:
@@ -48,6 +48,15 @@ options:
       - The defaults are C(node) and C(instance), C(switch) and C(dpid), C(link) and C(link_id), and C(interface)
         and C(interface_id).
     type: dict
+  silence_matchers:
+    description:
+      - Labels that an alert must also have to be silenced, each with a value or a list of values.
+      - Use it to keep the silences to one site. Left out, a C(maintain) run keeps them to the site by its name.
+    type: dict
+  silence_also:
+    description: More silences, each a dict of labels with a value or a list of values. They are kept to the site too.
+    type: list
+    elements: dict
   test_circuits:
     description: Circuits that must become active over the items before services return. They are removed afterwards.
     type: list
@@ -134,8 +143,8 @@ EXAMPLES = r"""
 RETURN = r"""
 window:
   description:
-    - Its C(name), C(description), C(state), C(open), C(start), C(end), C(next_start), C(timezone), C(repeat),
-      C(freeze), C(started_at), C(ended_at), C(hosts), C(nodes), C(switches), C(links) and C(interfaces).
+    - Its C(name), C(variant), C(description), C(state), C(open), C(start), C(end), C(next_start), C(timezone),
+      C(repeat), C(freeze), C(started_at), C(ended_at), C(hosts), C(nodes), C(switches), C(links) and C(interfaces).
     - Null once it is deleted.
   returned: success
   type: dict

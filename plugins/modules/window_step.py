@@ -8,6 +8,7 @@ short_description: Take one host of a maintain run into or out of a window
 description:
   - The C(maintain) and C(restore) roles call this for each host. Use M(edgeops.maintenance.window) in your own tasks.
   - The first host in starts the window and the last one out ends it, whichever jobs they belong to.
+  - Hosts share a window if they give it the same name, times, items and systems. Each is judged by its own.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
@@ -23,7 +24,7 @@ options:
       - V(open) counts the host in, and starts the window if a node's work still fits into it.
       - V(turn) extends Kytos's window and the silences to cover the host's work.
       - V(test) and V(close) count the host out. For the last one, they begin the tests and end the window.
-      - V(restore) ends the window whoever is in it.
+      - V(restore) ends the window whoever is in it, and any that the host entered under an earlier definition.
     type: str
     choices: [look, open, turn, test, close, restore]
     required: true
@@ -34,6 +35,15 @@ options:
   node:
     description: Its name in the cluster, if that differs.
     type: str
+  site:
+    description: The names of the host's site, by which its silences are kept from other sites' alerts.
+    type: list
+    elements: str
+    default: []
+  cluster:
+    description: Whether the host is a node of the cluster, from which its addresses are then read for the silences.
+    type: bool
+    default: true
   outcome:
     description: How the host's work ended. After V(failed), the circuits are not moved back.
     type: str
@@ -134,6 +144,7 @@ from ..module_utils._windows.options import WINDOW_OPTIONS
 from ..module_utils._windows.store.choice import open_store
 from ..module_utils._windows.times import read_length
 from ..module_utils._windows.visits import STEPS, Visit, take_step
+from ..module_utils._windows.window import Site
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -143,6 +154,7 @@ def perform(options: Json, run: Run) -> Json:
         options["step"],
         options["visitor"],
         options["node"] or options["visitor"],
+        Site([name for name in options["site"] if name], options if options["cluster"] else None),
         options["outcome"],
         options["gone"],
         read_length(options["estimate"], "The estimate of a node's work"),
@@ -162,6 +174,8 @@ OPERATION = Operation(
         "step": {"type": "str", "choices": STEPS, "required": True},
         "visitor": {"type": "str", "required": True},
         "node": {"type": "str"},
+        "site": {"type": "list", "elements": "str", "default": []},
+        "cluster": {"type": "bool", "default": True},
         "outcome": {"type": "str", "default": "done"},
         "gone": {"type": "list", "elements": "str", "default": []},
         "estimate": {"type": "raw", "default": 600},

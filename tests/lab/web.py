@@ -73,8 +73,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         data = b"" if reply.body is None else data
-        self.send_response(reply.status)
-        for name, value in {"Content-Type": "application/json", **reply.headers, "Content-Length": len(data)}.items():
+        self.send_response_only(reply.status)
+        usual = {"Date": self.date_time_string(), "Content-Type": "application/json"}
+        for name, value in {**usual, **reply.headers, "Content-Length": len(data)}.items():
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":

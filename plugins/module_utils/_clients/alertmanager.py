@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from .._core.data import Json
@@ -16,6 +17,11 @@ class Alertmanager:
         root = checked_url(options["alertmanager_url"], "alertmanager_url").rstrip("/").removesuffix("/api/v2")
         self._api = f"{root}/api/v2"
         self._endpoint = Endpoint("Alertmanager", "alertmanager_", access(options, "alertmanager"), run)
+
+    @property
+    def skew(self) -> timedelta:
+        """How far its clock was ahead of ours at the last reply, to within a second or so."""
+        return self._endpoint.skew
 
     def silences(self) -> list[Json]:
         """Those that have not expired."""

@@ -31,7 +31,7 @@ def _events(window: Window, since: datetime) -> Iterator[str]:
         if number and span.start > since + HORIZON:
             return
         # A single window keeps its UID when it is moved.
-        uid = hashlib.sha256(window.name.encode()).hexdigest()[:20] + (f"-{_utc(span.start)}" if repeats else "")
+        uid = hashlib.sha256(window.id.encode()).hexdigest()[:20] + (f"-{_utc(span.start)}" if repeats else "")
         yield from ("BEGIN:VEVENT", f"UID:{uid}@edgeops.maintenance")
         yield f"DTSTAMP:{_utc(datetime.fromisoformat(window.log[-1]['time']) if window.log else since)}"
         yield from (f"DTSTART:{_utc(span.start)}", f"DTEND:{_utc(span.end)}", f"SUMMARY:{_text(window.name)}")

@@ -10,6 +10,7 @@ from .._clients.kytos import Kytos
 from .._core.data import Json
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
+from .definitions import agrees, as_defined, find_records, gives_end
 from .logins import connection, providers_of
 from .notices import owners
 from .options import SCOPE_OPTIONS
@@ -27,22 +28,28 @@ def network_impact(options: Json, run: Run, workloads: list[Json], hits: Json) -
     now = datetime.now(UTC)
     reads_store = options.get("window") or (any(options.get(kind) for kind in KINDS) and has_store(options))
     store = open_store(options, run) if reads_store else None
-    stored = store.window(checked_name(options["window"])) if store and options.get("window") else None
-    ends = bool(stored) or any(options.get(name) is not None for name in ("end", "duration"))
-    if store and options.get("window") and not ends:
-        raise store.unknown(options["window"])
+    named = store if options.get("window") else None
+    ends = bool(named) or gives_end(options)
     # With no end, the question is about one moment.
     asked = {**options, "nodes": None, "name": options.get("window") or "(preview)"} | ({} if ends else {"duration": 1})
-    window = window_from(asked, stored)
+    window = _as_previewed(asked, named) if named else window_from(asked, None)
     span = window.span if window.active else window.schedule.upcoming(now)
     if span is None:
-        if any(options.get(name) is not None for name in SCHEDULE_OPTIONS) or stored:
+        if any(options.get(name) is not None for name in SCHEDULE_OPTIONS) or named:
             remedy = "Check its times and freeze dates. The preview is of the network as it is now."
             run.caution(Finding("no_occurrence", window.label, "It has no future occurrence.", remedy))
         ends = False
     result = who_is_hit(window, span or Span(now, now + timedelta(seconds=1)), options, store, run)
     result["owners"] = owners(result["services"], workloads, hits, span if ends else None, window.schedule.zone)
     return result | ({"window": window.view(now)} if options.get("window") else {})
+
+
+def _as_previewed(options: Json, store: Store) -> Window:
+    """A preview is not told the nodes and the silences, so it finds a started record by what it agrees with."""
+    started = [window for window in store.named(checked_name(options["window"])) if window.active]
+    if same := next((window for window in started if agrees(options, window)), None):
+        return same.with_settings(options)
+    return as_defined(options, find_records(options, [], store), store)
 
 
 def disabled(services: list[Json]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from functools import partial
 
 from .._circuits.hold import new_mark
 from .._circuits.steer import failed
+from .._circuits.topology import KINDS
 from .._clients.alertmanager import Alertmanager
 from .._clients.kytos import Kytos
 from .._core.data import Json, listing, timestamp
@@ -20,7 +21,7 @@ from .network import Network
 from .schedule import Span
 from .silences import Silences
 from .store.base import Store
-from .survey import provider_rows
+from .survey import neighbours, provider_rows
 from .window import ENDED, ENDING, STARTED, STARTING, TESTING, Window
 
 LONGEST_LOG = 20_000
@@ -49,6 +50,15 @@ class Lifecycle:
     def has_tests_due(self) -> bool:
         return bool(self.window.settings.get("test_circuits")) and self.window.phase in (STARTED, TESTING)
 
+    def passes_to_a_variant(self) -> bool:
+        """Whether another record of the name holds all its network items, so that they are tested when that ends."""
+        window = self.window
+        return self.network is not None and any(
+            (other.name, other.phase) == (window.name, STARTED)
+            and all(set(ids) <= set(other.ids.get(kind, ())) for kind, ids in window.ids.items() if kind in KINDS)
+            for other in neighbours(window, self._store)
+        )
+
     def commit(self, what: str, why: str) -> None:
         """Store the window, with the actions so far, if there is anything new."""
         window, run = self.window, self.run
@@ -76,6 +86,7 @@ class Lifecycle:
         window.span, window.mark, window.phase = span, new_mark(), STARTING
         window.started_at, window.ended_at, window.kept_until = timestamp(now), None, None
         window.ids, window.reach, window.workers, window.told, window.services = {}, {}, {}, {}, []
+        window.shared_with, window.node_groups = [], []
 
     def closed(self, now: datetime) -> Finding:
         schedule = self.window.schedule

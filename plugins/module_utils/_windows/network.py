@@ -60,7 +60,7 @@ class Network:
         """Take the services off the items, and only then have Kytos take the items down."""
         window, avoid = self._window, seen.outage | seen.others
         steering = Steering(self._kytos, self._run, seen.topology, seen.circuits, seen.saved, self._store.save_setups)
-        probes.remove(self._kytos, self._run, window.name, steering.circuits)
+        probes.remove(self._kytos, self._run, window.id, steering.circuits)
         if failures := steering.apply(changes.away(seen.steps, seen.circuits), seen.outage, stop_at_first=True):
             raise failed(f"{window.label} has not started. Ending it puts back what was moved so far", failures)
         self.hold().keep(window.until())
@@ -79,14 +79,14 @@ class Network:
         topology = self._release("Kytos deploys nothing over an item in one of its windows", others)
         for test in self._window.settings.get("test_circuits", ()):
             existing = list(steering.circuits.values())
-            probes.probe(self._kytos, self._run, topology, self._window.name, test, outage, existing)
+            probes.probe(self._kytos, self._run, topology, self._window.id, test, outage, existing)
 
     def give_back(self) -> list[Finding]:
         """The end actions. The answer is those that failed."""
         window, steering, others = self._window, self._steering(), self._others()
         outage = steering.topology.outage(window.ids)
         remaining = steering.topology.outage(*(other.items for other in others))
-        probes.remove(self._kytos, self._run, window.name, steering.circuits)
+        probes.remove(self._kytos, self._run, window.id, steering.circuits)
         self._unpin(steering, outage | remaining)
         steering.topology = topology = self._release("the window has ended", others)
         if not self._run.check_mode:

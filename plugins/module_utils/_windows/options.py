@@ -37,6 +37,8 @@ WINDOW_OPTIONS: Json = {
     "description": {"type": "str"},
     "nodes": _NAMES,
     "silence_labels": {"type": "dict"},
+    "silence_matchers": {"type": "dict"},
+    "silence_also": {"type": "list", "elements": "dict"},
     "test_circuits": {
         "type": "list",
         "elements": "dict",
@@ -69,6 +71,17 @@ def names(value: Any, option: str) -> list[str]:
     if len(found) > MOST_ITEMS or any(len(name) > 300 for name in found):
         raise MaintenanceError(f"{option} takes up to {MOST_ITEMS} names of up to 300 characters. Check it.")
     return sorted(set(found))
+
+
+def label_values(labels: Json, option: str) -> dict[str, list[str]]:
+    """Alert labels, each with one value or a list of them."""
+    found = {str(label): names(values, option) for label, values in labels.items()}
+    for label, values in found.items():
+        if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", label) or not values:
+            raise MaintenanceError(
+                f"{option} has {label[:100]!r}, which is no label with a value. Write it as {{cluster: oslo}}."
+            )
+    return found
 
 
 def confirmation(value: Any) -> bool | list[str]:

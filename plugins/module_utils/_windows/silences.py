@@ -1,4 +1,4 @@
-"""Alertmanager silences for the items of a window."""
+"""A window's silences in Alertmanager."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from .._clients.alertmanager import Alertmanager
-from .._core.data import Json, timestamp
+from .._clients.kube import config
+from .._clients.kube.cluster import Cluster
+from .._clients.kube.kinds import NODE
+from .._core.data import Json, dig, listing, timestamp
+from .._core.errors import Cancelled, Finding, MaintenanceError
 from .._core.run import Run
-from .window import Window
+from .window import NodeGroup, Site, Window
 
 AUTHOR = "edgeops.maintenance"
 LABELS = {
@@ -18,11 +22,17 @@ LABELS = {
     "links": ["link", "link_id"],
     "interfaces": ["interface", "interface_id"],
 }
+# The labels by which a shared Alertmanager tells its sources apart, the most usual first.
+SITE_LABELS = ("cluster", "site", "cluster_name", "k8s_cluster_name")
 MOST_ALERTS = 1000
+_CLOCKS_AGREE = timedelta(seconds=5)
+
+# A silence's labels, each with the pattern for its whole value.
+Matchers = tuple[tuple[str, str], ...]
 
 
 class Silences:
-    """The matchers of one silence must all hold, so each label gets a silence of its own."""
+    """The matchers of one silence must all hold, so each label that can name an item gets a silence of its own."""
 
     def __init__(self, alertmanager: Alertmanager, run: Run, window: Window) -> None:
         self._alertmanager = alertmanager
@@ -34,11 +44,24 @@ class Silences:
         mark = f"[{self._window.mark}]"
         return [s for s in self._alertmanager.silences() if s["createdBy"] == AUTHOR and s["comment"].endswith(mark)]
 
+    def cover(self, nodes: list[str], site: Site) -> None:
+        """Note in the window how alerts name these nodes of a site. It only reads, and `keep` makes the silences."""
+        window = self._window
+        name = site.names[0] if site.names else ""
+        if not nodes or any((group["site"], group["nodes"]) == (name, nodes) for group in window.node_groups):
+            return
+        group = NodeGroup(site=name, nodes=nodes, addresses=self._addresses(nodes, site), scope=self._scope(site))
+        window.node_groups = [*window.node_groups, group]
+
     def keep(self) -> None:
         until, now = self._window.until(), datetime.now(UTC)
         if until <= now + timedelta(seconds=1):
             return
-        existing = {(s["matchers"][0]["name"], s["matchers"][0]["value"]): s for s in self.ours()}
+        existing, slack = self.ours(), timedelta(seconds=1)
+        if abs(skew := self._alertmanager.skew) > _CLOCKS_AGREE:
+            # It ends a silence by its own clock.
+            until, now, slack = until + skew, now + skew, _CLOCKS_AGREE
+        made = {frozenset((matcher["name"], matcher["value"]) for matcher in found["matchers"]) for found in existing}
         # A start in the past means "now" on Alertmanager's own clock.
         common = {
             "createdBy": AUTHOR,
@@ -46,13 +69,14 @@ class Silences:
             "startsAt": timestamp(now - timedelta(hours=1)),
             "endsAt": timestamp(until),
         }
-        for (label, pattern), kind in self._matchers().items():
-            if (label, pattern) not in existing:
-                silence = {**common, "matchers": [{"name": label, "value": pattern, "isRegex": True}]}
+        for wanted, kind in self._wanted().items():
+            if frozenset(wanted) not in made:
+                matchers = [{"name": label, "value": pattern, "isRegex": True} for label, pattern in wanted]
+                silence = {**common, "matchers": matchers}
                 why = f"alerts about the {kind} of {self._window.name} are expected"
                 self._run.do(_named(silence), "create", why, partial(self._alertmanager.put_silence, silence))
-        for found in existing.values():
-            if until - datetime.fromisoformat(found["endsAt"]) > timedelta(seconds=1):
+        for found in existing:
+            if until - datetime.fromisoformat(found["endsAt"]) > slack:
                 # It keeps its id only with the start that Alertmanager stored.
                 silence = {**common, **{key: found[key] for key in ("id", "matchers", "startsAt")}}
                 extend = partial(self._alertmanager.put_silence, silence)
@@ -62,31 +86,111 @@ class Silences:
         """What is firing then. Alertmanager would not send it again before its repeat interval is up."""
         for silence in self.ours():
             self._run.do(_named(silence), "expire", why, partial(self._alertmanager.expire_silence, silence["id"]))
-        patterns = [(label, re.compile(pattern)) for label, pattern in self._matchers()]
+        silences = [[(label, re.compile(pattern)) for label, pattern in wanted] for wanted in self._wanted()]
+
+        def was_silenced(labels: dict[str, str]) -> bool:
+            return any(all(pattern.fullmatch(labels.get(label, "")) for label, pattern in one) for one in silences)
+
         rows = [
             {
                 "name": alert["labels"].get("alertname", ""),
                 "labels": alert["labels"],
                 "since": alert["startsAt"],
-                "in_window": any(pattern.fullmatch(alert["labels"].get(label, "")) for label, pattern in patterns),
+                "in_window": was_silenced(alert["labels"]),
             }
             for alert in self._alertmanager.unsilenced_alerts()
         ]
         return sorted(rows, key=lambda row: (not row["in_window"], row["name"], row["since"]))[:MOST_ALERTS]
 
-    def _matchers(self) -> dict[tuple[str, str], str]:
-        window = self._window
-        groups = [(kind, sorted({*items, *window.reach.get(kind, ())})) for kind, items in window.items.items()]
-        groups += [("nodes", [node]) for node in window.reach.get("joined", ())]
-        labels = LABELS | window.settings.get("silence_labels", {})
-        return {
-            (label, f"(?:{'|'.join(map(re.escape, items))})" + (r"(?::\d+)?" if kind == "nodes" else "")): kind
-            for kind, items in groups
-            for label in labels[kind]
-            if items
-        }
+    def _wanted(self) -> dict[Matchers, str]:
+        """Each silence, with what it is about."""
+        window, settings = self._window, self._window.settings
+        labels, fixed = LABELS | settings.get("silence_labels", {}), settings.get("silence_matchers", {})
+        groups = window.node_groups or [
+            # A window that was started without an Alertmanager, or by a release that stored no groups.
+            NodeGroup(site="", nodes=nodes, addresses=[], scope={})
+            for nodes in (window.items["nodes"], *([node] for node in window.reach.get("joined", ())))
+            if nodes
+        ]
+        wanted: dict[Matchers, str] = {}
+        for group in groups:
+            pattern = _any_of([*group["nodes"], *group["addresses"]]) + r"(?::\d+)?"
+            for label in labels["nodes"]:
+                wanted[(label, pattern), *_matchers(group["scope"] | fixed)] = "nodes"
+        for kind, items in window.items.items():
+            if kind != "nodes" and (names := sorted({*items, *window.reach.get(kind, ())})):
+                for label in labels[kind]:
+                    wanted[(label, _any_of(names)), *_matchers(fixed)] = kind
+        for extra in settings.get("silence_also", ()):
+            for scope in [group["scope"] for group in groups] or [{}]:
+                wanted[*_matchers(extra), *_matchers(scope | fixed)] = "work"
+        return wanted
+
+    def _addresses(self, nodes: list[str], site: Site) -> list[str]:
+        """As the label `instance` has them."""
+        if site.cluster is None or not config.is_configured(site.cluster):
+            return []
+        try:
+            with self._run.within(30):
+                cluster = Cluster(site.cluster, self._run)
+                found = [cluster.get(NODE, nodes[0])] if len(nodes) == 1 else list(cluster.list(NODE))
+        except Cancelled:
+            raise
+        except MaintenanceError as error:
+            message = f"Alerts that name its nodes by address are not silenced. {error}"
+            self._run.caution(Finding("addresses_unknown", self._window.label, message, "Expect those alerts."))
+            return []
+        ours = [node for node in found if dig(node, "metadata", "name") in nodes]
+        addresses = {entry["address"] for node in ours for entry in dig(node, "status", "addresses", default=())}
+        addresses |= {f"[{address}]" for address in addresses if ":" in address}
+        return sorted(addresses.difference(nodes))
+
+    def _scope(self, site: Site) -> dict[str, list[str]]:
+        if "silence_matchers" in self._window.settings:
+            return {}
+        alerts = [alert["labels"] for alert in self._alertmanager.alerts([])]
+        scope = site_scope(site.names, alerts)
+        clusters = sorted({labels["cluster"] for labels in alerts if labels.get("cluster")})
+        remedy = "Set silence_matchers to the labels of the site's alerts, such as {cluster: NAME}."
+        if not scope and len(clusters) > 1:
+            message = f"Its silences hold for nodes of these names in every cluster: {listing(clusters)}."
+            self._run.caution(Finding("silence_not_limited", self._window.label, message, remedy))
+        elif clusters and "cluster" in scope and set(clusters).isdisjoint(scope["cluster"]):
+            message = f"Its silences hold only for the cluster {site.names[0]}, and alerts name {listing(clusters)}."
+            self._run.caution(Finding("site_not_in_alerts", self._window.label, message, remedy))
+        return scope
+
+
+def site_scope(names: list[str], alerts: list[dict[str, str]]) -> dict[str, list[str]]:
+    """The label that keeps a silence to the site with these names, and its values. Empty if there are no names.
+
+    The empty value is among them, since a Prometheus with no external labels sends its alerts without the label.
+    """
+    if not names:
+        return {}
+    spellings = set(map(_plain, names))
+    for label in SITE_LABELS:
+        if values := {labels[label] for labels in alerts if _plain(labels.get(label, "")) in spellings}:
+            return {label: [*sorted(values), ""]}
+    # Watchdog always fires, once for each cluster. With only one, that is this site under another name.
+    watched = {labels.get("cluster", "") for labels in alerts if labels.get("alertname") == "Watchdog"}
+    return {"cluster": [*sorted({*names, *(watched if len(watched) == 1 else ())} - {""}), ""]}
+
+
+def _plain(name: str) -> str:
+    """An inventory group cannot have a hyphen in its name, and a cluster often has."""
+    return name.casefold().replace("_", "-")
+
+
+def _any_of(values: list[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, values))})"
+
+
+def _matchers(labels: dict[str, list[str]]) -> Matchers:
+    return tuple((label, _any_of(values)) for label, values in sorted(labels.items()))
 
 
 def _named(silence: Json) -> str:
-    matcher = silence["matchers"][0]
-    return f"Silence {matcher['name']}=~{matcher['value'][:60]}{'...' if len(matcher['value']) > 60 else ''}"
+    matchers = [(matcher["name"], matcher["value"]) for matcher in silence["matchers"]]
+    shown = (f"{label}=~{value[:60]}{'...' if len(value) > 60 else ''}" for label, value in matchers)
+    return f"Silence {', '.join(shown)}"

@@ -2,35 +2,67 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .._core.run import Run
+from .definitions import definition_of, gives_end, undefined
 from .impact import who_is_hit
 from .lifecycle import Lifecycle
 from .notices import owners
 from .store.base import Store
-from .window import ENDED, SCHEDULED, STARTED, TESTING, Window, checked_name, settings_from, window_from
+from .window import ENDED, SCHEDULED, STARTED, TESTING, Site, Window, checked_name, window_from
 
 ABSENT = "absent"
 STATES = [SCHEDULED, STARTED, TESTING, ENDED, ABSENT]
 
 
 def reach_state(options: Json, store: Store, run: Run) -> Json:
-    state, stored = options["state"], store.window(checked_name(options["name"]))
-    if stored is None and state == ABSENT:
+    state, named = options["state"], store.named(checked_name(options["name"]))
+    if not named and state == ABSENT:
         return {"window": None}
-    if stored is None and (state in (TESTING, ENDED) or not gives_end(options)):
+    if not named and (state in (TESTING, ENDED) or not gives_end(options)):
         raise store.unknown(options["name"])
+    if state == ABSENT and not options["force"] and (started := [window for window in named if window.active]):
+        remedy = "End it first, or set force to end it without its tests."
+        blocker = Finding("window_active", started[0].label, f"It is {started[0].phase}.", remedy)
+        raise Refused(f"delete window {started[0].name}", [blocker])
+    return [_reach(stored, options, store, run) for stored in _meant(options, named, store)][-1]
+
+
+def _meant(options: Json, named: list[Window], store: Store) -> Sequence[Window | None]:
+    """The records that a task applies to, where sites have given the name several definitions. None is a new one."""
+    if len(named) <= 1:
+        return named or [None]
+    state, definition = options["state"], definition_of(options)
+    started = [window for window in named if window.active]
+    by_hand = [window for window in named if not window.definition]
+    if state == ABSENT:
+        return named
+    if same := [window for window in named if definition and window.definition == definition]:
+        return same
+    if state == ENDED or (state == SCHEDULED and not definition.keys() - {"freeze"}):
+        return sorted(named, key=lambda window: window.active)
+    if options.get("start") is None and started:
+        return started
+    if not by_hand:
+        raise undefined(options["name"], store)
+    # A started variant that has its times from this window keeps them from being moved.
+    return [window for window in started if window.definition and not gives_end(window.definition)] + by_hand
+
+
+def _reach(stored: Window | None, options: Json, store: Store, run: Run) -> Json:
+    state = options["state"]
     if stored and state in (TESTING, ENDED, ABSENT):
-        window = replace(stored, settings=settings_from(options, stored.settings))
+        window = stored.with_settings(options)
     else:
         window = window_from(options, stored)
     life = Lifecycle(window, stored, options, store, run)
     if state == ABSENT:
-        _delete(life, store, options["force"])
+        _delete(life, store)
         return {"window": None}
     warn_of_times(options, window, run)
     if state == SCHEDULED:
@@ -42,10 +74,6 @@ def reach_state(options: Json, store: Store, run: Run) -> Json:
     else:
         _end(life, options["force"])
     return {"services": window.services, **run.result, "window": window.view(datetime.now(UTC))}
-
-
-def gives_end(options: Json) -> bool:
-    return options.get("end") is not None or options.get("duration") is not None
 
 
 def _schedule(life: Lifecycle, options: Json, store: Store) -> None:
@@ -74,6 +102,8 @@ def _start(life: Lifecycle, options: Json) -> None:
         # Naming its end again reopens an occurrence that was ended early.
         window.schedule = replace(window.schedule, exception=None)
     life.enter(now)
+    if life.silences and not window.node_groups:
+        life.silences.cover(window.items["nodes"], Site([], options))
     life.start()
     if life.network and "topology" not in life.run.result:
         life.run.result["topology"] = life.network.picture()
@@ -86,7 +116,7 @@ def _end(life: Lifecycle, force: bool) -> None:
         if window.schedule.upcoming(now):
             life.run.caution(Finding("not_started", window.label, message, remedy))
         return
-    if not force and life.has_tests_due:
+    if not force and life.has_tests_due and not life.passes_to_a_variant():
         life.test()
     life.cut_short(now)
     if not window.active:
@@ -94,17 +124,11 @@ def _end(life: Lifecycle, force: bool) -> None:
     life.end("the operator asked for it")
 
 
-def _delete(life: Lifecycle, store: Store, force: bool) -> None:
+def _delete(life: Lifecycle, store: Store) -> None:
     window = life.window
     if window.active:
-        if not force:
-            remedy = "End it first, or set force to end it without its tests."
-            raise Refused(
-                f"delete window {window.name}",
-                [Finding("window_active", window.label, f"It is {window.phase}.", remedy)],
-            )
         life.end("it is being deleted")
-    life.run.do(window.label, "delete", "the operator asked for it", lambda: store.delete(window.name))
+    life.run.do(window.label, "delete", "the operator asked for it", lambda: store.delete(window))
 
 
 def warn_of_times(options: Json, window: Window, run: Run) -> None:

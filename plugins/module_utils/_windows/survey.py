@@ -53,7 +53,7 @@ def survey(window: Window, span: Span, kytos: Kytos, store: Store | None, *, for
     outage, others = topology.outage(ids), topology.outage(*(other.items for other in overlapping), *foreign)
     circuits = read_all(kytos.circuits())
     saved = as_scheduled(store.setups(), circuits, window, kytos) if store else {}
-    judged: Iterable[Circuit] = [circuit for circuit in circuits.values() if circuit.tests != window.name]
+    judged: Iterable[Circuit] = [circuit for circuit in circuits.values() if circuit.tests != window.id]
     if foresee and not any(other.active for other in (window, *overlapping)):
         # By then, whatever is displaced now has been put back.
         judged, saved = [saved[c.id].adopting(c).original(c) if c.id in saved else c for c in judged], {}
@@ -78,7 +78,9 @@ def as_scheduled(
 
 def neighbours(window: Window, store: Store) -> list[Window]:
     """Whatever controller they name, since one controller can have many addresses."""
-    return [other for other in store.windows() if other.name != window.name and other.in_network]
+    others = [other for other in store.windows() if other.id != window.id and other.in_network]
+    # Another definition of the same name may be this one before an edit, so it counts only while it is started.
+    return [other for other in others if other.name != window.name or other.active]
 
 
 def provider_rows(provider: Provider, services: Iterable[str]) -> list[Json]:

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
+from .definitions import Records, as_defined, digest_of, find_records, gives_end
 from .lifecycle import Lifecycle
-from .states import gives_end, warn_of_times
+from .states import warn_of_times
 from .store.base import Store
-from .window import FAILED, STARTED, STARTING, TESTING, WORKING, checked_name, settings_from, window_from
+from .window import FAILED, STARTED, STARTING, TESTING, WORKING, Site, Window, checked_name
 
 STEPS = ["look", "open", "turn", "test", "close", "restore"]
 # So that the turns of many hosts do not each extend the window a little.
@@ -26,6 +28,7 @@ class Visit:
     step: str
     host: str
     node: str
+    site: Site
     outcome: str
     gone: list[str]
     estimate: timedelta
@@ -35,31 +38,65 @@ class Visit:
 
 
 def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
-    stored, arriving = store.window(checked_name(options["name"])), visit.step in ("look", "open", "turn")
-    if stored is None and not gives_end(options):
+    records = find_records(options, [visit.host], store)
+    take = _come if visit.step in ("look", "open", "turn") else _go
+    return take(visit, records, options, store, run)
+
+
+def _come(visit: Visit, records: Records, options: Json, store: Store, run: Run) -> Json:
+    """The host is judged by its own definition alone."""
+    window = as_defined(options, records, store)
+    warn_of_times(options, window, run)
+    earlier = [other for other in records.others if other.active and visit.host in other.workers]
+    # Options that are made from the clock differ between the host's `open` and its `turn`.
+    opens = visit.step == "open" or (visit.step == "turn" and bool(earlier) and not window.active)
+    result = _arrive(Lifecycle(window, records.own, options, store, run), visit, digest_of(options), opens)
+    if not window.active:
+        # A node that was begun before the definition was edited is still finished, under the window of that time.
+        for other in earlier:
+            _arrive(Lifecycle(other.with_settings(options), other, options, store, run), visit, "", opens=False)
+    return {**result, "testing": _runs_the_tests(window, visit), "window": window.view(datetime.now(UTC))}
+
+
+def _go(visit: Visit, records: Records, options: Json, store: Store, run: Run) -> Json:
+    """The host leaves its own window, and any that it entered under an earlier definition."""
+    if not (records.own or records.base or gives_end(options) or store.named(checked_name(options["name"]))):
         raise store.unknown(options["name"])
-    if stored is None and not arriving:
+    left = []
+    for stored in [*records.left_open_by([visit.host]), *([records.own] if records.own else [])]:
+        life = Lifecycle(stored.with_settings(options), stored, options, store, run)
+        window = life.window
+        if visit.step == "restore":
+            if window.active or window.ids:
+                life.end("a run left it open")
+        elif window.active and visit.host in window.workers:
+            _leave(life, visit)
+        left.append(window)
+    if visit.step == "close" and records.own:
+        for other in ({window.id: window for window in records.others} | {w.id: w for w in left[:-1]}).values():
+            _forget(visit.host, other, store, run)
+    if not left:
         return {"testing": False}
-    if stored and (stored.active or not arriving):
-        # Someone may have extended it since the job was launched.
-        window = replace(stored, settings=settings_from(options, stored.settings))
+    testing = any(_runs_the_tests(window, visit) for window in left)
+    return {"testing": testing, "window": left[-1].view(datetime.now(UTC))}
+
+
+def _runs_the_tests(window: Window, visit: Visit) -> bool:
+    return window.phase == TESTING and list(window.workers) == [visit.host]
+
+
+def _forget(host: str, window: Window, store: Store, run: Run) -> None:
+    """The host has moved on from this definition. With its last host, the record goes."""
+    if not window.definition or host not in window.users or host in window.workers:
+        return
+    window = replace(window, users=[user for user in window.users if user != host])
+    if window.users or window.active:
+        run.do(window.label, f"take {host} off an earlier definition", "it has another", partial(store.save, window))
     else:
-        window = window_from(options, stored)
-    life = Lifecycle(window, stored, options, store, run)
-    result: Json = {}
-    if arriving:
-        warn_of_times(options, window, run)
-        result = _arrive(life, visit)
-    elif visit.step == "restore":
-        if window.active or window.ids:
-            life.end("a run left it open")
-    elif window.active and visit.host in window.workers:
-        _leave(life, visit)
-    testing = window.phase == TESTING and list(window.workers) == [visit.host]
-    return {**result, "testing": testing, "window": window.view(datetime.now(UTC))}
+        run.do(window.label, "delete an earlier definition", "no host has it any more", partial(store.delete, window))
 
 
-def _arrive(life: Lifecycle, visit: Visit) -> Json:
+def _arrive(life: Lifecycle, visit: Visit, digest: str, opens: bool) -> Json:
     window, run, now = life.window, life.run, datetime.now(UTC)
     span = window.schedule.at(now)
     latest = span.end - visit.estimate if span else now - timedelta(seconds=1)
@@ -71,13 +108,20 @@ def _arrive(life: Lifecycle, visit: Visit) -> Json:
     elif latest <= now:
         left, needed = ((length.total_seconds() / 60) for length in (span.end - now, visit.estimate))
         why = f"{window.label} has {left:.0f} min left, and the work on a node is estimated at {needed:.0f} min."
-    elif visit.step == "turn" and not under_way and not visit.planning:
+    elif visit.step == "turn" and not (under_way or opens or visit.planning):
         why = f"{window.label} is not started, as it was closed to this host or has been ended."
     # A node that a killed run began is finished whatever the time, so a window that is still started covers it.
-    if visit.step != "look" and (under_way or (visit.step == "open" and not why)):
+    if visit.step != "look" and (under_way or (opens and not why)):
         life.enter(now)
         window.workers = {**window.workers, visit.host: {"node": visit.node, "state": WORKING}}
+        window.users = sorted({*window.users, visit.host})
+        if digest:
+            window.shared_with = sorted({*window.shared_with, digest})
+        if life.silences:
+            life.silences.cover(window.items["nodes"], visit.site)
         if visit.node not in window.items["nodes"]:
+            if life.silences:
+                life.silences.cover([visit.node], visit.site)
             window.reach = {**window.reach, "joined": sorted({*window.reach.get("joined", ()), visit.node})}
             if window.items["nodes"]:
                 remedy = "Add it to the window's nodes, or leave it out of the run."
@@ -106,7 +150,11 @@ def _leave(life: Lifecycle, visit: Visit) -> None:
         return
     # The last host stays on record until the end is stored, so that a cut in between is finished by the next run.
     window.workers = own
-    if not broken and (life.has_tests_due or (visit.step == "test" and window.phase in (STARTED, TESTING))):
+    tests = not broken and (life.has_tests_due or (visit.step == "test" and window.phase in (STARTED, TESTING)))
+    if tests and life.passes_to_a_variant():
+        life.end("another definition of the window holds its items")
+        return
+    if tests:
         try:
             life.test()
         except MaintenanceError:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import unicodedata
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from .._circuits.topology import KINDS
 from .._clients import providers
@@ -13,7 +15,7 @@ from .._clients.kytos import root_url
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
 from . import shape, times
-from .options import confirmation, names
+from .options import confirmation, label_values, names
 from .schedule import Schedule, Span, schedule_from
 
 PHASES = ("scheduled", "starting", "started", "testing", "ending", "ended")
@@ -29,8 +31,33 @@ _SETTINGS = (
     "protected_services",
     "providers",
     "silence_labels",
+    "silence_matchers",
+    "silence_also",
     "test_circuits",
 )
+# The stored format. Format 1 lacks these fields.
+FORMAT = 2
+_SINCE_FORMAT_2: Json = {"variant": "", "definition": {}, "users": [], "shared_with": [], "node_groups": []}
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the nodes that enter a window are."""
+
+    # What alerts may call it.
+    names: list[str]
+    # The connection options of its cluster. None for plain hosts.
+    cluster: Json | None
+
+
+class NodeGroup(TypedDict):
+    """Nodes of one site that share their silences."""
+
+    site: str
+    nodes: list[str]
+    addresses: list[str]
+    # The labels that keep the silences to the site, each with its values.
+    scope: dict[str, list[str]]
 
 
 @dataclass
@@ -40,6 +67,12 @@ class Window:
     items: dict[str, list[str]]
     settings: Json
     phase: str = SCHEDULED
+    # Tells apart the records of one name. See definitions.py.
+    variant: str = ""
+    # The definition of the run that made it. Empty if an operator did.
+    definition: dict[str, str] = field(default_factory=dict)
+    # The hosts that have entered it, and have not moved on to another definition.
+    users: list[str] = field(default_factory=list)
     # The rest describes the occurrence that was started last.
     span: Span | None = None
     # Marks what we create in other systems for it.
@@ -53,6 +86,9 @@ class Window:
     reach: dict[str, list[str]] = field(default_factory=dict)
     # The hosts of maintain runs that are inside it, each with its node and state.
     workers: dict[str, Json] = field(default_factory=dict)
+    # The digests of the definitions that agreed with it when their hosts entered.
+    shared_with: list[str] = field(default_factory=list)
+    node_groups: list[NodeGroup] = field(default_factory=list)
     # By name, the providers that may have been told, and whether they answered.
     told: dict[str, bool] = field(default_factory=dict)
     services: list[Json] = field(default_factory=list)
@@ -63,12 +99,20 @@ class Window:
         return f"Window {self.name}"
 
     @property
+    def id(self) -> str:
+        """Unique in its store."""
+        return f"{self.name} [{self.variant}]" if self.variant else self.name
+
+    @property
     def active(self) -> bool:
         return self.phase not in (SCHEDULED, ENDED)
 
     @property
     def in_network(self) -> bool:
         return any(self.items[kind] for kind in KINDS)
+
+    def with_settings(self, options: Json) -> Window:
+        return replace(self, settings=settings_from(options, self.settings))
 
     def until(self) -> datetime:
         """When an active window's silences and its window in Kytos run out."""
@@ -85,6 +129,8 @@ class Window:
 
     @classmethod
     def read(cls, record: Json) -> Window:
+        if record.get("format") == 1:
+            record = copy.deepcopy(_SINCE_FORMAT_2) | record
         shape.check(record)
         known = {item.name: record[item.name] for item in fields(cls)}
         window = cls(**{**known, "schedule": Schedule.read(record["schedule"])})
@@ -107,6 +153,7 @@ class Window:
         assert shown
         return {
             "name": self.name,
+            "variant": self.variant,
             "description": self.settings.get("description", ""),
             "state": self.phase if self.active else ENDED if over or not upcoming else SCHEDULED,
             "open": is_open,
@@ -145,6 +192,12 @@ def settings_from(options: Json, stored: Json) -> Json:
         if unknown := given["silence_labels"].keys() - set(ITEM_KINDS):
             raise MaintenanceError(f"silence_labels has {listing(sorted(unknown))}. Use {listing(ITEM_KINDS)}.")
         given["silence_labels"] = {k: names(v, "silence_labels") for k, v in given["silence_labels"].items()}
+    if "silence_matchers" in given:
+        given["silence_matchers"] = label_values(given["silence_matchers"], "silence_matchers")
+    if "silence_also" in given:
+        if not all(given["silence_also"]) or len(given["silence_also"]) > 100:
+            raise MaintenanceError("silence_also takes up to 100 entries, each with at least one label. Check it.")
+        given["silence_also"] = [label_values(entry, "silence_also") for entry in given["silence_also"]]
     if "providers" in given:
         given["providers"] = list(map(providers.storable, given["providers"]))
     for option in ("providers", "test_circuits"):

@@ -98,7 +98,7 @@ def test_a_missing_namespace_is_created_by_an_account_that_may(site):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda record: json.dumps(record | {"format": 2}), "Upgrade"),
+        (lambda record: json.dumps(record | {"format": 3}), "Upgrade"),
         (lambda record: json.dumps(record)[:-9], "not JSON"),
         (lambda record: json.dumps(record | {"phase": "odd"}), "missing or wrong"),
         (lambda record: json.dumps(record | {"schedule": None}), "missing or wrong"),

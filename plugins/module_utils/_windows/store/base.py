@@ -14,12 +14,12 @@ from ..._core import records
 from ..._core.data import Json, listing, nearest
 from ..._core.errors import Finding, MaintenanceError
 from ..._core.run import Run
-from ..window import Window
+from ..window import FORMAT, Window
 
 T = TypeVar("T")
 
 LARGEST_RECORD = 64 * 2**20
-_WINDOW, _SETUPS = "window", "setups"
+_WINDOW, _USERS, _SETUPS = "window", "users", "setups"
 
 
 class Store(ABC):
@@ -28,34 +28,46 @@ class Store(ABC):
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def window(self, name: str) -> Window | None:
-        return self._load(_key(_WINDOW, name), Window.read)
+    def window(self, name: str, variant: str = "") -> Window | None:
+        return self._window_at(_key(_WINDOW, name, variant))
+
+    def named(self, name: str) -> list[Window]:
+        """Every record of the name."""
+        return _in_order(self._window_at(key) for key in self._keys(_WINDOW) if key.startswith(_key(_WINDOW, name)))
+
+    def variants_used_by(self, name: str, hosts: list[str]) -> list[Window]:
+        """Read through an index, as a fleet may have a variant for each of its sites."""
+        index = self._users(name)
+        return _in_order(self.window(name, variant) for variant in index if not set(hosts).isdisjoint(index[variant]))
 
     def windows(self) -> list[Window]:
         """All or none, for a decision that depends on what the others hold."""
-        return _in_order(self._load(key, Window.read) for key in self._keys(_WINDOW))
+        return _in_order(self._window_at(key) for key in self._keys(_WINDOW))
 
     def readable_windows(self) -> list[Window]:
         """Each of the others is named in a warning."""
         found = []
         for key in self._keys(_WINDOW):
             try:
-                found.append(self._load(key, Window.read))
+                found.append(self._window_at(key))
             except records.UnreadableRecord as error:
                 self._run.warn(Finding("unreadable_record", "Store", str(error), "It is not among the windows."))
         return _in_order(found)
 
     def unknown(self, name: str) -> MaintenanceError:
-        known = nearest(name, (window.name for window in self.readable_windows()))
+        known = nearest(name, dict.fromkeys(window.name for window in self.readable_windows()))
         hint = f"The nearest are: {listing(known)}." if known else "The store has no readable window."
         remedy = "To create it, give its start, and end or duration."
         return MaintenanceError(f"No window is called {name!r}. {hint} {remedy}")
 
     def save(self, window: Window) -> None:
-        self._write(_key(_WINDOW, window.name), records.encode(window.as_record(), indent=1))
+        # The index comes first, so that no host is ever in a record that it cannot find again.
+        self._index(window, window.users)
+        self._write(_key(_WINDOW, window.name, window.variant), records.encode(window.as_record(), FORMAT, indent=1))
 
-    def delete(self, name: str) -> None:
-        self._delete(_key(_WINDOW, name))
+    def delete(self, window: Window) -> None:
+        self._delete(_key(_WINDOW, window.name, window.variant))
+        self._index(window, [])
 
     def setups(self) -> dict[str, Saved]:
         def read(record: Json) -> dict[str, Saved]:
@@ -70,10 +82,29 @@ class Store(ABC):
         else:
             self._delete(_SETUPS)
 
-    def _load(self, key: str, read: Callable[[Json], T]) -> T | None:
+    def _window_at(self, key: str) -> Window | None:
+        return self._load(key, Window.read, FORMAT)
+
+    def _users(self, name: str) -> dict[str, list[str]]:
+        """By variant."""
+
+        def read(record: Json) -> dict[str, list[str]]:
+            return {variant: [str(host) for host in hosts] for variant, hosts in record["variants"].items()}
+
+        return self._load(_key(_USERS, name), read) or {}
+
+    def _index(self, window: Window, users: list[str]) -> None:
+        if not window.variant or (index := self._users(window.name)).get(window.variant, []) == users:
+            return
+        if variants := {variant: hosts for variant, hosts in (index | {window.variant: users}).items() if hosts}:
+            self._write(_key(_USERS, window.name), records.encode({"variants": variants}, indent=1))
+        else:
+            self._delete(_key(_USERS, window.name))
+
+    def _load(self, key: str, read: Callable[[Json], T], newest: int = 1) -> T | None:
         if (text := self._read(key)) is None:
             return None
-        record = records.decode(text, self._where(key))
+        record = records.decode(text, self._where(key), newest)
         try:
             return read(record)
         except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError, MaintenanceError) as error:
@@ -104,10 +135,11 @@ class Store(ABC):
 
 
 def _in_order(windows: Iterable[Window | None]) -> list[Window]:
-    return sorted(filter(None, windows), key=lambda window: window.name)
+    return sorted(filter(None, windows), key=lambda window: (window.name, window.variant))
 
 
-def _key(kind: str, name: str) -> str:
+def _key(kind: str, name: str, variant: str = "") -> str:
     """Safe as a file's and a ConfigMap's name, whatever the name holds."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
-    return "-".join(filter(None, (kind, slug, hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10])))
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]
+    return "-".join(filter(None, (kind, slug, digest, re.sub(r"[^a-f0-9]", "", variant))))
