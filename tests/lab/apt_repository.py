@@ -60,8 +60,10 @@ def build_deb(
 class AptRepository:
     """Serve `folder` as it is, or give `answer` to a WebServer."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, releases: dict[str, dict[str, str]] | None = None) -> None:
+        """`releases` has fields for the Release file of PLAIN or SECURITY."""
         self.folder = folder
+        self._releases = releases or {}
         self._entries: dict[str, list[str]] = {PLAIN: [], SECURITY: []}
         # apt asks only for what is newer than its copy, by the second, and takes no Release from the future.
         self._date = int(time.time()) - 24 * 3600
@@ -95,8 +97,12 @@ class AptRepository:
             packages.parent.mkdir(parents=True, exist_ok=True)
             packages.write_bytes(index)
             release = packages.parents[2] / "Release"
+            fields = {"Origin": "Lab", "Label": "Lab", "Suite": suite, "Codename": suite} | self._releases.get(
+                suite, {}
+            )
+            named = "".join(f"{key}: {value}\n" for key, value in fields.items())
             release.write_text(
-                f"Origin: Lab\nLabel: Lab\nSuite: {suite}\nCodename: {suite}\n"
+                f"{named}"
                 f"Date: {formatdate(self._date, usegmt=True)}\nArchitectures: all\nComponents: main\n"
                 f"SHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} main/binary-all/Packages\n"
             )

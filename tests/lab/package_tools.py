@@ -34,6 +34,7 @@ echo "ID 270 gen 412 top level 257 path @/.snapshots/$(cat /var/lab/default)/sna
 """
 # After libdnf5-cli/output/transaction_table.cpp of rpm-software-management/dnf5: every version has its epoch, an
 # upgrade has a row for what it replaces, a narrow table cuts versions short, and the summary looks like a table.
+# The solver's problems come first, on stderr.
 _DNF5 = r"""#!/usr/bin/python3
 import os, subprocess, sys
 
@@ -50,6 +51,9 @@ def row(name, arch, version, repository):
 
 
 print("Updating and loading repositories:\nRepositories loaded.", file=sys.stderr)
+for line in done.stderr.splitlines():
+    if line.startswith((" Problem", "  - ")):
+        print(line.removeprefix(" ") if "Problem" in line else line, file=sys.stderr)
 print("Package   Arch   Version   Repository   Size")
 count = 0
 for line in done.stdout.split("=\n")[2].partition("\nTransaction Summary")[0].splitlines():

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 
-from .failures import failure
-from .manager import Fixes, Manager, Transaction, Wanted
-from .shell import Part, Parts, Shell, part, words
+from .apt_policy import Suite, Update, Version, read_releases, read_sources, read_updates
+from .inventory import Inventory
+from .manager import Manager, Transaction, kept_part
+from .offers import Behind, Offers, Wanted
+from .shell import Part, Parts, part, words
 
 _UNATTENDED = (
     "export DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none APT_LISTBUGS_FRONTEND=none "
@@ -20,8 +22,15 @@ _STALE = re.compile(r"^W: (Failed to fetch|Some index files failed)", re.M)
 _INCOMING = re.compile(r"^Inst (\S+) (?:\[\S+\] )?\((\S+) ", re.M)
 _OUTGOING = re.compile(r"^(?:Remv|Purg) (\S+)", re.M)
 _GROWTH = re.compile(r"^After this operation, ([\d.]+) ([kMGT]?)B of additional", re.M)
-_SOURCE = re.compile(r"^ *-?\d+ (.+ Packages)\n +release (.*)$", re.M)
-_SECURITY = re.compile(r"(^|,)([an]=[^,]*-security|l=Debian-Security)(,|$)")
+# The fifth line of a package's policy has its newest version, with stars if that is the installed one.
+_VERSIONS = r"""all=$(apt-cache policy $(dpkg-query -W -f '${binary:Package} ')) && printf "%s\n" "$all" | awk '
+/^[^ ]/ { head = ""; row = 0 }
+++row < 5 { head = head $0 "\n"; next }
+row == 5 && (newer = $1 != "***") { printf "%s", head }
+newer'"""
+# An upgrade does not say why it keeps a package back, and an install does.
+_UNMET = r"""kept=$(printf "%s\n" "$offers" | sed -n "/kept back:/,/^[^ ]/s/^ //p" | xargs -rn1 | grep -vxF "$holds")
+[ -z "$kept" ] || apt-get -q -s install $kept"""
 
 
 class Apt(Manager):
@@ -37,16 +46,53 @@ class Apt(Manager):
     repair = f"{_UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
     cache = "/var/cache/apt/archives"
     may_remove = False
+    required = ("refresh", "offers", "sources", "versions", "targets")
     rebooting = ("linux-image-*", "*-microcode", "dbus", "dbus-broker", "libc6")
     # Ubuntu has a hook that flags them, and Debian has none.
     unflagged = ("*-microcode", "libc6")
 
-    def survey(self, refresh: bool) -> str:
+    def survey(self, refresh: bool, security: bool) -> str:
         return (
             part("journal", 'ls /var/lib/dpkg/updates | grep -x "[0-9]*"')
-            + part("refresh", "apt-get -q update") * refresh
-            + part("offers", "apt-get -q -s --fix-broken dist-upgrade")
+            + (part("refresh", "apt-get -q update") if refresh else "")
+            + kept_part("offers", "apt-get -q -s --fix-broken dist-upgrade")
+            + part("sources", "apt-cache policy")
+            # The policy does not list a suite that is still empty.
+            + part("releases", 'grep -sHE "^(Origin|Label|Suite|Codename):" /var/lib/apt/lists/*Release')
+            + part("targets", r'apt-get indextargets --no-release-info --format "\$(FILENAME)" "Created-By: Packages"')
+            + part("codename", 'case $ID in debian|ubuntu) echo "$VERSION_CODENAME" ;; esac')
+            + kept_part("versions", _VERSIONS)
+            + kept_part("holds", '[ -z "$versions" ] || apt-mark showhold')
+            + part("unmet", _UNMET)
         )
+
+    def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers:
+        release, sources = parts["codename"].text.strip(), read_sources(parts["sources"].text)
+        suites = {*sources.values(), *read_releases(parts["releases"].text, parts["targets"].text)}
+        marked = {suite.origin for suite in suites if suite.is_security(release)}
+        changes = self.transaction(parts["offers"].text).changes(inventory)
+        wanted = {name: new for name, old, new in changes if old and new}
+        withheld, fixed = [], set()
+        unmarked: dict[str, list[str]] = {}
+        for update in read_updates(parts["versions"].text, sources):
+            name = update.name
+            if any(_is_fix(version, release) for version in update.included):
+                fixed.add(name)
+            elif update.included and not marked & {suite.origin for suite in update.included[0].suites}:
+                unmarked.setdefault(_repository(update.included[0].suites), []).append(name)
+            if pinned := _pinned_away(update, release, security):
+                withheld.append(Behind(name, pinned, "it is held by a pin or by the default release of apt"))
+            elif update.included and name not in wanted:
+                chosen = update.included[0]
+                if name in fixed or not (security or chosen.is_phased):
+                    withheld.append(Behind(name, chosen.number, _why_kept_back(name, parts)))
+        if security:
+            return Offers(
+                {name: new for name, new in wanted.items() if name in fixed}, withheld, bool(marked), unmarked
+            )
+        expected = {suite.origin for suite in suites if suite.origin == "Ubuntu" or suite.is_debian_stable(release)}
+        gaps = [Behind(origin, "", "its security suite is not among apt's sources") for origin in expected - marked]
+        return Offers(wanted, withheld, bool(parts["targets"].text.strip()), gaps=gaps)
 
     def trouble(self, parts: Parts) -> Part | None:
         if "refresh" in parts and _STALE.search(parts["refresh"].text):
@@ -60,16 +106,6 @@ class Apt(Manager):
         size = _GROWTH.search(simulation)
         growth = int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
         return Transaction(dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation)), growth)
-
-    def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes:
-        # The policy does not list a suite that is still empty.
-        marked = 'grep -qsE "^(Suite|Codename): .*-security$|^Label: Debian-Security" /var/lib/apt/lists/*Release'
-        parts = shell.ask(
-            part("policy", f"apt-cache policy && apt-cache policy {words(wanted)}") + part("marked", marked)
-        )
-        if parts["policy"].code:
-            raise failure(shell.label, "list the security updates", parts["policy"].text)
-        return Fixes(fixed_packages(parts["policy"].text), parts["marked"].code == 0)
 
     def simulate(self, wanted: Wanted) -> str:
         # Only the second prints the size.
@@ -88,15 +124,31 @@ class Apt(Manager):
         )
 
 
-def fixed_packages(policy: str) -> frozenset[str]:
-    """The packages with a security version above the installed one, and no higher than the one on offer.
+def _is_fix(version: Version, release: str) -> bool:
+    return any(suite.is_security(release) or suite.is_debian_stable(release) for suite in version.suites)
 
-    The version on offer may itself come from a plain suite, which has overtaken the fix and includes it.
-    """
-    sources = {source for source, release in _SOURCE.findall(policy) if _SECURITY.search(release)}
-    names = set()
-    for name, candidate, table in re.findall(r"^(\S+):\n.*\n  Candidate: (\S+)\n((?: .*\n?)*)", policy, re.M):
-        newer = table.partition("\n *** ")[0].partition(f"\n     {candidate} ")[2]
-        if sources & set(re.findall(r"^ +-?\d+ (.+ Packages)$", newer, re.M)):
-            names.add(name)
-    return frozenset(names)
+
+def _pinned_away(update: Update, release: str, security: bool) -> str | None:
+    """The newest version that was asked for and that apt passes over. Nobody asks for backports, which rank lower."""
+    for version in update.passed_over:
+        is_update = version.priority >= max(update.priority, 1) and not version.is_phased
+        if _is_fix(version, release) or (is_update and not security):
+            return version.number
+    return None
+
+
+def _why_kept_back(name: str, parts: Parts) -> str:
+    if name in parts["holds"].text.split():
+        return "it is held by apt-mark"
+    unmet = re.search(rf"^ {re.escape(name)} : (\w+): (.+?)(?: but (.+))?$", parts["unmet"].text, re.M)
+    if not unmet:
+        return "apt keeps it back, for a conflict or for a dependency that is missing or held"
+    relation, other, state = unmet.groups("")
+    if relation in ("Conflicts", "Breaks"):
+        return f"it conflicts with {other}"
+    return f"it needs {other}, which {'no repository has' if 'not installable' in state else 'cannot be installed'}"
+
+
+def _repository(suites: list[Suite]) -> str:
+    names = (name for suite in suites for name in (suite.origin, suite.label, suite.name))
+    return next(filter(None, names), "a repository without a name")

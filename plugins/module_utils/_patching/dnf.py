@@ -3,21 +3,39 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
-from .failures import failure
-from .inventory import without_zero_epoch
-from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted, live_pid_file
-from .shell import Shell, part, words
+from .inventory import Inventory, rpm_order, without_zero_epoch
+from .manager import RPM_LOCKS, RpmManager, Transaction, live_pid_file, locked_file
+from .offers import Available, Behind, Offers, Wanted, solver_problem, unmarked_rpms, withheld_rpms
+from .shell import Parts, part, words
 
 # dnf 5 cuts versions short to fit the width. With best on, one package that cannot be updated would stop all.
 _DNF = "FORCE_COLUMNS=500 DNF5_FORCE_COLUMNS=500 dnf --setopt=exit_on_lock=1 --setopt=best=0"
 _FRESH = f'{_DNF} --refresh "--setopt=*.skip_if_unavailable=0"'
 _AS_CHECKED = f'{_DNF} "--setopt=*.metadata_expire=-1"'
+# dnf 4 says all, and dnf 5 says *. Neither applies versionlock to these queries.
+_UNFILTERED = f'{_AS_CHECKED} -q "--setopt=disable_excludes=all,*"'
+_NEWER = r'repoquery --upgrades --latest-limit=1 --qf "newer %{name} %{arch} %{evr} %{repoid}\n"'
+# The cache outlives a repository and its old addresses. A refresh touches the copy in use, so that comes first.
+_CACHES = r"""own=$(sed -nE "s/^(system_)?cachedir *= *//p" /etc/dnf/dnf.conf | sed "s/[$][a-z]*/*/g")
+for file in $(for top in $own /var/cache/*dnf*; do echo $top/*/repodata/*primary.xml*; done | xargs ls -tc); do
+echo "${file%/repodata/*} $(grep -c updateinfo ${file%/*}/repomd.xml)"; done"""
+_CACHE = re.compile(r"^/\S*/(\S+)-[0-9a-f]{16} (\d+)$", re.M)
+_NEWER_ROW = re.compile(r"^newer (\S+) (?!src )\S+ (\S+) (\S+)$", re.M)
+_ADVISORY_ROW = re.compile(r"^\S+ .*?(?<= )(\S+)-([^-\s]+-[^-\s]+)\.(?!src\b)\w+(?: |$)", re.M)
+_SKIPPED = re.compile(r"^Skipping packages.*\n(?:\(.*\n)?((?: .*\n)*)", re.M)
 _SECTION = re.compile(r"^(Installing|Upgrading|Downgrading|Removing)[a-z/ ]*:\n((?: .*\n)*)", re.M)
 # dnf 4 continues a long row on the next line.
 _ROW = re.compile(r"^ (\S+)\s+\S+\s+(\S+-\S+)\s", re.M)
 _DOWNLOAD = re.compile(r"(?:Total download size:|Need to download) ([\d.]+) ?([kKMG]?)")
 _REPLACED = re.compile(r"^ +replacing (?: (\S+)\.\w+|(\S+)) ", re.M)
+# The last two are the same lock, which has moved between releases.
+_DNF5_LOCKS = (
+    "/run/dnf/rpmtransaction.lock",
+    "/var/lib/dnf/system-repo.lock",
+    "/usr/lib/sysimage/libdnf5/system-repo.lock",
+)
 
 
 def _declined(command: str) -> str:
@@ -26,11 +44,16 @@ def _declined(command: str) -> str:
     return f'said=$({command} --assumeno 2>&1); code=$?; echo "$said"; {was_declined} || exit $code'
 
 
-class Dnf(Manager):
+class Dnf(RpmManager):
     name = "dnf"
     is_used = "{ like rhel || like fedora || like centos; } && command -v dnf >/dev/null"
-    lock = live_pid_file("/var/lib/dnf/rpmdb_lock.pid")
-    inventory = f"rpm {RPM_INVENTORY}"
+    lock = "; ".join(
+        (
+            live_pid_file("/var/lib/dnf/rpmdb_lock.pid", _DNF5_LOCKS[0]),
+            locked_file(*_DNF5_LOCKS, *RPM_LOCKS),
+        )
+    )
+    required = ("offers", "newer", "advisories", "repositories")
     cache = "/var/cache/*dnf*/*/packages"
     # The list of `dnf needs-restarting -r`, a plugin that minimal installs lack.
     rebooting = (
@@ -39,8 +62,36 @@ class Dnf(Manager):
     )
     unflagged = rebooting
 
-    def survey(self, refresh: bool) -> str:
-        return part("offers", _declined(f"{_FRESH if refresh else _AS_CHECKED} upgrade"))
+    def survey(self, refresh: bool, security: bool) -> str:
+        upgrade = "upgrade --security" if security else "upgrade"
+        script = (
+            part("offers", _declined(f"{_FRESH if refresh else _AS_CHECKED} {upgrade}"))
+            + part("releasever", 'echo "$ID" $(cat /etc/dnf/vars/releasever /etc/yum/vars/releasever 2>/dev/null)')
+            + part("newer", f"{_UNFILTERED} {_NEWER}")
+            + part("repositories", f"{_AS_CHECKED} -q repolist")
+        )
+        if security:
+            script += part("advisories", f"{_UNFILTERED} updateinfo list --security") + part("caches", _CACHES)
+        return script
+
+    def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers:
+        simulation = parts["offers"].text
+        wanted = {name: new for name, old, new in self.transaction(simulation).changes(inventory) if old}
+        rows = _NEWER_ROW.findall(parts["newer"].text)
+        newer = [Available(name, without_zero_epoch(version), repository) for name, version, repository in rows]
+        enabled = set(re.findall(r"^(?!repo id )(\S+) ", parts["repositories"].text, re.M))
+        gaps = _locked_release(parts["releasever"].text, enabled)
+
+        def why(name: str, version: str) -> str:
+            return _why_withheld(name, version, newer, simulation)
+
+        if not security:
+            asked = [(one.name, one.version) for one in newer]
+            return Offers(wanted, withheld_rpms(asked, wanted, inventory, why), bool(enabled), gaps=gaps)
+        in_use = dict(reversed(_CACHE.findall(parts["caches"].text)))
+        marked = {repository for repository in enabled if int(in_use.get(repository, 0))}
+        withheld = withheld_rpms(advised(parts["advisories"].text), wanted, inventory, why)
+        return Offers(wanted, withheld, bool(marked), unmarked_rpms(newer, marked, inventory), gaps)
 
     def transaction(self, simulation: str) -> Transaction:
         incoming: dict[str, str] = {}
@@ -56,16 +107,6 @@ class Dnf(Manager):
         download = int(float(size[1]) * 1024 ** " KMG".index(size[2].upper() or " ")) if size else 0
         return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download)
 
-    def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes:
-        parts = shell.ask(
-            part("fixes", _declined(f"{_AS_CHECKED} upgrade --security"))
-            + part("marked", "grep -qs updateinfo /var/cache/*dnf*/*/repodata/repomd.xml")
-        )
-        if parts["fixes"].code:
-            raise failure(shell.label, "list the security updates", parts["fixes"].text)
-        fixes = self.transaction(parts["fixes"].text)
-        return Fixes(fixes.outgoing.union(fixes.incoming), parts["marked"].code == 0)
-
     def simulate(self, wanted: Wanted) -> str:
         return _declined(f"{_AS_CHECKED} upgrade {words(wanted)}")
 
@@ -75,3 +116,39 @@ class Dnf(Manager):
 
     def install(self, wanted: Wanted) -> str:
         return f"{_AS_CHECKED} -y upgrade {words(wanted)}"
+
+    def reinstall(self, installed: Mapping[str, str]) -> str:
+        exactly = words(f"{name}-{version}" for name, version in installed.items())
+        # dnf 4 exits 0 if the mirror still has any one of them.
+        return (
+            f'said=$({_AS_CHECKED} -y reinstall {exactly} 2>&1); code=$?; printf "%s\\n" "$said"; '
+            '! echo "$said" | grep "^Installed package .* not available" && exit $code'
+        )
+
+
+def advised(listed: str) -> list[tuple[str, str]]:
+    """The names and versions in the output of `dnf updateinfo list`."""
+    return [(name, without_zero_epoch(version)) for name, version in _ADVISORY_ROW.findall(listed)]
+
+
+def _why_withheld(name: str, version: str, newer: list[Available], simulation: str) -> str:
+    newest = max((one.version for one in newer if one.name == name), key=rpm_order, default=None)
+    if not newest or rpm_order(newest) < rpm_order(version):
+        return "an advisory names it, and no repository has it"
+    if problem := solver_problem(simulation, name, newest):
+        return problem
+    if any(name in dict(_ROW.findall(table)) for table in _SKIPPED.findall(simulation + "\n")):
+        return "dnf skips it, for a conflict or for a dependency that is missing or held"
+    return "it is held by dnf's own settings, such as excludepkgs, versionlock or a repository's priority"
+
+
+def _locked_release(settings: str, enabled: set[str]) -> list[Behind]:
+    """`settings` has the system's ID, and its releasever if that is set by hand."""
+    system, releasever, *_ = [*settings.split(), "", ""]
+    if system == "amzn" and releasever != "latest":
+        reason = "the repositories are locked to one release, and get no fixes until /etc/dnf/vars/releasever is latest"
+        return [Behind("releasever", "", reason)]
+    # Only the repositories of extended support go on getting fixes for one minor release.
+    if re.fullmatch(r"\d+\.\d+", releasever) and not any(re.search("-(eus|e4s|aus|tus)-", name) for name in enabled):
+        return [Behind("releasever", "", f"it is locked to {releasever}, which gets no fixes once the next one is out")]
+    return []

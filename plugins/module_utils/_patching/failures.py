@@ -12,6 +12,8 @@ from .._core.run import Run
 T = TypeVar("T")
 
 FREE_SPACE = "Free some space on the host, for example by removing old kernels and logs."
+# As rpm, dnf 4, dnf 5 and zypper say it. grep reads this too.
+SCRIPT_FAILED = "scriptlet failed|lua script failed|%posttrans script failed|[Ee]rror in [^ ]+ scriptlet"
 _LOCKED = re.compile(
     r"Could not get lock|Unable to lock directory|was locked by another process|is locked by another process"
     r"|already locked by|Failed to obtain rpm transaction lock|can't create transaction lock.*temporarily"
@@ -24,6 +26,18 @@ _CAUSES = (
         r"No space left on device|enough free space|more space (needed )?on the|needs? .*B on the .* filesystem",
         "A disk is full.",
         FREE_SPACE,
+    ),
+    (
+        "script_failed",
+        SCRIPT_FAILED,
+        "A package's script failed.",
+        "Correct the cause on the host, and run again. That reinstalls the package.",
+    ),
+    (
+        "no_security_source",
+        r"There are no enabled repositories|No matching repositories for \*|No repositories defined",
+        "It has no enabled repository, and so gets no fixes.",
+        "Add the distribution's repositories on the host.",
     ),
     (
         "wrong_checksum",
@@ -56,22 +70,34 @@ class Busy(MaintenanceError):
 
 
 def busy(label: str, lock: str) -> Busy:
-    return Busy(f"the package manager of {label} ({lock[:200]})")
+    return Busy(f"the package manager of {label} ({_quoted(lock.splitlines()[:1])})")
 
 
 def failure(label: str, what: str, output: str) -> MaintenanceError:
     """`what` completes "Could not"."""
     lines = [" ".join(line.split()) for line in _LOGINS.sub("", output).splitlines() if line.strip()]
-    if locked := [line for line in lines if _LOCKED.search(line)]:
+    # A script that calls the package manager meets the lock of its own install, and no wait would end that.
+    if (locked := [line for line in lines if _LOCKED.search(line)]) and not re.search(SCRIPT_FAILED, output):
         return busy(label, locked[0])
     for code, sign, cause, remedy in _CAUSES:
         if telling := [line for line in lines if re.search(sign, line)]:
-            finding = Finding(code, label, f"{cause} It says: {' '.join(telling[:2])[:_QUOTED]}", remedy)
+            finding = Finding(code, label, f"{cause} It says: {_quoted(telling[:2])}", remedy)
             break
     else:
-        said = f"The package manager failed. It says: {' '.join(lines)[-_QUOTED:] or 'nothing'}"
+        said = f"The package manager failed. It says: {_quoted(lines)}"
         finding = Finding("package_manager_failed", label, said, "Correct that on the host, and run again.")
     return MaintenanceError(f"Could not {what}:\n- {finding}", blockers=[finding.as_dict()])
+
+
+def _quoted(lines: list[str]) -> str:
+    """The last lines that fit. None is cut, as half of a secret would not be masked."""
+    text = ""
+    for line in reversed(lines):
+        if len(text) + len(line) <= _QUOTED:
+            text = f"{line} {text}"
+        elif text:
+            break
+    return text.strip() or "nothing that can be quoted"
 
 
 def when_free(run: Run, attempt: Callable[[], T]) -> T:

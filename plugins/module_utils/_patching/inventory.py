@@ -12,6 +12,7 @@ from .._core.data import Json
 # Every package manager prints its list in this shape: name, version, state, and when it was installed or 0.
 _ROW = re.compile(r"^(\S+)\t(\S+)\t([a-z-]+)\t(\d+)$", re.M)
 _ABSENT = ("not-installed", "config-files")
+_Segment = tuple[int, int, str]
 
 
 class Change(NamedTuple):
@@ -34,6 +35,10 @@ class Inventory:
 
     def has(self, name: str, version: str) -> bool:
         return version in self.versions.get(name, ())
+
+    def is_older(self, name: str, version: str) -> bool:
+        """Whether this RPM is installed, and only below `version`."""
+        return name in self.versions and max(map(rpm_order, self.versions[name])) < rpm_order(version)
 
 
 def read_inventory(text: str) -> Inventory:
@@ -60,6 +65,22 @@ def rows(changes: Iterable[Change]) -> list[Json]:
 
 def without_zero_epoch(version: str) -> str:
     return version.removeprefix("0:")
+
+
+def rpm_order(version: str) -> tuple[int, list[_Segment], list[_Segment]]:
+    """A sort key for EPOCH:VERSION-RELEASE, by rpm's rules."""
+    epoch, _, rest = version.rpartition(":")
+    upstream, _, release = rest.partition("-")
+    return int(epoch) if epoch.isdigit() else 0, _segments(upstream), _segments(release)
+
+
+def _segments(text: str) -> list[_Segment]:
+    """From low to high: a tilde, the end, a caret, letters, a number."""
+    segments = []
+    for run in re.findall("[0-9]+|[A-Za-z]+|[~^]", text):
+        rank = 4 if run.isdigit() else {"~": 0, "^": 2}.get(run, 3)
+        segments.append((rank, int(run), "") if run.isdigit() else (rank, 0, run))
+    return [*segments, (1, 0, "")]
 
 
 def version_order(version: str) -> list[tuple[int, str]]:

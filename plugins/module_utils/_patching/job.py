@@ -21,6 +21,7 @@ from .shell import SETTINGS, Parts, Shell, part
 
 FOLDER = f"{_PARENT}/packages"
 LOG = f"{FOLDER}/log"
+SCRIPTS = f"{FOLDER}/scripts"
 IS_RUNNING = part("job", f"[ -e {FOLDER}/lock ] && ! flock -ns {FOLDER}/lock true")
 IS_UNREPORTED = part("unreported", f"[ -e {FOLDER}/unreported ]")
 READ_BEFORE = part("before", f"cat {FOLDER}/before")
@@ -69,7 +70,7 @@ def begin_record(shell: Shell, manager: Manager, change: str, kernel: str, anew:
 def end_record(shell: Shell) -> None:
     """A forced reset may follow at once. A plain sync could hang on a volume of the drained workloads."""
     flush = "for disk in / /usr /etc /var /boot /boot/efi; do [ ! -d $disk ] || sync -f $disk; done"
-    _write(shell, f"{flush}; rm -f {FOLDER}/unreported; sync {FOLDER}")
+    _write(shell, f"{flush}; rm -f {SCRIPTS} {FOLDER}/unreported; sync {FOLDER}")
 
 
 def _write(shell: Shell, script: str) -> None:

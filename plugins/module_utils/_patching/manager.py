@@ -5,23 +5,39 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from .inventory import Change, Inventory
-from .shell import Part, Parts, Shell
-
-# Names, each with the version on offer, or None if the offer is to replace it.
-Wanted = Mapping[str, str | None]
+from .offers import Offers, Wanted
+from .shell import Part, Parts, part
 
 RPM_INVENTORY = r'--nodigest --nosignature -qa --qf "%{NAME}\t%{EVR}\tinstalled\t%{INSTALLTIME}\n"'
+# rpm's own lock, which every program takes that installs through it.
+RPM_LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 
 
 def live_pid_file(*files: str) -> str:
-    """A shell command that prints the first of these whose process runs."""
+    """A shell command that prints the first of these whose process runs. It has a line "N" or "pid = N"."""
     return (
-        f"for file in {' '.join(files)}; do pid=$(tr -dc 0-9 2>/dev/null <$file); "
+        f"for file in {' '.join(files)}; do "
+        'pid=$(grep -saxE -m1 "(pid *=)? *[0-9]+ *" $file | tr -dc 0-9); '
         '[ -z "$pid" ] || [ ! -d /proc/$pid ] || { echo "$file is held by process $pid"; break; }; done'
     )
+
+
+def locked_file(*files: str) -> str:
+    """A shell command that prints the first of these that is locked for writing. flock cannot test such a lock."""
+    return (
+        f"for file in {' '.join(files)}; do [ -e $file ] || continue; "
+        # On btrfs, stat gives another device than /proc/locks has.
+        'device=$(printf %02x:%02x $(findmnt -no MAJ:MIN -T $file | tail -n 1 | tr : " ")); '
+        '! grep -q " WRITE .* $device:$(stat -Lc %i $file) " /proc/locks || { echo "$file is locked"; break; }; done'
+    )
+
+
+def kept_part(name: str, command: str) -> str:
+    """A part whose output later parts can read in the variable of its name."""
+    return f"{name}=$( ( {command}\n) 2>&1 </dev/null); code=$?\n" + part(name, f'printf %s "${name}"; exit $code')
 
 
 @dataclass(frozen=True)
@@ -44,12 +60,6 @@ class Transaction:
         ]
 
 
-class Fixes(NamedTuple):
-    names: frozenset[str]
-    # False if no repository of the host marks security updates at all.
-    are_marked: bool
-
-
 class Manager(ABC):
     """Its texts are shell commands."""
 
@@ -66,6 +76,8 @@ class Manager(ABC):
     # Finishes what an interrupted install left half done.
     repair: ClassVar[str] = "true"
     may_remove: ClassVar[bool] = True
+    # The parts of its survey that must not fail.
+    required: ClassVar[tuple[str, ...]]
     good_codes: ClassVar[tuple[int, ...]] = (0,)
     # Patterns of the packages whose update usually asks for a reboot.
     rebooting: ClassVar[tuple[str, ...]]
@@ -73,25 +85,21 @@ class Manager(ABC):
     unflagged: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def survey(self, refresh: bool) -> str:
-        """Parts, among them `offers`: the simulation of a full update."""
+    def survey(self, refresh: bool, security: bool) -> str:
+        """All the parts that `offers` reads, so that a host with nothing to install is asked only once."""
+
+    @abstractmethod
+    def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers: ...
 
     def trouble(self, parts: Parts) -> Part | None:
         """The first of this manager's parts that failed."""
-        return next((parts[name] for name in ("refresh", "offers") if name in parts and parts[name].code), None)
+        return next((parts[name] for name in self.required if name in parts and parts[name].code), None)
 
     def is_interrupted(self, parts: Parts) -> bool:
         return False
 
     @abstractmethod
     def transaction(self, simulation: str) -> Transaction: ...
-
-    def nameable(self, offers: list[Change]) -> Wanted:
-        """Those to name in a command. The rest come as their dependencies."""
-        return {change.name: change.new for change in offers if change.old}
-
-    @abstractmethod
-    def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes: ...
 
     @abstractmethod
     def simulate(self, wanted: Wanted) -> str: ...
@@ -101,3 +109,13 @@ class Manager(ABC):
 
     @abstractmethod
     def install(self, wanted: Wanted) -> str: ...
+
+
+class RpmManager(Manager):
+    """It counts a package as installed although a script of it failed."""
+
+    inventory = f"rpm {RPM_INVENTORY}"
+
+    @abstractmethod
+    def reinstall(self, installed: Mapping[str, str]) -> str:
+        """Runs the scripts of these versions again."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._core.data import Json, listing
-from .._core.errors import Finding
+from .._core.errors import Finding, Refused
 from .failures import Busy, failure
-from .holds import is_held
+from .holds import is_held, why_held
 from .inventory import Change
-from .manager import Transaction, Wanted
+from .manager import Transaction
+from .offers import Behind, Offers, Wanted
 from .shell import Shell, part
 from .survey import PackageSurvey
 
@@ -19,60 +20,66 @@ _UNSOLVABLE = re.compile(r"unmet dependencies|Unable to correct problems|Held pa
 
 
 @dataclass(frozen=True)
-class Behind:
-    """An update that was asked for and will not be installed, or a gap in what we can know of the updates."""
-
-    name: str
-    # The version on offer. Empty where the name is not a package's, but a repository's or the system's.
-    version: str
-    reason: str
-
-
-@dataclass(frozen=True)
 class Selection:
     wanted: Wanted
     changes: list[Change]
     transaction: Transaction
-    cautions: list[Finding]
     behind: list[Behind]
 
 
 def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence[str]) -> Selection:
-    """Asks the host nothing if it is offered only what is held."""
-    manager, label, cautions = survey.manager, shell.label, []
-    offered = manager.nameable(survey.offers)
-    if packages == "security" and not all(is_held(name, exclude) for name in offered):
-        fixes = manager.security_fixes(shell, offered)
-        offered = {name: version for name, version in offered.items() if name in fixes.names}
-        if not fixes.are_marked and not offered:
-            message = f"{label} has updates, but none of its repositories marks security updates."
-            remedy = "Add the distribution's security repository, or set maintain_packages to all."
-            shell.run.warn(Finding("no_security_source", label, message, remedy))
-    if held := [name for name in offered if is_held(name, exclude)]:
-        remedy = (
-            "Kubernetes and runtime packages are held, and so are those in maintain_packages_exclude. "
-            f"To update one, add it to the end of that list with a ! in front, such as '!{held[0]}'."
-        )
-        cautions.append(Finding("packages_held", label, f"These have updates, and are held: {listing(held)}.", remedy))
-    simulations: dict[tuple[str, ...], Transaction | None] = {}
+    """Asks the host nothing if it is offered only what is held. Raises Refused."""
+    if not survey.offers.has_source:
+        raise Refused("update packages", [_no_source(shell.label, packages)])
+    offered = survey.offers.wanted
+    obstacles = {name: reason for name, version in offered.items() if (reason := why_held(name, exclude, version))}
+    simulations: dict[tuple[str, ...], Transaction | str] = {}
 
-    def allowed(names: Sequence[str]) -> Transaction | None:
+    def simulated(names: Sequence[str]) -> Transaction | str:
         if (key := tuple(names)) not in simulations:
             simulations[key] = _simulate(shell, survey, {name: offered[name] for name in names}, exclude)
         return simulations[key]
 
-    free = [name for name in offered if name not in held]
-    names = largest_allowed(free, lambda some: allowed(some) is not None)
-    transaction = allowed(names) if names or survey.damaged else Transaction()
-    if transaction is None:
-        raise failure(label, "plan the updates", "Its dependencies need a removal, or a package that is held.")
+    def is_allowed(names: list[str]) -> bool:
+        # A name is left out only after it was the one addition to an allowed list, so its last obstacle is its own.
+        if isinstance(outcome := simulated(names), str):
+            obstacles[names[-1]] = outcome
+        return isinstance(outcome, Transaction)
+
+    names = largest_allowed([name for name in offered if name not in obstacles], is_allowed)
+    transaction = simulated(names) if names or survey.damaged else Transaction()
+    if isinstance(transaction, str):
+        raise failure(shell.label, "plan the updates", f"The interrupted install cannot be finished: {transaction}.")
     changes = transaction.changes(survey.inventory)
-    if left := sorted(set(free) - {change.name for change in changes}):
-        message = f"These updates need a package that is held, or a removal, and are left out: {listing(left)}."
-        cautions.append(Finding("packages_left_out", label, message, "Release the held package, or update by hand."))
-    behind = [Behind(name, offered[name] or "", "it is held") for name in held]
-    behind += [Behind(name, offered[name] or "", "it needs a held package, or a removal") for name in left]
-    return Selection({name: offered[name] for name in names}, changes, transaction, cautions, behind)
+    behind = left_behind(survey.offers, changes, obstacles)
+    return Selection({name: offered[name] for name in names}, changes, transaction, behind)
+
+
+def left_behind(offers: Offers, changes: list[Change], obstacles: Mapping[str, str]) -> list[Behind]:
+    """One row for each package that `changes` leaves short of what was asked for, and then what we cannot know."""
+    changed = {change.name: change.new for change in changes}
+    packages = {
+        name: Behind(name, version or "", obstacles.get(name, "the package manager leaves it out"))
+        for name, version in offers.wanted.items()
+        if name not in changed
+    }
+    packages |= {row.name: row for row in offers.withheld if changed.get(row.name) != row.version}
+    behind = [packages[name] for name in sorted(packages)]
+    for repository, names in sorted(offers.unmarked.items()):
+        if unknown := sorted(set(names) - changed.keys() - packages.keys()):
+            reason = f"it offers updates of {listing(unknown)}, and has no advisories to say which are security fixes"
+            behind.append(Behind(repository, "", reason))
+    return behind + offers.gaps
+
+
+def _no_source(label: str, packages: str) -> Finding:
+    if packages == "security":
+        message = "None of its repositories marks security fixes for its release, so it would never get one."
+        remedy = "Add the distribution's security repository. If there is none, set maintain_packages to all."
+    else:
+        message = "It has no enabled repository, and so gets no fixes."
+        remedy = "Add the distribution's repositories on the host."
+    return Finding("no_security_source", label, message, remedy)
 
 
 def largest_allowed(names: list[str], is_allowed: Callable[[list[str]], bool], kept: Sequence[str] = ()) -> list[str]:
@@ -98,14 +105,18 @@ def unapproved(label: str, changes: list[Change], approved: list[Json] | None) -
     return [Finding("packages_not_approved", label, message, "Run the preview again, and approve its plan.")]
 
 
-def _simulate(shell: Shell, survey: PackageSurvey, wanted: Wanted, exclude: Sequence[str]) -> Transaction | None:
-    """None if it cannot be done, or would touch what must stay."""
+def _simulate(shell: Shell, survey: PackageSurvey, wanted: Wanted, exclude: Sequence[str]) -> Transaction | str:
+    """The transaction, or the reason why it cannot be done or would touch what must stay."""
     answer = shell.ask(part("simulation", survey.manager.simulate(wanted)))["simulation"]
     if answer.code:
         error = failure(shell.label, "plan the updates", answer.text)
         if isinstance(error, Busy) or not _UNSOLVABLE.search(answer.text):
             raise error
-        return None
+        return "it has a conflict, or a dependency that is missing or held"
     transaction = survey.manager.transaction(answer.text)
-    touches_held = any(is_held(change.name, exclude) for change in transaction.changes(survey.inventory))
-    return None if touches_held or (transaction.outgoing and not survey.manager.may_remove) else transaction
+    changes = transaction.changes(survey.inventory)
+    if held := [f"{name} {new or 'removed'}" for name, _old, new in changes if is_held(name, exclude, new)]:
+        return f"it needs {listing(held)}, which is held"
+    if transaction.outgoing and not survey.manager.may_remove:
+        return f"it conflicts with {listing(sorted(transaction.outgoing))}, which would be removed"
+    return transaction

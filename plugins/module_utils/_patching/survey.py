@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
 
 from .._core.errors import Finding, Refused
 from .._power.lockdown.identity import BOOT_ID, identity
-from . import image_based, job, reboot_signs
+from . import image_based, job, reboot_signs, scriptlets
 from .apt import Apt
 from .dnf import Dnf
 from .failures import busy, failure
-from .inventory import Change, Inventory, read_inventory
+from .inventory import Inventory, read_inventory
 from .manager import Manager
+from .offers import Offers, ended_support
 from .shell import Parts, Shell, part
 from .zypper import TransactionalUpdate, Zypper
 
@@ -26,7 +29,8 @@ _WHICH_SYSTEM = (
 _WHEN_ALLOWED = (
     f'[ -z "$(ls {_MARKERS} 2>/dev/null)" ] || finish\n'
     + part("root", '[ "$(id -u)" = 0 ]')
-    + f"[ $code = 0 ] || finish\n{job.IS_UNREPORTED}"
+    + f"[ $code = 0 ] || finish\n{job.IS_UNREPORTED}{scriptlets.READ}"
+    + part("support_end", 'echo "$SUPPORT_END"')
 )
 
 
@@ -40,23 +44,30 @@ class Survey:
 @dataclass(frozen=True)
 class PackageSurvey(Survey):
     manager: Manager
-    offers: list[Change]
+    offers: Offers
     # The package manager was stopped half way.
     damaged: bool
     # An install of ours was begun, and no run has seen it end.
     unreported: bool
+    # Installed packages whose scripts failed or may not have run, with their versions.
+    unfinished: Mapping[str, str]
 
 
 def look(shell: Shell, *, also: str = "") -> Survey:
     """Needs no root, and no package manager that we know. Raises Busy."""
     parts = _ask(shell, "", dict.fromkeys(MANAGERS, ""), also)
     manager = MANAGERS.get(parts["manager"].text.strip())
+    # An image need not keep the database of the packages that it was built from.
+    if manager and parts["inventory"].code and not parts["markers"].text.strip():
+        raise failure(shell.label, "list the installed packages", parts["inventory"].text)
     return Survey(parts, manager, read_inventory(parts["inventory"].text if manager else ""))
 
 
-def look_at_packages(shell: Shell, packages: str = "all", *, refresh: bool = False, also: str = "") -> PackageSurvey:
-    """Raises Busy."""
-    parts = _ask(shell, _WHEN_ALLOWED, {name: manager.survey(refresh) for name, manager in MANAGERS.items()}, also)
+def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also: str = "") -> PackageSurvey:
+    """`packages` is security or all. Raises Busy."""
+    security = packages == "security"
+    surveys = {name: manager.survey(refresh, security) for name, manager in MANAGERS.items()}
+    parts = _ask(shell, _WHEN_ALLOWED, surveys, also)
     label, system = shell.label, parts["system"].text.strip()
     if blocker := image_based.refusal(label, system, parts["markers"].text.split()):
         raise Refused("update packages", [blocker])
@@ -72,9 +83,12 @@ def look_at_packages(shell: Shell, packages: str = "all", *, refresh: bool = Fal
     inventory = read_inventory(parts["inventory"].text)
     if parts["inventory"].code or not inventory.versions:
         raise failure(label, "list the installed packages", parts["inventory"].text)
-    offers = manager.transaction(parts["offers"].text).changes(inventory)
+    offers = manager.offers(parts, inventory, security)
+    ended = ended_support(system or "the system", parts["support_end"].text.strip(), date.today())
+    offers = replace(offers, gaps=offers.gaps + ended)
+    unfinished = scriptlets.unfinished(label, parts, manager, inventory)
     damaged = manager.is_interrupted(parts) or bool(inventory.half_installed)
-    return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0)
+    return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0, unfinished)
 
 
 def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts:

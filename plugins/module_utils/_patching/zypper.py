@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import ClassVar
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import ClassVar, NamedTuple
 
-from .failures import failure
-from .inventory import Change, without_zero_epoch
-from .manager import RPM_INVENTORY, Fixes, Manager, Transaction, Wanted, live_pid_file
-from .shell import Shell, part, words
+from .inventory import Inventory, without_zero_epoch
+from .manager import RPM_INVENTORY, RPM_LOCKS, RpmManager, Transaction, kept_part, live_pid_file, locked_file
+from .offers import Available, Offers, Wanted, solver_problem, unmarked_rpms, withheld_rpms
+from .shell import Parts, part, words
 
 _ZYPPER = "zypper --non-interactive --no-refresh"
 _SUSE = "{ like suse || like opensuse || like sles; }"
@@ -17,6 +19,21 @@ _GROUP = re.compile(r"<to-([a-z-]+)>(.*?)</to-\1>", re.S)
 _ATTRIBUTE = re.compile(r'([\w-]+)="([^"]*)"')
 _CONFLICTS = re.compile(r"^Conflicts *:(.*(?:\n .*)*)", re.M)
 _ARCHITECTURE = re.compile(r"\.(noarch|x86_64\w*|i[3-6]86|aarch64|armv\w+|ppc64\w*|s390x?|riscv64)$")
+_UPDATE = re.compile(r"<update ([^>]*)>.*?<source ([^>]*)>", re.S)
+# An update does not say why it leaves a package out, and an install does.
+_PROBLEMS = rf"""left=$(for name in $(printf %s "$newer" | grep -o "<update [^>]*" | grep -o " name=[^ ]*"); do
+case $offers in *" $name "*) ;; *) echo $name ;; esac; done | cut -d\" -f2)
+[ -z "$left" ] || {_ZYPPER} install --dry-run --auto-agree-with-licenses $left"""
+_PATCH_INFO = rf"""names=$(printf %s "$patches" | grep -o "<update [^>]*" | grep -o " name=[^ ]*" | cut -d\" -f2)
+[ -z "$names" ] || {_ZYPPER} info --conflicts -t patch $names"""
+_OTHER_VENDOR = "it would be a change of vendor"
+_ADVISORIES = "cd /var/cache/zypp/raw && grep -ls updateinfo */repodata/repomd.xml"
+
+
+class Fix(NamedTuple):
+    name: str
+    version: str
+    patch: str
 
 
 def _elements(tag: str, xml: str) -> list[dict[str, str]]:
@@ -27,19 +44,57 @@ def _exactly(wanted: Wanted) -> str:
     return words(f"{name}={version}" for name, version in wanted.items())
 
 
-class Zypper(Manager):
+class Zypper(RpmManager):
     name = "zypper"
     is_used = _SUSE
-    lock = live_pid_file("/run/zypp.pid", "/run/transactional-update.pid")
-    inventory = f"rpm {RPM_INVENTORY}"
+    lock = f"{live_pid_file('/run/zypp.pid', '/run/transactional-update.pid')}; {locked_file(*RPM_LOCKS)}"
+    required = ("refresh", "offers", "newer", "patches", "patch_info", "repositories")
     cache = "/var/cache/zypp/packages"
+    installer = f"{_ZYPPER} install --auto-agree-with-licenses"
     # The others say that a reboot is needed, or that zypper has updated itself.
     good_codes: ClassVar[tuple[int, ...]] = (0, 102, 103)
     rebooting: ClassVar[tuple[str, ...]] = ("kernel-*", "ucode-*", "glibc", "systemd", "udev", "dbus-1", "libopenssl*")
 
-    def survey(self, refresh: bool) -> str:
-        offers = part("offers", f"{_ZYPPER} --xmlout update --dry-run --auto-agree-with-licenses")
-        return part("refresh", "zypper --non-interactive refresh") * refresh + offers
+    def survey(self, refresh: bool, security: bool) -> str:
+        script = (
+            (part("refresh", "zypper --non-interactive refresh") if refresh else "")
+            + kept_part("offers", f"{_ZYPPER} --xmlout update --dry-run --auto-agree-with-licenses")
+            + kept_part("newer", f"{_ZYPPER} --xmlout list-updates --all")
+            + part("problems", _PROBLEMS)
+            + part("locks", 'sed -n "s/^solvable_name://p" /etc/zypp/locks 2>/dev/null')
+            + part("repositories", f"{_ZYPPER} --xmlout repos --show-enabled-only")
+        )
+        if security:
+            # `zypper patch` is of no use: it cannot leave a package out, and stops after the fixes of zypper.
+            script += kept_part("patches", f"{_ZYPPER} --xmlout list-patches --category security")
+            script += part("patch_info", _PATCH_INFO) + part("advisories", _ADVISORIES)
+        return script
+
+    def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers:
+        changes = self.transaction(parts["offers"].text).changes(inventory)
+        # zypper replaces a package only if its successor is named, and does not say which new one that is.
+        replaced = {name: None for name, _old, new in changes if new is None}
+        wanted = {name: new for name, old, new in changes if new and (old or replaced)}
+        newer = _newer(parts["newer"].text)
+        enabled = {repository["alias"] for repository in _elements("repo", parts["repositories"].text)}
+
+        def why(name: str, version: str) -> str:
+            return _why_withheld(name, newer, parts)
+
+        if not security:
+            asked = [(one.name, one.version) for one in newer]
+            return Offers(wanted, withheld_rpms(asked, wanted | replaced, inventory, why), bool(enabled))
+        status = {patch["name"]: patch.get("status") for patch in _elements("update", parts["patches"].text)}
+        fixes = [fix for fix in patched_packages(parts["patch_info"].text) if inventory.is_older(fix.name, fix.version)]
+        needed = {fix.name for fix in fixes if status.get(fix.patch) == "needed"}
+        locked = {fix.name: f"its patch {fix.patch} is locked in zypper" for fix in fixes if fix.name not in needed}
+        wanted = {name: new for name, new in wanted.items() if name in needed}
+        asked = [(fix.name, fix.version) for fix in fixes]
+        # zypper calls a patch not needed if its package has another vendor, so any of these may be a fix.
+        asked += [(one.name, one.version) for one in newer if why(one.name, one.version) == _OTHER_VENDOR]
+        withheld = withheld_rpms(asked, wanted, inventory, lambda name, version: locked.get(name) or why(name, version))
+        marked = enabled & {file.partition("/")[0] for file in parts["advisories"].text.splitlines()}
+        return Offers(wanted, withheld, bool(marked), unmarked_rpms(newer, marked, inventory))
 
     def transaction(self, simulation: str) -> Transaction:
         incoming: dict[str, str] = {}
@@ -55,24 +110,6 @@ class Zypper(Manager):
         growth, download = (max(int(summary.get(size, 0)), 0) for size in ("space-usage-diff", "download-size"))
         return Transaction(incoming, frozenset(outgoing - incoming.keys()), growth, download)
 
-    def nameable(self, offers: list[Change]) -> Wanted:
-        """zypper replaces a package only if its successor is named, and does not say which new one that is."""
-        replaces = any(change.new is None for change in offers)
-        return {change.name: change.new for change in offers if change.new and (change.old or replaces)}
-
-    def security_fixes(self, shell: Shell, wanted: Wanted) -> Fixes:
-        """`zypper patch` is of no use here: it cannot leave a package out, and stops after the fixes of zypper."""
-        parts = shell.ask(
-            part("patches", f"{_ZYPPER} --xmlout list-patches --category security")
-            + part("marked", "grep -qs updateinfo /var/cache/zypp/raw/*/repodata/repomd.xml")
-        )
-        answer = parts["patches"]
-        if needed := [one["name"] for one in _elements("update", answer.text) if one.get("status") == "needed"]:
-            answer = shell.ask(part("info", f"{_ZYPPER} info --conflicts -t patch {words(needed)}"))["info"]
-        if answer.code:
-            raise failure(shell.label, "list the security updates", answer.text)
-        return Fixes(patched_packages(answer.text), parts["marked"].code == 0)
-
     def simulate(self, wanted: Wanted) -> str:
         return f"{_ZYPPER} --xmlout install --dry-run --auto-agree-with-licenses {_exactly(wanted)}"
 
@@ -81,7 +118,10 @@ class Zypper(Manager):
         return f"{_ZYPPER} install --dry-run --download-only --auto-agree-with-licenses {_exactly(wanted)}"
 
     def install(self, wanted: Wanted) -> str:
-        return f"{_ZYPPER} install --auto-agree-with-licenses {_exactly(wanted)}"
+        return f"{self.installer} {_exactly(wanted)}"
+
+    def reinstall(self, installed: Mapping[str, str]) -> str:
+        return f"{self.installer} --force {_exactly(installed)}"
 
 
 class TransactionalUpdate(Zypper):
@@ -93,13 +133,39 @@ class TransactionalUpdate(Zypper):
     inventory = f'rpm --root "${{root:-/}}" {RPM_INVENTORY}'
     good_codes = (0,)
     rebooting = ("*",)
+    # Without --continue, it would drop a snapshot that still waits for its reboot.
+    installer = (
+        "transactional-update --non-interactive --no-selfupdate --continue pkg install --auto-agree-with-licenses"
+    )
 
-    def install(self, wanted: Wanted) -> str:
-        # Without --continue, it would drop a snapshot that still waits for its reboot.
-        return f"transactional-update --non-interactive --no-selfupdate --continue pkg install {_exactly(wanted)}"
 
-
-def patched_packages(info: str) -> frozenset[str]:
+def patched_packages(info: str) -> list[Fix]:
     """A patch conflicts with the versions that lack its fix."""
-    names = (name for listed in _CONFLICTS.findall(info) for name in re.findall(r"(\S+) < ", listed))
-    return frozenset(_ARCHITECTURE.sub("", name) for name in names)
+    _, *pieces = re.split(r"^Information for patch (\S+):$", info, flags=re.M)
+    return [
+        Fix(_ARCHITECTURE.sub("", name), without_zero_epoch(version), patch)
+        for patch, text in zip(pieces[::2], pieces[1::2], strict=True)
+        for listed in _CONFLICTS.findall(text)
+        for name, version in re.findall(r"(\S+) < (\S+)", listed)
+    ]
+
+
+def _newer(xml: str) -> list[Available]:
+    updates = (dict(_ATTRIBUTE.findall(f"{update} {source}")) for update, source in _UPDATE.findall(xml))
+    return [Available(one["name"], without_zero_epoch(one["edition"]), one["alias"]) for one in updates]
+
+
+def _why_withheld(name: str, newer: list[Available], parts: Parts) -> str:
+    if not (version := next((one.version for one in newer if one.name == name), None)):
+        return "a patch names it, and no repository has it"
+    if any(fnmatchcase(name, pattern) for pattern in parts["locks"].text.split()):
+        return "it is held by zypper addlock"
+    problems = parts["problems"].text
+    remarks = " ".join(re.findall(rf"^There is an update candidate .*for '{re.escape(name)}'.*", problems, re.M))
+    if "vendor" in remarks:
+        return _OTHER_VENDOR
+    if "priority" in remarks:
+        return "its repository has a lower priority"
+    # Newer versions put quotes around a dependency.
+    problem = solver_problem(problems.replace("'", ""), name, version)
+    return problem or "zypper leaves it out, for a lock, a conflict, or a dependency that is missing or held"

@@ -11,7 +11,11 @@ from ansible_collections.edgeops.maintenance.plugins.modules.host_updates import
 
 from lab.apt_repository import AptRepository
 from lab.package_host import MIRROR, PackageHost
+from lab.package_tools import make_transactional, use_dnf5
+from lab.rpm_repository import RpmRepository
 from support import debian_program
+
+RPM_SYSTEMS = {"dnf": "fedora", "dnf5": "fedora", "zypper": "opensuse-leap", "transactional-update": "sl-micro"}
 
 
 class Patient(PackageHost):
@@ -54,6 +58,11 @@ class Patient(PackageHost):
     def offered(self, packages="all", **arguments):
         return {row["name"]: row["new"] for row in self.pending(packages, **arguments)["packages"]}
 
+    def behind(self, packages="security", **arguments):
+        """The reason for each NAME=VERSION, or for each name that has no version."""
+        rows = self.pending(packages, **arguments)["behind"]
+        return {f"{row['name']}={row['version']}".rstrip("="): row["reason"] for row in rows}
+
 
 @pytest.fixture
 def new_host(tmp_path):
@@ -86,3 +95,43 @@ def new_debian(new_host):
 @pytest.fixture
 def debian(new_debian):
     return new_debian()
+
+
+@pytest.fixture
+def new_rpm_host(new_host):
+    """It has version 1 of the `installed`, and the package manager itself holds the package `pinned`."""
+
+    def make(manager, repository, installed, name="edge"):
+        program = "dnf" if manager.startswith("dnf") else "zypper"
+        debian_program(program, program)
+        host = new_host(RPM_SYSTEMS[manager], name)
+        host.write("/etc/os-release", f"ID={RPM_SYSTEMS[manager]}\n" + "ID_LIKE='suse'\n" * (program == "zypper"))
+        host.write("/etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+        host.write("/etc/dnf/vars/releasever", "1\n")
+        host.write("/etc/dnf/dnf.conf", "[main]\nexcludepkgs=pinned\nskip_if_unavailable=True\nbest=True\n")
+
+        def subscribe(alias, source):
+            host.copy(source.folder, f"/srv/{alias}")
+            for folder in ("yum.repos.d", "zypp/repos.d"):
+                settings = f"[{alias}]\nname=Lab\nbaseurl={MIRROR}/{alias}\ngpgcheck=0\nenabled=1\n"
+                host.write(f"/etc/{folder}/{alias}.repo", settings)
+
+        host.subscribe = subscribe
+        subscribe("lab", repository)
+        host.run(f"cd /srv/lab/noarch; rpm -i {' '.join(f'{name}-1-1.noarch.rpm' for name in installed)}")
+        if program == "zypper":
+            host.run("zypper addlock pinned")
+        if manager == "dnf5":
+            use_dnf5(host)
+        if manager == "transactional-update":
+            make_transactional(host)
+        return host
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def new_rpm_repository(tmp_path_factory):
+    for program, package in {"rpmbuild": "rpm", "createrepo_c": "createrepo-c"}.items():
+        debian_program(program, package)
+    return lambda: RpmRepository(tmp_path_factory.mktemp("rpm"))

@@ -8,12 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab.apt_repository import HOLD, PAUSE, PAUSED
-from lab.package_host import MIRROR
 from lab.processes import until
 from support import codes
 
-NOTHING = {"packages": [], "behind": [], "interrupted": False}
-NOTHING |= {"reboot": False, "reboot_expected": False, "reboot_reason": ""}
+NOTHING = {
+    "packages": [],
+    "behind": [],
+    "interrupted": False,
+    "reboot": False,
+    "reboot_expected": False,
+    "reboot_reason": "",
+}
 
 
 def row(name, old, new):
@@ -29,9 +34,9 @@ def test_a_month_of_security_updates(debian):
     debian.have("user", fields={"Depends": "lib"})
     debian.run("apt-mark auto lib")
     debian.repository.add("kubelet", "2", security=True)
-    held = debian.pending("security", reboot=True)
-    nothing = NOTHING | {"behind": held["behind"]}
-    assert (held, [one["name"] for one in held["behind"]]) == (nothing, ["kubelet"])
+    reason = "it is held by default, until maintain_packages_exclude has !kubelet"
+    held = NOTHING | {"behind": [{"name": "kubelet", "version": "2", "reason": reason}]}
+    assert debian.pending("security", reboot=True) == held
     assert debian.trips == 1
 
     debian.repository.add("app", "2")
@@ -41,9 +46,9 @@ def test_a_month_of_security_updates(debian):
     debian.repository.add("overtaken", "3")
     expected = [row("helper", None, "5"), row("lib", "1", "1:1.1~deb12u1"), row("overtaken", "1", "3")]
     checked = debian.succeed("check", "security", reboot=True)
-    assert checked["pending"] == nothing | {"packages": expected}
+    assert checked["pending"] == held | {"packages": expected}
     assert not checked["changed"]
-    assert codes(checked["cautions"]) == ["packages_held"]
+    assert checked["cautions"] == []
 
     before = versions(debian)
     for step in ("stage", "install"):
@@ -60,7 +65,7 @@ def test_a_month_of_security_updates(debian):
     assert debian.succeed("reboot_check")["reason"] == "/run/reboot-required exists, for lib"
 
     debian.run("reboot")
-    assert debian.pending("security", reboot=True) == nothing
+    assert debian.pending("security", reboot=True) == held
     again = debian.succeed("install", "security", id="CHG-1")
     assert (again["changed"], again["packages"]) == (False, expected)
     assert debian.succeed("install", "security", id="CHG-2")["packages"] == []
@@ -77,9 +82,13 @@ def test_holds_and_what_depends_on_them(debian):
 
     installed = debian.succeed("install", exclude=["l*"])
     assert installed["packages"] == [row("app", "1", "2")]
-    held, left_out = installed["cautions"]
-    assert "lib, runc" in held["message"]
-    assert "podman, rival" in left_out["message"]
+    assert debian.behind("all", exclude=["l*"]) == {
+        "lib=2": "it is held by l* in maintain_packages_exclude",
+        "pinned=2": "it is held by apt-mark",
+        "podman=2": "it needs runc 2, which is held",
+        "rival=2": "it conflicts with victim, which would be removed",
+        "runc=2": "it is held by default, until maintain_packages_exclude has !runc",
+    }
     assert debian.run("apt-mark showhold; ls /etc/apt/preferences.d").split() == ["pinned"]
 
 
@@ -248,13 +257,6 @@ def test_bad_mirrors_and_full_disks_fail_before_the_install(debian):
     assert "127.0.0.1:8081" in dead["msg"]
     assert "secret" not in str(dead)
     assert versions(debian) == {"app": "1", "lib": "1"}
-
-
-def test_security_without_a_security_suite_is_not_silent(debian):
-    debian.repository.add("app", "2")
-    assert debian.succeed("check", "security")["cautions"] == []
-    debian.write("/etc/apt/sources.list", f"deb [trusted=yes arch=all] {MIRROR}/apt lab main\n")
-    assert codes(debian.succeed("check", "security")["cautions"]) == ["no_security_source"]
 
 
 def test_a_new_kernel_needs_one_reboot_and_room_in_boot(debian):

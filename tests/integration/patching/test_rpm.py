@@ -2,15 +2,12 @@
 
 import pytest
 
-from lab.package_host import MIRROR
-from lab.package_tools import make_transactional, use_dnf5
 from lab.processes import until
-from lab.rpm_repository import RpmRepository
-from support import codes, debian_program
+from support import codes
 
 LONG = "a-package-with-a-name-so-long-that-no-table-of-eighty-columns-has-room-for-it"
 FIRST = ("app", "lib", "glibc", "runc", "podman", "old", "pinned", LONG)
-SYSTEMS = {"dnf": "fedora", "dnf5": "fedora", "zypper": "opensuse-leap", "transactional-update": "sl-micro"}
+MANAGERS = ("dnf", "dnf5", "zypper", "transactional-update")
 
 
 def row(name, old, new):
@@ -18,10 +15,8 @@ def row(name, old, new):
 
 
 @pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    for program, package in {"rpmbuild": "rpm", "createrepo_c": "createrepo-c"}.items():
-        debian_program(program, package)
-    repository = RpmRepository(tmp_path_factory.mktemp("rpm"))
+def repository(new_rpm_repository):
+    repository = new_rpm_repository()
     for name in (*FIRST, "helper"):
         repository.add(name, "1")
     repository.add("app", "2")
@@ -37,41 +32,26 @@ def repository(tmp_path_factory):
 
 
 @pytest.fixture
-def host(manager, repository, new_host):
-    program = "dnf" if manager.startswith("dnf") else "zypper"
-    debian_program(program, program)
-    host = new_host(SYSTEMS[manager])
-    host.write("/etc/os-release", f"ID={SYSTEMS[manager]}\n" + "ID_LIKE='suse'\n" * (program == "zypper"))
-    host.write("/etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
-    host.write("/etc/dnf/vars/releasever", "1\n")
-    host.write("/etc/dnf/dnf.conf", "[main]\nexcludepkgs=pinned\nskip_if_unavailable=True\nbest=True\n")
-    for folder in ("yum.repos.d", "zypp/repos.d"):
-        host.write(f"/etc/{folder}/lab.repo", f"[lab]\nname=Lab\nbaseurl={MIRROR}/rpm\ngpgcheck=0\nenabled=1\n")
-    host.copy(repository.folder, "/srv/rpm")
-    host.run(f"cd /srv/rpm/noarch; rpm -i {' '.join(f'{name}-1-1.noarch.rpm' for name in FIRST)}; reboot; sleep 2")
-    if program == "zypper":
-        host.run("zypper addlock pinned")
-    if manager == "dnf5":
-        use_dnf5(host)
-    if manager == "transactional-update":
-        make_transactional(host)
+def host(manager, repository, new_rpm_host):
+    host = new_rpm_host(manager, repository, FIRST)
+    host.run("reboot; sleep 2")
     return host
 
 
-@pytest.mark.parametrize("manager", SYSTEMS)
+@pytest.mark.parametrize("manager", MANAGERS)
 def test_security_updates_and_then_all(host, manager):
     settings = host.run("cat /etc/dnf/dnf.conf /etc/zypp/locks || true")
     fixes = [row("glibc", "1-1", "2-1"), row("helper", None, "1-1"), row("lib", "1-1", "2-1")]
     checked = host.succeed("check", "security", reboot=True)
     assert checked["pending"]["packages"] == fixes
     assert (checked["pending"]["reboot"], checked["pending"]["reboot_expected"]) == (False, True)
-    assert codes(checked["cautions"]) == ["packages_held"]
+    assert [one["name"] for one in checked["pending"]["behind"]] == ["pinned", "runc"]
 
     host.succeed("stage", "security")
     assert host.run("rpm -q --qf '%{VERSION}' lib").endswith("1")
-    host.run("mv /srv/rpm/noarch /srv/away")
+    host.run("mv /srv/lab/noarch /srv/away")
     assert host.succeed("install", "security", approved_packages=fixes)["packages"] == fixes
-    host.run("mv /srv/away /srv/rpm/noarch")
+    host.run("mv /srv/away /srv/lab/noarch")
     assert ("glibc" if manager.startswith("dnf") else "/run/reboot-needed") in host.succeed("reboot_check")["reason"]
     assert host.offered("security") == {}
 
@@ -82,7 +62,9 @@ def test_security_updates_and_then_all(host, manager):
         row("old", "1-1", None),
         row("successor", None, "2-1"),
     ]
-    assert codes(rest["cautions"]) == ["packages_held", "packages_left_out"]
+    behind = host.behind("all")
+    assert list(behind) == ["pinned=2-1", "podman=2-1", "runc=2-1"]
+    assert behind["podman=2-1"] == "it needs runc 2-1, which is held"
     assert host.offered(exclude=["!runc"]) == {"podman": "2-1", "runc": "2-1"}
     assert host.run("cat /etc/dnf/dnf.conf /etc/zypp/locks || true") == settings
     host.run("reboot")
@@ -93,7 +75,7 @@ def test_security_updates_and_then_all(host, manager):
 def test_bad_mirrors_full_disks_and_locks(host, manager):
     only_app = {"exclude": ["*", "!app"]}
     assert host.offered(**only_app) == {"app": "2-1"}
-    package = host.root / "srv/rpm/noarch/app-2-1.noarch.rpm"
+    package = host.root / "srv/lab/noarch/app-2-1.noarch.rpm"
     good = package.read_bytes()
     package.write_bytes(good[:-8] + bytes(byte ^ 1 for byte in good[-8:]))
     assert codes(host.fail("stage", **only_app)["blockers"]) == ["wrong_checksum"]

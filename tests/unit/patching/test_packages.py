@@ -2,14 +2,18 @@ import shlex
 import subprocess
 
 import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching import (
-    apt,
+    apt_policy,
+    dnf,
     failures,
     holds,
     image_based,
     inventory,
+    offers,
     reboot_signs,
+    scriptlets,
     selection,
     shell,
     survey,
@@ -73,7 +77,7 @@ def test_a_simulation_is_read_back(manager, prints, incoming, outgoing):
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=6), st.data())
-def test_an_apt_update_is_a_fix_if_it_takes_in_a_security_version(is_security, data):
+def test_apts_versions_are_split_at_the_one_that_it_has_chosen(is_security, data):
     candidate = data.draw(st.integers(0, len(is_security) - 2))
     installed = data.draw(st.integers(candidate + 1, len(is_security) - 1))
     sources = {True: "http://m/a mirrored/main amd64 Packages", False: "http://m/no-security b/main amd64 Packages"}
@@ -84,13 +88,62 @@ def test_an_apt_update_is_a_fix_if_it_takes_in_a_security_version(is_security, d
     )
     for number, security in enumerate(is_security):
         text += f" {'***' if number == installed else '   '} {9 - number} 500\n        500 {sources[security]}\n"
-    assert apt.fixed_packages(text) == ({"libc6:i386"} if any(is_security[candidate:installed]) else set())
+    (update,) = apt_policy.read_updates(text.partition("Pinned packages:\n")[2], apt_policy.read_sources(text))
+    assert update.name == "libc6:i386"
+    assert [one.suites[0].is_security("") for one in update.passed_over] == is_security[:candidate]
+    assert [one.suites[0].is_security("") for one in update.included] == is_security[candidate:installed]
 
 
 def test_a_suse_patch_names_its_packages_with_architectures():
     info = "Conflicts   : [3]\n    libz1.x86_64 < 1.2-3\n    python3.11.noarch < 3-1\n    srcpackage:zlib < 1.2-3\n"
-    assert zypper.patched_packages(f"Description : \n    a < b\n{info}") >= {"libz1", "python3.11"}
-    assert "a" not in zypper.patched_packages(f"Description : \n    a < b\n{info}")
+    fixes = zypper.patched_packages(f"Information for patch SUSE-1:\nDescription : \n    a < b\n{info}")
+    assert fixes[:2] == [("libz1", "1.2-3", "SUSE-1"), ("python3.11", "3-1", "SUSE-1")]
+    assert len(fixes) == 3
+
+
+@pytest.mark.parametrize(
+    "row", ["RHSA-2025:1 Important/Sec. {}.x86_64", "FEDORA-2025-1a security Moderate   {}.noarch 2025-01-02 03:04:05"]
+)
+@given(PACKAGES)
+def test_the_advisories_of_dnf_4_and_5_are_read_back(row, packages):
+    rows = [row.format(f"{name}-{version}") for name, version in packages.items()]
+    assert dict(dnf.advised("\n".join(["Name Type Severity Package Issued", *rows]))) == packages
+
+
+def test_rpm_versions_are_ordered_as_rpm_orders_them():
+    rising = ["1.0~rc1-1", "1.0-1", "1.0-1.el9", "1.0-1.el9_3", "1.0-10", "1.0^git1-1", "1.0a-1", "1.0.1-1", "1:0.1-1"]
+    assert sorted(rising[::-1], key=inventory.rpm_order) == rising
+
+
+@given(*[st.dictionaries(st.sampled_from("abcd"), st.integers(1, 12))] * 3)
+def test_an_rpm_is_withheld_unless_the_host_or_the_offer_reaches_it(installed, offered, asked):
+    def versions(numbers):
+        return {name: f"{number}-1" for name, number in numbers.items()}
+
+    rows = offers.withheld_rpms(versions(asked).items(), versions(offered), listed(versions(installed)), "{}{}".format)
+    lacking = {name for name in asked.keys() & installed if asked[name] > max(installed[name], offered.get(name, 0))}
+    assert {row.name for row in rows} == lacking
+
+
+@pytest.mark.parametrize(
+    ("outcome", "again"),
+    [
+        ("\nexit 0\n", ""),
+        ("", "abc"),
+        ("\nexit 1\n", "abc"),
+        ("warning: %post(a-2-1.x86_64) scriptlet failed, exit status 1\nexit 0\n", "a"),
+        ("warning: %post(a-2-1.x86_64) scriptlet failed, exit status 1\nexit 137\n", "abc"),
+        ("warning: %postun(b-1-1.x86_64) scriptlet failed, exit status 1\nexit 0\n", "b"),
+        ("warning: %triggerin(d-3:2-1.el9.x86_64) scriptlet failed, exit status 1\nexit 0\n", "d"),
+        (">>> Non-critical error in %posttrans scriptlet: a-0:2-1.x86_64\nexit 1\n", "ac"),
+        ('error: lua script failed: [string "%post(b-2-1.x86_64)"]:1: no\nexit 0\n', "b"),
+        ("Error in <unknown> scriptlet in rpm package other\nexit 0\n", "abc"),
+    ],
+)
+def test_what_to_reinstall_after_an_install_of_a_and_b_that_also_reinstalled_c(outcome, again):
+    installed = {("a", "2-1"), ("b", "2-1"), ("c", "2-1"), ("d", "3:2-1.el9")}
+    found = scriptlets.suspects({"a": "2-1", "b": "2-1"}, {"c": "2-1"}, outcome, (0,))
+    assert {name for name, _version in found & installed} == set(again)
 
 
 @given(PACKAGES, PACKAGES, PACKAGES)
@@ -128,6 +181,22 @@ def test_the_newest_kernel_is_of_the_running_flavour(running, newest, others):
 def test_the_last_pattern_decides(name, patterns):
     assert holds.is_held(name, [*patterns, name])
     assert not holds.is_held(f"{name}:i386", [*patterns, f"!{name}"])
+
+
+@given(NAMES, VERSIONS)
+def test_a_ban_holds_one_version(name, version):
+    holds.check_patterns([ban := f"{name}={version}"], "exclude")
+    assert holds.is_held(name, [ban], version)
+    assert holds.is_held(name, [f"{name}={version.split(':')[-1].rpartition('-')[0]}"], version)
+    assert not holds.is_held(name, [ban], f"{version}.1")
+    assert not holds.is_held(f"{name}x", [ban], version)
+    assert not holds.is_held(name, [name, f"!{ban}"], version)
+
+
+@pytest.mark.parametrize("pattern", ["app=", "=2", "app==2", "app>=2", "app=2;id"])
+def test_a_malformed_ban_is_refused(pattern):
+    with pytest.raises(MaintenanceError, match="NAME=VERSION"):
+        holds.check_patterns([pattern], "exclude")
 
 
 def test_what_is_held_by_default():
