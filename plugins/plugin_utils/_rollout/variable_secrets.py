@@ -79,16 +79,34 @@ def evaluated_for(task_files: Iterable[str], variables: Json, evaluate: Callable
 
     No other is evaluated, as a lookup may be slow, or may make a password that does not exist yet.
     """
-    words: set[str] = set()
+    words = {name for name in variables if name.startswith("ansible_") and is_secret_name(name)}
     for file in task_files:
         with contextlib.suppress(OSError):
             words.update(_WORD.findall(Path(file).read_text(errors="replace")))
-    for name, value in variables.items():
-        is_used = name in words or (name.startswith("ansible_") and is_secret_name(name))
-        if is_used and name not in _NOT_SEARCHED and _has_a_secret_template(name, value):
+    for name in _used_through(words, variables):
+        if _has_a_secret_template(name, variables[name]):
             # The task that uses it will say what is wrong with it.
             with contextlib.suppress(MaintenanceError):
                 yield from secrets_of(name, evaluate(name))
+
+
+def _used_through(words: set[str], variables: Json) -> set[str]:
+    """The variables among these words, and those that their templates name in turn."""
+    used: set[str] = set()
+    while new := (words & variables.keys()) - _NOT_SEARCHED - used:
+        used |= new
+        words = {
+            word for name in new for template in _templates_in(variables[name]) for word in _WORD.findall(template)
+        }
+    return used
+
+
+def _templates_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and _TEMPLATE.search(value):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _templates_in(item)
 
 
 def _has_a_secret_template(name: str, value: Any) -> bool:

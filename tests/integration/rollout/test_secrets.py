@@ -11,10 +11,12 @@ import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
-from lab.playbooks import Ansible
+from lab import tools
+from lab.playbooks import BIN, Ansible
 from lab.web import Reply, WebServer
 
 MAINTAIN = "edgeops.maintenance.maintain"
+CORES = ["ours", *(tool for tool in tools.TOOLS if "core" in tool)]
 STATE = "edgeops.maintenance/state"
 
 
@@ -32,7 +34,8 @@ def written_to(site):
 
 
 @pytest.mark.slow
-def test_what_a_failed_task_prints_has_no_secret_anywhere(roll):
+@pytest.mark.parametrize("core", CORES)
+def test_what_a_failed_task_prints_has_no_secret_anywhere(roll, core):
     heard = []
     chat = WebServer(lambda request: heard.append(request.json()) or Reply(200))
     # Each secret holds Zq7.
@@ -43,10 +46,12 @@ def test_what_a_failed_task_prints_has_no_secret_anywhere(roll):
         "maintain_notify": chat.url.replace("http", "json") + "/Zq7-hook-path",
         "ansible_become_password": "Zq7-become",
         "db_password": "{{ 'zq7-made' | capitalize }}",
+        "database": "login {{ db_password }}",
     }
     hosts["witness"] |= {"maintain_bmc": {"address": "redfish://127.0.0.1:1", "password": "Zq7-of-a-peer"}}
     env = {"KYTOS_TOKEN": "Zq7-from-awx", "ANSIBLE_SHOW_CUSTOM_STATS": "1", "ANSIBLE_LOG_PATH": "ansible.log"}
     ansible = Ansible(roll.folder / "first", hosts, env)
+    ansible.programs = BIN if core == "ours" else tools.environment(core)
     (ansible.folder / "password").write_text("open sesame")
     (ansible.folder / "group_vars/all").mkdir(parents=True)
     (ansible.folder / "group_vars/all/vault.yml").write_text(encrypted("licence: Zq7-in-a-vault"))
@@ -54,7 +59,7 @@ def test_what_a_failed_task_prints_has_no_secret_anywhere(roll):
     (ansible.folder / "group_vars/all/plain.yml").write_text(f"community: !vault |\n  {inline}")
     values = [
         *("maintain_bmc.password", "maintain_bmc.password | urlencode", "hostvars.witness.maintain_bmc.password"),
-        *("('ops:' ~ maintain_bmc.password) | b64encode", "maintain_notify", "ansible_become_password", "db_password"),
+        *("('ops:' ~ maintain_bmc.password) | b64encode", "maintain_notify", "ansible_become_password", "database"),
         *("licence", "community", "(maintain_kubeconfig | from_yaml).users[0].user.token"),
     ]
     words = " ".join(f"{{{{ ({value}) | quote }}}}" for value in values)
