@@ -31,7 +31,9 @@ options:
       prove: Asks the host again after the work. It fails on an older kernel, a rollback or a reboot that did not help.
       settle: Records how the checks ended.
   packages:
-    description: Which updates to take.
+    description:
+      - Which updates to take. On a stable Debian, V(security) also takes those of its point releases.
+      - A host that has no source of such updates is refused.
     type: str
     default: none
     choices: [none, security, all]
@@ -39,6 +41,7 @@ options:
     description:
       - Names or shell patterns of packages to hold. Kubernetes and container runtime packages are always held, unless
         a pattern that begins with C(!) releases them. The last pattern that matches decides.
+      - C(NAME=VERSION) holds only that version.
     type: list
     elements: str
     default: []

@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 # A shared connection to a host whose link is down hangs instead of failing, and so does an idle one.
 _WARY_SSH = "-o ControlMaster=no -o ControlPath=none -o ServerAliveInterval=3 -o ServerAliveCountMax=4"
+# Without it, a link that drops during a long command is noticed only at the task's timeout. It goes last, so that
+# the user's own setting wins.
+_KEEP_ALIVE = "-o ServerAliveInterval=15"
 _LONGEST_COMMAND = 60.0
 
 
@@ -50,6 +53,10 @@ class _Connected:
         self._connection = action._connection
         self._run = run
         self._ssh_args = self._connection.get_option("ssh_args") if self._connection.transport == "ssh" else None
+        if self._ssh_args is not None and _KEEP_ALIVE not in (
+            extra := self._connection.get_option("ssh_extra_args") or ""
+        ):
+            self._connection.set_option("ssh_extra_args", f"{extra} {_KEEP_ALIVE}")
 
     @property
     def python(self) -> str:
@@ -108,6 +115,7 @@ class _Connected:
         try:
             return bounded(self._run, call, limit, Silent(f"{self.label} did not answer in time."))
         except (AnsibleConnectionFailure, OSError) as error:
-            raise Silent(f"{self.label} does not answer: {str(error).strip()[-300:].rstrip('.')}.") from None
+            said = self._run.masked(str(error)).strip()[-300:].rstrip(".")
+            raise Silent(f"{self.label} does not answer.\nIts connection says: {said}.") from None
         except AnsibleError as error:
-            raise MaintenanceError(f"{self.label}: {error}") from None
+            raise MaintenanceError(f"Ansible could not run a command on {self.label}.\n{error}") from None

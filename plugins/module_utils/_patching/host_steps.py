@@ -17,8 +17,8 @@ from .holds import check_patterns
 from .inventory import Change, rows
 from .ledger import Entry, Ledger
 from .ledger_file import QUICK, Reading
+from .offers import Behind
 from .proof import HostState
-from .selection import Behind
 from .shell import Parts, Shell, part
 from .survey import PackageSurvey, Survey, look, look_at_packages
 
@@ -35,7 +35,7 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
     try:
         return when_free(run, lambda: _STEPS[options["step"]](shell, options))
     except Silent as error:
-        raise MaintenanceError(f"{shell.label} does not answer. Check its connection.\n{error}", silent=True) from None
+        raise MaintenanceError(f"{error} Check its connection.", silent=True) from None
     except MaintenanceError as error:
         if shell.is_silent:
             error.details["silent"] = True
@@ -121,7 +121,7 @@ def _install(shell: Shell, options: Json) -> Json:
     def record(changes: Sequence[Change], ended: bool = False) -> None:
         _record(shell, options, lambda known, entry: ledger.installed(known, entry, changes, ended))
 
-    result = installing.install(shell, options)
+    result = installing.install(shell, options, record)
     if not shell.run.check_mode:
         record([Change(**row) for row in result["packages"]], ended=True)
     return result

@@ -39,7 +39,7 @@ STAGED = part(
 # Names the deployment that runs. Empty on any other system.
 BOOTED = part(
     "deployment",
-    r"""{ [ ! -e /run/ostree-booted ] || ostree admin status | sed -n "s/^\* *[^ ]* \([0-9a-f]*\).*/\1/p"
+    r"""{ [ ! -e /run/ostree-booted ] || ostree admin status | sed -n "s/^\* *[^ ]* \([0-9a-f.]*\).*/\1/p"
 grep -o "composefs=[^ ]*" /proc/cmdline; } 2>/dev/null""",
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Unproven:
     passed_over: str = ""
     leaving: str = ""
     rebooted_in_vain: bool = False
+    # It has taken over work that installed nothing, so taking back the packages does not end it.
+    outlives_packages: bool = False
 
     def as_dict(self) -> Json:
         return {
@@ -109,6 +111,8 @@ def begun(ledger: Ledger, entry: Entry, checks: Sequence[str]) -> Ledger:
     if earlier := ledger.unproven:
         owed = _distinct([*earlier.checks, *checks])
         taken = replace(earlier, id=entry.id, by=entry.by, work=entry.work, time=entry.began_at, checks=owed)
+        if not earlier.packages and (earlier.failed or earlier.work != entry.work):
+            taken = replace(taken, outlives_packages=True)
         return replace(ledger, unproven=taken)
     return replace(ledger, unproven=_unproven(ledger.history[-1], checks) if checks else None)
 
@@ -165,8 +169,10 @@ def rebooted_in_vain(ledger: Ledger, signs: Iterable[str]) -> Ledger:
 
 def without_gone_versions(ledger: Ledger, inventory: Inventory) -> Ledger:
     """Work owes no check once every version that it installed has been taken back."""
-    added = [change for change in ledger.unproven.packages if change.new] if ledger.unproven else []
-    if added and inventory.versions and all(is_taken_back(change, inventory) for change in added):
+    if not ledger.unproven or ledger.unproven.outlives_packages or not inventory.versions:
+        return ledger
+    added = [change for change in ledger.unproven.packages if change.new]
+    if added and all(is_taken_back(change, inventory) for change in added):
         return replace(ledger, unproven=None)
     return ledger
 
@@ -213,7 +219,7 @@ def _with_entry(ledger: Ledger, entry: Entry) -> Ledger:
     """The oldest entries make room. The new one is kept whatever its size."""
     kept, size = [entry], 0
     for older in reversed(ledger.history[1 - MOST_ENTRIES :]):
-        if (size := size + len(json.dumps(asdict(older)))) > MOST_HISTORY_BYTES and len(kept) > 1:
+        if (size := size + len(json.dumps(vars(older)))) > MOST_HISTORY_BYTES and len(kept) > 1:
             break
         kept.append(older)
     return replace(ledger, history=tuple(reversed(kept)))

@@ -9,8 +9,8 @@ from .._core.data import listing
 from .._core.errors import Finding
 from .inventory import Change, Inventory
 from .ledger import Ledger, is_taken_back
+from .offers import Behind
 from .reboot_signs import Kernels, Signs
-from .selection import Behind
 
 _BOOT_LOADER = "Correct the default entry of its boot loader and reboot it, or remove the newer kernel."
 
@@ -82,10 +82,14 @@ def _lost_packages(
     wanted = {(offer.name, offer.new) for offer in offered}
     earlier = [one for attempt in ledger.history if change and attempt.id == change for one in attempt.packages]
     expected += [one for one in earlier if (one.name, one.new) in wanted]
-    lost = sorted({f"{one.name} {one.new}" for one in expected if is_taken_back(one, inventory)})
-    if not (lost and inventory.versions):
+    lost = [one for one in expected if is_taken_back(one, inventory)]
+    # Some may have been removed, as by an autoremove in the user's tasks. That leaves nothing old behind.
+    some_stay = any(one.new and one not in lost for one in expected)
+    is_tidied = some_stay and not any(one.name in inventory.versions for one in lost)
+    if not lost or is_tidied or not inventory.versions:
         return None
-    message = f"These were installed, and the system that it runs now lacks them: {listing(lost)}."
+    named = listing(sorted({f"{one.name} {one.new}" for one in lost}))
+    message = f"These were installed, and the system that it runs now lacks them: {named}."
     remedy = (
         "It was rolled back, or another program changed them. Find the cause in its journal. "
         "To leave a version out, add NAME=VERSION to maintain_packages_exclude."

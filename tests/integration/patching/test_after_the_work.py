@@ -129,10 +129,14 @@ def test_what_is_missing_after_the_work_is_named(host):
 
 def test_a_package_that_is_gone_again_fails_the_proof(debian):
     debian.repository.add("app", "2")
+    debian.repository.add("lib", "2")
     debian.pending()
     debian.succeed("begin", id="CHG-1", **CHECKS)
     debian.succeed("install", id="CHG-1")
-    debian.run("dpkg -i /srv/apt/pool/app_1_all.deb")
+    debian.run("dpkg -r lib")
+    debian.succeed("prove", id="CHG-1")
+    # apt keeps its cache if dpkg's status file has the same size, and was written in the same second.
+    debian.run("dpkg -i /srv/apt/pool/app_1_all.deb; rm -f /var/cache/apt/*.bin")
     assert "app 2" in debian.fail("prove", id="CHG-1")["msg"]
     debian.succeed("settle", id="CHG-1", passed=False, **CHECKS)
     assert "app 2" in debian.fail("prove", id="CHG-1")["msg"]
@@ -163,6 +167,15 @@ def test_a_replaced_library_in_use_needs_a_reboot(debian):
     assert reason in behind(debian.succeed("prove"))["reboot"]
     debian.run("reboot")
     assert debian.succeed("prove", rebooted=True)["behind"] == []
+
+
+def test_a_removed_program_of_the_system_counts_without_a_package(debian):
+    debian.run("mount -t tmpfs own /usr/src; cp /usr/bin/sleep /usr/src/daemon")
+    debian.start_daemon("/usr/src/daemon 600")
+    until(lambda: debian.run("grep -lsx daemon /proc/[0-9]*/comm || true"), "the daemon")
+    assert not debian.succeed("reboot_check")["reboot"]
+    debian.run("rm /usr/src/daemon")
+    assert debian.succeed("reboot_check")["reason"].endswith("by daemon: /usr/src/daemon")
 
 
 @pytest.mark.parametrize("backend", ["ostree", "composefs"])
