@@ -17,7 +17,10 @@ SCRIPT = (
     + part("free_boot", "df -Pk /boot/")
     + part("boot_files", 'du -Lk /boot/*"$(uname -r)"*')
 )
-_KERNELS = ("linux-image-[0-9]*", "kernel-core", "kernel-default", "kernel-default-base", "kernel-rt")
+_KERNELS = (
+    *("linux-image-[0-9]*", "linux-image-unsigned-*", "kernel-default", "kernel-default-base", "kernel-rt"),
+    *("kernel-core", "kernel-uek-core", "kernel-rt-core", "kernel-64k-core"),
+)
 # A package's new files lie beside its old ones for a moment.
 _MARGIN = 32 * 1000**2
 
