@@ -105,7 +105,8 @@ def _begin(shell: Shell, options: Json) -> Json:
     def begin(known: Ledger, entry: Entry) -> Ledger:
         return ledger.begun(known, entry, options["checks"])
 
-    return _record(shell, options, begin)
+    shell.run.changed = _record(shell, options, begin)
+    return {}
 
 
 def _settle(shell: Shell, options: Json) -> Json:
@@ -114,7 +115,8 @@ def _settle(shell: Shell, options: Json) -> Json:
     def settle(known: Ledger, entry: Entry) -> Ledger:
         return ledger.settled(known, entry, options["passed"], options["checks"], why)
 
-    return _record(shell, options, settle)
+    shell.run.changed = _record(shell, options, settle)
+    return {}
 
 
 def _install(shell: Shell, options: Json) -> Json:
@@ -232,19 +234,22 @@ def _ask_ledger(shell: Shell, also: str = "") -> Parts | None:
     return parts if parts["controller"].code else None
 
 
-def _record(shell: Shell, options: Json, edit: Callable[[Ledger, Entry], Ledger]) -> Json:
-    """Writes what must not be lost, or fails. `edit` is also given the entry of a change that begins now."""
+def _record(shell: Shell, options: Json, edit: Callable[[Ledger, Entry], Ledger]) -> bool:
+    """Writes what must not be lost, or fails. Returns whether that changes the ledger.
+
+    `edit` is also given the entry of a change that begins now.
+    """
     if (parts := _ask_ledger(shell, reboot_signs.SCRIPT)) is None:
-        return {}
+        return False
     reading = ledger_file.read(shell.label, parts)
     names = (_name(options, "id"), _name(options, "by"), _name(options, "work"))
     entry = Entry(*names, reading.now, reboot_signs.kernels_of(parts).running, reboot_signs.passed_over(parts))
-    if edit(reading.ledger, entry) != reading.ledger:
-        ledger_file.refuse_if_read_only(shell.label, reading)
-        if not shell.run.check_mode:
-            ledger_file.update(shell, reading, lambda known: edit(known, entry))
-        shell.run.changed = True
-    return {}
+    if edit(reading.ledger, entry) == reading.ledger:
+        return False
+    ledger_file.refuse_if_read_only(shell.label, reading)
+    if not shell.run.check_mode:
+        ledger_file.update(shell, reading, lambda known: edit(known, entry))
+    return True
 
 
 def _note(shell: Shell, reading: Reading, edit: Callable[[Ledger], Ledger]) -> None:
