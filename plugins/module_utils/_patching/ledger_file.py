@@ -115,6 +115,8 @@ def _typed_record(kind: Any, value: object, name: str) -> Any:
 
 def read(label: str, parts: Parts) -> Reading:
     """From the answers to READ."""
+    if not parts["now"].text.strip().isdecimal():
+        raise MaintenanceError(f"{label} does not tell its time, which its ledger needs. Make date +%s work there.")
     now, ledger, cause = int(parts["now"].text.strip()), Ledger(), ""
     if parts["no_ledger"].code:
         try:

@@ -21,7 +21,7 @@ from .shell import Part, Parts, part
 # The kernels. Every survey has them.
 SCRIPT = (
     part("running", "uname -r")
-    + part("booted", 'sed -n "s/^btime //p" /proc/stat')
+    + part("booted", 'sed -n "s/^btime //p" /proc/stat 2>/dev/null')
     # The time of the inode, as a package gives its files the time of their build.
     + part("kernels", 'stat -L -c "%Z %n" $root/boot/vmlinuz-* $root/boot/Image-* $root/usr/lib/modules/*/vmlinuz')
 )

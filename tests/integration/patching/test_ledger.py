@@ -227,6 +227,13 @@ def test_a_kubelet_counts_only_on_the_host_itself(debian, new_host):
     assert runs()
 
 
+def test_a_host_that_lacks_what_linux_has_gets_no_traceback(debian):
+    debian.run("mount --bind /dev/null /proc/stat")
+    debian.succeed("begin", checks=["tests"])
+    debian.write("/local/bin/date", "#!/bin/sh\necho %s\n")
+    assert "date +%s" in debian.fail("recall")["msg"]
+
+
 def test_the_controller_keeps_no_ledger(debian):
     debian.run("umount /proc/sys/kernel/random/boot_id")
     for step in ("begin", "settle", "boot_check", "prove"):
