@@ -6,6 +6,7 @@ import functools
 import getpass
 import resource
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from ..module_utils._core.data import Json, listing
 from ..module_utils._core.errors import MaintenanceError
@@ -16,7 +17,7 @@ from ..module_utils._rollout.board import Board
 from ..module_utils._rollout.change import ERRANDS
 from ..module_utils._rollout.crews import place_after
 from ..module_utils._rollout.driver import HandBack
-from ..module_utils._rollout.engine import Engine, began_now, report_of
+from ..module_utils._rollout.engine import REPORTS, Engine, began_now, report_of
 from ..module_utils._rollout.steps import Stage, Step
 from ..module_utils._rollout.variables import flag, is_blank
 from ..modules import rollout
@@ -24,6 +25,7 @@ from ..plugin_utils import _journal, _notify
 from ..plugin_utils._in_process import InProcessAction, display
 from ..plugin_utils._report.artifacts import artifacts_of
 from ..plugin_utils._report.folder import FILES, ReportFolder
+from ..plugin_utils._report.history import last_rows
 from ..plugin_utils._report.tables import as_text
 from ..plugin_utils._rollout import command_line, playbook_run
 from ..plugin_utils._rollout.plan_file import publish_plan
@@ -39,6 +41,7 @@ _OPEN_FILES = 2**16
 class ActionModule(InProcessAction):
     operation = rollout.OPERATION
     controller_only = True
+    read_back = ("place", "tasks", "journal", "rounds", "outcome")
 
     def chosen_operation(self) -> Operation:
         return replace(self.operation, perform=self._perform)
@@ -81,7 +84,7 @@ class ActionModule(InProcessAction):
         if stage == "close":
             engine.end_the_work()
         needed = None
-        if board.seen(self.host).away == Step.CHECK_TASKS:
+        if board.seen(self.host).away in (Step.CHECK_TASKS, Step.RECHECK):
             try:
                 needed = self._needed()
             except MaintenanceError as error:
@@ -129,6 +132,9 @@ class ActionModule(InProcessAction):
         for name, plan in reader.plans.items():
             board.put("plan", plan, name)
         known = {"groups": groups, "earlier": earlier, "notifies": bool(receivers), "user": self._user()}
+        if report and preset in ("maintain", "upgrade"):
+            folders = [Path(first.report_dir).expanduser()] if first.report_dir else list(Path(REPORTS).glob("*"))
+            known["last"] = last_rows([folder for folder in folders if not folder.name.startswith("preview-")], hosts)
         Engine(board, tools).begin(outlines, report, fleet, known)
 
     def _user(self) -> str:
@@ -148,6 +154,7 @@ class ActionModule(InProcessAction):
             "place": asdict(place) if place else {"delegate_to": "localhost", "become": False},
             "handed_back": bool(back),
             "tasks": back.tasks if back else "",
+            "asks_again": bool(back and back.step == Step.RECHECK),
             "journal": report and report | {"site": seen.site_name},
         }
 

@@ -89,8 +89,10 @@ SPEC: Json = {
 
 def perform(options: Json, run: Run) -> Json:
     hosts = list(dict.fromkeys(options["hosts"]))
-    canaries = schedule.canaries_of(hosts, options["canaries"])
-    batches = schedule.batches_of(hosts, canaries, options["batches"])
+    count, named = schedule.canaries_of(hosts, options["canaries"])
+    canaries = named or hosts[:count]
+    rest = schedule.batches_of([host for host in hosts if host not in canaries], len(hosts), options["batches"])
+    batches = [canaries, *rest] if canaries else rest
     budget = schedule.amount(options["max_failures"], len(hosts), "max_failures")
     return {
         "order": [host for batch in batches for host in batch],

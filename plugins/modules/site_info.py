@@ -27,6 +27,10 @@ options:
     type: bool
     default: false
     version_added: 0.2.0
+  id:
+    description: With O(identify), the change of which each node says what it has done.
+    type: str
+    version_added: 0.2.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -60,28 +64,38 @@ group:
 nodes:
   description:
     - For each node, the id of the C(change) that has it in maintenance, or null.
+    - Also how far that change has come, what the node has C(finished) under RV(id), and its C(unproven) work.
     - With O(versions), also its C(kubelet) and C(os_image).
   returned: with O(identify)
   type: dict
+id:
+  description: O(id). In place of an id that a run has made up, that of the same work if a node has not finished it.
+  returned: with O(identify)
+  type: str
+  version_added: 0.2.0
 cautions:
-  description: One if no cluster is configured and O(cluster) does not say that this is meant.
+  description: What you should know about the connection.
   returned: always
   type: list
   elements: dict
 """
 
 import hashlib
+from dataclasses import asdict
 
 from ..module_utils._ansible import run_module
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
 from ..module_utils._clients.kube.kinds import NAMESPACE, NODE, name_of
 from ..module_utils._core.data import Json, dig
-from ..module_utils._core.errors import Finding, MaintenanceError
+from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.records import UnreadableRecord
 from ..module_utils._core.run import Run
-from ..module_utils._nodes.records.record import record_of
+from ..module_utils._nodes.records.finished import revision, work_under
+from ..module_utils._nodes.records.hold import is_same_change
+from ..module_utils._nodes.records.record import Record, record_of
+from ..module_utils._nodes.records.unproven import unproven_of
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -97,26 +111,45 @@ def perform(options: Json, run: Run) -> Json:
             cluster = Cluster(options, run)
             nodes = list(cluster.list(NODE, metadata_only=not options["versions"]))
             identity = [*_uids_of(cluster, nodes)]
-    elif options["cluster"] is None:
-        message = "No cluster is configured for them, so they are not drained and no quorum is guarded."
-        remedy = "Set maintain_kubeconfig or attach the credential, or else set maintain_cluster to false."
-        run.caution(Finding("no_cluster", "Hosts without a cluster", message, remedy))
+    change = _unfinished_id(nodes, options["id"] or "")
+    described = {"id": change, "nodes": {name_of(node): _described(node, change) for node in nodes}}
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",
         "group": "edgeops_site_" + hashlib.sha256(repr([*identity, options["site"]]).encode()).hexdigest()[:12],
-        **({"nodes": {name_of(node): _described(node) for node in nodes}} if options["identify"] else {}),
+        **(described if options["identify"] else {}),
     }
 
 
-def _described(node: Json) -> Json:
+def _unfinished_id(nodes: list[Json], change: str) -> str:
+    ids = (record.id for node in nodes if (record := _record(node)))
+    return next((other for other in ids if is_same_change(other, change)), change)
+
+
+def _record(node: Json) -> Record | None:
     try:
-        change = record.id if (record := record_of(node)) else None
+        return record_of(node)
     except UnreadableRecord:
         # The site's plan reports it.
-        change = ""
-    info = dig(node, "status", "nodeInfo", default={})
-    return {"change": change, "kubelet": info.get("kubeletVersion", ""), "os_image": info.get("osImage", "")}
+        return Record()
+
+
+def _described(node: Json, change: str) -> Json:
+    record, info = _record(node), dig(node, "status", "nodeInfo", default={})
+    found: Json = {
+        "change": record.id if record else None,
+        "kubelet": info.get("kubeletVersion", ""),
+        "os_image": info.get("osImage", ""),
+    }
+    if record and not record.parked:
+        failed = bool(record.failure) and record.phase != "draining"
+        found |= {"done": record.done, "failed": failed, "worked": failed or bool(record.done or record.reboot)}
+    try:
+        unproven = unproven_of(node)
+        found |= {"finished": work_under(node, change), "revision": revision(node)}
+    except UnreadableRecord as error:
+        return found | {"unreadable": str(error)}
+    return found | {"unproven": asdict(unproven) if unproven else None}
 
 
 def _uids_of(cluster: Cluster, nodes: list[Json]) -> list[str]:
@@ -135,6 +168,7 @@ OPERATION = Operation(
         "timeout": {"type": "int", "default": 600},
         "cluster": {"type": "bool"},
         "site": {"type": "str"},
+        "id": {"type": "str"},
         "via": {"type": "str"},
     },
     perform,

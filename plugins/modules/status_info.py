@@ -14,9 +14,14 @@ extends_documentation_fragment:
 options:
   window:
     description:
-      - The options of M(edgeops.maintenance.window), of which only the store and the name are used.
+      - The options of M(edgeops.maintenance.window), by which the site's window is judged.
       - Of a folder or a hub, only the window with that name is read. Left out, the cluster's own windows are.
     type: dict
+  hosts:
+    description: The site's hosts, by which a window that they left open under an earlier definition is found.
+    type: list
+    elements: str
+    default: []
   timeout:
     description: Seconds to wait for a cluster that does not answer.
     type: int
@@ -76,7 +81,12 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._rollout.site_status import site_status
 
 OPERATION = Operation(
-    {**CLUSTER_OPTIONS, "window": {"type": "dict"}, "timeout": {"type": "int", "default": 3}},
+    {
+        **CLUSTER_OPTIONS,
+        "window": {"type": "dict"},
+        "hosts": {"type": "list", "elements": "str", "default": []},
+        "timeout": {"type": "int", "default": 3},
+    },
     site_status,
     acts=False,
 )

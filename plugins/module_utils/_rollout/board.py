@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import json
+import os
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .._core.data import Json
 from .._core.files import unwritable
+from .._nodes.records.unproven import Unproven
 from .outline import Outline
 from .schedule import Schedule, Site
 from .seen import DEFERRED, TROUBLES, Progress, Seen
@@ -56,17 +59,22 @@ class Board:
             whole, _, _unfinished = file.read().rpartition(b"\n")
             self._read += len(whole) + bool(whole)
             for line in whole.decode().splitlines():
-                key, _, value = line.partition("\t")
+                key, _, rest = line.partition("\t")
+                value, ended, _ = rest.partition("\t")
+                # A full disk has cut it short, and its writer has failed.
+                if not ended:
+                    continue
                 self._lines[key] = value
                 self._parsed.pop(key, None)
                 self.version += 1
                 self.turning_points += key == _TURNING_POINT
 
     def put(self, kind: str, value: Any, name: str = "") -> None:
-        line = f"{_key(kind, name)}\t{json.dumps(value, default=asdict)}\n"
+        line = f"\n{_key(kind, name)}\t{json.dumps(value, default=asdict)}\t\n".encode()
         try:
             with self.path.open("ab", buffering=0) as file:
-                file.write(line.encode())
+                if file.write(line) < len(line):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except OSError as error:
             raise unwritable(self.path.parent, error) from None
         self.refresh()
@@ -95,7 +103,7 @@ class Board:
         return self._get("outline", host, lambda value: Outline(**value))
 
     def seen(self, host: str) -> Seen:
-        return self._get("seen", host, lambda value: Seen(**value | {"record": Progress(**value["record"])}))
+        return self._get("seen", host, _seen)
 
     def _get(self, kind: str, name: str, parse: Callable[[Any], T]) -> T:
         """Parsed when it is asked for, as most tasks need one host of a whole fleet."""
@@ -105,6 +113,11 @@ class Board:
                 self._parsed[key] = parse(json.loads(self._lines.get(key, "null")))
             value: T = self._parsed[key]
         return value
+
+
+def _seen(value: Json) -> Seen:
+    unproven = Unproven(**value["unproven"]) if value["unproven"] else None
+    return replace(Seen(**value), record=Progress(**value["record"]), unproven=unproven)
 
 
 def _key(kind: str, name: str) -> str:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import time
 from dataclasses import dataclass, fields, replace
 
 from .._core.data import Json
 from .._core.operation import LONGEST_TIMEOUT
-from .._nodes.records.finished import TESTS
-from . import approval
+from .._nodes.records.finished import TESTS, with_digest
+from . import approval, proof
 from .board import Board
 from .change import ERRANDS, REBOOTS, Change
-from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, TASKS, Outline
-from .seen import CURRENT, FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
-from .steps import Step, drains
+from .outline import ACTION, FIRMWARE, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED, TASKS, Outline
+from .seen import FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
+from .steps import CHECK_OF, REMEMBER, Step, drains
 
 MODULES = (
     *("site_info", "impact_info", "node_maintenance", "node_maintenance_info", "node_progress"),
-    *("reboot_step", "reboot_host", "ibu", "ibu_restore", "window_step", "window_info"),
+    *("reboot_step", "reboot_host", "ibu", "ibu_restore", "window_step"),
     *("host_updates", "firmware_step", "kubernetes_version", "health_info", "site_pause", "status_info"),
 )
 # A node waits for its turn in spells, between which its window is kept open.
@@ -31,15 +30,17 @@ _HEALTH_GLANCE = 10
 _RECORDS = {
     Step.RECORD_PACKAGES: PACKAGES,
     Step.RECORD_FIRMWARE: FIRMWARE,
-    Step.RECORD_TASKS: TASKS,
     Step.RECORD_DECISION: NEEDS_REBOOT,
     Step.RECORD_TESTS: TESTS,
 }
 _HOST_UPDATES = {
+    Step.RECALL: "recall",
     Step.FIND_UPDATES: "check",
     Step.STAGE_PACKAGES: "stage",
     Step.INSTALL: "install",
     Step.DECIDE_REBOOT: "reboot_check",
+    Step.CHECK_BOOT: "boot_check",
+    Step.PROVE_UPDATES: "prove",
 }
 _FIRMWARE = {
     Step.FIND_FIRMWARE: "check",
@@ -89,7 +90,7 @@ class _Calls:
             case Step.LOCATE:
                 # The others must also serve a cluster that is rebooting, or does not answer.
                 identify = self.outline.preset in ("maintain", "preview")
-                where = {"cluster": change.cluster, "site": change.site, "identify": identify}
+                where = {"cluster": change.cluster, "site": change.site, "identify": identify, "id": self.outline.id}
                 where["versions"] = bool(change.packages or change.kubernetes_version)
                 return Call("site_info", self.cluster | where | timeout | {"via": self._way()})
             case Step.FIND_NODE:
@@ -97,10 +98,12 @@ class _Calls:
             case Step.SURVEY:
                 return Call("impact_info", self.cluster | self._plan() | timeout | self._survey())
             case Step.STATUS:
-                return Call("status_info", self.cluster | {"window": change.window})
+                return Call("status_info", self.cluster | {"window": change.window, "hosts": self._site()})
             case Step.SET_PAUSE:
                 pause = {"state": "present" if self.outline.preset == "pause" else "absent", "reason": change.reason}
                 return Call("site_pause", self.cluster | pause | {"by": self.board.rollout.user})
+            case Step.LOOK_AT_PAUSE:
+                return Call("site_pause", self._own_cluster() | {"state": "query", "timeout": self._patience() or 1})
             case Step.HEED_PAUSE | Step.HEED_LATE_PAUSE:
                 asked = {"state": "query", "wait": self._spell(), "timeout": self._spell() + self._patience()}
                 return Call("site_pause", self._own_cluster() | asked)
@@ -108,6 +111,8 @@ class _Calls:
                 return Call("health_info", self._health(step))
             case _ if step in _HOST_UPDATES:
                 return Call("host_updates", self._host_updates(step))
+            case _ if step in REMEMBER:
+                return self._remember(step)
             case _ if step in _FIRMWARE:
                 return Call("firmware_step", self._firmware(step))
             case Step.CHECK_VERSION | Step.PROVE_VERSION:
@@ -116,6 +121,11 @@ class _Calls:
                 return Call("node_progress", self.held | {"keep": True, "timeout": LONGEST_TIMEOUT})
             case Step.ADMIT:
                 return Call("node_maintenance", self.held | self._plan() | self._admission())
+            case Step.REOPEN:
+                return Call("node_progress", self.held | timeout | {"reopen": True})
+            case Step.RECORD_TASKS:
+                done = with_digest(TASKS, self.outline.tasks_digest)
+                return Call("node_progress", self.held | timeout | {"done": done})
             case _ if step in _RECORDS or step is Step.RECORD_ACTION:
                 done = _RECORDS.get(step, self.outline.action_part)
                 return Call("node_progress", self.held | timeout | {"done": done})
@@ -124,7 +134,7 @@ class _Calls:
                 return Call("node_progress", self.held | timeout | parking)
             case Step.RECORD_FAILURE:
                 patience = min(change.timeout, _FAILURE_TIMEOUT)
-                return Call("node_progress", self.held | {"id": None, "failure": seen.message, "timeout": patience})
+                return Call("node_progress", self.held | {"id": None, "failure": seen.headline, "timeout": patience})
             case Step.UNCORDON | Step.GIVE_BACK:
                 leaving = {"state": "absent", "ours_only": True, "finished": True, "wait_recovery": True}
                 leaving |= {"work": self.outline.work, "keep_place": step is Step.UNCORDON}
@@ -158,20 +168,25 @@ class _Calls:
 
     def _way(self) -> str:
         """An errand does not ask a cluster who it is, and a proxy may lead to several by their logins alone."""
-        if self.outline.preset not in ERRANDS:
-            return self.change.bastion
-        return hashlib.sha256(repr([self.change.bastion, self.cluster]).encode()).hexdigest()
+        return self.outline.way if self.outline.preset in ERRANDS else self.change.bastion
 
     def _approved(self) -> Json:
         return {"approved": (approved_for(self.change.host, self.board) or {}).get("harm")}
 
-    def _site(self) -> list[Outline]:
+    def _site(self) -> list[str]:
         """Its hosts that have work to do."""
         hosts = self.board.get("sites")[self.seen.site]["hosts"]
-        return [self.board.outline(host) for host in hosts if self.board.seen(host).outcome != CURRENT]
+        return [host for host in hosts if not self.board.seen(host).needs_no_work]
+
+    def _work_of(self, host: str) -> Json:
+        """What decides whether its node has finished the change. Without an id, all that it has finished is past."""
+        outline, seen = self.board.outline(host), self.board.seen(host)
+        is_new = not outline.named and seen.node.get("finished") is None
+        return {"work": outline.work, "outdated": seen.node.get("revision") if is_new or seen.outdated else None}
 
     def _survey(self) -> Json:
-        nodes = [{"name": outline.node, "work": outline.work, **outline.own_options} for outline in self._site()]
+        outlines = {host: self.board.outline(host) for host in self._site()}
+        nodes = [{"name": one.node, **self._work_of(host), **one.own_options} for host, one in outlines.items()]
         if self.seen.nodes or not self.seen.has_cluster:
             nodes = [{"name": name} for name in self.seen.nodes]
         asked: Json = {"nodes": [node["name"] for node in nodes], "per_node": nodes}
@@ -189,8 +204,8 @@ class _Calls:
         change, spell = self.change, self._spell()
         return {
             **self._approved(),
+            **self._work_of(change.host),
             "reason": self._reason(),
-            "work": self.outline.work,
             "migration_timeout": change.migration_timeout,
             "migration_fallback": change.migration_fallback,
             "wait_turn": True,
@@ -239,13 +254,38 @@ class _Calls:
         return {
             "step": _HOST_UPDATES[step],
             "id": self.outline.id,
+            "by": self.board.rollout.user,
+            "remember": self.outline.preset == "maintain",
+            "rebooted": self._has_rebooted(),
             "packages": change.packages or "none",
             "exclude": change.packages_exclude,
-            "reboot": change.action == "reboot_if_needed",
-            "reboot_check": change.reboot_check,
+            "reboot": self.outline.reboots,
+            "reboot_check": change.reboot_check if change.action == REBOOT_IF_NEEDED else None,
             "approved_packages": approved["pending"].get(PACKAGES) if approved else None,
             "timeout": change.timeout,
         }
+
+    def _has_rebooted(self) -> bool:
+        """In this run, or in the one that it finishes."""
+        done = self.seen.record.done
+        return Step.INTEND in self.seen.taken or NEEDS_REBOOT in done or (ACTION in done and self.outline.reboots)
+
+    def _remember(self, step: Step) -> Call:
+        outline, seen = self.outline, self.seen
+        failed, timeout = step is Step.NOTE_FAILURE, self.change.timeout
+        checks, why = proof.checks_of(outline), ""
+        if failed:
+            checks = proof.checks_from(CHECK_OF.get(Step(seen.failed_at), proof.Check.WORK), outline)
+            why, timeout = seen.headline, min(timeout, _FAILURE_TIMEOUT)
+        if not outline.uses_ledger:
+            owed = [] if step is Step.SETTLE else checks
+            unproven = {"work": outline.fingerprint, "checks": owed, "failed": failed, "why": why}
+            return Call("node_progress", self.held | {"unproven": unproven, "timeout": timeout})
+        entry: Json = {"id": outline.id, "by": self.board.rollout.user, "work": outline.fingerprint, "timeout": timeout}
+        if step is Step.OWE:
+            return Call("host_updates", entry | {"step": "begin", "checks": checks})
+        settled = {"checks": checks if failed else list(proof.Check), "passed": not failed, "why": why}
+        return Call("host_updates", entry | {"step": "settle"} | settled)
 
     def _firmware(self, step: Step) -> Json:
         change = self.change
@@ -261,7 +301,7 @@ class _Calls:
         asked = {"version": self.change.kubernetes_version, "ignore_manager": self.change.kubernetes_unmanaged}
         if step is Step.PROVE_VERSION:
             return asked | {"step": "prove", "nodes": [self.change.node]}
-        return asked | {"step": "check", "nodes": [outline.node for outline in self._site()]}
+        return asked | {"step": "check", "nodes": [self.board.outline(host).node for host in self._site()]}
 
     def _reboot_step(self, step: Step) -> Json:
         change, seen = self.change, self.seen
@@ -282,7 +322,7 @@ class _Calls:
         if step is Step.POWER_ON:
             return common | {"step": "power_on", "id": change.id, "force": change.presets.restore_force}
         if step is Step.WITHDRAW:
-            return common | {"step": "withdraw", "ticket": seen.ticket, "cause": seen.message}
+            return common | {"step": "withdraw", "ticket": seen.ticket, "cause": seen.headline}
         left = until - time.time() if (until := seen.before.get("locked_until")) else None
         silent = seen.before.get("boot_id") == ""
         return common | {"step": "finish", "ticket": seen.ticket, "lockdown_left": left, "host_silent": silent}
@@ -299,7 +339,15 @@ class _Calls:
             return common | {"step": "check", "timeout": _CHECK_TIMEOUT}
         # This step runs on the controller, which may have no way to the cluster.
         reached = {} if self.outline.bastion else self._node()
-        return common | reached | {"step": "prepare", "id": None if seen.has_cluster else change.id}
+        return common | reached | {"step": "prepare", "id": None if seen.has_cluster else self._name_of_the_reboot()}
+
+    def _name_of_the_reboot(self) -> str:
+        """A host without a cluster reboots once for each name, so other work under the same id needs another."""
+        outline, seen = self.outline, self.seen
+        unproven = proof.owed(outline, seen)
+        if seen.outdated or seen.needs_reboot or (unproven and unproven.work != outline.fingerprint):
+            return f"{outline.id} {self.board.rollout.holder}"
+        return outline.id
 
     def _node(self) -> Json:
         return self.cluster | (self.change.etcd or {}) | {"node": self.change.node} if self.seen.has_cluster else {}
@@ -322,21 +370,22 @@ class _Calls:
             return Call("ibu", common | {"state": "finalized", "seed_version": self.seen.version})
         if step is Step.ROLL_BACK:
             # Not the whole message, as the agent keeps the reason in an annotation.
-            reason = self.seen.message.partition("\n")[0][:200]
+            reason = self.seen.headline[:200]
             return Call("ibu", common | {"state": "rolled_back", "reason": reason, "clean_up": upgrade.clean_up})
         if step is Step.DISARM:
             hub = ("hub_kubeconfig", "hub_context", "managed_cluster", "connect_timeout")
             return Call("ibu_restore", common | {name: getattr(upgrade, name) for name in hub})
-        window = upgrade.window or {}
-        return Call(
-            "window_info", {key: window.get(key) for key in ("name", "store", "store_kubeconfig", "store_namespace")}
-        )
+        look = {"step": "look", "window": upgrade.window, "visitor": self.change.host, "estimate": 1}
+        return Call("window_step", self._own_cluster() | look)
 
     def _window_step(self, step: Step) -> Json:
         change, seen = self.change, self.seen
         visit = self.cluster | {"window": change.window, "visitor": change.host, "node": change.node}
+        visit |= {"site": [seen.site_name, change.context or ""], "cluster": seen.has_cluster}
         if step is Step.END_WINDOW:
             return visit | {"step": "restore"}
+        if step is Step.LOOK_AT_WINDOW:
+            return visit | {"step": "look", "estimate": change.window_estimate}
         if step in (Step.OPEN_WINDOW, Step.KEEP_WINDOW):
             turn = {"step": "turn", "overrun": change.timeout} if step is Step.KEEP_WINDOW else {"step": "open"}
             return visit | turn | {"estimate": change.window_estimate}

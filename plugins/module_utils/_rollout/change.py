@@ -105,7 +105,7 @@ class Presets:
     """The variables of the preview and of restore."""
 
     preview_check_hosts: bool = variable(v.flag, False)
-    preview_fail_on_blockers: bool = variable(v.flag, False)
+    preview_fail_on_blockers: bool = variable(v.flag, True)
     restore_force: bool = variable(v.flag, False)
     restore_window: Json | None = variable(v.mapping)
 
@@ -132,7 +132,7 @@ class Change:
     window_estimate: int = variable(v.seconds, 600)
     window_test_tasks: str = variable(v.text, "")
     timeout: int = variable(v.seconds, 1800)
-    turn_timeout: int = variable(v.seconds_or_zero, 0)
+    turn_timeout: int = variable(v.seconds_or_zero, 21600)
     report_dir: str = variable(v.text, "")
 
     check_tasks: str = variable(v.text, "")
@@ -183,10 +183,15 @@ class Change:
     # Every bad value, each with its remedy.
     faults: tuple[str, ...] = ()
 
-    def made_up_id(self, began: str) -> str:
+    @property
+    def kind(self) -> str:
+        """The same for all runs that ask for the same kind of work."""
         firmware = "".join(str(item["version"]) for item in self.firmware or ())
         work = self.action + self.tasks + self.packages + self.kubernetes_version + firmware
-        return f"{UNNAMED}{hashlib.sha256(work.encode()).hexdigest()[:8]}-{began}"
+        return hashlib.sha256(work.encode()).hexdigest()[:8]
+
+    def made_up_id(self, began: str) -> str:
+        return f"{UNNAMED}{self.kind}-{began}"
 
 
 # Those that the fleet has once, and those that the upgrade's defaults follow.
@@ -207,6 +212,8 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     presets = Presets(**v.read_all(Presets, "", lookup, faults)) if preset in ("preview", "restore") else Presets()
     acts = preset in ("maintain", "upgrade") or (preset == "preview" and presets.preview_check_hosts)
     given = _read_maintain(preset, acts, lookup, faults)
+    if preset in (*ERRANDS, "restore") or given.get("action") == "upgrade":
+        given = _with_the_upgrades_cluster(given, lookup, faults)
     change = Change(host, **{"node": host, **given}, presets=presets)
     if preset in ("maintain", "preview"):
         faults += _at_odds(change, given)
@@ -226,6 +233,14 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     elif preset == "restore" and not faults and lookup("restore_window") is not None:
         change = replace(change, window=presets.restore_window)
     return replace(change, faults=tuple(dict.fromkeys(faults)))
+
+
+def _with_the_upgrades_cluster(given: Json, lookup: Lookup, faults: list[str]) -> Json:
+    """An inventory that is written for upgrades alone names its clusters with the `upgrade_` variables."""
+    if given.get("kubeconfig") or given.get("context"):
+        return given
+    own = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: name in ("kubeconfig", "context", "bastion"))
+    return given | own if own.keys() - {"bastion"} else given
 
 
 def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -> Json:

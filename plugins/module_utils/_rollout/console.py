@@ -10,6 +10,7 @@ from .board import Board
 from .outline import REBOOT_IF_NEEDED, Outline
 from .schedule import Site
 from .seen import (
+    BEHIND,
     BLOCKED,
     CURRENT,
     DONE,
@@ -19,9 +20,11 @@ from .seen import (
     PAUSED,
     REFUSED,
     RESTORED,
+    SKIPPED,
     TROUBLES,
     UNFINISHED,
     UNPAUSED,
+    UNREACHABLE,
     Seen,
 )
 from .steps import USERS_TASKS, Stage, Step
@@ -35,7 +38,12 @@ _WORK = {
     "park": "leave the node cordoned",
 }
 _CHANGES = (DONE, RESTORED, PARKED, PAUSED, UNPAUSED)
-_TROUBLE = {FAILED: "failed", UNFINISHED: "could not be reached", REFUSED: "did not start"}
+_TROUBLE = {
+    FAILED: "failed",
+    UNFINISHED: "could not be reached",
+    REFUSED: "did not start",
+    UNREACHABLE: "did not answer",
+}
 _MOVES = {
     "evict": "evicted",
     "migrate": "migrated",
@@ -65,28 +73,22 @@ def plan(board: Board, check_mode: bool) -> str:
     lines = [f"Plan{name}{' (check mode, so nothing is changed)' * check_mode}: {', then '.join(parts)}."]
     if first.plan:
         lines.append(f"The run is bound to the approved plan of {board.get('plan', first.plan).get('made')}.")
-    batches = Counter(site.batch for site in sites)
+    working = [site for site in sites if any(site.waves)]
+    batches = Counter(site.batch for site in working)
     if len(batches) > 1:
-        sizes = [
-            f"{count} as canary" if not number and sites[0].canary else str(count) for number, count in batches.items()
-        ]
+        roles = {site.batch: " as canary" for site in working if site.canary}
+        roles |= {site.batch: " with unproven work" for site in working if site.suspect}
+        sizes = [f"{count}{roles.get(number, '')}" for number, count in batches.items()]
         budget = board.schedule.budget
         limit = "" if budget is None else f" No new site starts after {counted(budget + 1, 'failed site')}."
-        lines.append(f"{len(sites)} sites go in {len(batches)} batches: {listing(sizes)}.{limit}")
+        lines.append(f"{len(working)} sites go in {len(batches)} batches: {listing(sizes)}.{limit}")
     for site in sites[:_MOST_SITES_PLANNED]:
         lines.append(f"  {site.name}: {_order(site, board)}")
         hosts = [host for wave in site.waves for host in wave][:_MOST_HOSTS_PLANNED]
         lines += [f"    {host} needs {what}" for host in hosts if (what := _needs(board.seen(host).pending))]
     if len(sites) > _MOST_SITES_PLANNED:
         lines.append(f"  and {len(sites) - _MOST_SITES_PLANNED} more sites")
-    return "\n".join(map(printable, [*lines, *no_cluster(board)]))
-
-
-def no_cluster(board: Board) -> list[str]:
-    hosts = [h for h in board.rollout.hosts if Step.LOCATE in board.seen(h).taken and _is_standalone(board.seen(h))]
-    if not hosts:
-        return []
-    return [f"No cluster is set for {listing(hosts)}, so nothing is drained and no quorum is guarded there."]
+    return "\n".join(map(printable, lines))
 
 
 def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: float) -> str:
@@ -106,6 +108,10 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
             return "runs the firmware " + listing(f"{row['component']} {row['new']}" for row in result["firmware"])
         case Step.PROVE_VERSION:
             return f"runs Kubernetes {change.version}"
+        case Step.PROVE_UPDATES if (kernel := result.get("kernel")) and kernel["old"] != kernel["new"]:
+            return f"runs kernel {kernel['new']}"
+        case Step.REOPEN:
+            return "does its work again, as that has changed"
         case Step.PARK:
             return "parked: it stays cordoned"
         case Step.SOAK:
@@ -184,7 +190,7 @@ def left_half_done(board: Board) -> list[str]:
     return [
         host
         for host, seen in seens.items()
-        if seen.outcome in TROUBLES or (seen.begun and seen.outcome not in (DONE, PARKED))
+        if seen.outcome in TROUBLES or (seen.begun and seen.outcome not in (DONE, BEHIND, PARKED))
     ]
 
 
@@ -192,7 +198,7 @@ def cautions(report: Json, hosts: list[str]) -> str:
     """Each kind once, as the report has them all."""
     kinds: dict[str, list[Json]] = {}
     for row in report["cautions"]:
-        if row.get("host") in hosts and row["code"] != "no_cluster":
+        if row.get("host") in hosts:
             kinds.setdefault(row["code"], []).append(row)
     lines = [
         printable(f"- {first['object']}: {first['message']} {first['remedy']}")
@@ -212,7 +218,7 @@ def failure_of(board: Board, host: str, strict: bool) -> str:
         return ""
     if seen.outcome == BLOCKED and board.outline(host).fails_on_blockers:
         return "The site has blockers. They are listed above, each with its remedy."
-    if seen.outcome in (FAILED, UNFINISHED) or (strict and seen.outcome in (REFUSED, NOT_STARTED)):
+    if seen.outcome in (FAILED, UNFINISHED, UNREACHABLE) or (strict and seen.outcome in (REFUSED, NOT_STARTED)):
         return seen.message
     if seen.outcome != REFUSED:
         return ""
@@ -253,24 +259,20 @@ def _needs(pending: Json) -> str:
     return listing(filter(None, parts))
 
 
-def _is_standalone(seen: Seen) -> bool:
-    return not seen.has_cluster and seen.failed_at != Step.LOCATE
-
-
 def _order(site: Site, board: Board) -> str:
     outcomes = Counter(board.seen(host).outcome for host in site.hosts)
     if outcomes.keys() & TROUBLES:
         return "it will not be started. The cause is at the end."
     if outcomes[CURRENT] == len(site.hosts):
         return "nothing is needed"
-    done = len(site.hosts) - sum(map(len, site.waves)) - outcomes[CURRENT]
     waves = [" + ".join(wave if len(wave) <= 3 else [wave[0], f"{len(wave) - 1} more"]) for wave in site.waves]
     order = ", then ".join(waves[:8]) + (f", and {len(waves) - 8} more waves" if len(waves) > 8 else "")
-    others = listing(f"{n} {what}" for n, what in ((done, "finished already"), (outcomes[CURRENT], CURRENT)) if n)
+    idle = {"finished already": outcomes[SKIPPED], CURRENT: outcomes[CURRENT], BEHIND: outcomes[BEHIND]}
+    others = listing(f"{count} {what}" for what, count in idle.items() if count)
     order += f" ({others})" * bool(order and others)
     if order and (estimate := (board.get("survey", board.seen(site.hosts[0]).site) or {}).get("estimate")):
         order += f", in about {duration(estimate)}"
-    return order or "nothing is left to do"
+    return order or ("nothing can be done for what it lacks" if outcomes[BEHIND] else "nothing is left to do")
 
 
 def _moved(result: Json) -> str:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from .board import Board
 from .outline import PACKAGES, Outline
 from .seen import Seen
-from .steps import ON_THE_HOST, USERS_TASKS, Stage, Step, is_with_the_upgrade, next_step
+from .steps import USERS_TASKS, Stage, Step, is_on_the_host, is_with_the_upgrade, next_step, recalls
 
 # The stages of each play that comes before the work.
 PLAYS = {"ask": (Stage.LOCATE, Stage.ASK), "plan": (Stage.CHECK,), "open": (Stage.DOWNLOAD, Stage.OPEN)}
 _FILES_OF = {
     Stage.ASK: ("check_tasks",),
     Stage.DOWNLOAD: ("stage_tasks",),
-    Stage.WORK: ("tasks", "switch_tasks", "test_tasks", "verify_tasks"),
+    Stage.WORK: ("tasks", "switch_tasks", "test_tasks", "verify_tasks", "check_tasks"),
 }
 
 
@@ -37,8 +37,9 @@ class Crew:
 
 def place_of(step: Step, host: str, change: Outline) -> Place | None:
     """None if any task can take the step."""
-    if step in ON_THE_HOST:
-        return Place(host, change.become and step is not Step.PROVE_ON_HOST)
+    if is_on_the_host(step, change):
+        needs_root = step is not Step.PROVE_ON_HOST and (step is not Step.RECALL or change.asks_host)
+        return Place(host, change.become and needs_root)
     bastion = change.upgrade_bastion if is_with_the_upgrade(step, change) else change.bastion
     return Place(bastion) if bastion and step not in USERS_TASKS and not step.calls_nothing else None
 
@@ -65,6 +66,8 @@ def needs_fork(change: Outline, seen: Seen, stage: Stage) -> bool:
         return True
     if change.preset == "upgrade" and stage < Stage.WORK:
         return False
+    if stage in (Stage.ASK, Stage.WORK) and recalls(change, seen) and not seen.failed_at:
+        return True
     if stage in (Stage.CHECK, Stage.WORK) and (change.checks or stage is Stage.WORK):
         apart |= bool(change.upgrade_bastion) if change.action == "upgrade" else _reboots_on_the_host(change, seen)
     if stage is Stage.DOWNLOAD:

@@ -15,17 +15,18 @@ from .._core.bounded import in_background
 from .._core.crowd import spaced
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Cancelled, MaintenanceError, Refused
+from .._nodes.records.finished import extended, with_digest
 from . import approval, console, needs, notices, results
 from .board import Board
 from .calls import Call, approved_for, call_for
 from .change import Change
 from .crews import Place, place_after, place_of
+from .outline import TASKS, Outline
 from .phases import timed
 from .schedule import Turn, turns
-from .seen import DEFERRED, DONE, FAILED, STOPPED, TROUBLES, Seen
-from .steps import BEGIN_THE_WORK, USERS_TASKS, Stage, Step, next_step
+from .seen import BEHIND, DEFERRED, DONE, FAILED, NOT_STARTED, STOPPED, TROUBLES, Seen
+from .steps import FILE_OF, THE_WORK, USERS_TASKS, Stage, Step, next_step
 from .voice import Voice
-from .wording import reworded
 
 _POLL = 0.05
 # For how long Ansible must have had nothing to do before a waiting task makes room. It doubles each time.
@@ -89,19 +90,30 @@ def step_of(board: Board, host: str) -> Step | None:
 
 def note(board: Board, tools: Tools, host: str, seen: Seen) -> None:
     """Puts news of a host on the board, and its outcome in the journal, which outlives a run that is killed."""
-    was = board.seen(host)
+    was, outline = board.seen(host), board.outline(host)
+    seen = results.concluded(outline, seen)
     if seen.outcome and not was.outcome:
         seen = replace(seen, ended_at=time.time())
     board.put_seen(host, seen)
     if (seen.outcome, seen.message) != (was.outcome, was.message):
         outcome: Json = {"outcome": seen.outcome, "message": seen.message}
-        if seen.outcome == DONE and not seen.has_cluster:
-            outcome["work"] = sorted({*seen.record.done, *board.outline(host).work})
+        if not seen.has_cluster and outline.preset in ("maintain", "upgrade"):
+            outcome |= _history(outline, seen)
         phases = [{"phase": name, "seconds": round(took, 1)} for name, took in seen.phases.items() if not was.outcome]
         # As an action, it stays in the report when a later run has finished the host.
         stopped = seen.outcome in TROUBLES and seen.started_at and not was.outcome
         actions = {"actions": [_action(host, STOPPED, seen.message, FAILED)]} if stopped else {}
-        tools.journal(host, seen.site_name, {"phases": phases}, outcome=outcome, **actions)
+        # The next run reads only the newest report, so a host that is still in doubt is marked in each.
+        doubt = {"begun": True} if seen.suspect and seen.outcome in (*TROUBLES, NOT_STARTED) else {}
+        tools.journal(host, seen.site_name, {"phases": phases}, outcome=outcome, **actions, **doubt)
+
+
+def _history(outline: Outline, seen: Seen) -> Json:
+    """What a later run of the change must know of a host that has no Node to keep it."""
+    if seen.worked and seen.outcome in (DONE, BEHIND):
+        tasks = [with_digest(TASKS, outline.tasks_digest)] if TASKS in outline.work else []
+        return {"change": outline.id, "work": extended(seen.record.done, [*outline.work, *tasks])}
+    return {"change": outline.id} | ({"work": seen.earlier["work"]} if "work" in seen.earlier else {})
 
 
 def _action(host: str, what: str, why: str, outcome: str = DONE) -> Json:
@@ -221,11 +233,11 @@ class Driver:
         if change.faults and step is not Step.LOCATE:
             # A lookup may fail in a later task. A default in its place could mean another cluster.
             return {"failed": True, "msg": "\n".join(change.faults)}
-        if step is Step.SOAK and self._tools.check_mode:
+        if step in (Step.SOAK, Step.PROVE_UPDATES) and self._tools.check_mode:
             return {}
         try:
             call = call_for(step, change, self._board)
-            result = reworded(self._tools.call(host, call, voice.wait, on_action))
+            result = self._tools.call(host, call, voice.wait, on_action)
         except MaintenanceError as error:
             return {"failed": True, "msg": str(error)}
         except Exception:
@@ -261,16 +273,20 @@ class Driver:
         seen = results.after(board.outline(host), timed(board.seen(host), step, result, took), step, result)
         if seen.paused and seen.paused != board.seen(host).paused:
             self._tools.journal(host, seen.site_name, actions=[_action(host, "waited", f"paused {seen.paused}")])
+        if step is Step.PROVE_UPDATES and self._tools.check_mode:
+            seen = replace(seen, behind=board.seen(host).behind)
         if step is Step.SOAK and board.outline(host).soaks and not (seen.outcome or self._tools.check_mode):
             self._tools.journal(host, seen.site_name, actions=[_action(host, "stayed healthy", "maintain_soak")])
         if step is Step.JUDGE_NEED and seen.pending:
             self._tools.journal(host, seen.site_name, pending=seen.pending)
+        if step in (Step.JUDGE_NEED, Step.PROVE_UPDATES) and board.outline(host).asks_host:
+            self._tools.journal(host, seen.site_name, behind=seen.behind)
         if step.stage is Stage.WORK and not seen.started_at and not seen.outcome:
             seen = replace(seen, started_at=time.time())
             self._tools.journal(host, seen.site_name, progress="working")
         note(board, self._tools, host, seen)
-        if not seen.has_cluster and step_of(board, host) in BEGIN_THE_WORK:
-            self._tools.journal(host, seen.site_name, begun=True)
+        if not seen.worked and step_of(board, host) in THE_WORK:
+            self._tools.journal(host, seen.site_name, begun=True, change=board.outline(host).id)
 
     def _consult(self, host: str, step: Step) -> Json | None:
         """The result of a step that asks the other hosts of the run. None while it has to wait for them."""
@@ -322,7 +338,9 @@ class Driver:
         if self._turns[0] != (version := board.turning_points):
             seens = {name: board.seen(name) for name in board.rollout.hosts}
             started = {name for name, seen in seens.items() if seen.started_at}
-            self._turns = version, turns(board.schedule, {name: seen.outcome for name, seen in seens.items()}, started)
+            worked = {name for name, seen in seens.items() if seen.worked}
+            outcomes = {name: seen.outcome for name, seen in seens.items()}
+            self._turns = version, turns(board.schedule, outcomes, started, worked)
         return self._turns[1][host]
 
     def _waits_for_its_turn(self, host: str) -> bool:
@@ -381,7 +399,7 @@ class Driver:
         if step not in USERS_TASKS:
             return HandBack(place_of(step, host, outline) or tools.place)
         place = place_after(host, outline, results.after(outline, seen, step, {}))
-        return HandBack(place or tools.place, step, outline.files[step])
+        return HandBack(place or tools.place, step, outline.files[FILE_OF[step]])
 
     def _come_back(self, host: str, step: Step, needed: bool | None) -> None:
         seen = self._board.seen(host)
@@ -392,4 +410,7 @@ class Driver:
             what = f"{_WORTH_A_NOTE[step]} maintain_{step}"
             file = self._board.outline(host).files[step].rpartition("/")[2]
             self._tools.journal(host, seen.site_name, actions=[_action(host, what, file)])
+        if step is Step.RECHECK and self._tools.check_mode:
+            # The work was not done.
+            needed = None
         self._take(host, step, {"needed": needed}, time.time() - seen.away_since)

@@ -14,17 +14,19 @@ from .._nodes.records.finished import BEGAN
 from . import approval, console, notices, results, sites
 from .board import Board, Rollout
 from .calls import approved_for
+from .canaries import schedule_of
 from .change import ERRANDS, Change
 from .crews import PLAYS, crews_for_the_work, forked, needs_fork
 from .driver import Driver, HandBack, Tools, announce, note, step_of
-from .outline import Outline
+from .outline import PACKAGES, Outline
 from .schedule import Schedule, Site
-from .seen import CURRENT, Seen
+from .seen import Seen
 from .steps import Stage, Step, drains
 
 _TITLES = {"maintain": "Maintenance", "restore": "Maintenance", "preview": "Preview", "upgrade": "Image based upgrade"}
 _LONGEST_FOLDER_NAME = 255
-_HISTORY = ("outcome", "work", "begun")
+_HISTORY = ("outcome", "work", "begun", "change")
+REPORTS = "maintenance-reports"
 
 
 def began_now() -> str:
@@ -37,7 +39,7 @@ def report_of(preset: str, first: Change, began: str) -> Json:
     name = first.id or f"{'upgrade-' * (preset == 'upgrade')}{began}"
     name = f"{'preview-' * (preset == 'preview')}{name}"
     folder = re.sub(r"^[.]|[^\w.-]", "_", name).encode()[:_LONGEST_FOLDER_NAME].decode(errors="ignore")
-    return {"id": name, "dir": first.report_dir or f"maintenance-reports/{folder}", "title": _TITLES[preset]}
+    return {"id": name, "dir": first.report_dir or f"{REPORTS}/{folder}", "title": _TITLES[preset]}
 
 
 class Engine:
@@ -45,7 +47,8 @@ class Engine:
         self.board, self._tools = board, tools
 
     def begin(self, outlines: Mapping[str, Outline], report: Json, fleet: Json, known: Json) -> None:
-        """`known` has the inventory's `groups`, the `earlier` report's row of each host, the `user`, and `notifies`.
+        """`known` has the inventory's `groups`, the `user`, `notifies`, and each host's row in the `earlier` report of
+        this change and in the `last` report of any.
 
         Like each of the methods that end a play, this goes on by itself until a host needs a fork.
         """
@@ -54,10 +57,15 @@ class Engine:
         holder, user = secrets.token_hex(8), known.get("user", "")
         board.put("rollout", Rollout(preset, holder, list(outlines), report, fleet, user, notifies))
         board.put("groups", known["groups"])
+        places = sites.places_of(outlines, known["groups"])
+        board.put("places", {host: groups[0] for host, groups in places.items() if groups})
         for host, outline in outlines.items():
             board.put("outline", outline, host)
-            earlier = {key: value for key, value in known["earlier"].get(host, {}).items() if key in _HISTORY}
-            board.put("seen", Seen(site=f"host {host}", site_name=outline.site, earlier=earlier), host)
+            earlier, last = (_history(known.get(name, {}).get(host, {})) for name in ("earlier", "last"))
+            # A site keeps its hosts together, and so its name, also while its cluster does not answer.
+            site = f"host {host}" if outline.action == "upgrade" else f"silent {outline.site or outline.way}"
+            place = f"plain {outline.site or places[host]}"
+            board.put("seen", Seen(site=site, place=place, site_name=outline.site, earlier=earlier, last=last), host)
         self._drive_together(Stage.LOCATE)
         self._go_on("ask")
 
@@ -95,12 +103,13 @@ class Engine:
         board = self.board
         self._finish(Stage.CHECK)
         planned = [self._judged(site, entry) for site, entry in self._sites().items()]
-        # A canary that needs nothing would prove nothing.
-        planned.sort(key=lambda site: all(board.seen(host).outcome == CURRENT for host in site.hosts))
-        acts = board.rollout.preset in ("maintain", "upgrade")
-        board.put("schedule", sites.schedule_of(planned, board.rollout.fleet) if acts else Schedule(planned))
-        if told := console.plan(board, self._tools.check_mode) if acts else "\n".join(console.no_cluster(board)):
-            self._tools.say(told)
+        if acts := board.rollout.preset in ("maintain", "upgrade"):
+            candidates = [sites.candidate_of(site, self._seens(site)) for site in planned]
+            board.put("schedule", schedule_of(candidates, board.rollout.fleet))
+        else:
+            board.put("schedule", Schedule(planned))
+        if acts:
+            self._tools.say(console.plan(board, self._tools.check_mode))
         self._tell(notices.start)
         for host in board.rollout.hosts if acts else ():
             if "packages" in (seen := board.seen(host)).pending:
@@ -111,7 +120,7 @@ class Engine:
         board = self.board
         self._finish(Stage.DOWNLOAD)
         for site in board.schedule.sites:
-            for host, seen in sites.halted({host: board.seen(host) for host in site.hosts}).items():
+            for host, seen in (sites.halted(self._seens(site)) or sites.deferred(self._seens(site))).items():
                 note(board, self._tools, host, seen)
         crews = crews_for_the_work(board)
         board.put("crews", {crew.hosts[0]: crew.hosts for crew in crews})
@@ -121,6 +130,9 @@ class Engine:
         board.put("rounds", list(rounds.values()))
         self._drive_together(Stage.OPEN)
         announce(board, self._tools, board.rollout.hosts)
+
+    def _seens(self, site: Site) -> dict[str, Seen]:
+        return {host: self.board.seen(host) for host in site.hosts}
 
     def _finish(self, stage: Stage) -> None:
         self._drive_together(stage)
@@ -171,10 +183,22 @@ class Engine:
             entry = self._sites()[(seen := board.seen(host)).site]
             if Step.JUDGE_VARIABLES not in seen.taken:
                 seen = replace(seen, site_name=entry["name"])
-                board.put("seen", sites.with_history(board.outline(host), seen), host)
+                board.put("outline", outline := self._once_located(host, entry["hosts"]), host)
+                board.put("seen", sites.with_history(outline, seen), host)
                 asked = {"asked": _request(board, host)} if board.rollout.preset != "restore" else {}
                 self._tools.journal(host, seen.site_name, progress="waiting", **asked)
         return Driver(board, self._tools, stage).drive(crew, needed)
+
+    def _once_located(self, host: str, peers: list[str]) -> Outline:
+        """A run that finishes a site's unfinished change takes over its id, so that no host does that work twice."""
+        board = self.board
+        outline, seen = board.outline(host), board.seen(host)
+        if seen.has_cluster:
+            # Whether a reboot is needed can be asked without root, which the ledger needs.
+            uses_ledger = outline.asks_host and (outline.become or PACKAGES in outline.asked)
+            return replace(outline, id=seen.node["id"], uses_ledger=uses_ledger)
+        change = sites.unfinished_id(outline, (board.seen(peer).last for peer in peers))
+        return replace(outline, id=change, uses_ledger=True)
 
     def _sites(self) -> Json:
         """Each site's name and hosts. Any task works out the same."""
@@ -204,6 +228,10 @@ class Engine:
         return Site(entry["name"], hosts, verdict.waves)
 
 
+def _history(row: Json) -> Json:
+    return {key: value for key, value in row.items() if key in _HISTORY}
+
+
 def _request(board: Board, host: str) -> Json:
     outline = board.outline(host)
     return outline.asked | ({"plan": f"made {board.get('plan', outline.plan).get('made')}"} if outline.plan else {})
@@ -212,7 +240,7 @@ def _request(board: Board, host: str) -> Json:
 def _given_name(board: Board, host: str) -> str:
     outline, seen = board.outline(host), board.seen(host)
     if Step.LOCATE in seen.taken and seen.failed_at != Step.LOCATE and not seen.has_cluster:
-        return outline.site or "standalone"
+        return outline.site or board.get("places").get(host, "standalone")
     return outline.site or outline.context
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._core.data import Json
+from .._core.data import Json, listing
+from .._nodes.records.finished import has_other_digest, with_digest
 from .._patching import image_based
-from .outline import FIRMWARE, PACKAGES, PARK, REBOOT_IF_NEEDED, Outline
+from . import proof
+from .outline import FIRMWARE, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, Outline
 from .seen import Seen
 
 
@@ -41,12 +43,46 @@ def pending_of(change: Outline, seen: Seen) -> Json:
 
 
 def is_needed(change: Outline, seen: Seen) -> bool:
-    if is_out(seen) or is_half_done(seen) or seen.finished:
+    if is_out(seen) or is_half_done(seen) or proof.owed(change, seen):
         return True
     if seen.wanted is not None:
         return seen.wanted
-    signs = (PACKAGES, "interrupted", FIRMWARE, "kubernetes", *["reboot"] * (change.action == REBOOT_IF_NEEDED))
-    return _is_for_every_node(change) or any(map(pending_of(change, seen).get, signs))
+    return _is_for_every_node(change) or bool(_observed(change, seen))
+
+
+def is_outdated(change: Outline, seen: Seen) -> bool:
+    """Whether the host is seen to need again what it has done under this id. An id covers only the work that it did."""
+    if (done := seen.node.get("finished") if seen.has_cluster else seen.earlier.get("work")) is None:
+        return False
+    again = [step for step in _observed(change, seen) if step in done or not done]
+    asked_again = seen.wanted or proof.owed(change, seen)
+    return bool(again or asked_again) or has_other_digest(done, TASKS, change.tasks_digest)
+
+
+def is_stale(change: Outline, seen: Seen) -> bool:
+    """Whether a step that an earlier run did on its half done node is no longer what is asked for."""
+    newer = PACKAGES in seen.record.done and is_out(seen) and bool(seen.pending.get(PACKAGES))
+    return newer or has_other_digest(seen.record.done, TASKS, change.tasks_digest)
+
+
+def is_suspect(change: Outline, seen: Seen) -> bool:
+    """Whether work of this kind has begun on the host in an earlier run, and has not passed."""
+    if proof.owed(change, seen):
+        return True
+    if seen.node.get("worked"):
+        alike = {PACKAGES} & set(change.work) | {with_digest(TASKS, change.tasks_digest)}
+        return bool(seen.node["ours"] or alike.intersection(seen.node["done"]))
+    # The host's own word counts, where it has one.
+    return bool(seen.last.get("begun")) and not (seen.has_cluster or change.asks_host)
+
+
+def lacking(behind: list[Json]) -> str:
+    """Each reason once, with all that it holds back."""
+    reasons: dict[str, list[str]] = {}
+    for row in behind:
+        what = "a reboot" if row["name"] == "reboot" else f"{row['name']} {row.get('version') or ''}".strip()
+        reasons.setdefault(row["reason"].rstrip("."), []).append(what)
+    return " ".join(f"It lacks {listing(names)}: {reason}." for reason, names in reasons.items())
 
 
 def faults_of(change: Outline, seen: Seen) -> Iterator[str]:
@@ -54,11 +90,25 @@ def faults_of(change: Outline, seen: Seen) -> Iterator[str]:
     yield from change.faults
     if change.preset not in ("maintain", "preview") or change.faults:
         return
+    if unreadable := seen.node.get("unreadable"):
+        yield unreadable
     for name in ("kubernetes_version", PARK):
         if name in change.asked and not seen.has_cluster:
             yield f"maintain_{name} is for the nodes of a cluster, and this host has none. Set maintain_kubeconfig."
     if PACKAGES in change.asked and (refusal := image_based.refusal(change.node, seen.node.get("os_image", ""))):
         yield str(refusal)
+
+
+def _observed(change: Outline, seen: Seen) -> list[str]:
+    """The steps that the host has been found to need."""
+    pending = pending_of(change, seen)
+    signs = {
+        PACKAGES: pending.get(PACKAGES) or pending.get("interrupted"),
+        FIRMWARE: pending.get(FIRMWARE),
+        TASKS: pending.get("kubernetes"),
+        REBOOT_IF_NEEDED: change.action == REBOOT_IF_NEEDED and pending.get("reboot"),
+    }
+    return [step for step, sign in signs.items() if sign]
 
 
 def _is_for_every_node(change: Outline) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .._core.data import listing
 from . import console
 from .board import Board
-from .seen import CURRENT, NOT_STARTED, SKIPPED, TROUBLES
+from .seen import BEHIND, CURRENT, NOT_STARTED, SKIPPED, TROUBLES
 
 # The last message names all that have failed.
 MOST_FAILURES = 10
@@ -44,7 +44,7 @@ def failures(board: Board, hosts: list[str]) -> list[Message]:
 def end(board: Board) -> list[Message]:
     seens = {host: board.seen(host) for host in board.rollout.hosts}
     counts = Counter(seen.outcome for seen in seens.values())
-    if counts.keys() <= {CURRENT, SKIPPED} and not any(seen.started_at for seen in seens.values()):
+    if counts.keys() <= {CURRENT, BEHIND, SKIPPED} and not any(seen.started_at for seen in seens.values()):
         return []
     lines = [
         f"{outcome.replace('_', ' ')} ({count}): {listing(h for h, seen in seens.items() if seen.outcome == outcome)}"

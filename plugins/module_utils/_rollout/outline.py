@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass, field
 
 from .._clients.bmc import address
@@ -35,9 +36,13 @@ class Outline:
     action: str = "none"
     id: str = ""
     named: bool = False
+    kind: str = ""
     node: str = ""
     site: str = ""
     context: str = ""
+    # The same for hosts that name their cluster alike. And whether maintain_cluster says that it is in none.
+    way: str = ""
+    standalone: bool = False
     faults: list[str] = field(default_factory=list)
     # The user's task files that were found, by their variable's name without its prefix.
     files: dict[str, str] = field(default_factory=dict)
@@ -71,6 +76,17 @@ class Outline:
     bound: Json = field(default_factory=dict)
     checks_health: bool = False
     soaks: bool = False
+    # Whether its unproven work is kept in its own ledger, and not on its Node. Known once it is located.
+    uses_ledger: bool = False
+
+    @property
+    def tasks_digest(self) -> str:
+        return str(self.asked.get("task_files", {}).get(TASKS, ""))[:16]
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells this work from other work, whatever its id."""
+        return f"{self.kind}:{self.tasks_digest}"
 
     @property
     def reboots(self) -> bool:
@@ -122,9 +138,12 @@ def outline_of(
         action=change.action,
         id=change.id or change.made_up_id(began),
         named=bool(change.id),
+        kind=change.kind,
         node=change.node,
         site=change.site,
         context=change.context or "",
+        way=hashlib.sha256(repr([change.bastion, change.kubeconfig, change.context]).encode()).hexdigest(),
+        standalone=change.cluster is False,
         faults=list(change.faults),
         files=files,
         opens_window=bool(change.window) and preset != "preview",
@@ -135,7 +154,7 @@ def outline_of(
         finalizes=upgrade.state == "finalized",
         rolls_back=upgrade.on_failed_test == "rollback",
         max_unavailable=change.max_unavailable,
-        turn_timeout=change.turn_timeout or Outline.turn_timeout,
+        turn_timeout=change.turn_timeout,
         own_options={name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated")},
         bastion=runs_on(change.bastion),
         upgrade_bastion=runs_on(upgrade.bastion),

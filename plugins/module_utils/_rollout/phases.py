@@ -17,7 +17,7 @@ _STEPS_OF = {
     "tasks": (Step.TASKS, Step.PROVE_VERSION),
     "reboot": (Step.INTEND, Step.PREPARE_HOST, Step.SWITCH_TASKS, Step.RESET, Step.PROVE_ON_HOST),
     "upgrade": (Step.UPGRADE, Step.FINALIZE, Step.ROLL_BACK),
-    "tests": (Step.TEST_TASKS,),
+    "tests": (Step.PROVE_UPDATES, Step.TEST_TASKS, Step.RECHECK),
     "recovery": (Step.UNCORDON, Step.GIVE_BACK, Step.POWER_ON, Step.UNDO),
     "verify": (Step.VERIFY_TASKS, Step.SOAK),
 }

@@ -8,9 +8,11 @@ from typing import Any
 
 from .._core.data import Json, dig
 from .._nodes.records.hold import is_same_change
-from . import needs
-from .outline import Outline
+from .._nodes.records.unproven import Unproven
+from . import needs, proof
+from .outline import FIRMWARE, Outline
 from .seen import (
+    BEHIND,
     CURRENT,
     DEFERRED,
     DONE,
@@ -21,33 +23,65 @@ from .seen import (
     SKIPPED,
     TROUBLES,
     UNFINISHED,
+    UNREACHABLE,
     Progress,
     Seen,
 )
-from .steps import Step
+from .steps import FILE_OF, REMEMBER, THE_WORK, Stage, Step
 
 # While a node waits for another run, its window is kept open, and its site may have halted.
 _TAKEN_AGAIN = (
     *(Step.AWAIT_TURN, Step.SHOW_LIFE, Step.KEEP_WINDOW, Step.HEED_WINDOW, Step.HEED_PAUSE, Step.HEED_PLAN),
     *(Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE, Step.ADMIT, Step.UNCORDON, Step.VERIFY_TASKS, Step.SOAK, Step.GIVE_BACK),
+    Step.SETTLE,
 )
 # These speak of the whole site, which is judged as one.
 OF_THE_SITE = (Step.SURVEY, Step.STATUS, Step.SET_PAUSE)
 # A blocker in one of these leaves the host untouched.
-_GATES = (Step.JUDGE_VARIABLES, Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
+_GATES = (Step.JUDGE_VARIABLES, Step.JUDGE_NEED, Step.HEED_PLAN, Step.CHECK_HEALTH, Step.ADMIT)
 _REHEARSALS = (Step.CHECK_UPGRADE, Step.REHEARSE)
 _HELD = "A running job holds it, so it was left alone. End that job first, or set restore_force to take it away."
+_STILL_NEEDED = (
+    "maintain_check_tasks still set maintain_needed after the work, so the work has not helped. "
+    "Make them set it only while the host needs work, or correct maintain_tasks."
+)
+_IN_A_CLUSTER = (
+    "A kubelet runs on it, but no cluster is configured for it, so it would not be drained. "
+    "Set maintain_kubeconfig, and check that Ansible reads the file that sets it. "
+    "Or set maintain_cluster to false to work on it undrained."
+)
 
 
 def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     changed = seen.changed or (bool(result.get("changed")) and step not in _REHEARSALS)
     diff = seen.diff + dig(result, "diff", "prepared", default="")
     seen = replace(seen, taken=[*seen.taken, step], away="", changed=changed, diff=diff)
+    if step in THE_WORK and not (step is Step.UPGRADE and result.get("no_answer") and not result.get("changed")):
+        seen = replace(seen, worked=True)
+    if step is Step.JUDGE_NEED:
+        result = _against_the_host(change, seen)
+    elif step is Step.RECHECK and result.get("needed"):
+        result = {"failed": True, "msg": _STILL_NEEDED}
+    elif result.get("failed") and _can_do_without(step, change):
+        result = {"silent": True}
     if step in (Step.CHECK_VERSION, Step.SURVEY_HEALTH) and result.get("blockers"):
         return replace(seen, blockers=[*seen.blockers, *result["blockers"]], order=result.get("order") or seen.order)
     if result.get("failed") and step not in (Step.FIND_NODE, *OF_THE_SITE):
         return _failed(change, seen, step, result)
     return replace(seen, **_learnt(change, seen, step, result))
+
+
+def concluded(change: Outline, seen: Seen) -> Seen:
+    """A host whose earlier work has not passed has failed, also where this run could not look at it again."""
+    if seen.outcome == UNREACHABLE and seen.last.get("begun"):
+        earlier = "Its work had begun in an earlier run, and it has not been seen well since."
+        remedy = "Repair it, or leave it out of the run to let the other sites go on."
+        return replace(seen, outcome=FAILED, suspect=True, message=f"{earlier} {remedy}\n{seen.message}")
+    if seen.outcome == DEFERRED and seen.suspect:
+        unproven = proof.owed(change, seen)
+        earlier = proof.described(unproven) if unproven else "Its work had begun in an earlier run, and has not passed."
+        return replace(seen, outcome=FAILED, message=f"{earlier} It cannot be checked again now. {seen.message}")
+    return seen
 
 
 def turn_never_came(change: Outline, result: Json, waiting_for: str) -> Json:
@@ -72,8 +106,46 @@ def lost(change: Outline, seen: Seen, step: Step) -> Seen:
     if change.action == "upgrade" and step is Step.TEST_TASKS:
         message = "It was upgraded, and its test plan could not reach it. The upgrade was left open."
     else:
-        message = f"Ansible lost its connection during maintain_{step}." if seen.away else "Ansible lost it."
-    return replace(seen, away="", failed_at=step, outcome=UNFINISHED, message=f"{message} Check its connection.")
+        message = f"Ansible lost its connection during maintain_{FILE_OF.get(step, step)}."
+        message = message if seen.away else "Ansible lost it."
+    outcome = UNREACHABLE if step.stage < Stage.OPEN and not seen.has_cluster else UNFINISHED
+    seen = replace(seen, away="", worked=seen.worked or (bool(seen.away) and step in THE_WORK))
+    return replace(seen, failed_at=step, outcome=outcome, message=f"{message} Check its connection.")
+
+
+def _against_the_host(change: Outline, seen: Seen) -> Json:
+    """The failure, if what the host has said of itself rules out this run."""
+    if cause := proof.dead_end(change, seen):
+        return {"failed": True, "msg": cause}
+    if seen.kubelet and not (seen.has_cluster or change.standalone):
+        return {"failed": True, "msg": _IN_A_CLUSTER, "blockers": ["no_cluster"]}
+    return {}
+
+
+def _can_do_without(step: Step, change: Outline) -> bool:
+    """Work that needs no login to the host, or no root there, is remembered by the report where the ledger fails."""
+    return not change.asks_host and (step is Step.RECALL or (step in REMEMBER and change.uses_ledger))
+
+
+def _told_by_the_host(result: Json) -> dict[str, Any]:
+    told: dict[str, Any] = {"kubelet": bool(result.get("kubelet")), "silent": bool(result.get("silent"))}
+    if stored := result.get("unproven"):
+        same = {key: stored[key] for key in ("id", "work", "checks", "failed", "why")}
+        told["unproven"] = Unproven(**same, has_packages=bool(stored["packages"]))
+    return told
+
+
+def _judged(change: Outline, seen: Seen) -> dict[str, Any]:
+    if not needs.is_needed(change, seen):
+        if seen.behind:
+            return {"outcome": BEHIND, "message": needs.lacking(seen.behind)}
+        if seen.wanted is False:
+            return {"outcome": CURRENT, "message": "maintain_check_tasks found nothing to do."}
+        return {"outcome": CURRENT}
+    learnt = {"pending": needs.pending_of(change, seen), "suspect": needs.is_suspect(change, seen)}
+    if needs.is_outdated(change, seen):
+        learnt |= {"outdated": True, "finished": False, "record": Progress()}
+    return learnt
 
 
 def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, Any]:
@@ -83,15 +155,34 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             node = nodes.get(change.node, {})
             begun = any(other["change"] is not None for other in nodes.values())
             node = node | {"site_is_begun": begun, "ours": is_same_change(node.get("change") or "", change.id)}
-            return {"site": result["group"], "has_cluster": result["has_cluster"], "node": node}
+            unproven = Unproven(**stored) if (stored := node.pop("unproven", None)) else None
+            if not result["has_cluster"]:
+                return {"site": seen.place, "node": node}
+            node["id"] = result.get("id") or change.id
+            return {"site": result["group"], "has_cluster": True, "node": node, "unproven": unproven}
+        case Step.RECALL:
+            return _told_by_the_host(result)
         case Step.CHECK_TASKS:
             return {"wanted": result.get("needed")}
-        case Step.FIND_UPDATES | Step.FIND_FIRMWARE:
+        case Step.FIND_UPDATES:
+            behind = result["pending"].get("behind") or []
+            return {"pending": seen.pending | result["pending"], "behind": behind, **_told_by_the_host(result)}
+        case Step.FIND_FIRMWARE:
             return {"pending": seen.pending | result["pending"]}
-        case Step.JUDGE_NEED if not needs.is_needed(change, seen):
-            return {"outcome": CURRENT, "message": "maintain_check_tasks found nothing to do." * (seen.wanted is False)}
         case Step.JUDGE_NEED:
-            return {"pending": needs.pending_of(change, seen)}
+            return _judged(change, seen)
+        case Step.LOOK_AT_PAUSE:
+            return {"paused_at_first": result["paused"]}
+        case Step.LOOK_AT_WINDOW:
+            return {"closed": result["reason"]}
+        case Step.OWE if result.get("silent"):
+            return {"silent": True}
+        case Step.REOPEN if seen.record.status == "leaving":
+            return {"record": Progress(), **_queued_again(seen)}
+        case Step.REOPEN:
+            return {"record": replace(seen.record, done=[part for part in seen.record.done if part == FIRMWARE])}
+        case Step.PROVE_UPDATES:
+            return {"behind": result.get("behind") or []}
         case Step.CHECK_VERSION:
             return {"order": result["order"]}
         case Step.SEND_FIRMWARE | Step.DECIDE_REBOOT:
@@ -119,10 +210,8 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             return {"deferral": result["reason"], "latest_start": result["latest_start"]}
         case Step.HEED_WINDOW:
             # A canary that is done must not hold the others back.
-            closed = not result["open"] and seen.upgrade != "current"
-            window = result["windows"][0] if result["windows"] else {}
-            deferral = f"The window {window.get('name')} is not open." if closed else ""
-            return {"deferral": deferral, "latest_start": dig(window, "end", default="")}
+            deferral = "" if seen.upgrade == "current" else result["reason"]
+            return {"deferral": deferral, "latest_start": result["latest_start"]}
         case Step.ADMIT:
             learnt = {"record": Progress(result["status"], result["done"]), "paused": result.get("paused", "")}
             return learnt | _waited(seen, result)
@@ -137,10 +226,16 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
         case Step.RELEASE_FOR_TESTS:
             return {"testing": result["testing"]}
         case Step.ROLL_BACK:
-            return {"message": f"{seen.message} The upgrade was rolled back."}
+            return {"message": _with_remark(seen.message, "The upgrade was rolled back.")}
         case Step.END:
             return dict(zip(("outcome", "message"), _outcome(change, seen), strict=True))
     return {}
+
+
+def _with_remark(message: str, remark: str) -> str:
+    """On the first line, as the others may be a task's output."""
+    first, newline, rest = message.partition("\n")
+    return f"{first} {remark}{newline}{rest}"
 
 
 def _waited(seen: Seen, result: Json) -> dict[str, Any]:
@@ -168,7 +263,7 @@ def _outcome(change: Outline, seen: Seen) -> tuple[str, str]:
     if status == "deferred" or (seen.deferral and not seen.begun):
         return DEFERRED, seen.deferral or "Its work would not fit the time left in the window."
     if change.action != "upgrade":
-        return DONE, ""
+        return (BEHIND, needs.lacking(seen.behind)) if seen.behind else (DONE, "")
     if seen.upgrade == "deferred":
         return DEFERRED, "It is prepared, and its window ended before the Upgrade could start."
     still_open = " It can be rolled back until it is finalized." * (seen.upgrade == "upgraded" and not change.finalizes)
@@ -179,8 +274,10 @@ def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     message = str(result["msg"])
     if step is Step.WITHDRAW:
         # It fails on purpose, with the first cause and with what became of the machine.
-        return replace(seen, message=message)
-    if step is Step.RECORD_FAILURE:
+        return replace(seen, message=seen.message.replace(seen.headline, message, 1))
+    if step is Step.FIND_UPDATES:
+        seen = replace(seen, **_told_by_the_host(result))
+    if step in (Step.NOTE_FAILURE, Step.RECORD_FAILURE):
         return seen
     if step is Step.LOCATE:
         message = "\n".join([*change.faults, message])
@@ -189,9 +286,13 @@ def _failed(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
     elif step in (Step.VERIFY_TASKS, Step.SOAK):
         message = f"It is back in service, but a check failed. {message}"
     elif step is Step.TEST_TASKS and change.action == "upgrade" and not change.rolls_back:
-        message = f"{message} The upgrade was left open."
+        message = _with_remark(message, "The upgrade was left open.")
     if seen.outcome in TROUBLES:
         return replace(seen, message=seen.message if message in seen.message else f"{seen.message}\nThen: {message}")
     untouched = step in _GATES and not result.get("changed")
     outcome = REFUSED if untouched and result.get("blockers") else FAILED
-    return replace(seen, failed_at=step, outcome=outcome, message=message)
+    no_answer = result.get("no_answer") or (result.get("silent") and not seen.has_cluster)
+    if no_answer and change.preset != "restore" and not (seen.worked or Step.ADMIT in seen.taken):
+        outcome = UNREACHABLE
+    suspect = seen.suspect or needs.is_suspect(change, seen)
+    return replace(seen, failed_at=step, outcome=outcome, message=message, suspect=suspect)

@@ -5,14 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._core.data import Json
+from .._nodes.records.unproven import Unproven
 
 # Outcomes. It is empty while the host's work is to come, or under way.
 DONE, SKIPPED, DEFERRED, RESTORED = "done", "skipped", "deferred", "restored"
 CURRENT, PARKED, PAUSED, UNPAUSED = "current", "parked", "paused", "unpaused"
+# It lacks something that was asked for, which this run could or would not give it.
+BEHIND = "behind"
 SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
-# Its own step failed; it could not be reached; the plan or the cluster said no; its turn never came.
+# Its own step failed; it was lost during its work; the plan or the cluster said no; its turn never came.
 FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
-TROUBLES = (FAILED, UNFINISHED, REFUSED)
+# Neither it nor its cluster answered, and nothing was done.
+UNREACHABLE = "unreachable"
+TROUBLES = (FAILED, UNFINISHED, REFUSED, UNREACHABLE)
 # The action by which the report remembers one of them.
 STOPPED = "stopped"
 
@@ -40,6 +45,8 @@ class Seen:
     # The same for all hosts of one site.
     site: str = ""
     site_name: str = ""
+    # What `site` is if it has no cluster.
+    place: str = ""
     has_cluster: bool = False
     # Whether this host asks for the plan of its whole site.
     surveys: bool = False
@@ -59,13 +66,30 @@ class Seen:
     pending: Json = field(default_factory=dict)
     # What the firmware, and then the host, said about a reboot after the work.
     needs_reboot: bool = False
+    # What it lacks and will not get, each with the reason.
+    behind: list[Json] = field(default_factory=list)
+    # Earlier work whose checks have not passed, as its ledger, its Node or an earlier report has it.
+    unproven: Unproven | None = None
+    # Whether earlier work has begun on it and has not passed, so that its site goes first.
+    suspect: bool = False
+    # Whether what it has finished under the change's id is other work than is asked for now.
+    outdated: bool = False
+    # A host without a cluster: whether a kubelet runs on it, and whether it gave no answer about its ledger.
+    kubelet: bool = False
+    silent: bool = False
+    # Whether this run has begun its work, which a drain alone is not.
+    worked: bool = False
     # Who has paused its site, and why.
     paused: str = ""
+    # The same, as it was before any window opened. And why its window was closed to it then.
+    paused_at_first: str = ""
+    closed: str = ""
 
     # The cluster's nodes, where the inventory need not name them.
     nodes: list[str] = field(default_factory=list)
-    # Its row in the report of the change's earlier runs.
+    # Its row in the report of the change's earlier runs, and in the newest report of any run.
     earlier: Json = field(default_factory=dict)
+    last: Json = field(default_factory=dict)
 
     deferral: str = ""
     latest_start: str = ""
@@ -92,3 +116,12 @@ class Seen:
     # Seconds since 1970.
     started_at: float = 0.0
     ended_at: float = 0.0
+
+    @property
+    def headline(self) -> str:
+        """Of a failure: our own words alone, as the later lines may quote a task's output."""
+        return self.message.partition("\n")[0]
+
+    @property
+    def needs_no_work(self) -> bool:
+        return self.outcome in (CURRENT, BEHIND) and not self.started_at

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cache, partial
 
 from .._ansible import validated, without_blanks
 from .._clients.kube.cluster import Cluster
@@ -20,7 +19,8 @@ from .._nodes.standing import standing
 from .._quorum.signs import Signs, ToolHold, holds_of, observe_signs
 from .._upgrade import status as ibu
 from .._upgrade.agent import CLUSTER_VERSION, KINDS
-from .._windows.options import STORE_OPTIONS
+from .._windows.listing import windows_of_site
+from .._windows.options import STORE_OPTIONS, WINDOW_OPTIONS
 from .._windows.store.choice import open_store
 from .._windows.store.config_maps import ConfigMaps
 from .._windows.window import checked_name
@@ -39,7 +39,7 @@ def site_status(options: Json, run: Run) -> Json:
         run.result["status"] = {"error": str(error)}
         raise
     status: Json = {"nodes": len(nodes), "out": [], "paused": "", "upgrade": None, "windows": [], "unread": []}
-    now, signs = cache(partial(_now, cluster)), Signs()
+    signs = Signs()
 
     @contextlib.contextmanager
     def reading(what: str) -> Iterator[None]:
@@ -52,7 +52,7 @@ def site_status(options: Json, run: Run) -> Json:
     with reading("the signs of other tools"):
         signs = observe_signs(cluster)
     holds = holds_of(nodes, signs)
-    status["out"] = [row for node in nodes if (row := _node_row(node, holds.get(name_of(node)), now))]
+    status["out"] = [row for node in nodes if (row := _node_row(node, holds.get(name_of(node)), cluster.now()))]
     with reading("the workloads"):
         by_name = {name_of(node): node for node in nodes}
         for row in status["out"]:
@@ -63,18 +63,12 @@ def site_status(options: Json, run: Run) -> Json:
     with reading("the image based upgrade"):
         status["upgrade"] = _upgrade(cluster)
     with reading("the windows"):
-        status["windows"] = _windows(cluster, options["window"] or {}, run)
+        status["windows"] = _windows(cluster, options["window"] or {}, options["hosts"], run)
     status["unread"] += [caution.message for caution in run.cautions if caution.code == "unreadable_record"]
     return {"status": status}
 
 
-def _now(cluster: Cluster) -> datetime | None:
-    with contextlib.suppress(MaintenanceError):
-        return runs.server_time(cluster)
-    return None
-
-
-def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | None]) -> Json | None:
+def _node_row(node: Json, hold: ToolHold | None, now: datetime) -> Json | None:
     state = standing(node)
     in_service = state["ready"] and not state["cordoned"] and not state["in_maintenance"]
     if in_service and not hold and not state["failure"]:
@@ -94,7 +88,7 @@ def _node_row(node: Json, hold: ToolHold | None, now: Callable[[], datetime | No
         "in_service": in_service,
         "change": state["id"],
         "step": _step(node, state, hold),
-        "age": _seconds_since(state["since"]),
+        "age": _seconds_since(state["since"], now),
         "run": run,
         "waits_for": "" if run == "dead" else state["waiting_for"],
         "note": " ".join(f"{note.rstrip('.')}." for note in notes if note),
@@ -109,10 +103,10 @@ def _step(node: Json, state: Json, hold: ToolHold | None) -> str:
     return "returning" if state["state"] == "leaving" else str(state["state"])
 
 
-def _run_on(node: Json, clock: Callable[[], datetime | None]) -> tuple[str, str]:
+def _run_on(node: Json, now: datetime) -> tuple[str, str]:
     if not runs.is_held(node):
         return "none", ""
-    if (now := clock()) is None or (silence := runs.silent_for(node, now)) is None:
+    if (silence := runs.silent_for(node, now)) is None:
         return "?", ""
     if runs.has_lapsed(node, now):
         return "dead", f"Its run has been silent for {age_text(silence)}. Run the same change again, or run restore."
@@ -132,26 +126,30 @@ def _upgrade(cluster: Cluster) -> Json | None:
         "version": now.seed_version,
         "phase": now.phase.value,
         "failed": now.phase in ibu.FAILURES,
-        "age": _seconds_since(now.history[-1].get("startTime") if now.history else None),
+        "age": _seconds_since(now.history[-1].get("startTime") if now.history else None, cluster.now()),
         "message": now.message,
     }
 
 
-def _windows(cluster: Cluster, window: Json, run: Run) -> list[Json]:
+def _windows(cluster: Cluster, window: Json, hosts: list[str], run: Run) -> list[Json]:
     place = validated(STORE_OPTIONS, without_blanks(STORE_OPTIONS, {key: window.get(key) for key in STORE_OPTIONS}))
-    if not (place["store"] or place["store_kubeconfig"]):
-        windows = ConfigMaps(cluster, place["store_namespace"]).readable_windows()
-    elif name := window.get("name"):
+    shared = place["store"] or place["store_kubeconfig"]
+    store = open_store(place, run) if shared else ConfigMaps(cluster, place["store_namespace"])
+    if window.get("name"):
+        given = {key: value for key, value in window.items() if key not in ("state", "timeout")}
+        own = validated(WINDOW_OPTIONS, without_blanks(WINDOW_OPTIONS, given))
+        windows = windows_of_site(own, hosts, store)
         # The other windows of a shared store may be those of other sites.
-        windows = list(filter(None, [open_store(place, run).window(checked_name(str(name)))]))
+        if not shared:
+            windows += [other for other in store.readable_windows() if other.name != checked_name(own["name"])]
     else:
-        windows = open_store(place, run).readable_windows()
+        windows = store.readable_windows()
     views = ((window.active, window.view(datetime.now(UTC))) for window in windows)
     shown = (view for active, view in views if active or (view["open"] and view["state"] != "ended"))
     return [{key: view[key] for key in ("name", "state", "open", "end")} for view in shown]
 
 
-def _seconds_since(moment: str | None) -> int | None:
+def _seconds_since(moment: str | None, now: datetime) -> int | None:
     with contextlib.suppress(TypeError, ValueError):
-        return max(0, int((datetime.now(UTC) - datetime.fromisoformat(moment or "")).total_seconds()))
+        return max(0, int((now - datetime.fromisoformat(moment or "")).total_seconds()))
     return None

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.records.finished import TESTS
-from . import schedule as schedules
+from .._nodes.records.hold import is_same_change
 from . import variables as v
+from .canaries import Candidate, schedule_of
 from .change import ERRANDS
-from .needs import is_resumed, lacks_version
+from .needs import is_resumed, lacking, lacks_version
 from .outline import FIRMWARE, PACKAGES, REBOOT_IF_NEEDED, Outline
-from .schedule import Schedule, Site
+from .schedule import Site
 from .seen import (
+    BEHIND,
     BLOCKED,
+    DEFERRED,
     DONE,
     FAILED,
     NOT_STARTED,
@@ -33,9 +36,11 @@ from .seen import (
 from .steps import drains
 
 _FLEET_DEFAULTS: dict[str, Json] = {
-    "maintain_": {"canaries": ["0"], "batches": ["100%"], "max_failures": None},
+    "maintain_": {"canaries": ["1"], "batches": ["10%", "100%"], "max_failures": "0"},
     "upgrade_": {"canaries": ["1"], "batches": ["5", "25", "50"], "max_failures": "0"},
 }
+# For a play that orders its hosts itself.
+_ALL_AT_ONCE: Json = {"canaries": ["0"], "batches": ["100%"], "max_failures": None}
 # The inventory plugin's groups for a node's state and role.
 _NO_PLACES = ("maintenance_", "role_")
 
@@ -61,7 +66,7 @@ def read_fleet(preset: str, action: str, lookup: v.Lookup, partial: bool = False
                 f"{listing(asked)} cannot work in a play that has serial, or a strategy other than linear. "
                 "Leave those out, or use the playbook edgeops.maintenance.maintain."
             )
-        return fleet
+        return fleet | _ALL_AT_ONCE
     for name in _FLEET_DEFAULTS[prefix]:
         # The upgrade's variables follow those of maintain, so both playbooks upgrade a fleet alike.
         if not v.is_blank(value := lookup(f"{'upgrade_' if action == 'upgrade' else prefix}{name}")):
@@ -83,14 +88,32 @@ def name_sites(hosts: Mapping[str, list[str]], given: Mapping[str, str], groups:
     return {site: name if counts[name] == 1 else f"{name} ({hosts[site][0]})" for site, name in names.items()}
 
 
+def places_of(hosts: Iterable[str], groups: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The inventory groups of each host, the smallest first."""
+    places: dict[str, list[str]] = {host: [] for host in hosts}
+    for name in sorted(groups, key=lambda name: len(groups[name])):
+        for host in () if name.startswith(_NO_PLACES) else places.keys() & groups[name]:
+            places[host].append(name)
+    return places
+
+
+def unfinished_id(change: Outline, rows: Iterable[Json]) -> str:
+    """For a site without a cluster: the id of the same work, if its hosts' last reports say that one has not passed."""
+    ids = (row.get("change", "") for row in rows if row.get("begun"))
+    return next((other for other in ids if is_same_change(other, change.id)), change.id)
+
+
 def with_history(change: Outline, seen: Seen) -> Seen:
     """A host without a cluster has only the report to say what it has done. One without `work` has done it all."""
     if seen.has_cluster or change.action == "upgrade":
         return seen
-    done = seen.earlier.get("work", change.work if seen.earlier.get("outcome") == DONE else [])
-    finished = seen.earlier.get("outcome") == DONE and set(change.work) <= set(done)
+    earlier = seen.earlier or (seen.last if seen.last.get("change") == change.id else {})
+    if earlier.get("outcome") == DONE:
+        earlier = {"work": change.work} | earlier
+    done = earlier.get("work", [])
+    finished = "work" in earlier and not earlier.get("begun") and set(change.work) <= set(done)
     kept = [step for step in done if step not in (TESTS, REBOOT_IF_NEEDED)]
-    return replace(seen, finished=finished, record=Progress(done=kept))
+    return replace(seen, earlier=earlier, finished=finished, record=Progress(done=kept))
 
 
 def judge(
@@ -106,7 +129,9 @@ def judge(
     others = [Finding(**blocker) for seen in seens.values() for blocker in seen.blockers]
     if first.preset == "preview":
         return Verdict(seen={**seens, **{host: _previewed(seens[host], survey, bool(others)) for host in pending}})
-    found = {host: _in_the_light_of(survey or {}, outlines[host], seens[host]) for host in hosts}
+    found = {host: _with_site_plan(survey or {}, outlines[host], seens[host]) for host in hosts}
+    paused = next((seen.paused_at_first for seen in seens.values() if seen.paused_at_first), "")
+    found = {host: replace(seen, paused_at_first=paused) for host, seen in found.items()}
     pending = [host for host in pending if not found[host].outcome]
     own = named_twice(outline.node for outline in outlines.values()) if survey else []
     own += [difference for host in pending for difference in drift.get(host, ())]
@@ -146,35 +171,53 @@ def _stopped(host: str, seen: Seen, outcome: str, message: str) -> Seen:
     return replace(seen, outcome=outcome, message=message)
 
 
-def schedule_of(sites: list[Site], fleet: Json) -> Schedule:
-    """A canary may be named by its site, or by any of its hosts."""
-    prefix, by_name = fleet["prefix"], {site.name: site for site in sites}
-    site_of = {host: site.name for site in sites for host in site.hosts}
-    named = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet["canaries"]]
-    canaries = schedules.canaries_of(list(by_name), named, f"{prefix}canaries")
-    batches = schedules.batches_of(list(by_name), canaries, fleet["batches"], f"{prefix}batches")
-    budget = fleet["max_failures"]
-    return Schedule(
-        [
-            replace(by_name[name], batch=number, canary=bool(canaries) and not number)
-            for number, batch in enumerate(batches)
-            for name in batch
-        ],
-        None if budget is None else schedules.amount(budget, len(sites), f"{prefix}max_failures"),
+def candidate_of(site: Site, seens: Mapping[str, Seen]) -> Candidate:
+    working = [seens[host] for wave in site.waves for host in wave]
+    troubled = any(seen.outcome in TROUBLES for seen in seens.values())
+    return Candidate(
+        site,
+        frozenset(item for seen in working for item in _items(seen.pending)),
+        held_up=troubled or any(seen.paused_at_first for seen in working) or _is_closed(working),
+        suspect=any(seen.suspect and seen.outcome != SKIPPED for seen in seens.values()),
     )
 
 
-def _in_the_light_of(survey: Json, change: Outline, seen: Seen) -> Seen:
+def deferred(seens: Mapping[str, Seen]) -> dict[str, Seen]:
+    """One site, once its downloads are over. If its window is closed to all its hosts, they need no turn."""
+    waiting = {host: seen for host, seen in seens.items() if not seen.outcome}
+    if not _is_closed(list(waiting.values())):
+        return {}
+    return {host: replace(seen, outcome=DEFERRED, message=seen.closed) for host, seen in waiting.items()}
+
+
+def _is_closed(seens: list[Seen]) -> bool:
+    """A node that an earlier run began is finished whatever the time."""
+    return bool(seens) and all(seen.closed and not seen.begun for seen in seens)
+
+
+def _items(pending: Json) -> Iterator[str]:
+    """Each thing that a canary has to have had."""
+    yield "the change"
+    yield from (f"package {row['name']} {row['new']}" for row in pending.get(PACKAGES) or ())
+    yield from (f"firmware {row['component']} {row['new']}" for row in pending.get(FIRMWARE) or ())
+    if pending.get("reboot") or pending.get("reboot_expected"):
+        yield "a reboot"
+    if "kubernetes" in pending:
+        yield f"kubernetes {pending['kubernetes']['new']}"
+
+
+def _with_site_plan(survey: Json, change: Outline, seen: Seen) -> Seen:
     seen = replace(seen, begun=change.node in survey.get("begun", ()))
     finished = change.node in survey.get("already_finished", ()) if drains(change, seen) else seen.finished
     if not seen.outcome and seen.upgrade == "current" and not change.is_watched:
         return replace(seen, outcome=SKIPPED, message=f"It runs {seen.version} already.")
-    if not seen.outcome and finished and (lacks_version(change, seen) or seen.pending.get(FIRMWARE)):
+    if not seen.outcome and finished and lacks_version(change, seen):
         message = f"It has finished {change.id}, and lacks the version that is asked for now. Give a new maintain_id."
         return replace(seen, outcome=REFUSED, message=message)
+    if not seen.outcome and finished and seen.behind:
+        return replace(seen, outcome=BEHIND, message=lacking(seen.behind))
     if not seen.outcome and finished:
-        newer = " It has newer updates, which need a new maintain_id." * bool(seen.pending.get(PACKAGES))
-        return replace(seen, outcome=SKIPPED, message=f"It had finished this change already.{newer}")
+        return replace(seen, outcome=SKIPPED, message="It had finished this change already.")
     return seen
 
 

@@ -8,10 +8,12 @@ from enum import IntEnum, StrEnum, auto
 from .._nodes.records.finished import TESTS
 from .._power.order import BEFORE_THE_RESET, parts_of
 from .._power.ticket import Ticket
+from . import proof
 from .change import ERRANDS, TASK_FILES
-from .needs import is_half_done, is_out, is_resumed, lacks_version, skips_tasks
+from .needs import is_half_done, is_out, is_resumed, is_stale, lacks_version, skips_tasks
 from .outline import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, Outline
-from .seen import DEFERRED, REFUSED, UNFINISHED, Progress, Seen
+from .proof import Check
+from .seen import DEFERRED, REFUSED, UNFINISHED, UNREACHABLE, Progress, Seen
 
 
 class Stage(IntEnum):
@@ -30,6 +32,7 @@ class Step(StrEnum):
     LOCATE = auto()
 
     JUDGE_VARIABLES = auto()
+    RECALL = auto()
     CHECK_TASKS = auto()
     FIND_UPDATES = auto()
     FIND_FIRMWARE = auto()
@@ -45,6 +48,8 @@ class Step(StrEnum):
     CHECK_BMC = auto()
     CHECK_HOST = auto()
     CHECK_UPGRADE = auto()
+    LOOK_AT_PAUSE = auto()
+    LOOK_AT_WINDOW = auto()
 
     STAGE_PACKAGES = auto()
     STAGE_FIRMWARE = auto()
@@ -62,6 +67,8 @@ class Step(StrEnum):
     CHECK_HEALTH = auto()
     HEED_LATE_PAUSE = auto()
     ADMIT = auto()
+    REOPEN = auto()
+    OWE = auto()
     INSTALL = auto()
     RECORD_PACKAGES = auto()
     SEND_FIRMWARE = auto()
@@ -69,6 +76,7 @@ class Step(StrEnum):
     RECORD_TASKS = auto()
     DECIDE_REBOOT = auto()
     RECORD_DECISION = auto()
+    CHECK_BOOT = auto()
     INTEND = auto()
     PREPARE_HOST = auto()
     SWITCH_TASKS = auto()
@@ -79,13 +87,16 @@ class Step(StrEnum):
     PROVE_FIRMWARE = auto()
     RECORD_FIRMWARE = auto()
     PROVE_VERSION = auto()
+    PROVE_UPDATES = auto()
     TEST_TASKS = auto()
     RECORD_TESTS = auto()
+    RECHECK = auto()
     FINALIZE = auto()
     PARK = auto()
     UNCORDON = auto()
     VERIFY_TASKS = auto()
     SOAK = auto()
+    SETTLE = auto()
     GIVE_BACK = auto()
     DISARM = auto()
     POWER_ON = auto()
@@ -93,6 +104,7 @@ class Step(StrEnum):
     END = auto()
     WITHDRAW = auto()
     ROLL_BACK = auto()
+    NOTE_FAILURE = auto()
     RECORD_FAILURE = auto()
 
     RELEASE_FOR_TESTS = auto()
@@ -120,13 +132,27 @@ _FIRSTS = (
     *(Step.OPEN_WINDOW, Step.AWAIT_TURN, Step.RELEASE_FOR_TESTS),
 )
 _STAGES = {step: Stage(sum(first in [*Step][: number + 1] for first in _FIRSTS)) for number, step in enumerate(Step)}
-# Each is named as the variable of its file is.
-USERS_TASKS = tuple(map(Step, TASK_FILES))
-ON_THE_HOST = (
-    *(Step.FIND_UPDATES, Step.STAGE_PACKAGES, Step.INSTALL, Step.DECIDE_REBOOT),
-    *(Step.CHECK_HOST, Step.PREPARE_HOST, Step.PROVE_ON_HOST),
+# The user's file for each step that runs one, by its variable's name without the prefix.
+FILE_OF = {Step(name): name for name in TASK_FILES} | {Step.RECHECK: "check_tasks"}
+USERS_TASKS = tuple(FILE_OF)
+_ON_THE_HOST = (
+    *(Step.RECALL, Step.FIND_UPDATES, Step.STAGE_PACKAGES, Step.INSTALL, Step.DECIDE_REBOOT, Step.PROVE_UPDATES),
+    *(Step.CHECK_HOST, Step.CHECK_BOOT, Step.PREPARE_HOST, Step.PROVE_ON_HOST),
 )
-BEGIN_THE_WORK = (Step.INSTALL, Step.SEND_FIRMWARE, Step.TASKS, Step.INTEND, Step.UPGRADE)
+# These keep the record of unproven work.
+REMEMBER = (Step.OWE, Step.SETTLE, Step.NOTE_FAILURE)
+CHECK_OF = {
+    Step.PROVE_UPDATES: Check.PROOF,
+    Step.TEST_TASKS: Check.TESTS,
+    Step.RECHECK: Check.CHECK_TASKS,
+    Step.VERIFY_TASKS: Check.VERIFY,
+    Step.SOAK: Check.HEALTH,
+}
+# From the first of these on, a failure is evidence against the change.
+THE_WORK = (
+    *(Step.INSTALL, Step.SEND_FIRMWARE, Step.TASKS, Step.DECIDE_REBOOT, Step.CHECK_BOOT, Step.INTEND, Step.UPGRADE),
+    *(*CHECK_OF, Step.PARK, Step.UNCORDON, Step.GIVE_BACK),
+)
 _OF_AN_UPGRADE = (
     *(Step.CHECK_UPGRADE, Step.REHEARSE, Step.HEED_WINDOW),
     *(Step.UPGRADE, Step.FINALIZE, Step.ROLL_BACK, Step.DISARM),
@@ -141,9 +167,22 @@ def drains(change: Outline, seen: Seen) -> bool:
     return seen.has_cluster and change.action != "upgrade"
 
 
+def is_on_the_host(step: Step, change: Outline) -> bool:
+    return step in _ON_THE_HOST or (step in REMEMBER and change.uses_ledger)
+
+
+def recalls(change: Outline, seen: Seen) -> bool:
+    """Whether a host without a cluster is asked for its ledger and its kubelet, as nothing else would ask it."""
+    if seen.has_cluster or change.asks_host or change.action == "upgrade":
+        return False
+    if change.checks:
+        return change.reboots or "tasks" in change.files or bool(proof.checks_of(change))
+    return change.preset == "preview" and "check_tasks" in change.files
+
+
 def is_with_the_upgrade(step: Step | None, change: Outline) -> bool:
     """Whether it talks to the cluster that is upgraded, and so goes by the upgrade's bastion."""
-    around = (Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE, Step.SOAK)
+    around = (Step.LOOK_AT_PAUSE, Step.HEED_PAUSE, Step.CHECK_HEALTH, Step.HEED_LATE_PAUSE, Step.SOAK)
     return step in _OF_AN_UPGRADE or (step in around and change.action == "upgrade")
 
 
@@ -163,8 +202,10 @@ def _route(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
             yield from _ask(change, seen)
             yield from _look(change, seen)
         if change.preset in ("maintain", "upgrade"):
+            yield from _look_at_the_time(change, seen)
             yield from _download(change, seen)
-            yield from [Step.OPEN_WINDOW] * change.opens_window
+            if change.opens_window and (is_resumed(seen) or not seen.paused_at_first):
+                yield Step.OPEN_WINDOW
             yield from _take_turn(change, record, seen)
         yield Step.END
     if change.opens_window:
@@ -172,11 +213,16 @@ def _route(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
 
 
 def _ask(change: Outline, seen: Seen) -> Iterator[Step]:
-    if not (is_out(seen) or seen.finished):
-        yield from [Step.CHECK_TASKS] * (Step.CHECK_TASKS in change.files)
-        if seen.wanted is not False:
-            yield from [Step.FIND_UPDATES] * change.asks_host
-            yield from [Step.FIND_FIRMWARE] * (FIRMWARE in change.asked)
+    if not is_out(seen):
+        if recalls(change, seen):
+            yield Step.RECALL
+        if Step.CHECK_TASKS in change.files:
+            yield Step.CHECK_TASKS
+        # A host that is left alone must still say whether earlier work has failed on it.
+        if change.asks_host:
+            yield Step.RECALL if seen.wanted is False else Step.FIND_UPDATES
+        if FIRMWARE in change.asked and seen.wanted is not False:
+            yield Step.FIND_FIRMWARE
     yield Step.JUDGE_NEED
 
 
@@ -200,8 +246,16 @@ def _look(change: Outline, seen: Seen) -> Iterator[Step]:
             yield from [Step.CHECK_HOST] * seen.checks_host
 
 
+def _look_at_the_time(change: Outline, seen: Seen) -> Iterator[Step]:
+    """Whether its site may work now, which decides whether it can be a canary, and whether its window opens."""
+    if seen.surveys or (change.opens_window and change.action == "upgrade" and not _goes_back(change)):
+        yield Step.LOOK_AT_PAUSE
+    if change.opens_window:
+        yield Step.LOOK_AT_WINDOW
+
+
 def _download(change: Outline, seen: Seen) -> Iterator[Step]:
-    if not is_out(seen):
+    if not (is_out(seen) or proof.only_checks_are_due(change, seen)):
         yield from [Step.STAGE_PACKAGES] * (PACKAGES in change.asked)
         yield from [Step.STAGE_FIRMWARE] * (FIRMWARE in change.asked)
         yield from [Step.STAGE_TASKS] * (Step.STAGE_TASKS in change.files and not skips_tasks(change, seen))
@@ -210,7 +264,12 @@ def _download(change: Outline, seen: Seen) -> Iterator[Step]:
 def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     yield Step.AWAIT_TURN
     yield from [Step.SHOW_LIFE] * drains(change, seen)
-    yield from [Step.KEEP_WINDOW] * change.opens_window
+    if seen.paused_at_first and not is_resumed(seen):
+        yield Step.HEED_PAUSE
+        if record.status == DEFERRED:
+            return
+    if change.opens_window:
+        yield from (Step.OPEN_WINDOW, Step.KEEP_WINDOW)
     yield from [Step.REHEARSE] * (change.heeds_window or (change.action == "upgrade" and change.checks_health))
     if change.heeds_window:
         yield Step.HEED_WINDOW
@@ -220,7 +279,7 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     if seen.deferral and not seen.begun:
         return
     # Nor do those stand in the way of taking an upgrade back.
-    if not (is_resumed(seen) or change.asked.get("state") in ("aborted", "rolled_back")):
+    if not (is_resumed(seen) or _goes_back(change)):
         # An admission heeds a pause by itself. But a site may be paused because it is unwell.
         if change.action == "upgrade" or seen.paused or (seen.has_cluster and change.checks_health):
             yield Step.HEED_PAUSE
@@ -233,19 +292,47 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
         yield from _work(change, record, seen)
         if change.action != "upgrade" or (change.upgrade_reboots and seen.upgrade != "deferred"):
             yield from _watch(change)
+        yield from _remember(Step.SETTLE, change, seen)
         return
     yield Step.ADMIT
+    if record.status not in ("drained", "leaving"):
+        return
+    if _may_have_newer_updates(change, record, seen):
+        yield Step.FIND_UPDATES
+    if is_stale(change, seen):
+        yield Step.REOPEN
     if record.status == "drained":
         yield from _work(change, record, seen)
     if record.status == "drained" and PARK in change.asked:
-        yield Step.PARK
-    elif record.status in ("drained", "leaving"):
-        yield from (Step.UNCORDON, *_watch(change)) if change.is_watched else ()
-        yield Step.GIVE_BACK
+        yield from (*_remember(Step.SETTLE, change, seen), Step.PARK)
+        return
+    if change.is_watched:
+        yield from (Step.UNCORDON, *_watch(change))
+    yield from (*_remember(Step.SETTLE, change, seen), Step.GIVE_BACK)
+
+
+def _goes_back(change: Outline) -> bool:
+    return change.asked.get("state") in ("aborted", "rolled_back")
+
+
+def _may_have_newer_updates(change: Outline, record: Progress, seen: Seen) -> bool:
+    """A node that has failed a check may have been offered the fix since. One in mid-reboot cannot be asked."""
+    booted = not change.reboots or change.action_part in record.done
+    return PACKAGES in record.done and booted and bool(seen.node.get("failed")) and not change.plan
+
+
+def _remember(step: Step, change: Outline, seen: Seen) -> Iterator[Step]:
+    if proof.is_remembered(change, seen):
+        yield step
 
 
 def _work(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     due = set(change.work) - set(record.done)
+    if proof.only_checks_are_due(change, seen):
+        due &= {TESTS}
+    # A node that has done a step has its record already, and may be rebooting.
+    elif not (is_out(seen) and record.done):
+        yield from _remember(Step.OWE, change, seen)
 
     def recorded(step: Step) -> list[Step]:
         return [step] * drains(change, seen)
@@ -278,8 +365,12 @@ def _work(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     if FIRMWARE in due:
         yield from (Step.PROVE_FIRMWARE, *recorded(Step.RECORD_FIRMWARE))
     yield from [Step.PROVE_VERSION] * bool(change.version)
+    if change.asks_host:
+        yield Step.PROVE_UPDATES
     if TESTS in due:
         yield from (Step.TEST_TASKS, *recorded(Step.RECORD_TESTS))
+    if Step.CHECK_TASKS in change.files and seen.wanted is not False:
+        yield Step.RECHECK
 
 
 def _watch(change: Outline) -> Iterator[Step]:
@@ -288,6 +379,9 @@ def _watch(change: Outline) -> Iterator[Step]:
 
 
 def _reboot(change: Outline, seen: Seen) -> Iterator[Step]:
+    # The decision to reboot has looked at that already.
+    if Step.DECIDE_REBOOT not in seen.taken and (change.asks_host or seen.checks_host):
+        yield Step.CHECK_BOOT
     yield Step.INTEND
     switches, rebooted = Step.SWITCH_TASKS in change.files, bool(seen.before.get("rebooted"))
     yield from map(Step, parts_of(Ticket(**seen.ticket), seen.has_cluster, switches, rebooted))
@@ -308,12 +402,15 @@ def _make_safe(change: Outline, seen: Seen) -> Iterator[Step]:
         yield Step.WITHDRAW
     if seen.failed_at == Step.TEST_TASKS and change.action == "upgrade" and change.rolls_back:
         yield Step.ROLL_BACK
+    has_record = Step.OWE in seen.taken or (seen.worked and (is_out(seen) or seen.unproven))
+    if has_record and seen.failed_at != Step.OWE and Step.SETTLE not in seen.taken:
+        yield from _remember(Step.NOTE_FAILURE, change, seen)
     if seen.outcome != REFUSED and (Step.ADMIT in seen.taken or Step.UNDO in seen.taken):
         yield Step.RECORD_FAILURE
 
 
 def _close(change: Outline, seen: Seen) -> Iterator[Step]:
-    if seen.outcome == UNFINISHED:
+    if seen.outcome == UNFINISHED or (seen.outcome == UNREACHABLE and Step.OPEN_WINDOW not in seen.taken):
         return
     if change.preset == "restore":
         yield Step.LOOK_FOR_LIVE_RUNS

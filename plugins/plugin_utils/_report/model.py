@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from ...module_utils._core.data import Json, dig, timestamp
 from .impact import impact
-from .shape import OWNERS, SOFTWARE, fits
+from .shape import LACKING, OWNERS, SOFTWARE, fits
 
 PREVIEW = "Preview"
 _WORKLOAD = ("site", "node", "kind", "namespace", "name")
@@ -23,11 +23,12 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
     "services": ("id", "provider"),
     "owners": ("site", "owner"),
     "firing": ("name", "labels"),
-    "windows": ("name",),
+    "windows": ("name", "variant"),
     "upgrades": ("host",),
     "waves": ("site", "host"),
     "asked": ("host", "asked"),
     "pending": ("host",),
+    "behind": ("host",),
     "estimates": ("site", "host"),
     "phases": (),
     "plans": ("host", "time"),
@@ -35,15 +36,16 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
 LISTS = ("hosts", "installed", *_ROW_KEYS)
 # A later run that finds nothing left to do does not take back what an earlier one did.
 _NO_NEWS, _WORK_DONE = ("skipped", "current"), ("done", "restored", "parked")
+_SEEN_WELL = ("done", "behind", "current", "parked")
 # These say nothing of a host's work.
 _ASIDE = ("paused", "unpaused")
 # Cautions about what a run left behind, which the next run clears or gives again.
 _PASSING = ("window_left_open", "import_disabled", "evacuation_marked")
-_FORECASTS = ("cautions", "workloads", "owners", "waves", "asked", "pending", "estimates", "plans")
+_FORECASTS = ("cautions", "workloads", "owners", "waves", "asked", "pending", "behind", "estimates", "plans")
 # Each run that resumes a node lists these again.
 _STATES = ("stay", "await")
-# `begun` is the only record that a host without a cluster has work left half done.
-_MARKS = ("progress", "begun")
+# `begun` says that work on the host has not ended well, and `change` under which id. A host may not be there to ask.
+_MARKS = ("progress", "begun", "change")
 _NAMED_BY = {"packages": "name", "firmware": "component"}
 
 
@@ -73,6 +75,8 @@ def from_entries(change: str, title: str, entries: Iterable[Json]) -> Json:
         # Modules in the user's own tasks are journalled too, and some use these names for something else.
         if fits(entry.get("pending"), SOFTWARE):
             report["pending"].append(origin | entry["pending"])
+        if fits(entry.get("behind"), LACKING):
+            report["behind"].append(origin | {"lacks": entry["behind"]})
         installed = {key[:-1]: entry[key[:-1]] for key, shape in SOFTWARE.items() if fits(entry.get(key[:-1]), shape)}
         report["installed"] += [origin | installed] if installed else []
         if fits(entry.get("estimate"), float):
@@ -144,10 +148,12 @@ def _hosts(rows: Iterable[Json]) -> list[Json]:
         known["site"] = row["site"] or known["site"]
         if row["outcome"]:
             known.pop("progress", None)
-        if row["outcome"] == "done":
+        if row["outcome"] in _SEEN_WELL:
             known.pop("begun", None)
         if row.get("begun"):
             known["begun"] = True
+        if row.get("change"):
+            known["change"] = row["change"]
         if _is_news(row["outcome"], known["outcome"]):
             known |= {key: row[key] for key in ("outcome", "message", "work") if key in row}
         if row.get("progress") and not (row["progress"] == "waiting" and known["outcome"] in _WORK_DONE):

@@ -16,7 +16,7 @@ from .verdict import BAD, summary, verdict
 _TONES = {
     **dict.fromkeys(("done", "safe", "current", "restored"), "good"),
     **dict.fromkeys((*BAD, "more than planned"), "bad"),
-    **dict.fromkeys(("yes", "expected", "uncertain", "deferred", "parked", "paused", "disable"), "warning"),
+    **dict.fromkeys(("yes", "expected", "uncertain", "behind", "deferred", "parked", "paused", "disable"), "warning"),
     "working": "busy",
 }
 

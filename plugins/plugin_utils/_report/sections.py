@@ -29,6 +29,12 @@ _COLUMNS: dict[tuple[str, str], dict[str, str]] = {
     ("attention", "Hosts that need attention"): _HOST,
     ("blockers", "Blockers"): _FINDING,
     ("firing", "Alerts still firing"): {"Alert": "name", "Labels": "labels", "Since": "since"},
+    ("behind", "What hosts lack, and this run does not give them"): {
+        "Name": "name",
+        "Version": "version",
+        "Why": "reason",
+        "Hosts": "hosts",
+    },
     ("cautions", "Cautions"): _FINDING,
     ("hosts", "Hosts"): _HOST,
     ("asked", "What was asked for"): {"Setting": "name", "Value": "value", "Hosts": "hosts"},
@@ -156,11 +162,15 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
     hosts = sorted(report["hosts"], key=_urgency)
     installed, pending = sorted(report["installed"], key=lambda row: row["host"]), list(_still_pending(report))
     actions = {row["host"]: row["asked"].get("action") for row in report["asked"]}
-    estimates = {(row["site"], row["host"]): roughly(row["seconds"]) for row in report["estimates"]}
+    blocked = {host["site"] for host in hosts if state_of(host) == "blocked"}
+    estimates = {
+        (row["site"], row["host"]): roughly(row["seconds"]) for row in report["estimates"] if row["site"] not in blocked
+    }
     return {
         "attention": names.each([_host(host) for host in hosts if state_of(host) in NEED_ATTENTION], "name"),
         "hosts": names.each([_host(host) for host in hosts if state_of(host) not in NEED_ATTENTION], "name"),
         "cautions": _Names(0, names.most).grouped(map(_caution, report["cautions"]), "object"),
+        "behind": names.grouped((row["host"], item) for row in report["behind"] for item in row["lacks"]),
         "asked": _asked(report["asked"], names),
         "impact": _impact(report),
         "outages": [

@@ -14,6 +14,7 @@ SOFTWARE = {
     "kernel?": _VERSIONS,
     "kubernetes?": _VERSIONS,
 }
+LACKING = [{"name": str, "version?": str, "reason": str}]
 OWNERS = [{"owner": str, "outages": int, "moves": int}]
 ROWS: dict[str, Any] = {
     "hosts": {"name": str, "site": str, "outcome": str, "message": str, "progress?": str},
@@ -23,6 +24,7 @@ ROWS: dict[str, Any] = {
     "waves": {"waves": [[str]]},
     "asked": _ORIGIN | {"asked": dict},
     "pending": _ORIGIN | SOFTWARE,
+    "behind": _ORIGIN | {"lacks": LACKING},
     "installed": _ORIGIN | SOFTWARE,
     "estimates": _ORIGIN | {"seconds": float},
     "phases": _ORIGIN | {"time": datetime, "phase": str, "seconds": float},

@@ -11,14 +11,15 @@ from ...module_utils._rollout.seen import STOPPED
 from .impact import exceeds_plan
 from .model import PREVIEW
 
-BAD = ("failed", "unfinished", "unreported", "refused", "blocked")
+BAD = ("failed", "unfinished", "unreachable", "unreported", "refused", "blocked")
 # The most urgent first.
-NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "deferred")
+NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "behind", "deferred")
 UNDER_WAY = ("working", "waiting")
 _ADVICE = {
     BAD: "Fix the cause of each failure or blocker. Then run the same command again.",
     ("uncertain",): "The scheduler may leave pods Pending. Read the cautions before you run the change.",
     ("parked",): "A parked node stays cordoned. To uncordon it, run restore with the id of this change.",
+    ("behind",): "Some hosts lack an update or a reboot that this run cannot give them. The reasons are listed.",
     ("deferred",): "Run the same command again to do the deferred hosts.",
     UNDER_WAY: "This is not the final report. If the run has stopped, run the same command again.",
 }
@@ -49,7 +50,8 @@ def verdict(report: Json) -> Verdict:
     advice = [text for causes, text in _ADVICE.items() if any(states[state] for state in causes)]
     previews = report.get("title") == PREVIEW
     if previews:
-        advice += [*_harm(report), *_estimate(report)]
+        advice += _harm(report)
+        advice += [] if any(states[state] for state in BAD) else _estimate(report)
     elif beyond := {row["owner"] for row in report["impact"] if exceeds_plan(row)}:
         advice.insert(0, f"{counted(len(beyond), 'owner')} had more outages than the plan showed.")
     done = {host["name"] for host in report["hosts"] if state_of(host) == "done"}

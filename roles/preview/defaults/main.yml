@@ -1,4 +1,4 @@
 ---
 # What is previewed is named by the maintain role's variables.
-preview_fail_on_blockers: false
+preview_fail_on_blockers: true
 preview_check_hosts: false

@@ -17,10 +17,13 @@ def window(tmp_path):
 
 
 def test_only_the_host_that_needs_it_is_staged_and_drained(roll):
+    undone = f"'node-b ran' not in lookup('file', '{roll.folder}/log', errors='ignore') | default('', true)"
     output = (
         roll.run(
             maintain_action="reboot",
-            maintain_check_tasks=roll.tasks("check.yml", needed("{{ inventory_hostname == 'node-b' }}")),
+            maintain_check_tasks=roll.tasks(
+                "check.yml", needed(f"{{{{ inventory_hostname == 'node-b' and {undone} }}}}")
+            ),
             maintain_stage_tasks=roll.tasks("stage.yml", roll.logging("staged")),
             maintain_tasks=roll.tasks("work.yml", roll.logging()),
         )
@@ -51,7 +54,13 @@ def test_a_failed_download_stops_its_site_before_the_window_opens(roll, window, 
 
 def test_the_role_asks_too_and_a_canary_is_a_site_with_work(tmp_path):
     answers = {"a": False, "b": True, "c": True, "d": "perhaps"}
-    ansible = Ansible(tmp_path, {name: {"maintain_site": name, "answer": answer} for name, answer in answers.items()})
+    ansible = Ansible(
+        tmp_path,
+        {
+            name: {"maintain_site": name, "answer": answer, "ansible_connection": "local"}
+            for name, answer in answers.items()
+        },
+    )
     (tmp_path / "check.yml").write_text(json.dumps([needed("{{ answer }}")]))
     (tmp_path / "work.yml").write_text(json.dumps([{"ansible.builtin.fail": {}}]))
     (tmp_path / "play.yml").write_text(

@@ -86,8 +86,8 @@ def test_a_node_that_has_the_version_gets_its_packages_without_the_installer():
 
 
 def test_a_node_that_was_taken_out_by_hand_refreshes_its_lists_before_the_install():
-    assert work_on(outline(PATCH_DAY), node={"change": ""}, begun=True)[:2] == [Step.FIND_UPDATES, Step.INSTALL]
-    assert work_on(outline(PATCH_DAY), node={"change": "x", "ours": True}, begun=True)[0] is Step.INSTALL
+    assert work_on(outline(PATCH_DAY), node={"change": ""}, begun=True)[1:3] == [Step.FIND_UPDATES, Step.INSTALL]
+    assert work_on(outline(PATCH_DAY), node={"change": "x", "ours": True}, begun=True)[:2] == [Step.OWE, Step.INSTALL]
 
 
 def test_a_finished_id_does_not_hide_a_newer_version():

@@ -1,10 +1,10 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.canaries import Candidate, schedule_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.schedule import Site, turns
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.sites import (
     name_sites,
     read_fleet,
-    schedule_of,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,49 +18,72 @@ def fleet_of(shapes):
     return sites
 
 
-def scheduled(sites, preset="maintain", **variables):
-    return schedule_of(sites, read_fleet(preset, "none", variables.get))
+def scheduled(sites, preset="maintain", *, work=None, held_up=(), suspects=(), **variables):
+    candidates = [
+        Candidate(site, frozenset((work or {}).get(site.name, "x")), site.name in held_up, site.name in suspects)
+        for site in sites
+    ]
+    return schedule_of(candidates, read_fleet(preset, "none", variables.get))
+
+
+def batches(schedule):
+    found = {}
+    for site in schedule.sites:
+        found.setdefault(site.batch, []).append(site.name)
+    return list(found.values())
 
 
 @given(
     st.lists(st.lists(st.integers(1, 2), min_size=1, max_size=3), min_size=1, max_size=7),
     st.integers(0, 2),
     st.lists(st.integers(1, 3), min_size=1, max_size=2),
-    st.none() | st.integers(0, 2),
+    st.integers(0, 2),
     st.randoms(use_true_random=False),
 )
-def test_every_host_gets_an_outcome_and_none_starts_out_of_turn(shapes, canaries, batches, budget, dice):
-    variables = {"maintain_canaries": canaries, "maintain_batches": batches, "maintain_max_failures": budget}
-    schedule = scheduled(fleet_of(shapes), **variables)
+def test_every_host_gets_an_outcome_and_none_starts_out_of_turn(shapes, canaries, sizes, budget, dice):
+    variables = {"maintain_canaries": canaries, "maintain_batches": sizes, "maintain_max_failures": budget}
+    sites = fleet_of(shapes)
+    work = {site.name: {"x", *dice.sample("abc", dice.randrange(3))} for site in sites}
+    schedule = scheduled(sites, work=work, **variables)
     site_of = {host: site for site in schedule.sites for host in site.hosts}
-    outcomes, started = dict.fromkeys(site_of, ""), []
-    while pending := turns(schedule, outcomes, started):
+    outcomes, started, worked = dict.fromkeys(site_of, ""), [], []
+    while pending := turns(schedule, outcomes, started, worked):
         free = [host for host, turn in pending.items() if host in started or not turn.after]
         assert free, "everyone waits"
         host = dice.choice(free)
         site = site_of[host]
         failed = {site_of[name].name: site_of[name] for name, outcome in outcomes.items() if outcome == "failed"}
-        canary_deferred = any(site_of[name].canary for name, outcome in outcomes.items() if outcome == "deferred")
-        spent = any(other.canary for other in failed.values()) or (budget is not None and len(failed) > budget)
+        troubled = {site_of[name].name for name, outcome in outcomes.items() if outcome in ("failed", "refused")}
+        spent = any(other.canary for other in failed.values()) or len(failed) > budget
+        is_first = set(started).isdisjoint(site.hosts)
         if host in started:
-            outcomes[host] = dice.choice(["done"] * 6 + ["failed", "deferred"])
+            outcomes[host] = dice.choice(["done"] * 6 + ["failed", "deferred", "refused"])
+            worked += [host] if outcomes[host] in ("done", "failed") else []
+        elif pending[host].outcome == "not_started":
+            assert site.name in troubled or (failed and is_first)
+            outcomes[host] = "not_started"
         elif pending[host].outcome:
-            assert site.name in failed or ((spent or canary_deferred) and set(started).isdisjoint(site.hosts))
+            assert canaries and is_first and {"deferred", "refused"} & set(outcomes.values())
             outcomes[host] = pending[host].outcome
         else:
             earlier = [name for name, other in site_of.items() if other.batch < site.batch]
             earlier += [name for wave in site.waves[: int(host.split("-")[1])] for name in wave]
-            assert all(outcomes[name] for name in earlier) and site.name not in failed
-            assert not set(started).isdisjoint(site.hosts) or not (spent or (canary_deferred and not site.canary))
+            assert all(outcomes[name] for name in earlier) and site.name not in troubled
+            assert not (is_first and spent)
+            if is_first and canaries and not site.canary:
+                passed = [s for s in schedule.sites if all(outcomes[name] == "done" for name in s.hosts)]
+                untried = work[site.name].difference(*(work[s.name] for s in passed))
+                going = {site_of[name].name for name in started if not outcomes[name]}
+                assert not any(untried & work[name] for name in going), "untried work is at two sites"
             started.append(host)
     assert all(outcomes.values())
 
 
 def test_each_playbook_has_its_own_defaults():
-    sites = fleet_of([[1]] * 8)
+    sites = fleet_of([[1]] * 20)
     plain, upgrade = scheduled(sites), scheduled(sites, "upgrade")
-    assert ([site.batch for site in plain.sites], plain.budget) == ([0] * 8, None)
-    assert ([site.batch for site in upgrade.sites], upgrade.budget) == ([0, 1, 1, 1, 1, 1, 2, 2], 0)
+    assert (list(map(len, batches(plain))), plain.budget) == ([1, 2, 17], 0)
+    assert (list(map(len, batches(upgrade))), upgrade.budget) == ([1, 5, 14], 0)
 
 
 def test_a_canary_is_named_by_its_site_or_by_a_host():
@@ -68,14 +91,20 @@ def test_a_canary_is_named_by_its_site_or_by_a_host():
     assert [(site.name, site.canary) for site in schedule.sites] == [("s2", True), ("s1", True), ("s0", False)]
 
 
-def test_a_site_that_the_plan_refused_counts_once_its_batch_is_over():
-    schedule = scheduled(fleet_of([[1]] * 4), maintain_batches=2, maintain_max_failures=0)
-    found = turns(schedule, {"s0-0-0": "refused", "s1-0-0": "", "s2-0-0": "", "s3-0-0": ""}, [])
-    assert {host: turn.outcome for host, turn in found.items()} == {
-        "s1-0-0": "",
-        "s2-0-0": "not_started",
-        "s3-0-0": "not_started",
-    }
+def test_work_that_the_canary_does_not_get_is_tried_at_one_other_site():
+    schedule = scheduled(fleet_of([[1]] * 5), work={"s0": "xa", "s1": "xb", "s2": "xb"}, maintain_batches="100%")
+    assert batches(schedule) == [["s0"], ["s1"], ["s2", "s3", "s4"]]
+
+
+def test_a_site_with_unproven_work_goes_first_and_one_that_cannot_work_goes_last():
+    schedule = scheduled(fleet_of([[1]] * 4), held_up=["s0"], suspects=["s3"], maintain_batches="100%")
+    assert batches(schedule) == [["s3"], ["s1", "s2"], ["s0"]]
+
+
+def test_a_canary_that_is_refused_in_its_turn_gives_way_to_one_other_site():
+    schedule = scheduled(fleet_of([[1]] * 3), maintain_batches="100%")
+    found = turns(schedule, {"s0-0-0": "refused", "s1-0-0": "", "s2-0-0": ""}, ["s0-0-0"], [])
+    assert [(turn.outcome, list(turn.after)) for turn in found.values()] == [("", []), ("", ["s1"])]
 
 
 @pytest.mark.parametrize("variables", [{"maintain_batches": "0"}, {"maintain_max_failures": "some"}])

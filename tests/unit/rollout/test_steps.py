@@ -131,7 +131,7 @@ class Run:
 
     def moves(self):
         started = [node for node, seen in self.seen.items() if Step.AWAIT_TURN in seen.taken]
-        self.turns = turns(self.schedule, {node: seen.outcome for node, seen in self.seen.items()}, started)
+        self.turns = turns(self.schedule, {node: seen.outcome for node, seen in self.seen.items()}, started, started)
         steps = {node: next_step(self.outlines[node], seen.record, seen) for node, seen in self.seen.items()}
         return [
             (n, step) for n, step in steps.items() if step and not (step is Step.AWAIT_TURN and self.turns[n].after)
@@ -271,9 +271,9 @@ def test_the_order_of_a_patch_day():
     assert run.seen["a"].taken == [
         *("locate", "judge_variables", "check_tasks", "find_updates", "judge_need", "await_survey", "check_bmc"),
         *("stage_packages", "stage_tasks", "await_turn", "show_life", "heed_pause", "check_health", "heed_plan"),
-        *("admit", "install", "record_packages", "tasks", "record_tasks", "decide_reboot", "record_decision"),
-        *("intend", "prepare_host", "reset", "record_action", "test_tasks", "record_tests"),
-        *("uncordon", "verify_tasks", "soak", "give_back", "end"),
+        *("admit", "owe", "install", "record_packages", "tasks", "record_tasks", "decide_reboot", "record_decision"),
+        *("intend", "prepare_host", "reset", "record_action", "prove_updates", "test_tasks", "record_tests", "recheck"),
+        *("uncordon", "verify_tasks", "soak", "settle", "give_back", "end"),
     ]
 
 
@@ -281,7 +281,7 @@ def test_the_order_of_a_whole_reboot():
     files = dict.fromkeys(("tasks", "switch_tasks", "test_tasks"), "")
     run = Run("run", Cluster("a", 1), Outline(id="CHG-1", action="reboot", files=files, touches_host=True))
     run.to_its_end()
-    assert run.seen["a"].taken[-12:] == [
-        *("admit", "tasks", "record_tasks", "intend", "prepare_host", "switch_tasks", "reset", "record_action"),
-        *("test_tasks", "record_tests", "give_back", "end"),
+    assert run.seen["a"].taken[-14:] == [
+        *("admit", "owe", "tasks", "record_tasks", "intend", "prepare_host", "switch_tasks", "reset", "record_action"),
+        *("test_tasks", "record_tests", "settle", "give_back", "end"),
     ]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from datetime import UTC, datetime, timedelta
+import hashlib
 
 from ..._core import records
 from ..._core.data import Json, dig, timestamp
@@ -20,6 +19,8 @@ TESTS = "tests"
 PARK = "park"
 # Whether a reboot is needed also depends on the other steps.
 _DUE_AGAIN = (TESTS, "reboot_if_needed", "needs_reboot")
+# Beside a step, a list of work may have STEP=DIGEST, which says with what content the step was done.
+_WITH = "="
 
 
 def has_finished(node: Json, settings: Settings) -> bool:
@@ -38,7 +39,34 @@ def done_before(node: Json, settings: Settings) -> list[str]:
 def durations(node: Json) -> list[tuple[list[str], int]]:
     """The work of each finished change that ran without a break, and for how many seconds it held the node."""
     took = ((change, dig(finished_record(node), "took", change)) for change in finished_changes(node))
-    return [(_work_of(node, change), seconds) for change, seconds in took if type(seconds) is int]
+    return [(_steps_in(_work_of(node, change)), seconds) for change, seconds in took if type(seconds) is int]
+
+
+def revision(node: Json) -> str:
+    """Changes whenever the node finishes a change."""
+    return hashlib.sha256(records.encode(finished_record(node)).encode()).hexdigest()[:16]
+
+
+def work_under(node: Json, change: str) -> list[str] | None:
+    """None if the node has not finished this id. Empty if it has, and the work was not stored."""
+    return _work_of(node, change) if change in finished_changes(node) else None
+
+
+def with_digest(step: str, digest: str) -> str:
+    return f"{step}{_WITH}{digest}" if digest else step
+
+
+def has_other_digest(work: list[str], step: str, digest: str) -> bool:
+    """A step that is stored without a digest counts for any."""
+    return bool(digest) and any(entry.startswith(step + _WITH) and entry != with_digest(step, digest) for entry in work)
+
+
+def extended(work: list[str], more: list[str]) -> list[str]:
+    """A digest brings its step with it, and replaces that step's earlier one."""
+    for entry in more:
+        step, sign, _ = entry.partition(_WITH)
+        work = [*(known for known in work if not (sign and known.startswith(step + sign))), step, entry]
+    return list(dict.fromkeys(work))
 
 
 def stored_finished(node: Json, change: str, work: list[str] | None, took: int | None = None) -> dict[str, str | None]:
@@ -49,23 +77,24 @@ def stored_finished(node: Json, change: str, work: list[str] | None, took: int |
         for key in ("work", "took")
     )
     if work is not None:
-        works[change] = list(dict.fromkeys([*_work_of(node, change), *work]))
+        works[change] = extended(_work_of(node, change), work)
     if took is not None:
         times[change] = took
     return {FINISHED: records.encode({"ids": ids, "work": works, "took": times, "time": timestamp()})}
 
 
 def _known_as(node: Json, settings: Settings) -> str | None:
-    """Without an id, a change is new. But a twin that ended after this run began was the same job, launched twice."""
-    stored = finished_record(node)
-    if settings.id in stored["ids"]:
-        return settings.id
-    if stored["ids"] and is_same_change(last := str(stored["ids"][-1]), settings.id):
-        with contextlib.suppress(KeyError, TypeError, ValueError):
-            began = datetime.strptime(settings.id.rpartition("-")[2], BEGAN).replace(tzinfo=UTC)
-            if datetime.fromisoformat(stored["time"]) > began + timedelta(seconds=1):
-                return last
+    """With `outdated`, only what was finished since counts: that was the same job, launched twice."""
+    ids = finished_changes(node)
+    if not settings.outdated:
+        return settings.id if settings.id in ids else None
+    if ids and revision(node) != settings.outdated and is_same_change(last := str(ids[-1]), settings.id):
+        return last
     return None
+
+
+def _steps_in(work: list[str]) -> list[str]:
+    return [entry for entry in work if _WITH not in entry]
 
 
 def _work_of(node: Json, change: str) -> list[str]:

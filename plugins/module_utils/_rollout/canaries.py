@@ -1,0 +1,92 @@
+"""The order of a fleet's sites, so that no work reaches a second site before it has passed at one. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._core.data import Json
+from . import schedule as schedules
+from .schedule import Schedule, Site
+
+
+@dataclass(frozen=True)
+class Candidate:
+    site: Site
+    # What its hosts are to get, such as each package's new version. Empty if it is to get nothing in this run.
+    work: frozenset[str] = frozenset()
+    # It has work, and is paused, or has been refused or deferred.
+    held_up: bool = False
+    # Earlier work has begun on one of its hosts, and has not passed.
+    suspect: bool = False
+
+
+def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
+    """Sites with unproven work go first, then the canaries, then the batches, and last those that cannot work now."""
+    prefix, total = fleet["prefix"], len(candidates)
+    by_name = {one.site.name: one for one in candidates}
+    site_of = {host: one.site.name for one in candidates for host in one.site.hosts}
+    given = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet["canaries"]]
+    count, named = schedules.canaries_of(list(by_name), given, f"{prefix}canaries")
+
+    suspects = [one for one in candidates if one.suspect]
+    able = [one for one in candidates if one.work and not (one.held_up or one.suspect)]
+    chosen = [by_name[name] for name in named if by_name[name].work or by_name[name].held_up]
+    chosen = [one for one in chosen if not one.suspect]
+    trials = _trials(able, suspects, chosen, count) if count or named else []
+    # A canary that failed on an earlier night is still one, whatever the budget.
+    first_with_work = [one for one in candidates if one.work or one.suspect][:count]
+    canaries = {one.site.name for batch in trials for one in batch}
+    canaries |= {one.site.name for one in suspects if one in first_with_work or one.site.name in named}
+
+    rest = [one.site.name for one in able if one.site.name not in canaries]
+    sized = schedules.batches_of(rest, total, fleet["batches"], f"{prefix}batches")
+    batches = [suspects, *trials, *([by_name[name] for name in batch] for batch in sized)]
+    placed = {one.site.name for batch in batches for one in batch}
+    batches.append([one for one in candidates if one.site.name not in placed])
+
+    numbers = _numbered(candidates) if count or named else {}
+    budget = fleet["max_failures"]
+    return Schedule(
+        [
+            replace(
+                one.site,
+                batch=number,
+                canary=one.site.name in canaries,
+                named=one in chosen,
+                suspect=one.suspect,
+                work=sorted({numbers[item] for item in one.work if item in numbers}),
+            )
+            for number, batch in enumerate(filter(None, batches))
+            for one in batch
+        ],
+        None if budget is None else schedules.amount(budget, total, f"{prefix}max_failures"),
+    )
+
+
+def _trials(
+    able: list[Candidate], suspects: list[Candidate], named: list[Candidate], count: int
+) -> list[list[Candidate]]:
+    """The canaries that were asked for, and then one site at a time for all the work that those do not get."""
+    tried = {item for one in (*suspects, *named) for item in one.work}
+    others = [one for one in able if one not in named]
+    picked: list[Candidate] = []
+    wanted = max(0, count - len(suspects))
+    while others:
+        best = max(others, key=lambda one: len(one.work - tried))
+        if best.work <= tried and len(picked) >= wanted:
+            break
+        picked.append(best)
+        others.remove(best)
+        tried |= best.work
+    return [[*named, *picked[:wanted]], *([one] for one in picked[wanted:])]
+
+
+def _numbered(candidates: Sequence[Candidate]) -> dict[str, int]:
+    """Items that go to the same sites share a number, which keeps the schedule of a large fleet small."""
+    sites_of: dict[str, list[int]] = {}
+    for index, one in enumerate(candidates):
+        for item in one.work:
+            sites_of.setdefault(item, []).append(index)
+    kinds: dict[tuple[int, ...], int] = {}
+    return {item: kinds.setdefault(tuple(sites), len(kinds)) for item, sites in sites_of.items()}

@@ -1,0 +1,99 @@
+"""The checks that judge a host's work, and what follows where an earlier run's have not passed. Pure."""
+
+from __future__ import annotations
+
+from enum import StrEnum, auto
+
+from .._nodes.records.unproven import Unproven
+from .outline import PARK, Outline
+from .seen import Seen
+
+
+class Check(StrEnum):
+    """In the order in which they pass. The names are stored on Nodes and in ledgers."""
+
+    # The work itself has ended.
+    WORK = auto()
+    # The host runs what was installed, and asks for no further reboot.
+    PROOF = auto()
+    TESTS = auto()
+    CHECK_TASKS = auto()
+    VERIFY = auto()
+    HEALTH = auto()
+
+
+_VARIABLE_OF = {
+    Check.PROOF: "maintain_packages",
+    Check.TESTS: "maintain_test_tasks",
+    Check.CHECK_TASKS: "maintain_check_tasks",
+    Check.VERIFY: "maintain_verify_tasks",
+    Check.HEALTH: "maintain_health or maintain_soak",
+}
+
+
+def checks_of(change: Outline) -> list[Check]:
+    """Empty if nothing judges the work. An image based upgrade keeps its own record."""
+    returns = PARK not in change.asked
+    wanted = {
+        Check.PROOF: change.asks_host,
+        Check.TESTS: "test_tasks" in change.files,
+        Check.CHECK_TASKS: "check_tasks" in change.files,
+        Check.VERIFY: returns and "verify_tasks" in change.files,
+        Check.HEALTH: returns and (change.checks_health or change.soaks),
+    }
+    checks = [check for check, is_wanted in wanted.items() if is_wanted]
+    return [Check.WORK, *checks] if checks and change.action != "upgrade" else []
+
+
+def checks_from(first: Check, change: Outline) -> list[Check]:
+    """What is still to pass once `first` has failed."""
+    order = list(Check)
+    return [check for check in checks_of(change) if order.index(check) >= order.index(first)]
+
+
+def owed(change: Outline, seen: Seen) -> Unproven | None:
+    """The host's unproven work, if it is this change's concern. Other work replaces it, unless it is packages."""
+    if not (unproven := seen.unproven) or not checks_of(change):
+        return None
+    if unproven.has_packages:
+        return unproven if change.asks_host else None
+    return unproven if unproven.work.partition(":")[0] in ("", change.kind) else None
+
+
+def is_remembered(change: Outline, seen: Seen) -> bool:
+    """Whether this run keeps the host's record of unproven work. That of others' packages is left to their runs."""
+    others = seen.unproven is not None and seen.unproven.has_packages and not change.asks_host
+    return bool(checks_of(change)) and not others and (not seen.silent or change.asks_host)
+
+
+def only_checks_are_due(change: Outline, seen: Seen) -> bool:
+    """The same work has ended on the host, and maintain_check_tasks do not ask for it again."""
+    unproven = owed(change, seen)
+    if not unproven or unproven.work != change.fingerprint or Check.WORK in unproven.checks:
+        return False
+    # A node that is out is not asked before its turn. They run after its other checks.
+    return seen.wanted is False or (seen.node.get("change") is not None and "check_tasks" in change.files)
+
+
+def described(unproven: Unproven) -> str:
+    if not unproven.id:
+        return unproven.why
+    if unproven.failed:
+        return f"The change {unproven.id} failed on it: {unproven.why}"
+    return f"The change {unproven.id} began on it, and its checks never ended."
+
+
+def dead_end(change: Outline, seen: Seen) -> str:
+    """Why this run cannot prove the host's earlier work. Empty if it can, or if there is none."""
+    if not (unproven := owed(change, seen)):
+        return ""
+    # A check that was never reached has shown nothing, so only the user's own are insisted on.
+    needed = [check for check in unproven.checks if check in (Check.TESTS, Check.VERIFY)]
+    if unproven.failed:
+        needed = unproven.checks[:1]
+    if missing := [_VARIABLE_OF[Check(c)] for c in needed if c in _VARIABLE_OF and c not in checks_of(change)]:
+        return f"{described(unproven)} It has failed until that check passes. Run again with {missing[0]}."
+    in_vain = unproven.failed and needed == [Check.CHECK_TASKS] and unproven.work == change.fingerprint
+    if in_vain and seen.wanted:
+        return f"{described(unproven)} The same work is not repeated. Correct maintain_check_tasks or maintain_tasks."
+    return ""

@@ -1,0 +1,189 @@
+"""Night after night over hosts with a real apt and no cluster, judged by what the hosts have."""
+
+import json
+
+import pytest
+
+from lab.playbooks import Ansible
+
+PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
+
+
+class Fleet:
+    """Each host is in an inventory group of its own, and so is a site."""
+
+    def __init__(self, folder, hosts):
+        self.hosts = hosts
+        self.ansible = Ansible(folder / "ansible")
+        groups = {f"site_{name}": {"hosts": {name: host.variables}} for name, host in hosts.items()}
+        self.ansible.inventory.write_text(json.dumps({"all": {"children": groups}}))
+        self.bad_version = self.tasks("test.yml", {"ansible.builtin.raw": '[ "$(cat /opt/lab/app)" != 2 ]'})
+
+    def tasks(self, name, *tasks):
+        (self.ansible.folder / name).write_text(json.dumps(tasks))
+        return name
+
+    def publish(self, *package, **more):
+        for host in self.hosts.values():
+            host.repository.add(*package, security=True, **more)
+
+    def night(self, **variables):
+        """The exit code, and the outcomes."""
+        outcome = self.ansible.run("edgeops.maintenance.maintain", **PATCH_DAY | variables)
+        newest = max(self.ansible.folder.glob("maintenance-reports/*/report.json"), key=lambda f: f.stat().st_mtime)
+        self.output, self.report = outcome.output, json.loads(newest.read_text())
+        print(self.output)
+        return outcome.code, [row["outcome"] for row in self.report["hosts"]]
+
+    def forget(self):
+        """As if the next night ran on another controller."""
+        for report in self.ansible.folder.glob("maintenance-reports/*/report.json"):
+            report.unlink()
+
+    def versions(self):
+        return "".join(host.run("cat /opt/lab/app") for host in self.hosts.values())
+
+
+@pytest.fixture
+def fleet_of(new_debian, tmp_path):
+    return lambda names: Fleet(tmp_path, {name: new_debian(name) for name in names})
+
+
+def boot_of(host):
+    return host.run("cat /proc/sys/kernel/random/boot_id")
+
+
+@pytest.mark.slow
+def test_a_bad_package_is_on_one_of_six_sites_after_three_nights(fleet_of):
+    fleet = fleet_of("abcdef")
+    fleet.publish("app", "2")
+    for _ in range(3):
+        assert fleet.night(maintain_test_tasks=fleet.bad_version) == (2, ["failed", *["not_started"] * 5])
+        assert fleet.versions() == "211111"
+        fleet.forget()
+    fleet.publish("app", "3")
+    assert fleet.night(maintain_test_tasks=fleet.bad_version) == (0, ["done"] * 6)
+    assert fleet.versions() == "333333"
+    assert fleet.night(maintain_test_tasks=fleet.bad_version) == (0, ["current"] * 6)
+
+
+@pytest.mark.slow
+def test_a_failed_host_stops_the_rollout_also_when_it_cannot_be_tested_again(fleet_of, tmp_path):
+    fleet = fleet_of("ab")
+    fleet.publish("app", "2")
+    stopped = (2, ["failed", "not_started"])
+    assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
+    assert fleet.night() == stopped
+    assert "Run again with maintain_test_tasks" in fleet.output
+    (fleet.hosts["a"].folder / "ssh").write_text("#!/bin/sh\nexit 255\n")
+    for _ in range(2):
+        assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
+    assert fleet.versions() == "21"
+
+
+def test_a_host_that_does_not_answer_stops_nobody(fleet_of):
+    fleet = fleet_of("ab")
+    fleet.publish("app", "2")
+    (fleet.hosts["a"].folder / "ssh").write_text("#!/bin/sh\nexit 255\n")
+    assert fleet.night() == (2, ["unreachable", "done"])
+    assert [row["site"] for row in fleet.report["hosts"]] == ["site_a", "site_b"]
+    assert fleet.versions() == "12"
+
+
+def test_a_held_fix_leaves_the_host_behind_on_both_nights(fleet_of):
+    fleet = fleet_of("a")
+    fleet.publish("app", "2")
+    fleet.publish("lib", "2")
+    fleet.hosts["a"].run("apt-mark hold lib")
+    for _ in range(2):
+        assert fleet.night() == (0, ["behind"])
+        assert [item["name"] for row in fleet.report["behind"] for item in row["lacks"]] == ["lib"]
+        assert fleet.report["hosts"][0]["message"].startswith("It lacks lib 2: ")
+    assert fleet.versions() == "2"
+
+
+def test_a_reboot_that_is_not_allowed_leaves_the_host_behind(fleet_of):
+    fleet = fleet_of("a")
+    fleet.publish("app", "2", reboot=True)
+    boot = boot_of(fleet.hosts["a"])
+    assert fleet.night(maintain_action="none") == (0, ["behind"])
+    assert "It lacks a reboot" in fleet.output and boot_of(fleet.hosts["a"]) == boot
+
+
+def test_a_reboot_check_that_always_says_yes_gets_one_reboot(fleet_of):
+    fleet = fleet_of("a")
+    boots = [boot_of(fleet.hosts["a"])]
+    for _ in range(2):
+        assert fleet.night(maintain_reboot_check="true") == (2, ["failed"])
+        boots.append(boot_of(fleet.hosts["a"]))
+    assert boots[0] != boots[1] == boots[2]
+
+
+def test_check_tasks_that_always_say_yes_get_one_reboot(fleet_of):
+    fleet = fleet_of("a")
+    always = fleet.tasks("check.yml", {"ansible.builtin.set_fact": {"maintain_needed": True}})
+    boots = [boot_of(fleet.hosts["a"])]
+    for _ in range(2):
+        night = fleet.night(maintain_packages="none", maintain_action="reboot", maintain_check_tasks=always)
+        assert night == (2, ["failed"])
+        boots.append(boot_of(fleet.hosts["a"]))
+    assert boots[0] != boots[1] == boots[2]
+
+
+def test_new_updates_under_a_finished_id_are_installed(fleet_of):
+    fleet = fleet_of("a")
+    for version in "23":
+        boot = boot_of(fleet.hosts["a"])
+        fleet.publish("app", version, reboot=True)
+        assert fleet.night(maintain_id="monthly") == (0, ["done"])
+        assert fleet.versions() == version and boot_of(fleet.hosts["a"]) != boot
+
+
+def test_a_host_with_a_kubelet_is_not_rebooted_for_want_of_a_kubeconfig(fleet_of):
+    fleet = fleet_of("a")
+    host = fleet.hosts["a"]
+    host.run("cp /usr/bin/sleep /opt/kubelet")
+    host.start_daemon("/opt/kubelet 600")
+    boot, reboot = boot_of(host), {"maintain_packages": "none", "maintain_action": "reboot"}
+    assert fleet.night(**reboot) == (2, ["refused"])
+    assert "Set maintain_kubeconfig" in fleet.output and boot_of(host) == boot
+    assert fleet.night(**reboot, maintain_cluster=False) == (0, ["done"])
+    assert boot_of(host) != boot and not fleet.report["cautions"]
+
+
+@pytest.mark.slow
+def test_without_an_id_the_hosts_that_have_finished_are_not_rebooted_again(fleet_of):
+    fleet = fleet_of("ab")
+    test = fleet.tasks("b.yml", {"ansible.builtin.raw": "[ ! -e /opt/broken ]"})
+    change = {"maintain_packages": "none", "maintain_action": "reboot", "maintain_site": "one"}
+    fleet.hosts["b"].run("touch /opt/broken")
+    assert fleet.night(**change, maintain_test_tasks=test) == (2, ["done", "failed"])
+    boots = list(map(boot_of, fleet.hosts.values()))
+    fleet.hosts["b"].run("rm /opt/broken")
+    assert fleet.night(**change, maintain_test_tasks=test) == (0, ["skipped", "done"])
+    assert list(map(boot_of, fleet.hosts.values())) == boots
+
+
+def test_a_host_that_boots_its_old_kernel_fails_and_stops_the_rollout(fleet_of):
+    fleet = fleet_of("ab")
+    for host in fleet.hosts.values():
+        host.have("linux-image-lab")
+        host.run_kernel("6.1.0-1-lab")
+        host.pin_kernel("6.1.0-1-lab")
+    fleet.publish("linux-image-lab", "2", postinst="echo image > /boot/vmlinuz-6.1.0-2-lab")
+    for _ in range(2):
+        assert fleet.night() == (2, ["failed", "not_started"])
+        assert [row["kernel"]["new"] for row in fleet.report["installed"]] == ["6.1.0-1-lab"]
+    assert not fleet.hosts["b"].has("/boot/vmlinuz-6.1.0-2-lab")
+
+
+def test_a_kernel_without_its_initramfs_is_not_booted(fleet_of):
+    fleet = fleet_of("a")
+    host = fleet.hosts["a"]
+    host.have("linux-image-lab", postinst="echo image | tee /boot/vmlinuz-6.1.0-1-lab /boot/initrd.img-6.1.0-1-lab")
+    host.run_kernel("6.1.0-1-lab")
+    fleet.publish("linux-image-lab", "2", postinst="echo image > /boot/vmlinuz-6.1.0-2-lab")
+    boot = boot_of(host)
+    for action in ("reboot_if_needed", "reboot"):
+        assert fleet.night(maintain_action=action) == (2, ["failed"])
+        assert "initramfs" in fleet.output and boot_of(host) == boot
