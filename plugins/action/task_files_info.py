@@ -2,10 +2,12 @@
 from __future__ import annotations
 
 from ..module_utils._core.data import Json
+from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..plugin_utils import _task_files, _user_files
+from ..plugin_utils import _user_files
 from ..plugin_utils._in_process import InProcessAction
+from ..plugin_utils._tasks.fleet_files import FleetFiles, TaskFile, runs_in_step
 
 ARGUMENT_SPEC = {"files": {"type": "dict", "required": True}}
 
@@ -22,4 +24,8 @@ class ActionModule(InProcessAction):
 
     def _checked(self, variable: str, path: str) -> str:
         file = _user_files.find(variable, path, self.variable("playbook_dir"), self.variable("inventory_dir"))
-        return str(_task_files.checked(variable, file, self._loader, self._task.collections)[0])
+        files = (TaskFile(variable, file, runs_in_step(self._task)),)
+        found = FleetFiles(self._task, self._loader, self._templar).of_host(files, self.variables, has_plan=False)
+        if faults := found.inputs[variable].faults:
+            raise MaintenanceError("\n".join(f"{variable} {fault}" for fault in faults))
+        return str(file)

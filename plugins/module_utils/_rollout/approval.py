@@ -5,15 +5,19 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any
 
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
+from .._core.masking import MASK
 from .._nodes.plan.harm import NOT_IN_PLAN, PREVIEW_AGAIN, checked_harm
 from .._nodes.settings import PER_NODE_OPTIONS
+from .binding import UNKNOWN, Binding, inert, settings_of
 from .board import Board
-from .outline import Outline
+from .change import Change
+from .outline import Outline, outline_of
 from .seen import TROUBLES, Seen
 
 FILE = "plan.json"
@@ -21,14 +25,20 @@ ARTIFACT = "maintain_plan"
 LARGEST_PLAN = 64 * 2**20
 _KIND = "edgeops.maintenance plan"
 _FORMAT = 1
-_CURRENT = "current"
-_BEGINS_JINJA = re.compile(r"\{(?=[{%#])")
+_WITHOUT_WORK = ("current", "behind")
+_CHANGED = "changed_since_start"
+# The keys of `asked` whose variables have other names.
+_VARIABLES = {"exclude": "maintain_packages_exclude", "state": "upgrade_state"}
+_OF_A_RESTART = ("restart", "disable_power_off")
+# With one of these off, a run can only do less.
+_PERMISSIONS = (*PER_NODE_OPTIONS, "maintain_allow_disabling_power_off")
 
 
 def plan_of(board: Board) -> Json:
     sites = {entry["name"]: _site(board, site, entry["hosts"]) for site, entry in board.get("sites").items()}
     first = board.outline(board.rollout.hosts[0])
-    return {"kind": _KIND, "format": _FORMAT, "id": first.id * first.named, "made": timestamp(), "sites": sites}
+    named = first.id if first.named else ""
+    return {"kind": _KIND, "format": _FORMAT, "id": named, "made": timestamp(), "sites": sites}
 
 
 def as_text(plan: Json) -> str:
@@ -72,7 +82,19 @@ def read_plan(content: Json | str | bytes) -> Json:
 
 def part_for(plan: Json, host: str) -> Json | None:
     site = next((site for site in plan["sites"].values() if host in site["hosts"]), None)
-    return site and {**site["hosts"][host], "harm": site.get("harm")}
+    return site and {**site["hosts"][host], "harm": site.get("harm"), "id": plan.get("id")}
+
+
+def is_of_the_same_change(plan: Json, other: Json) -> bool:
+    """Without an id, a change is known by what it asks of the hosts that both plans have."""
+    if plan.get("id") or other.get("id"):
+        return plan.get("id") == other.get("id")
+    ours, theirs = (
+        {name: host["asked"] for site in one["sites"].values() for name, host in site["hosts"].items()}
+        for one in (plan, other)
+    )
+    shared = ours.keys() & theirs.keys()
+    return bool(shared) and all(ours[name] == theirs[name] for name in shared)
 
 
 def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding]:
@@ -89,18 +111,44 @@ def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding
     if part["outcome"] in TROUBLES:
         return [Finding(NOT_IN_PLAN, subject, "Its preview failed, so the plan says nothing about it.", PREVIEW_AGAIN)]
     undo = f"Go back to what was approved. Or {PREVIEW_AGAIN[0].lower()}{PREVIEW_AGAIN[1:]}"
-    asked = [*_other_machine(part, outline, seen), *_other_request(part["asked"], outline.asked)]
+    asked = [*_other_machine(part, outline, seen), *_other_request(part, outline)]
+    unbound = Binding(**outline.bound).unbound if "bound" in part else []
+    name_them = "Name the file or role plainly, or by variables of the inventory. Or run without maintain_plan."
     found = [] if asked else list(_more_work(part, seen.pending))
     return [
         *(Finding(NOT_IN_PLAN, subject, message, undo) for message in asked),
+        *(Finding(NOT_IN_PLAN, subject, message, name_them) for message in unbound),
         *(Finding(NOT_IN_PLAN, subject, message, PREVIEW_AGAIN) for message in found),
     ]
 
 
 def has_other_check(part: Json | None, outline: Outline) -> bool:
-    """maintain_check_tasks run before the rest is compared."""
-    then, now = (dig(asked, "task_files", "check_tasks") for asked in (dig(part, "asked"), outline.asked))
-    return bool(outline.plan and now and now != then)
+    """Whether maintain_check_tasks, which run before the rest is compared, may not be the approved ones."""
+    if not (outline.plan and dig(outline.asked, "task_files", "check_tasks")):
+        return False
+    if part is None or ("bound" in part and Binding(**outline.bound).unbound):
+        return True
+    return any(_other_request(part, outline))
+
+
+def edits(outline: Outline, change: Change, digests: dict[str, str]) -> list[Finding]:
+    """What has changed since the run read it. `change` and the task files' `digests` are as they are now."""
+    names = [
+        f"The file of maintain_{name}, or one that it reads,"
+        for name, digest in outline.asked.get("task_files", {}).items()
+        if digests.get(name) != digest
+    ]
+    if outline.plan and not change.faults:
+        then = Binding(**outline.bound).settings | {
+            key: outline.asked[key] for key in outline.asked.keys() - {"task_files"}
+        }
+        asked = outline_of(change, outline.preset, "", outline.files, in_process=True, alone=False).asked
+        now = settings_of(change, asked) | asked
+        names += sorted(_variable_of(key) for key in then.keys() | now.keys() if then.get(key) != now.get(key))
+    remedy = "Undo the edit if it was not meant for this change. Then run it again."
+    return [
+        Finding(_CHANGED, f"Node {outline.node}", f"{name} has changed since this run began.", remedy) for name in names
+    ]
 
 
 def _site(board: Board, site: str, hosts: list[str]) -> Json:
@@ -108,10 +156,8 @@ def _site(board: Board, site: str, hosts: list[str]) -> Json:
     return {
         "hosts": {host: _host(board.outline(host), board.seen(host)) for host in hosts},
         "estimate_seconds": survey.get("estimate"),
-        "owners": [
-            {key: _inert(row[key]) for key in ("owner", "outages", "moves")} for row in survey.get("owners", ())
-        ],
-        "harm": _inert(survey.get("harm")),
+        "owners": [{key: inert(row[key]) for key in ("owner", "outages", "moves")} for row in survey.get("owners", ())],
+        "harm": inert(survey.get("harm")),
     }
 
 
@@ -121,15 +167,9 @@ def _host(outline: Outline, seen: Seen) -> Json:
         "in_cluster": seen.has_cluster,
         "outcome": seen.outcome,
         "asked": outline.asked,
+        "bound": {key: value for key, value in outline.bound.items() if value},
         "pending": seen.pending,
     }
-
-
-def _inert(value: Any) -> Any:
-    """Tenants choose the names of owners and circuits, and the plan becomes a variable of the next AWX job."""
-    if isinstance(value, dict):
-        return {key: _inert(item) for key, item in value.items()}
-    return _BEGINS_JINJA.sub("{ ", value) if isinstance(value, str) else value
 
 
 def _is_host(host: Any) -> bool:
@@ -138,7 +178,12 @@ def _is_host(host: Any) -> bool:
         return False
     lists = [host["pending"].get(key) or [] for key in ("packages", "firmware")]
     whole = all(isinstance(rows, list) and all(isinstance(row, dict) for row in rows) for rows in lists)
-    return whole and isinstance(host["asked"].get("task_files") or {}, dict)
+    return whole and isinstance(host["asked"].get("task_files") or {}, dict) and _is_binding(host.get("bound", {}))
+
+
+def _is_binding(bound: Any) -> bool:
+    kinds = {item.name: type(getattr(Binding(), item.name)) for item in fields(Binding)}
+    return isinstance(bound, dict) and all(type(value) is kinds.get(key) for key, value in bound.items())
 
 
 def _unreadable(cause: str) -> MaintenanceError:
@@ -154,16 +199,49 @@ def _other_machine(part: Json, outline: Outline, seen: Seen) -> Iterator[str]:
         yield f"It has {now} cluster in this run, and had {then} in the plan."
 
 
-def _other_request(approved: Json, asked: Json) -> Iterator[str]:
-    for key in sorted((approved.keys() | asked.keys()) - {"task_files"}):
+def _other_request(part: Json, outline: Outline) -> Iterator[str]:
+    """A plan of the first release has no binding, and binds only what it has."""
+    now, digests = Binding(**outline.bound), outline.asked.get("task_files") or {}
+    if "bound" in part:
+        then = Binding(**part["bound"])
+        yield from _other_settings(then.settings | then.fleet, now.settings | now.fleet)
+        yield from _other_variables(then.variables, now.variables)
+    else:
+        digests = now.plain_digests
+        if part["id"]:
+            yield from _other_settings({"maintain_id": part["id"]}, {"maintain_id": now.settings.get("maintain_id")})
+    # What is excluded from no packages does not matter.
+    skipped = ("task_files",) if outline.asked.get("packages") else ("task_files", "exclude")
+    approved, asked = (
+        {key: value for key, value in request.items() if value and key not in skipped}
+        for request in (part["asked"], outline.asked)
+    )
+    yield from _other_settings(approved, asked)
+    yield from _other_files(part["asked"].get("task_files") or {}, digests)
+
+
+def _other_settings(approved: Json, asked: Json) -> Iterator[str]:
+    for key in sorted(approved.keys() | asked.keys()):
         then, now = approved.get(key), asked.get(key)
-        if key == "exclude" and not asked.get("packages"):
-            continue
-        if (then or None) != (now or None) and not _is_less(key, now, then):
-            name = {"exclude": "maintain_packages_exclude", "state": "upgrade_state"}.get(key, f"maintain_{key}")
-            planned = f"has {_shown(then)}" if then else "does not set it"
-            yield f"{name} is {_shown(now) if now else 'not set'}, and the plan {planned}."
-    then, now = (request.get("task_files") or {} for request in (approved, asked))
+        if key == "maintain_bmc" and then == UNKNOWN:
+            # The preview had no login for it. How it restarts the host is still bound.
+            then, now = {}, {name: value for name, value in (now or {}).items() if name in _OF_A_RESTART}
+        if not _is_same(then, now) and not _is_less(key, now, then):
+            planned = "does not set it" if then is None else f"has {_shown(then)}"
+            yield f"{_variable_of(key)} is {'not set' if now is None else _shown(now)}, and the plan {planned}."
+
+
+def _variable_of(key: str) -> str:
+    return key if key.startswith(("maintain_", "upgrade_")) else _VARIABLES.get(key, f"maintain_{key}")
+
+
+def _other_variables(then: dict[str, str], now: dict[str, str]) -> Iterator[str]:
+    for name in sorted(then.keys() | now.keys()):
+        if then.get(name) != now.get(name) and UNKNOWN not in (then.get(name), now.get(name)):
+            yield f"The variable {name}, which your tasks use, has changed since the plan was made."
+
+
+def _other_files(then: Json, now: Json) -> Iterator[str]:
     for key in sorted(key for key in then.keys() | now.keys() if then.get(key) != now.get(key)):
         name = f"maintain_{key.removeprefix('maintain_')}"
         if key in then and key in now:
@@ -176,9 +254,17 @@ def _other_request(approved: Json, asked: Json) -> Iterator[str]:
             )
 
 
+def _is_same(then: Any, now: Any) -> bool:
+    """Where the preview masked a secret in a text, the run may have any text."""
+    if then == now:
+        return True
+    parts = json.dumps(then, sort_keys=True).split(MASK)
+    return bool(re.fullmatch(r'(?:[^"\\]|\\.)*'.join(map(re.escape, parts)), json.dumps(now, sort_keys=True)))
+
+
 def _is_less(key: str, now: Any, then: Any) -> bool:
     """Whether it can only do a part of what was approved."""
-    if key in PER_NODE_OPTIONS:
+    if key in _PERMISSIONS:
         return not now
     if key == "packages":
         return not now or then == "all"
@@ -189,14 +275,14 @@ def _is_less(key: str, now: Any, then: Any) -> bool:
         return now in order and then in order and order.index(now) < order.index(then)
     if key == "migration_fallback":
         return now in (None, "fail")
-    if key in ("exclude", "firmware"):
-        few, many = (then or [], now or []) if key == "exclude" else (now or [], then or [])
+    if key in ("exclude", "maintain_health", "firmware"):
+        few, many = (now or [], then or []) if key == "firmware" else (then or [], now or [])
         return isinstance(few, list) and isinstance(many, list) and all(item in many for item in few)
     return False
 
 
 def _more_work(part: Json, pending: Json) -> Iterator[str]:
-    if part["outcome"] == _CURRENT:
+    if part["outcome"] in _WITHOUT_WORK:
         yield "It needed nothing when the plan was made, and needs work now."
     for key, name, what in (("packages", "name", "packages"), ("firmware", "component", "firmware")):
         approved = set(_versions(part["pending"], key, name))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +15,44 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._rollout import approval
+from ...module_utils._rollout import approval, binding
 from ...module_utils._rollout.change import KNOWN, TASK_FILES, Change, read_change
 from ...module_utils._rollout.outline import Outline, outline_of
-from ...module_utils._rollout.variables import flag, is_blank, is_used, likely_typos, urls
-from .. import _task_files, _user_files
+from ...module_utils._rollout.variables import Lookup, flag, is_blank, is_used, likely_typos, urls
+from .. import _user_files
 from .._in_process import InProcessAction, plain
+from .._tasks import guard
+from .._tasks.fleet_files import FleetFiles, HostFiles, TaskFile, runs_in_step
+from .._tasks.own_variables import OwnVariables
 
 _DOCUMENTS = {"oadp_files": "oadp_yaml", "extra_manifest_files": "extra_manifests_yaml"}
 _NOT_THE_USERS = ("hostvars", "groups", "vars", "ansible_facts")
+# Our playbooks run the other files in a play whose hosts do not wait for each other.
+_IN_OUR_LINEAR_PLAYS = ("check_tasks", "window_test_tasks")
 
 
 class Reader:
     def __init__(self, action: InProcessAction, preset: str) -> None:
         self._action, self._preset = action, preset
+        self._play = str(action._task.args.get("play"))
         # A fleet shares its files and its variables' names.
-        self._checked = functools.cache(self._check)
+        self._own_variables = OwnVariables(action._loader)
         self._document = functools.cache(_user_files.document)
         self._texts = functools.cache(_texts_around)
-        self._digest = functools.cache(_digest_of)
         self._typos = functools.cache(likely_typos)
         self._plans: dict[Any, tuple[str, Any]] = {}
         # The approved plans that hosts have named, by the name that their outlines have for them.
         self.plans: dict[str, Json] = {}
         self.raw = functools.lru_cache(maxsize=1)(self._raw)
 
+    @functools.cached_property
+    def _files(self) -> FleetFiles:
+        return FleetFiles(self._action._task, self._action._loader, self._action._templar)
+
     def variable(self, host: str, name: str) -> Any:
-        value = self.raw(host).get(name)
+        return self._evaluated(host, name, self.raw(host).get(name))
+
+    def _evaluated(self, host: str, name: str, value: Any) -> Any:
         if value is None or isinstance(value, (bool, int)) or (isinstance(value, str) and "{" not in value):
             return plain(value)
         # Most templates are the role's own defaults, and compiling them was a fifth of the cost of a fleet's upgrade.
@@ -63,10 +73,39 @@ class Reader:
             templar.available_variables = own
 
     def change(self, host: str) -> Change:
-        change = read_change(self._preset, host, functools.partial(self.variable, host))
+        return self._change(self._preset, host, functools.partial(self.variable, host))
+
+    def outline(self, change: Change, began: str) -> Outline:
+        host, faults = change.host, list(change.faults)
+        in_process, plan = True, ""
+        with _noted_in(faults):
+            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else ""
+        found = self._task_files(change, bool(plan), faults)
+        inputs = found.inputs if found else {}
+        faults += self._misspelt(host, change, found)
+        with _noted_in(faults):
+            if not is_blank(asked := self.variable(host, "edgeops_in_process")):
+                in_process = flag(asked, "edgeops_in_process")
+        alone = any(self._action._task.environment or ())
+        files = {name: str(one.file) for name, one in inputs.items()}
+        outline = outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
+        digests = {"task_files": found.digests} if found else {}
+        bound = asdict(self._binding(change, outline.asked, found, plan)) if plan or self._preset == "preview" else {}
+        return replace(outline, asked=outline.asked | digests, plan=plan, bound=bound)
+
+    def digests(self, change: Change) -> dict[str, str]:
+        """Of the task files, as the run found them. One with an edit since then has none."""
+        snapshots = guard.snapshots_of(change.host, self._play)
+        return {name: snapshot.digest for name, snapshot in snapshots.items() if not snapshot.edited()}
+
+    def receivers(self, host: str) -> list[str]:
+        return urls(self.variable(host, "maintain_notify"), "maintain_notify")
+
+    def _change(self, preset: str, host: str, lookup: Lookup) -> Change:
+        change = read_change(preset, host, lookup)
         faults = list(change.faults)
         documents: Json = {}
-        if change.action == "upgrade" and self._preset != "restore":
+        if change.action == "upgrade" and preset != "restore":
             for name in ("pull_secret_file", *_DOCUMENTS):
                 with _noted_in(faults):
                     variable, paths = f"upgrade_{name}", getattr(change.upgrade, name) or ()
@@ -77,38 +116,55 @@ class Reader:
                         )
         return replace(change, documents=documents, faults=tuple(faults))
 
-    def outline(self, change: Change, began: str) -> Outline:
-        host, faults = change.host, list(change.faults)
-        found = self._task_files(change, faults)
-        faults += self._misspelt(host, change, [file for files in found.values() for file in files])
-        in_process, plan = True, ""
-        with _noted_in(faults):
-            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else ""
-        with _noted_in(faults):
-            if not is_blank(asked := self.variable(host, "edgeops_in_process")):
-                in_process = flag(asked, "edgeops_in_process")
-        alone = any(self._action._task.environment or ())
-        files = {name: str(files[0]) for name, files in found.items()}
-        outline = outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
-        digests = {"task_files": {name: self._digest(tuple(files)) for name, files in found.items()}} if found else {}
-        return replace(outline, asked=outline.asked | digests, plan=plan)
-
-    def digests(self, change: Change) -> dict[str, str]:
-        """Of the task files as they are now. One that is gone has none."""
-        self._checked.cache_clear()
-        return {name: _digest_of(tuple(files)) for name, files in self._task_files(change, []).items()}
-
-    def receivers(self, host: str) -> list[str]:
-        return urls(self.variable(host, "maintain_notify"), "maintain_notify")
-
-    def _task_files(self, change: Change, faults: list[str]) -> dict[str, list[Path]]:
-        """Each variable's file, and those that it includes."""
-        found, acts = {}, self._preset in ("maintain", "upgrade") or change.presets.preview_check_hosts
+    def _task_files(self, change: Change, has_plan: bool, faults: list[str]) -> HostFiles | None:
+        acts = self._preset in ("maintain", "upgrade") or change.presets.preview_check_hosts
+        # Only the faults of a file that will run, or that the preview was asked to check, stop the host.
+        told = {
+            name: faults if acts or (self._preset, name) == ("preview", "check_tasks") else [] for name in TASK_FILES
+        }
+        files = []
         for name in (name for name in TASK_FILES if getattr(change, name)):
-            variable = f"{'upgrade' if (self._preset, name) == ('upgrade', 'test_tasks') else 'maintain'}_{name}"
-            with _noted_in(faults if acts or (self._preset, name) == ("preview", "check_tasks") else []):
-                found[name] = self._checked(variable, self._find(change.host, variable, getattr(change, name)))
+            with _noted_in(told[name]):
+                path = self._find(change.host, self._variable_of(name), getattr(change, name))
+                in_step = name in _IN_OUR_LINEAR_PLAYS if self._play == "ours" else runs_in_step(self._action._task)
+                files.append(TaskFile(name, path, in_step))
+        if not files:
+            return None
+        found = self._files.of_host(tuple(files), self.raw(change.host), has_plan)
+        guard.assign(change.host, self._play, found.snapshots)
+        for name, inputs in found.inputs.items():
+            told[name] += [f"{self._variable_of(name)} {fault}" for fault in inputs.faults]
         return found
+
+    def _variable_of(self, task_file: str) -> str:
+        return f"{'upgrade' if (self._preset, task_file) == ('upgrade', 'test_tasks') else 'maintain'}_{task_file}"
+
+    def _binding(self, change: Change, asked: Json, found: HostFiles | None, plan: str) -> binding.Binding:
+        host, inputs = change.host, found.inputs if found else {}
+        unread: list[str] = []
+
+        def public(name: str) -> Any:
+            """A preview may lack the logins that the run will have, so it evaluates none."""
+            try:
+                value = None if binding.is_harmless(name) else binding.without_access(self.raw(host).get(name))
+                return self._evaluated(host, name, value)
+            except MaintenanceError:
+                unread.append(name)
+                return None
+
+        if self._preset == "preview":
+            as_run = self._change("upgrade" if change.action == "upgrade" else "maintain", host, public)
+            change = replace(as_run, id=change.id)
+        used = {name for one in inputs.values() for name in one.variables}
+        secrets = {name for one in inputs.values() for name in one.secrets}
+        is_first_release = bool(plan and inputs) and "bound" not in (approval.part_for(self.plans[plan], host) or {})
+        return binding.Binding(
+            binding.settings_of(change, asked) | dict.fromkeys(unread, binding.UNKNOWN),
+            binding.fleet_of(change.action, public),
+            self._own_variables.fingerprints(used, secrets, self.raw(host)),
+            [f"{self._variable_of(name)} {task}" for name, one in inputs.items() for task in one.unbound],
+            {name: self._files.plain_digest(one.file) for name, one in inputs.items() if is_first_release},
+        )
 
     def _plan(self, host: str) -> str:
         """A fleet's plan is large, so it is read once for all the hosts that share it."""
@@ -144,13 +200,12 @@ class Reader:
         raw = self.raw(host)
         return _user_files.find(variable, path, raw["playbook_dir"], raw.get("inventory_dir"), within)
 
-    def _check(self, variable: str, file: Path) -> list[Path]:
-        return _task_files.checked(variable, file, self._action._loader, self._action._task.collections)
-
-    def _misspelt(self, host: str, change: Change, files: list[Path]) -> list[str]:
+    def _misspelt(self, host: str, change: Change, found: HostFiles | None) -> list[str]:
         raw, prefixes = self.raw(host), ("maintain_", "upgrade_")[: 1 + (change.action == "upgrade")]
         if not (typos := self._typos(frozenset(name for name in raw if name.startswith(prefixes)), KNOWN)):
             return []
+        inputs = list(found.inputs.values()) if found else []
+        files = [path for one in inputs for path in one.paths if path.is_file()]
         own = [*files, *filter(Path.is_file, map(Path, context.CLIARGS.get("args", ())))]
         sources = list(self._texts(tuple(own)))
         sources += _templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
@@ -168,12 +223,6 @@ def _noted_in(faults: list[str]) -> Iterator[None]:
         yield
     except MaintenanceError as error:
         faults.append(str(error))
-
-
-def _digest_of(files: tuple[Path, ...]) -> str:
-    """A checkout on another system may differ in its line ends."""
-    texts = [file.read_text(encoding="utf-8-sig", errors="surrogateescape") for file in files]
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogateescape")).hexdigest()
 
 
 def _without(omit: Any, value: Any) -> Any:

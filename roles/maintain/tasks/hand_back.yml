@@ -6,10 +6,8 @@
       kubeconfig: "{{ maintain_kubeconfig }}"
       context: "{{ maintain_context }}"
   block:
-    - name: Run your tasks
-      ansible.builtin.include_tasks: "{{ __maintain_turn.tasks }}"
-      vars:
-        edgeops_journal: "{{ __maintain_turn.journal }}" # noqa: var-naming[no-role-prefix]
+    - name: Go on with your tasks
+      ansible.builtin.include_tasks: run_users_tasks.yml
       when: __maintain_turn.tasks is truthy
   rescue:
     - name: Note the failure
@@ -18,6 +16,7 @@
         play: "{{ __maintain_play }}"
       delegate_to: localhost
       become: false
+      register: __maintain_failure
 
 - name: Go on
   ansible.builtin.import_tasks: drive.yml

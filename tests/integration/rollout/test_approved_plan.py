@@ -1,14 +1,21 @@
 """From the preview's plan.json, or its AWX artifact, to a run that is bound to it."""
 
 import json
+import re
+import shutil
+from pathlib import Path
 
 import pytest
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from lab import manifests as m
 from lab.api import path_to
 from lab.awx import Job, after, share_of, sliced, survey
 from lab.kubelet import is_true
+from lab.playbooks import Ansible
 from lab.processes import until
+from lab.programs import CHECKOUT
+from users_files import CORES, MAINTAIN, on, write
 
 GPU = {"gpus": [{"name": "gpu", "deviceName": "example.org/gpu"}]}
 
@@ -103,3 +110,139 @@ def test_the_artifact_of_a_preview_binds_each_slice_of_an_awx_job(roll):
     for done in map(job, (0, 1)):
         assert done.status == "successful", done.output[-6000:]
     assert roll.resets() == [1, 1, 0]
+
+
+def blockers_of(folder):
+    told = {}
+    for blocker in json.loads((folder / "report.json").read_text())["blockers"]:
+        told.setdefault(blocker["object"].removeprefix("Node "), []).append(blocker["message"])
+    return {host: " ".join(messages) for host, messages in told.items()}
+
+
+def test_the_plan_of_one_change_runs_no_other_and_no_other_kind_of_restart(roll):
+    change = {"maintain_id": "CHG-1", "maintain_action": "reboot", "maintain_hosts": "node-a"}
+    other = {
+        "maintain_id": "CHG-2",
+        "maintain_platform_namespaces": ["default"],
+        "maintain_disable_power_off": False,
+        "maintain_lockdown": False,
+        "maintain_restart": "force",
+        "maintain_max_failures": 3,
+    }
+    file = previewed(roll, **change, maintain_lockdown=True, maintain_restart="graceful")
+    refused = roll.run(**change | other, maintain_plan=str(file), maintain_timeout=99, maintain_reason="any")
+    assert "Refused" in refused.output, refused.output
+    told = blockers_of(roll.folder / "first/maintenance-reports/CHG-2")["node-a"]
+    assert sorted(re.findall(r"maintain_\w+", told)) == sorted(other)
+    assert (refused.code, roll.site.plane.writes(), roll.resets()) == (2, [], [0, 0, 0])
+
+
+def using(name):
+    return [{"debug": {"msg": f"{{{{ {name} }}}}"}}]
+
+
+ROLE = [{"include_role": {"name": "{{ folder }}/outer"}}]
+IN_A_ROLE = {"outer/meta/main.yml": {"dependencies": ["inner"]}, "inner/tasks/main.yml": []}
+# Each host's work.yml, the file that is then edited, and its other files.
+EDITS = {
+    **{
+        part: (ROLE, f"inner/{part}/main.yml", IN_A_ROLE)
+        for part in ("tasks", "handlers", "defaults", "vars", "templates", "files")
+    },
+    "templated": ([{"include_tasks": "{{ inventory_hostname }}.yml"}], "templated.yml", {}),
+    "by_facts": ([{"include_tasks": "os/{{ ansible_os_family }}.yml"}], "os/Debian.yml", {}),
+    "template": (
+        [{"template": {"src": "a.j2", "dest": "/a"}}],
+        "templates/b.j2",
+        {"templates/a.j2": "{% include 'b.j2' %}"},
+    ),
+    "script": ([{"script": "run.sh --now"}], "run.sh", {}),
+    "copy": ([{"copy": {"src": "{{ item }}", "dest": "/"}, "loop": ["etc/"]}], "files/etc/deep/a.conf", {}),
+    "lookup": (using("lookup('ansible.builtin.file', 'motd')"), "files/motd", {}),
+    "include_vars": ([{"include_vars": "more.yml"}], "vars/more.yml", {}),
+}
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_each_file_and_variable_that_the_tasks_use_is_bound_and_no_secret_or_path_is(tmp_path, core):
+    def checkout(name, version, password):
+        folder = tmp_path / name
+        files = {
+            "same/work.yml": [*using("db_password ~ sealed ~ keytab ~ mirror ~ login_of"), {"script": "run.sh"}],
+            "same/run.sh": "one\ntwo",
+            "variable/work.yml": using("url"),
+            "unknown/work.yml": [{"name": "Choose", "include_tasks": "{{ ansible_os_family }}.yml"}],
+            "host_vars/same.yml": f"sealed: {password}",
+            "key": "any",
+        }
+        files["same/work.yml"] += [{"user": {"name": "a", "password": "{{ phrase }}"}}]
+        for host, (tasks, edited, others) in EDITS.items():
+            files |= {f"{host}/{file}": text for file, text in {"work.yml": tasks, **others, edited: ""}.items()}
+        write(folder, files)
+        hosts = {host: {} for host in (*EDITS, "same", "variable", "unknown")}
+        for host, variables in hosts.items():
+            variables |= {"maintain_tasks": f"{host}/work.yml", "folder": "{{ inventory_dir }}/" + host}
+        hosts["variable"] |= {"url": "https://example.org/{{ version }}", "version": version}
+        hosts["same"] |= {"db_password": password, "phrase": password, "mirror": f"{folder}/mirror"}
+        hosts["same"] |= {"keytab": f"https://me:{password}@example.org", "login_of": {"token": password}}
+        ansible = on(core, Ansible(folder, hosts, env={"ANSIBLE_VAULT_PASSWORD_FILE": str(folder / "key")}))
+        sealed = VaultLib().encrypt((folder / "host_vars/same.yml").read_text(), VaultSecret(b"any"))
+        (folder / "host_vars/same.yml").write_bytes(sealed)
+        return ansible
+
+    preview = checkout("one", "1.0", "hunter2").run("edgeops.maintenance.preview", maintain_report_dir="out")
+    assert "To bind a run" not in preview.output and "'Choose'" in preview.output, preview.output
+    assert "hunter2" not in (tmp_path / "one/out/plan.json").read_text()
+
+    other = checkout("two", "1.1", "hunter3")
+    write(other.folder, {f"{host}/{edited}": "# edited" for host, (_, edited, _) in EDITS.items()})
+    (other.folder / "same/run.sh").write_bytes("\ufeffone\r\ntwo\r\n".encode())
+    with (other.folder / "same/work.yml").open("a") as file:
+        file.write("\n")
+    outcome = other.run(MAINTAIN, maintain_plan=str(tmp_path / "one/out/plan.json"), maintain_report_dir="out")
+    told = blockers_of(other.folder / "out")
+    assert "has the task 'Choose'" in told.pop("unknown"), outcome.output
+    assert told == {
+        **dict.fromkeys(EDITS, "The file of maintain_tasks has changed since the plan was made."),
+        "variable": "The variable version, which your tasks use, has changed since the plan was made.",
+    }
+
+
+def test_a_plan_of_the_first_release_binds_what_it_has(tmp_path):
+    shutil.copytree(CHECKOUT / "tests/unit/compatibility/stored/format-1/plan-with-tasks", tmp_path, dirs_exist_ok=True)
+    ansible = Ansible(tmp_path, {"a": {}, "stranger": {}})
+
+    def told(**variables):
+        change = {
+            "maintain_tasks": "work.yml",
+            "maintain_id": "CHG-1",
+            "maintain_soak": 1,
+            "maintain_plan": "plan.json",
+        }
+        ansible.run(MAINTAIN, **change | variables, maintain_report_dir="out")
+        return blockers_of(tmp_path / "out")
+
+    assert told() == {"stranger": "It is not in the approved plan."}
+    (tmp_path / "inner.yml").write_text("[]")
+    assert told(maintain_id="CHG-2")["a"] == (
+        "maintain_id is CHG-2, and the plan has CHG-1. The file of maintain_tasks has changed since the plan was made."
+    )
+
+
+def test_no_preview_loses_a_plan_and_one_with_blockers_offers_none(roll):
+    def preview(**variables):
+        change = {
+            "maintain_action": "reboot",
+            "maintain_hosts": "node-a",
+            "maintain_report_dir": str(roll.folder / "out"),
+        }
+        return re.findall(r"-e maintain_plan=(\S+)", roll.run("preview", **change | variables).output)
+
+    (first,) = map(Path, preview(maintain_id="CHG-1"))
+    approved = first.read_text()
+    (second,) = map(Path, preview(maintain_id="CHG-2"))
+    assert (first.read_text(), json.loads(second.read_text())["id"]) == (approved, "CHG-2")
+
+    roll.site.add(m.pod("bare", "node-a"))
+    assert preview(maintain_id="CHG-1") == []
+    assert approved in [file.read_text() for file in (roll.folder / "out").rglob("plan*.json")]

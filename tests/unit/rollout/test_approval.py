@@ -1,12 +1,16 @@
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import approval
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.masking import MASK
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import approval, binding
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.board import Board, Rollout
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.outline import Outline
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import Change, Upgrade, read_change
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.outline import Outline, outline_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.seen import Seen
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.variables import names_of
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._tasks.contents import normalized
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -35,7 +39,7 @@ HARM = {
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
     board = Board(tmp_path_factory.mktemp("plan") / "board")
-    outcomes = {"a": "safe", "idle": "current", "broken": "failed"}
+    outcomes = {"a": "safe", "idle": "current", "held": "behind", "broken": "failed"}
     board.put("rollout", Rollout("preview", "", list(outcomes), {}, {}))
     board.put("sites", {"key": {"name": "north", "hosts": list(outcomes)}})
     board.put("survey", {"harm": HARM, "estimate": 60, "owners": [{"owner": OWNER, "outages": 1, "moves": 1}]}, "key")
@@ -126,9 +130,97 @@ def test_other_packages_and_firmware_are_named_and_fewer_are_no_drift(plan):
 def test_a_host_needs_its_own_place_in_the_plan_unless_it_has_nothing_to_do(plan):
     assert told(plan, "stranger") == "It is not in the approved plan."
     assert told(plan, "stranger", seen=replace(SEEN, outcome="current")) == ""
-    assert told(plan, "idle") == "It needed nothing when the plan was made, and needs work now."
+    assert told(plan, "idle") == told(plan, "held") == "It needed nothing when the plan was made, and needs work now."
     assert told(plan, "broken").startswith("Its preview failed")
     assert told(plan, outline=replace(OUTLINE, node="b")) == "maintain_node is b, and the plan has a."
     assert (
         told(plan, seen=replace(SEEN, has_cluster=False)) == "It has no cluster in this run, and had one in the plan."
     )
+
+
+def change_of(**given):
+    return read_change("maintain", "a", ({"maintain_action": "reboot"} | given).get)
+
+
+def bound_outline(change):
+    outline = outline_of(change, "maintain", "", {}, True, False)
+    return replace(outline, plan="1", bound=asdict(binding.Binding(binding.settings_of(change, outline.asked))))
+
+
+def drift(then, now):
+    approved = bound_outline(then)
+    part = {"node": "a", "in_cluster": False, "outcome": "safe", "asked": approved.asked, "pending": {}}
+    part["bound"] = approved.bound
+    return " ".join(finding.message for finding in approval.differences(part, bound_outline(now), Seen()))
+
+
+@pytest.mark.parametrize("name", [*names_of(Change, "maintain_"), *names_of(Upgrade, "upgrade_")])
+def test_every_variable_is_bound_unless_it_is_listed_as_harmless_or_names_a_file(name):
+    prefix, _, field = name.partition("_")
+    then = change_of(maintain_packages="all") if prefix == "maintain" else change_of(maintain_action="upgrade")
+    values = {"firmware": [BIOS | {"image": "a.bin", "parameters": {}}], "max_unavailable": 2, "bmc": {"address": "b"}}
+    if field in ("packages_exclude", "health"):
+        then, value = replace(then, **{field: ["more"]}), None
+    else:
+        value = values.get(field, "other")
+    if field == "packages":
+        then, value = replace(then, packages="security"), "all"
+    if prefix == "maintain":
+        now = replace(then, **{field: value})
+    else:
+        now = replace(then, upgrade=replace(then.upgrade, **{field: value}))
+    is_a_path = field.endswith(("tasks", "_files"))
+    assert bool(drift(then, now)) == (field not in binding.HARMLESS and not is_a_path)
+
+
+def test_logins_and_a_controllers_paths_are_neither_in_the_plan_nor_compared():
+    def given(secret):
+        login = {"username": secret, "password": secret, "ca_cert": f"/{secret}"}
+        return change_of(
+            maintain_kubeconfig=f"/{secret}",
+            maintain_bmc={"address": "https://bmc", **login},
+            maintain_window={"name": "w", "store": f"/{secret}", "kytos_token": secret, "providers": [login]},
+            maintain_health=[{"url": f"https://shop/?token={secret}", **login}],
+        )
+
+    assert "hunter2" not in json.dumps(bound_outline(given("hunter2")).bound)
+    assert drift(given("hunter2"), given("another")) == ""
+
+
+def test_an_id_that_a_run_made_up_is_not_bound_and_one_that_the_user_names_is():
+    assert drift(change_of(), change_of(maintain_id=change_of().made_up_id("20270101T000000Z"))) == ""
+    assert drift(change_of(), change_of(maintain_id="CHG-2")) == "maintain_id is CHG-2, and the plan does not set it."
+    assert drift(change_of(maintain_id="CHG-1"), change_of()) == "maintain_id is not set, and the plan has CHG-1."
+
+
+def test_a_text_that_the_preview_masked_matches_the_runs_own_and_nothing_else_does():
+    masked = change_of(maintain_lockdown_services=[f"agent-{MASK}"])
+    assert drift(masked, change_of(maintain_lockdown_services=["agent-vaulted"])) == ""
+    assert drift(masked, change_of(maintain_lockdown_services=["agent-vaulted", "sshd"]))
+
+
+def test_a_variable_that_changes_during_the_run_is_named():
+    outline = bound_outline(change_of())
+    assert approval.edits(outline, change_of(maintain_timeout=5), {}) == []
+    edits = approval.edits(outline, change_of(maintain_lockdown=True, maintain_force=True), {})
+    assert [finding.message.split()[0] for finding in edits] == ["maintain_force", "maintain_lockdown"]
+
+
+def test_the_manifests_of_an_upgrade_are_bound_by_their_content_but_for_the_data_of_a_secret():
+    def with_manifest(kind, data):
+        text = json.dumps({"kind": kind, "metadata": {"name": "a"}, "data": {"a": data}})
+        return replace(change_of(maintain_action="upgrade"), documents={"extra_manifests_yaml": [text]})
+
+    assert "upgrade_extra_manifest_files" in drift(with_manifest("ConfigMap", "1"), with_manifest("ConfigMap", "2"))
+    assert drift(with_manifest("Secret", "1"), with_manifest("Secret", "2")) == ""
+
+
+@given(
+    st.lists(st.text(st.characters(categories=["L", "N", "P"]), min_size=1), min_size=1, max_size=4),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["", "\ufeff"]),
+    st.integers(0, 2),
+)
+def test_only_the_lines_of_a_file_count(lines, end, mark, final_ends):
+    saved = (mark + end.join(lines) + end * final_ends).encode()
+    assert normalized(saved) == "\n".join(lines).encode()

@@ -1,0 +1,3 @@
+---
+- name: Include the rest
+  ansible.builtin.include_tasks: inner.yml

@@ -1,0 +1,23 @@
+"""For the tests of the user's own files, which run on the oldest and the newest ansible-core too."""
+
+import json
+
+import pytest
+
+from lab import tools
+
+MAINTAIN = "edgeops.maintenance.maintain"
+CORES = [None, *(pytest.param(f"ansible-core-{version}", marks=pytest.mark.slow) for version in ("2.18", "2.22"))]
+
+
+def write(folder, files):
+    """`files` maps each relative path to its text, or to its data."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
+
+
+def on(core, ansible):
+    if core:
+        ansible.programs = tools.environment(core)
+    return ansible
