@@ -55,7 +55,7 @@ def variables_of(call: Call) -> dict[str, str]:
     prefixes = ("maintain_", "upgrade_") if call.module.startswith("ibu") else ("upgrade_", "maintain_")
     found = {name.removeprefix(prefix): name for prefix in prefixes for name in KNOWN if name.startswith(prefix)}
     found |= _RENAMED | _IN_A_MODULE.get(call.module, {})
-    if call.step in (Step.UNDO, Step.POWER_ON):
+    if call.step in (Step.UNDO, Step.POWER_ON, Step.DISARM):
         found |= _IN_A_RESTORE
     not_given = {name for name in _ONE_WORD if name not in call.arguments}
     if call.module != "ibu":
@@ -77,9 +77,9 @@ def in_role_words(text: str, variables: Mapping[str, str]) -> str:
     return _OPTION.sub(variable_for, _BOTH_NAMES.sub(one_name, text))
 
 
-def reworded(result: Json, call: Call | None = None) -> Json:
+def reworded(result: Json, call: Call) -> Json:
     """A finding's message may quote a user's text, and is left alone."""
-    if call is None or not any(result.get(key) for key in ("failed", "blockers", "cautions")):
+    if not any(result.get(key) for key in ("failed", "blockers", "cautions")):
         return result
     variables = variables_of(call)
     findings = {

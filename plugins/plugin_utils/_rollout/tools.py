@@ -36,6 +36,7 @@ from .._host import with_host
 from .._in_process import InProcessAction, display, plain
 from .._report.folder import ReportFolder
 from .._secrets import MASKER, masked
+from .._tasks import guard
 from . import playbook_run
 from .reading import Reader
 from .variable_secrets import VariableSecrets, evaluated_for, secrets_of
@@ -138,8 +139,9 @@ class TaskTools:
         host, variables = self._action.host, self._action.variables
         typed = self._action._play_context
         MASKER.add(typed.password, typed.become_pass, *self._variable_secrets.written_in(variables))
-        if self._board.version and host in self._board.rollout.hosts and (files := self._board.outline(host).files):
-            MASKER.add(*evaluated_for(files.values(), variables, functools.partial(self._reader.variable, host)))
+        snapshots = guard.snapshots_of(host, str(self._action._task.args.get("play"))).values()
+        if files := {file for snapshot in snapshots for file in snapshot.loaded_at_once | snapshot.read_later}:
+            MASKER.add(*evaluated_for(files, variables, functools.partial(self._reader.variable, host)))
 
     def _call(
         self,

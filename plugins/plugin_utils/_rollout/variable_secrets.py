@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -26,8 +27,11 @@ _SETTINGS = ("maintain_", "upgrade_", "preview_", "restore_", "witness_", "edgeo
 # The classes of a `!vault` value, from ansible-core 2.19 on and before it.
 _VAULTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
 _VAULT_HEADER = b"$ANSIBLE_VAULT;"
+# The files that tasks read may also be whole images.
+_LONGEST_TASK_FILE = 2**18
 _TEMPLATE = re.compile(r"\{[{%]")
-_WORD = re.compile(r"\w+")
+# Not as a key, since to define a variable is not to use it.
+_WORD = re.compile(r"\b\w+\b(?!:\s)")
 
 
 class VariableSecrets:
@@ -80,9 +84,9 @@ def evaluated_for(task_files: Iterable[str], variables: Json, evaluate: Callable
     No other is evaluated, as a lookup may be slow, or may make a password that does not exist yet.
     """
     words = {name for name in variables if name.startswith("ansible_") and is_secret_name(name)}
-    for file in task_files:
-        with contextlib.suppress(OSError):
-            words.update(_WORD.findall(Path(file).read_text(errors="replace")))
+    for file in filter(os.path.isfile, task_files):
+        with contextlib.suppress(OSError), open(file, errors="replace") as text:
+            words.update(_WORD.findall(text.read(_LONGEST_TASK_FILE)))
     for name in _used_through(words, variables):
         if _has_a_secret_template(name, variables[name]):
             # The task that uses it will say what is wrong with it.

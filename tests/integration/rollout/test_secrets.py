@@ -63,7 +63,8 @@ def test_what_a_failed_task_prints_has_no_secret_anywhere(roll, core):
         *("licence", "community", "(maintain_kubeconfig | from_yaml).users[0].user.token"),
     ]
     words = " ".join(f"{{{{ ({value}) | quote }}}}" for value in values)
-    tasks = roll.tasks("work.yml", on_the_controller(f'set -x; : {words} "$KYTOS_TOKEN" the-disk-died; false'))
+    roll.tasks("flash.yml", on_the_controller(f'set -x; : {words} "$KYTOS_TOKEN" the-disk-died; false'))
+    tasks = roll.tasks("work.yml", {"ansible.builtin.include_tasks": "flash.yml"})
 
     outcome = ansible.run(MAINTAIN, "--vault-password-file", "password", maintain_tasks=tasks, maintain_id="CHG-1")
     chat.stop()
