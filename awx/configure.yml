@@ -49,7 +49,7 @@
         __awx_questions: "{{ __awx_survey.spec | selectattr('variable', 'in', item.asks | default([])) }}"
       loop:
         # Never sliced: each slice would judge a part of a site, and only one slice's plan would be kept.
-        - {name: Preview maintenance, playbook: preview.yml, variables: {preview_fail_on_blockers: true, preview_check_hosts: true}}
+        - {name: Preview maintenance, playbook: preview.yml, variables: {preview_check_hosts: true}}
         - {name: Maintain, playbook: maintain.yml, slices: "{{ awx_slices }}"}
         - {name: Merge maintenance reports, playbook: merge_reports.yml}
         - {name: Restore after maintenance, playbook: restore.yml}

@@ -59,7 +59,7 @@ argument_specs:
         description: How long each of a node's steps may take, in seconds or as V(5 min). It is 30 min, or 2 h for an upgrade.
         type: raw
       maintain_turn_timeout:
-        description: How long a node may wait for its turn behind other runs and tools.
+        description: How long a node may wait for its turn behind other runs and tools. With V(0) it does not wait.
         type: raw
         default: 21600
       maintain_report_dir:
@@ -72,7 +72,7 @@ argument_specs:
         description: Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host.
         type: raw
       maintain_check_tasks:
-        description: A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to false or true.
+        description: A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to false or true. It runs again after the work, and must not say true then.
         type: raw
       maintain_stage_tasks:
         description: A file of tasks, such as downloads, that runs before the window opens and before any drain.
@@ -82,7 +82,7 @@ argument_specs:
         type: raw
         default: none
       maintain_packages_exclude:
-        description: Names or patterns of packages that are not updated. V(!PATTERN) allows a Kubernetes or runtime package.
+        description: Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a Kubernetes or runtime package.
         type: raw
       maintain_reboot_check:
         description: For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the distribution's own signs decide.
@@ -120,13 +120,13 @@ argument_specs:
         type: raw
         default: false
       maintain_canaries:
-        description: The sites that go first, by their names or a host's, or how many to take from the front. By default none.
+        description: The sites that go first, by their names or a host's, or how many to pick among those that have the work and may do it now. By default 1.
         type: raw
       maintain_batches:
-        description: How many sites each further batch has, as counts or percentages. The last repeats. By default all go together.
+        description: How many sites each further batch has, as counts or percentages. The last repeats. By default a tenth, and then the rest.
         type: raw
       maintain_max_failures:
-        description: How many sites may fail, as a count or a percentage, before no more start. By default there is no limit.
+        description: How many sites may fail, as a count or a percentage, before no more start. By default 0.
         type: raw
       maintain_max_unavailable:
         description: How many nodes of one cluster may be in maintenance at once.
@@ -176,19 +176,17 @@ argument_specs:
         type: raw
         default: edgeops.maintenance/owner
       maintain_bmc:
-        description: A dict of the connection options of M(edgeops.maintenance.bmc_power). Without it, a reboot is in-band.
+        description: A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover), and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for.
         type: raw
       maintain_restart:
-        description: V(force) or V(graceful), the kind of reset asked of the BMC. Unless set, it is V(graceful) on a two-node cluster with fencing.
+        description: V(force) for a lockdown and one hard reset, or V(graceful) for the BMC's graceful restart. Unless set, the operating system is asked to reboot.
         type: raw
-        default: force
       maintain_disable_power_off:
         description: Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that.
         type: raw
       maintain_lockdown:
-        description: Stop services, flush the disks and take the links down before a reset. Unless set, it is off on a two-node cluster with fencing.
+        description: V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC asks it for a graceful restart. Unless set, it is on only for V(force) and switch tasks.
         type: raw
-        default: true
       maintain_lockdown_links:
         description: The links that lockdown takes down, if not the physical ones.
         type: raw

@@ -8,7 +8,7 @@ argument_specs:
       preview_fail_on_blockers:
         description: Fail the hosts of a site that has blockers.
         type: raw
-        default: false
+        default: true
       preview_check_hosts:
         description: Also make the checks of C(maintain) on task files, BMCs, hosts and an upgrade's seed, and fail the hosts that do not pass.
         type: raw

@@ -38,6 +38,7 @@ maintain_soak: 0
 maintain_park: false
 maintain_return_vms: false
 
+# Empty, they are 1, [10%, 100%] and 0. A play that orders its hosts itself is refused only if they are set.
 maintain_canaries: ""
 maintain_batches: ""
 maintain_max_failures: ""
@@ -56,7 +57,7 @@ maintain_migration_fallback: fail
 maintain_owner_key: edgeops.maintenance/owner
 
 maintain_bmc: {}
-# This and maintain_lockdown stay empty, as a cluster with fencing tells a default from what was asked for.
+# This and maintain_lockdown stay empty, as the default restart is none of those that they name.
 maintain_restart: ""
 maintain_disable_power_off: ""
 maintain_lockdown: ""
