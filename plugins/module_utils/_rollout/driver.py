@@ -325,9 +325,10 @@ class Driver:
     def _heed_plan(self, host: str) -> Json:
         board, outline = self._board, self._board.outline(host)
         try:
-            now = replace(outline, asked=outline.asked | {"task_files": self._tools.task_files(host)})
-            if differences := approval.differences(approved_for(host, board), now, board.seen(host)):
-                raise Refused("do more than maintain_plan shows", differences)
+            if edits := approval.edits(outline, self._tools.change(host), self._tools.task_files(host)):
+                raise Refused("run what has changed since this run began", edits)
+            if outline.plan and (found := approval.differences(approved_for(host, board), outline, board.seen(host))):
+                raise Refused("do more than maintain_plan shows", found)
         except MaintenanceError as error:
             self._tools.journal(host, board.seen(host).site_name, error.details)
             return {"failed": True, "msg": str(error), **error.details}

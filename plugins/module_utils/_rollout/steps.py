@@ -287,7 +287,8 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
             return
         yield from [Step.CHECK_HEALTH] * (change.checks_health and not (seen.pivoted or is_half_done(seen)))
         yield from [Step.HEED_LATE_PAUSE] * (change.checks_health and change.action == "upgrade")
-    yield from [Step.HEED_PLAN] * bool(change.plan)
+    if change.plan or change.files:
+        yield Step.HEED_PLAN
     if not drains(change, seen):
         yield from _work(change, record, seen)
         if change.action != "upgrade" or (change.upgrade_reboots and seen.upgrade != "deferred"):
