@@ -23,9 +23,10 @@ TASKS = f"{ROOT}/TaskService/Tasks"
 MONITORS = f"{ROOT}/TaskService/TaskMonitors"
 MANAGER = f"{ROOT}/Managers/1"
 JOBS = f"{MANAGER}/Oem/Dell/Jobs"
+JOB_SERVICE = f"{ROOT}/JobService"
 APPLY_TIME = "@Redfish.OperationApplyTime"
 # What each part needs before its new firmware runs.
-PARTS = {"BIOS": "host", "NIC": "host", "BMC": "bmc", "Drive": "", "CPLD": "power", "TPM": "power"}
+PARTS = {"BIOS": "host", "NIC": "host", "HBA": "host", "BMC": "bmc", "Drive": "", "CPLD": "power", "TPM": "power"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Manner:
     dell: bool = False
     lists_staged_version: bool = False
     hides_nics_after_restart: bool = False
+    # The task completes at once, and a job of the JobService does the work.
+    hands_over: bool = False
+    # iLO shows the state of its flash in the UpdateService.
+    hpe: bool = False
+    # OpenBMC's updater switches the host off to write a BIOS, whatever the apply time, and on again.
+    bmcweb: bool = False
 
 
 STANDARD = Manner()
@@ -59,8 +66,11 @@ HPE = Manner(
     staged_state="Completed",
     says_staged=False,
     hides_nics_after_restart=True,
+    hpe=True,
 )
+LENOVO = Manner(hands_over=True)
 OPENBMC = Manner(
+    bmcweb=True,
     simple_update=False,
     insists_on=("Targets",),
     default_apply_time="OnReset",
@@ -128,6 +138,9 @@ class UpdateService:
         self.flashes: list[Flash] = []
         self.received: list[Document] = []
         self.bmc_resets: list[str] = []
+        self.power_offs = 0
+        # By part, what its member of the inventory has in place of the usual id and name.
+        self.described: dict[str, Document] = {}
         # While this is set, no flash ends.
         self.held = False
         self._away = self._refusing = 0
@@ -154,7 +167,17 @@ class UpdateService:
             bmc.documents[f"{ROOT}/TaskService"] = {"Tasks": {"@odata.id": TASKS}}
         if manner.dell:
             bmc.documents[MANAGER]["Links"] = {"Oem": {"Dell": {"Jobs": {"@odata.id": JOBS}}}}
+        if manner.hands_over:
+            bmc.documents[ROOT]["JobService"] = {"@odata.id": JOB_SERVICE}
+            bmc.documents[JOB_SERVICE] = {"Jobs": {"@odata.id": f"{JOB_SERVICE}/Jobs"}}
+        if manner.bmcweb:
+            bmc.documents[MANAGER]["Oem"] = {"OpenBmc": {"@odata.type": "#OpenBMCManager.v1_0_0.Manager"}}
         self._publish()
+
+    def begin(self, part: str, version: str) -> None:
+        """Someone else's update."""
+        payload = {"TargetUri": PUSH, "HttpOperation": "POST", "JsonBody": "null"}
+        self.flashes.append(Flash(str(len(self.flashes)), part, version, "OnReset", payload, requests_left=6))
 
     def restart(self, requests: int = 3) -> None:
         """It is away, then refuses every login for a while, and has forgotten its tasks."""
@@ -224,6 +247,10 @@ class UpdateService:
             if flash.state != "running" or self.held:
                 continue
             flash.requests_left -= 1
+            cuts_power = self.manner.bmcweb and flash.part == "BIOS"
+            if cuts_power and self.bmc.system["PowerState"] == "On":
+                self.bmc.system["PowerState"] = "Off"
+                self.power_offs += 1
             if flash.requests_left:
                 continue
             flash.state = "staged" if flash.part in PARTS else "failed"
@@ -232,7 +259,8 @@ class UpdateService:
                 self._activate("")
             elif needs == "bmc" and (at_once or self.manner.restarts_itself):
                 self.restart()
-            elif needs == "host" and at_once:
+            elif needs == "host" and (at_once or cuts_power):
+                self.bmc.system["PowerState"] = "On"
                 self.bmc.boots.append(("Hdd", None))
                 self._host_boots()
 
@@ -261,6 +289,11 @@ class UpdateService:
         self.bmc.documents[MANAGER]["FirmwareVersion"] = shown["BMC"]
         self._collect(INVENTORY, [member for part, version in shown.items() for member in self._members(part, version)])
         remembered = [flash for flash in self.flashes if not flash.forgotten]
+        if self.manner.hpe:
+            writing = any(flash.state == "running" for flash in self.flashes)
+            self.document["Oem"] = {"Hpe": {"State": "Writing" if writing else "Complete" if self.flashes else "Idle"}}
+        if self.manner.hands_over:
+            self._collect(f"{JOB_SERVICE}/Jobs", [_standard_job(flash) for flash in remembered])
         if self.manner.dell:
             self._collect(JOBS, [_job(flash) for flash in remembered])
             remembered = [flash for flash in remembered if flash.state == "running"]
@@ -277,7 +310,7 @@ class UpdateService:
     def _members(self, part: str, version: str) -> list[Document]:
         member = {"Id": part, "Name": f"{part} Firmware", "Version": version, "Updateable": True}
         if not self.manner.dell:
-            return [member]
+            return [member | self.described.get(part, {})]
         name = "Integrated Dell Remote Access Controller" if part == "BMC" else part
         return [
             member | {"Id": f"{kind}-159-{held}__{part}.Setup.1-1", "Name": name, "Version": held}
@@ -289,9 +322,19 @@ class UpdateService:
         states = {"running": "Running", "failed": "Exception"}
         state = self.manner.staged_state if waits else states.get(flash.state, "Completed")
         messages = [{"MessageId": "TaskEvent.1.0.TaskStarted", "Message": f"The task {flash.id} has started."}]
-        if flash.state == "failed":
+        if self.manner.hands_over:
+            state, job = "Completed", f"{JOB_SERVICE}/Jobs/J{flash.id}"
+            said = f"The update operation has transitioned to the job at URI '{job}'."
+            messages.append(
+                {"MessageId": "Update.1.0.OperationTransitionedToJob", "Message": said, "MessageArgs": [job]}
+            )
+        elif flash.state == "failed":
             said = f"Verification of the image at {flash.payload['JsonBody']} failed."
             messages.append({"MessageId": "Update.1.0.VerificationFailed", "Message": said})
+        elif state == "Stopping":
+            messages.append(
+                {"MessageId": "TaskEvent.1.0.TaskPaused", "Message": f"The task {flash.id} has been paused."}
+            )
         elif waits and self.manner.says_staged:
             reset = "PowerCycle" if PARTS[flash.part] == "power" else "ForceRestart"
             arguments = [f"{SYSTEM}/Actions/ComputerSystem.Reset", reset]
@@ -301,7 +344,7 @@ class UpdateService:
             "Id": flash.id,
             "Name": f"Firmware Update: {flash.part}" if self.manner.dell else f"Task {flash.id}",
             "TaskState": state,
-            "TaskStatus": "Critical" if flash.state == "failed" else "OK",
+            "TaskStatus": "Critical" if state == "Exception" else "OK",
             "Messages": messages,
             **({"Payload": flash.payload} if self.manner.keeps_payload else {}),
         }
@@ -316,6 +359,11 @@ def _job(flash: Flash) -> Document:
     }[flash.state]
     name = f"Firmware Update: {flash.part}"
     return {"Id": flash.id, "Name": name, "JobType": "FirmwareUpdate", "JobState": state, "Message": message}
+
+
+def _standard_job(flash: Flash) -> Document:
+    state = {"running": "Running", "failed": "Exception"}.get(flash.state, "Completed")
+    return {"Id": f"J{flash.id}", "Name": f"Job J{flash.id}", "JobState": state, "JobStatus": "OK", "Messages": []}
 
 
 def _parts(request: Request) -> dict[str, bytes]:

@@ -12,6 +12,7 @@ from typing import Any
 from .._clients.bmc import address as addresses
 from .._clients.bmc import updates as service
 from .._clients.bmc.base import Declined, Unanswered
+from .._clients.bmc.flashing import running_updates
 from .._clients.bmc.inventory import Component, Inventory
 from .._clients.bmc.redfish import Redfish
 from .._clients.bmc.tasks import Phase, Task, Tasks, id_of
@@ -23,9 +24,12 @@ from . import firmware_rules as rules
 from .firmware_plan import Update
 from .firmware_record import ACCEPTED, BMC_RESTARTED, DONE, SENDING, STAGED, Ledger, Sent
 from .firmware_rules import Limits, Move
+from .switching import Switch
 
 _WHAT = "update the firmware"
 _UNSURE = (Phase.IDLE, Phase.GONE, Phase.UNTRACKED)
+# Nothing is reset, or given up, while the BMC writes any firmware.
+_AFTER_EVERY_FLASH = (Move.AWAIT_HOST, Move.RESTART_BMC, Move.NO_TRACE, Move.NOT_APPLIED)
 
 
 class Firmware:
@@ -43,6 +47,8 @@ class Firmware:
         # What each component was at the last look, and what it was when it was last seen at all.
         self._found: dict[str, list[Component]] = {}
         self._known: dict[str, list[Component]] = {}
+        # The host's power at each change, since the update at hand began.
+        self._power: list[str] = []
 
     def version_of(self, update: Update) -> str:
         return rules.versions(self._known.get(update.mark, []))
@@ -91,7 +97,7 @@ class Firmware:
         for update in self._updates:
             if not self._ledger.lasts and not self._bmc.patiently(partial(self._is_current, update)):
                 # Its task may still run.
-                self._take_up(update, self._bmc.patiently(self._update_tasks)[1], ended_too=False)
+                self._take_up(update, self._bmc.patiently(self._update_tasks), ended_too=False)
             move, task = self._follow(update, lambda _, task, current, quiet: rules.verdict(task, current, quiet))
             if move is not Move.DONE:
                 raise self._failure(update, move, task, "Run restore, and then run this again to send it again.")
@@ -115,16 +121,24 @@ class Firmware:
     def _plan(self) -> tuple[list[Update], list[Finding]]:
         due, blockers, offer = [], [], service.offer_of(self._inventory.service)
         for update in self._updates:
-            if self._is_current(update):
+            if self._is_current(update) and not self._is_only_staged(update):
                 continue
             due.append(update)
             if update.mark in self._ledger.entries:
                 continue
             if found := self._found[update.mark]:
-                blockers += rules.blockers(update, found, offer, images.size_of(update), self._limits)
+                limits = replace(self._limits, is_openbmc=self._inventory.is_openbmc)
+                blockers += rules.blockers(update, found, offer, images.size_of(update), limits)
             else:
                 blockers.append(rules.unknown_component(update, self._inventory.all()))
         return due, blockers
+
+    def _is_only_staged(self, update: Update) -> bool:
+        """Some BMCs show the version of an image that waits for the reboot. Without a record, only a task tells."""
+        if self._ledger.lasts or not update.waits_for_host:
+            return False
+        unfinished = (task for task in self._update_tasks() if task.phase in (Phase.RUNNING, Phase.STAGED))
+        return any(rules.is_about(task, update) for task in unfinished)
 
     def _is_current(self, update: Update) -> bool:
         found = self._found[update.mark] = self._inventory.called(update.component)
@@ -133,6 +147,7 @@ class Firmware:
         return rules.is_current(update, found)
 
     def _apply(self, update: Update, recover: bool) -> None:
+        self._power = [self._bmc.read(self.run.timeout).power]
         if earlier := self._earlier(update, recover):
             self.run.note(update.label, "send nothing", "an earlier run has sent this update", "skipped")
             if recover and self._ledger.entries[update.mark].state == BMC_RESTARTED:
@@ -144,6 +159,7 @@ class Firmware:
         if earlier and recover and move in (Move.NO_TRACE, Move.NOT_APPLIED):
             self._send_once(update)
             move, task = self._see_through(update)
+        went_off = self._revive_host(update)
         if move is Move.FAILED:
             self._ledger.write(update.mark, None)
             raise self._failure(update, move, task, "Check the image and the BMC's log. The next run sends it again.")
@@ -154,11 +170,33 @@ class Firmware:
             remedy = "The version after the reboot decides. If this part needs more time before it, raise settle."
             self.run.caution(Finding("staging_unconfirmed", update.label, message, remedy))
         self._amend(update, state=DONE if move is Move.DONE else STAGED)
+        if went_off and self._limits.forbidder:
+            raise MaintenanceError(
+                f"The update of {update.component} switched the host off, although {self._limits.forbidder} forbids "
+                "that. The host is on again. Run this again to finish, and leave the image out for other machines."
+            )
+
+    def _revive_host(self, update: Update) -> bool:
+        """Whether the update has switched the host off. One that is still off is switched on."""
+        # While a BMC starts, it may show a running host as off.
+        seen = self._power[-1:] if update.needs == "bmc_reset" else self._power
+        if self._power[0] != "on" or "off" not in seen:
+            return False
+        message, remedy = "The BMC switched the host off during the update.", "Give it needs: power_cycle."
+        self.run.caution(Finding("host_went_off", update.label, message, remedy))
+        if self._power[-1] == "off":
+            with self.run.overtime(90):
+                Switch(self._bmc).reach("on", "force", 0, "its firmware update has left it off")
+        return True
+
+    def _running(self) -> list[str]:
+        running = running_updates(self._bmc, self._inventory, self._tasks)
+        return [f"the BMC's {name} to end" for name in running]
 
     def _earlier(self, update: Update, recover: bool) -> bool:
         """Whether an earlier run has sent it, by the record or else by the BMC's tasks."""
         if update.mark not in self._ledger.entries:
-            tasks = self._bmc.patiently(self._update_tasks)[1]
+            tasks = self._bmc.patiently(self._update_tasks)
             self._take_up(update, tasks, ended_too=not (self._ledger.lasts or recover))
         return update.mark in self._ledger.entries
 
@@ -175,21 +213,17 @@ class Firmware:
     def _intent(self, update: Update) -> Sent:
         return Sent(update.component, self.version_of(update), update.version, time=timestamp())
 
-    def _update_tasks(self) -> tuple[list[str], list[Task]]:
-        paths = self._tasks.paths() or []
-        return paths, self._tasks.updates(paths)
+    def _update_tasks(self) -> list[Task]:
+        return self._tasks.updates(self._tasks.paths() or [])
 
     def _why(self, update: Update) -> str:
         return f"it is at {self.version_of(update)}, and is to be at {update.version}"
 
     def _send_once(self, update: Update) -> None:
-        bmc, offer, paths = self._bmc, service.offer_of(self._inventory.service), list[str]()
-
-        def others() -> list[str]:
-            paths[:], tasks = bmc.patiently(self._update_tasks)
-            return [f"the BMC's update {task.id} to end" for task in tasks if task.phase is Phase.RUNNING]
-
-        self.run.wait(others, poll=self._poll(update), remedy="Nothing was sent. See that task in the BMC.")
+        bmc, offer = self._bmc, service.offer_of(self._inventory.service)
+        remedy = "Nothing was sent. See that task in the BMC."
+        self.run.wait(partial(bmc.patiently, self._running), poll=self._poll(update), remedy=remedy)
+        paths = bmc.patiently(self._tasks.paths) or []
         shared = bool(bmc.patiently(lambda: self._inventory.other_systems))
         parameters, on_demand = rules.request(update, self._known[update.mark], bmc.path, shared)
         what, why = f"send {update.shown}", self._why(update)
@@ -239,32 +273,40 @@ class Firmware:
         """Look at the task and the version until `decide` has something to do."""
         move, task, last, since = Move.WAIT, Task(Phase.UNTRACKED), None, time.monotonic()
 
-        def pending() -> list[str]:
+        def look() -> list[str]:
             nonlocal move, task, last, since
+            task, current = self._task_of(update), self._is_current(update)
+            power = self._bmc.read(patience=0).power
+            if power not in self._power[-1:]:
+                self._power.append(power)
+            if (shown := (task.phase, task.said, self._found[update.mark], power)) != last:
+                last, since = shown, time.monotonic()
+            quiet = (time.monotonic() - since) / min(update.settle, self.run.timeout / 8)
+            sent = self._ledger.entries.get(update.mark, Sent())
+            move = decide(replace(sent, cuts_power=sent.cuts_power or task.cuts_power), task, current, quiet)
+            if move in _AFTER_EVERY_FLASH and (running := self._running()):
+                last = None
+                return running
+            if move is not Move.WAIT:
+                return []
+            version = rules.versions(self._found[update.mark]) or "no version"
+            said = f" Its task says: {self.run.masked(task.said)[:300]}" if task.said else ""
+            return [f"the update of {update.component} to {update.version}. The BMC shows {version}.{said}"]
+
+        def pending() -> list[str]:
+            nonlocal last
             try:
-                task, current = self._task_of(update), self._is_current(update)
+                waiting = look()
             except Cancelled:
                 raise
             except MaintenanceError as error:
                 # While it restarts, a BMC gives any answer or none, and may refuse the login.
-                last = None
-                return [f"{self._bmc.label} to answer again. {error}"]
-            if update.mark in self._ledger.entries and task.path:
-                sent = self._ledger.entries[update.mark]
-                state, cuts_power = (
-                    ACCEPTED if sent.state == SENDING else sent.state,
-                    sent.cuts_power or task.cuts_power,
-                )
+                last, waiting = None, [f"{self._bmc.label} to answer again. {error}"]
+            if (sent := self._ledger.entries.get(update.mark)) and task.path:
+                state = ACCEPTED if sent.state == SENDING else sent.state
+                cuts_power = sent.cuts_power or task.cuts_power
                 self._amend(update, state=state, task=task.path, earlier_tasks=[], cuts_power=cuts_power)
-            if (look := (task.phase, task.said, self._found[update.mark])) != last:
-                last, since = look, time.monotonic()
-            quiet = (time.monotonic() - since) / min(update.settle, self.run.timeout / 8)
-            move = decide(self._ledger.entries.get(update.mark, Sent()), task, current, quiet)
-            shown = rules.versions(self._found[update.mark]) or "no version"
-            said = f" Its task says: {self.run.masked(task.said)[:300]}" if task.said else ""
-            return [f"the update of {update.component} to {update.version}. The BMC shows {shown}.{said}"] * (
-                move is Move.WAIT
-            )
+            return waiting
 
         remedy = "The update was not sent again. Run this again to go on waiting."
         self.run.wait(pending, poll=self._poll(update), remedy=remedy)

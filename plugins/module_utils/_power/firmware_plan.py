@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from .._core import secret_search
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
-from .._core.run import MASK
+from .._core.masking import MASK
 
 NEEDS = ("none", "reboot", "bmc_reset", "power_cycle")
 # The schemes of an image's URL, by their names in Redfish.
@@ -66,6 +67,7 @@ class Update:
     @property
     def secrets(self) -> list[str]:
         found = [str(self.parameters[name]) for name in _SECRET_PARAMETERS if self.parameters.get(name)]
+        found += secret_search.secrets_in(self.parameters)
         if self.scheme:
             url = urlsplit(self.image)
             # A name without a password is a token.
@@ -85,7 +87,9 @@ def without_secrets(firmware: list[Json]) -> list[Json]:
         item
         | {
             "image": Update(**item).shown,
-            "parameters": {key: MASK if key in _SECRET_PARAMETERS else v for key, v in item["parameters"].items()},
+            "parameters": secret_search.without_secrets(
+                {key: MASK if key == "ImageURI" else value for key, value in item["parameters"].items()}
+            ),
         }
         for item in firmware
     ]

@@ -18,7 +18,13 @@ from .firmware_record import BMC_RESTARTED, DONE, STAGED, Sent
 
 # In units of `settle`: how long a new version may take to show. By default that is Ironic's five minutes.
 SHOWS_WITHIN = 5
-_CUTS_POWER = re.compile(r"cpld|fpga|backplane|retimer|power.?supply|(?<![a-z])(psu|dpu)(?![a-z])", re.IGNORECASE)
+# A digit before a short name makes it part of a longer word, such as the random id in the names of Dell's files.
+_CUTS_POWER = re.compile(
+    r"cpld|fpga|programmable.?logic|backplane|retimer|bluefield|power.?(supply|management)"
+    r"|(?<![a-z0-9])(psu|dpu|ubm)(?![a-z])",
+    re.IGNORECASE,
+)
+_HOST_FIRMWARE = re.compile(r"bios|uefi|host.?(image|fw|firmware)", re.IGNORECASE)
 _WAY_ROUND = "Leave it out, and update it while someone is at the site."
 
 
@@ -40,6 +46,8 @@ class Limits:
     forbidder: str
     # Why the host will not be rebooted after this update, with the remedy. Empty if it can be.
     no_reboot: str = ""
+    # OpenBMC switches the host off to write a BIOS, whatever the apply time.
+    is_openbmc: bool = False
 
 
 def is_current(update: Update, found: list[Component]) -> bool:
@@ -139,11 +147,15 @@ def verdict(task: Task, current: bool, quiet: float) -> Move:
 
 def _of_the_machine(update: Update, found: list[Component], limits: Limits) -> Iterator[tuple[str, str, str]]:
     # The BMC decides by the image what it flashes, so the file's name counts too.
-    names = " ".join([update.file_name, *(f"{item.id} {item.name}" for item in found)])
+    names = " ".join([update.file_name, *(f"{item.id} {item.name} {item.description}" for item in found)])
+    is_bios = _HOST_FIRMWARE.search(names) or any(path.endswith("/Bios") for item in found for path in item.related)
     if limits.forbidder and update.needs == "power_cycle":
         yield "needs_power_cycle", f"It needs a power cycle, which {limits.forbidder} forbids.", _WAY_ROUND
     elif limits.forbidder and (kind := _CUTS_POWER.search(names)):
         message = f"An update of {kind[0]} firmware can cut the power, which {limits.forbidder} forbids."
+        yield "needs_power_cycle", message, _WAY_ROUND
+    elif limits.forbidder and limits.is_openbmc and is_bios:
+        message = f"OpenBMC switches the host off to write a BIOS, which {limits.forbidder} forbids."
         yield "needs_power_cycle", message, _WAY_ROUND
     if update.waits_for_host and limits.no_reboot:
         yield "needs_reboot", "It takes effect only when the host reboots.", limits.no_reboot

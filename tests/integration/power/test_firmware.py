@@ -50,9 +50,10 @@ def writes(bmc):
 
 
 @pytest.mark.parametrize("vendor", MANNERS)
-def test_a_bios_is_staged_once_and_runs_after_the_reboot(bmc, images, pushed, update, vendor):
+def test_an_image_is_staged_once_and_runs_after_the_reboot(bmc, images, pushed, update, vendor):
     service = UpdateService(bmc, MANNERS[vendor])
-    bios = pushed("BIOS") if vendor == "openbmc" else images.entry("BIOS")
+    # OpenBMC cannot stage a BIOS.
+    bios = pushed("HBA") if vendor == "openbmc" else images.entry("BIOS")
     planned = update(bios, check_mode=True)
     assert (planned["changed"], planned["pending"], writes(bmc)) == (True, True, [])
     for changed in (True, False):
@@ -111,7 +112,7 @@ def test_an_update_whose_reply_is_lost_is_found_among_the_tasks(bmc, pushed, upd
     service = UpdateService(bmc, MANNERS[vendor])
     update(pushed("NIC"))
     bmc.misbehave("POST", drop_reply, times=5)
-    result = update(pushed("BIOS"))
+    result = update(pushed("HBA"))
     assert (result["pending"], result["actions"][0]["outcome"].startswith("uncertain")) == (True, True)
     assert ([flash.state for flash in service.flashes], len(writes(bmc))) == (["staged", "staged"], 2)
 
@@ -127,11 +128,11 @@ def test_a_request_that_left_no_trace_fails_and_is_not_repeated(bmc, images, upd
 @pytest.mark.parametrize("vendor", ["standard", "dell", "openbmc"])
 def test_a_run_that_is_cancelled_during_the_flash_is_carried_on(bmc, pushed, update, vendor):
     service = UpdateService(bmc, MANNERS[vendor])
-    assert "cancelled" in update(pushed("BIOS"), fail, cancelled=lambda: bool(service.flashes))["msg"]
+    assert "cancelled" in update(pushed("HBA"), fail, cancelled=lambda: bool(service.flashes))["msg"]
     service.held = True
-    assert "Timed out" in update(pushed("BIOS"), fail, timeout=2)["msg"]
+    assert "Timed out" in update(pushed("HBA"), fail, timeout=2)["msg"]
     service.held = False
-    assert update(pushed("BIOS"))["pending"]
+    assert update(pushed("HBA"))["pending"]
     assert (len(service.received), service.flashes[0].state) == (1, "staged")
 
 

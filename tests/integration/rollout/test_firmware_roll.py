@@ -6,7 +6,7 @@ import json
 import pytest
 
 from lab.package_host import PackageHost
-from lab.redfish_updates import DELL, Images, UpdateService
+from lab.redfish_updates import DELL, LENOVO, Images, UpdateService
 from support import debian_program
 
 
@@ -47,3 +47,16 @@ def test_only_the_node_that_needs_firmware_is_drained_and_reset_and_only_once(ro
         roll.site.plane.forget_requests()
         roll.run(**job).succeeded()
         assert (roll.site.plane.writes(), roll.resets(), roll.outcomes()) == ([], [1, 0, 0], ["current"] * 3)
+
+
+@pytest.mark.slow
+def test_a_node_is_not_rebooted_while_a_job_flashes_its_bios(roll):
+    service = UpdateService(roll.bmcs["node-a"], LENOVO)
+    service.begin("BIOS", "2.0")
+    service.held = True
+    job = {"maintain_action": "reboot", "maintain_hosts": "node-a"}
+    assert roll.run(**job, maintain_timeout=6).code != 0
+    assert (roll.resets(), [flash.state for flash in service.flashes]) == ([0, 0, 0], ["running"])
+    service.held = False
+    roll.run(**job).succeeded()
+    assert (roll.resets(), service.versions["BIOS"]) == ([1, 0, 0], "2.0")

@@ -22,6 +22,9 @@ class Component:
     # None if the BMC does not say.
     updateable: bool | None
     path: str
+    description: str = ""
+    # The paths of what it runs on.
+    related: tuple[str, ...] = ()
 
     def is_called(self, name: str) -> bool:
         return name.casefold() in (self.id.casefold(), self.name.casefold())
@@ -50,6 +53,15 @@ class Inventory:
     def manager_path(self) -> str:
         return next((link(item, "@odata.id") for item in objects(dig(self._bmc.system, "Links", "ManagedBy"))), "")
 
+    @cached_property
+    def is_openbmc(self) -> bool:
+        """Builds carry their maker's name, but bmcweb puts its own into the manager, and has these two paths."""
+        manager = self._bmc.find(self.manager_path)
+        oem = manager.get("Oem")
+        signs = [*(oem if isinstance(oem, dict) else ()), manager.get("Model"), self.root.get("Vendor")]
+        paths = (self._bmc.path.rstrip("/"), self.manager_path.rstrip("/"))
+        return "openbmc" in str(signs).lower() or paths == ("/redfish/v1/Systems/system", "/redfish/v1/Managers/bmc")
+
     def all(self) -> list[Component]:
         listed = self._listed("")
         unlisted = (name for name in ("bios", "bmc") if not any(item.is_called(name) for item in listed))
@@ -69,9 +81,7 @@ class Inventory:
                 raise Unanswered(f"{self._bmc.label} did not list all its firmware in time. Give a longer timeout.")
             if not (member := self._bmc.find(path)):
                 continue
-            updateable = member.get("Updateable")
-            said = (str(member.get(key) or "").strip() for key in ("Id", "Name", "Version"))
-            item = Component(next(said), next(said), next(said), updateable if type(updateable) is bool else None, path)
+            item = _component(member, path)
             self._seen[path] = item
             if (not name or item.is_called(name)) and _runs(member) and not self._is_of_another_system(member):
                 found.append(item)
@@ -88,6 +98,15 @@ class Inventory:
     def _is_of_another_system(self, member: Json) -> bool:
         related = [link(item, "@odata.id") + "/" for item in objects(member.get("RelatedItem"))]
         return bool(related) and all(path.startswith(tuple(f"{s}/" for s in self.other_systems)) for path in related)
+
+
+def _component(member: Json, path: str) -> Component:
+    def text(key: str) -> str:
+        return str(member.get(key) or "").strip()
+
+    updateable = member["Updateable"] if type(member.get("Updateable")) is bool else None
+    related = tuple(link(item, "@odata.id") for item in objects(member.get("RelatedItem")))
+    return Component(text("Id"), text("Name"), text("Version"), updateable, path, text("Description"), related)
 
 
 def _runs(member: Json) -> bool:
