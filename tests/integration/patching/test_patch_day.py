@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from lab.demo_site import bmcs_of, inventory_of
 from lab.playbooks import Ansible
 
@@ -38,6 +40,54 @@ def test_only_who_needs_it_is_drained_and_rebooted(site, new_debian, tmp_path):
         report, written = run()
         assert ({row["outcome"] for row in report["hosts"]}, written) == ({"current"}, [])
         assert [len(bmc.resets) for bmc in bmcs.values()] == [1, 0, 0]
+
+
+def nights(host, folder):
+    """Runs patch day on a host without a cluster, and returns the exit code, the outcome and all that was said."""
+    ansible = Ansible(folder / "ansible", {"edge": host.variables})
+
+    def night(**variables):
+        ran = ansible.run("edgeops.maintenance.maintain", **PATCH_DAY, **variables)
+        newest = max(ansible.folder.glob("maintenance-reports/*/report.json"), key=lambda file: file.stat().st_mtime)
+        return ran.code, json.loads(newest.read_text())["hosts"][0]["outcome"], ran.output
+
+    return night
+
+
+def test_a_host_is_current_only_when_no_fix_is_missing(debian, tmp_path):
+    night = nights(debian, tmp_path)
+    debian.run("apt-mark hold lib")
+    for name in ("app", "lib"):
+        debian.repository.add(name, "2", security=True)
+    for _ in range(2):
+        code, outcome, said = night()
+        assert (code, outcome, debian.run("cat /opt/lab/app /opt/lab/lib")) == (0, "behind", "21"), said
+        assert "held by apt-mark" in said
+
+    debian.run("sed -i /security/d /etc/apt/sources.list")
+    code, outcome, said = night()
+    assert code and outcome not in ("current", "behind", "done")
+    assert "Add the distribution's security repository" in said
+
+
+@pytest.mark.slow
+def test_a_host_whose_kernel_script_failed_is_not_rebooted_until_it_has_worked(
+    new_rpm_repository, new_rpm_host, tmp_path
+):
+    repository = new_rpm_repository()
+    repository.add("shell", "1", fields="Provides: /bin/sh")
+    repository.add("kernel-core", "1")
+    repository.add("kernel-core", "2", security=True, scripts="%posttrans\n[ -e /tmp/corrected ] && touch /tmp/ran")
+    repository.publish()
+    host = new_rpm_host("dnf", repository, ["shell", "kernel-core"])
+    night, boot = nights(host, tmp_path), host.run("cat /var/lab/boot_id")
+    for _ in range(2):
+        code, outcome, said = night()
+        assert (bool(code), outcome, host.run("cat /var/lab/boot_id")) == (True, "failed", boot), said
+    host.run("touch /tmp/corrected")
+    code, outcome, said = night()
+    assert (code, outcome, host.has("/tmp/ran")) == (0, "done", True), said
+    assert host.run("cat /var/lab/boot_id") != boot
 
 
 def test_the_module_in_a_play_of_the_users_gets_its_environment(debian, tmp_path):
