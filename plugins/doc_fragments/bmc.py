@@ -167,11 +167,11 @@ options:
     description:
       - The systemd units to stop. A name that systemd does not know is an error.
       - Left out, it is those of C(kubelet), C(rke2-server), C(rke2-agent), C(k3s), C(k3s-agent), C(microshift) and
-        C(rancher-system-agent) that run.
+        C(rancher-system-agent) that run, and any other unit that runs a kubelet.
     type: list
     elements: str
   undo_after:
-    description: Seconds after which links, addresses, routes and services come back if no reset has come.
+    description: Seconds after which file systems, links, addresses, routes and services come back if no reset has come.
     type: int
     default: 300
 """

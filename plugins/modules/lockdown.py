@@ -6,8 +6,9 @@ DOCUMENTATION = r"""
 module: lockdown
 short_description: Make a host ready for a hard reset, and take it off the network
 description:
-  - Arms a timer, stops services and containers, flushes the disks, replies, and takes the links down two seconds
-    later. If no reset comes within O(undo_after), links, addresses, routes and services come back by themselves.
+  - Arms a timer, stops services and containers, finalizes a staged ostree or bootc deployment, flushes the disks,
+    and replies. Two seconds later it freezes the file systems, and takes the links down.
+  - If no reset comes within O(undo_after), file systems, links, addresses, routes and services come back by themselves.
   - It needs root, Linux and Python 3.9, and no other library. It refuses the controller itself.
   - M(edgeops.maintenance.reboot) does this, the reset and the proof in one task.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
@@ -17,6 +18,12 @@ extends_documentation_fragment:
 options:
   stop_containers:
     description: Whether to stop the containers of all pods too, where workloads remain as on a one-node cluster.
+    type: bool
+    default: true
+  hard_reset:
+    description:
+      - Whether a hard reset follows.
+      - With V(false), the file systems stay writable and a staged deployment is left to the system's own shutdown.
     type: bool
     default: true
   container_grace:
@@ -71,6 +78,20 @@ devices:
   returned: success
   type: list
   elements: str
+frozen:
+  description: The mount points of the file systems that are frozen, or made read-only if they cannot freeze.
+  returned: success
+  type: list
+  elements: str
+finalized:
+  description: The units that were stopped in order to finalize a staged deployment.
+  returned: success
+  type: list
+  elements: str
+kubelet_stays:
+  description: Whether a kubelet keeps running, as it is in none of the services that were stopped.
+  returned: success
+  type: bool
 actions:
   description: What was done, with time, object, what, why and outcome.
   returned: always
@@ -89,6 +110,7 @@ from ..module_utils._power.lockdown.procedure import HOST_OPTIONS, lock_down
 ARGUMENT_SPEC: dict[str, Any] = {
     **HOST_OPTIONS,
     "stop_containers": {"type": "bool", "default": True},
+    "hard_reset": {"type": "bool", "default": True},
     "container_grace": {"type": "int", "default": 60},
     "timeout": {"type": "int", "default": 600},
     "controller": {"type": "dict"},

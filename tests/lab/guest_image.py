@@ -25,7 +25,7 @@ PACKAGES = (
     "systemd systemd-sysv openssh-server python3 iproute2 busybox-static dash coreutils grep mount base-files "
     "containerd runc apt diffutils libc-bin findutils sed mawk gzip util-linux"
 )
-_DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay")
+_DRIVERS = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "overlay", "loop", "vfat", "nls_cp437", "nls_ascii")
 
 _INIT = """#!/busybox sh
 /busybox mount -t devtmpfs dev /dev

@@ -1,6 +1,7 @@
 """A host in namespaces of its own, so that a lockdown reaches none of this machine's links, services or devices.
 
 Its network is the kernel's. Its ssh, systemctl and reboot are stand-ins that keep a record.
+It shares this machine's file systems, which the kernel lets nobody freeze or remount from within a user namespace.
 """
 
 from __future__ import annotations
@@ -55,7 +56,15 @@ _PROGRAMS = {
         while [ "$1" != -- ]; do shift; done; shift
         [ "$verb" = show ] || echo "$verb $*" >> {folder}/record
         [ "$verb" = stop ] && [ -e {folder}/stuck ] && echo "Job canceled." >&2 && exit 1
+        # As ostree's unit does, whose stop action writes the boot entry.
+        [ "$verb $1" = "stop ostree-finalize-staged.service" ] && [ ! -e {folder}/boot-is-full ] &&
+            mv /run/ostree/staged-deployment {folder}/finalized
         [ "$verb" = show ] && for name; do case $name in
+            ostree-finalize-staged.service)
+                state=inactive
+                [ -e /run/ostree/staged-deployment ] && state=active
+                [ -e {folder}/boot-is-full ] && grep -q "stop $name" {folder}/record && state=failed
+                printf 'LoadState=loaded\\nActiveState=%s\\n\\n' $state ;;
             kubelet|agent) printf 'LoadState=loaded\\nActiveState=active\\n\\n' ;;
             idle) printf 'LoadState=loaded\\nActiveState=inactive\\n\\n' ;;
             *) printf 'LoadState=not-found\\nActiveState=inactive\\n\\n' ;;
@@ -63,6 +72,8 @@ _PROGRAMS = {
         exit 0
     """,
     "bin/reboot": """
+        # As systemd 257 does, which keeps the kernel running then.
+        [ -d /run/nextroot ] && [ "$SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT" != 1 ] && exec echo soft-reboot >> {folder}/record
         echo "reboot $*" >> {folder}/record
         [ -e {folder}/stuck ] && echo "Operation inhibited." >&2 && exit 1
         cat /proc/sys/kernel/random/uuid > {folder}/boot_id

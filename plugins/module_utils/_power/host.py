@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._core.data import Json, listing
-from .._core.errors import Finding, MaintenanceError, Refused, TimedOut
+from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from . import host_mark
 from .host_access import Host, Silent
 from .host_python import python_blockers
+from .lockdown.freezer import PATIENCE
 from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
@@ -22,7 +23,14 @@ from .ticket import Ticket, boot_number, drives_itself
 
 _BOOT = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\s+(\d+\.\d+)")
 _SBIN = 'PATH="$PATH:/sbin:/usr/sbin"; '
-_FALLS_SILENT_WITHIN = 30.0
+# In case the shutdown hangs. A sync that waits for a dead volume cannot be ended, so it is left behind after 20 s.
+_SYNC = (
+    "sync < /dev/null > /dev/null 2>&1 & n=0; while [ $((n += 1)) -le 20 ] && kill -0 $! 2> /dev/null; do sleep 1; done"
+)
+# Or else systemd may only restart user space, or start a loaded kernel without the firmware and the boot loader.
+_FULL_REBOOT = "SYSTEMCTL_SKIP_AUTO_SOFT_REBOOT=1 SYSTEMCTL_SKIP_AUTO_KEXEC=1 reboot"
+_PODS_HAVE_VOLUMES = "grep -E '/pods/[^ ]*/volumes/|/volumeDevices/' /proc/mounts | grep -qv '^tmpfs '"
+_FALLS_SILENT_WITHIN = PATIENCE + 10
 # For a reset to take effect before the host would come back by itself.
 _MARGIN = 5.0
 _LONGEST_LOCKDOWN = 600
@@ -79,6 +87,7 @@ def prepare(
         _check_in_band(host, boot)
         began = time.time()
         if still_due():
+            _stop_pods_in_order(host, ticket, options, run)
             run.do(
                 host.label, "reboot in-band", "its system is to shut down cleanly", lambda: _reboot_in_band(host, boot)
             )
@@ -99,7 +108,11 @@ def lock_down(host: Host, arguments: Json, run: Run) -> Json:
         run.did(host.label, f"stop {listing(result['services'])}", "nothing may write after the flush")
     if result["containers"]:
         run.did(host.label, f"stop {result['containers']} containers", "nothing may write after the flush")
+    if result["finalized"]:
+        run.did(host.label, "finalize the staged deployment", "a reset would discard it")
     run.did(host.label, f"flush {listing(result['devices']) or 'the caches'}", "a reset loses what is not on disk")
+    if result["frozen"]:
+        run.did(host.label, f"freeze {listing(result['frozen'])}", "nothing may write after the flush")
     if result["links"]:
         run.did(host.label, f"take down {listing(result['links'])}", "it is to be silent until its reset")
     if result["kept_links"]:
@@ -107,6 +120,10 @@ def lock_down(host: Host, arguments: Json, run: Run) -> Json:
     for name, reason in result["unflushed"].items():
         message = f"After sync, {name} could not be flushed: {reason}."
         run.caution(Finding("flush_incomplete", host.label, message, "Check it, if it holds data."))
+    if result["kubelet_stays"]:
+        message = "No service that runs its kubelet was stopped, so that may start containers again."
+        remedy = "If the kubelet has a systemd unit, add that to services."
+        run.caution(Finding("kubelet_not_stopped", host.label, message, remedy))
     return result
 
 
@@ -158,7 +175,7 @@ def _boot_of(host: Host) -> _Boot:
     answer = host.shell(f"cat {BOOT_ID} /proc/uptime")
     if not (found := _BOOT.search(answer.output)):
         # As while logins are barred during a boot or a shutdown.
-        raise Silent(f"{host.label} does not tell its boot id: {answer.output[-200:] or 'no output'}.")
+        raise Silent(f"{host.label} does not tell its boot id.\nIt says: {answer.output or 'nothing'}.")
     return _Boot(found[1], float(found[2]))
 
 
@@ -173,16 +190,31 @@ def _check_in_band(host: Host, boot: _Boot) -> None:
         raise Refused("reboot in-band", [Finding("cannot_reboot", host.label, message, remedy)])
 
 
+def _stop_pods_in_order(host: Host, ticket: Ticket, options: Json, run: Run) -> None:
+    """On a host that was not drained, a shutdown would end the pods that serve volumes together with their users."""
+    if not ticket.stop_containers or host.shell(_PODS_HAVE_VOLUMES).code:
+        return
+    arguments = _lockdown_arguments(ticket, options, run) | {"links": [], "keep_links": []}
+    try:
+        lock_down(host, arguments, run)
+    except (Cancelled, Silent):
+        raise
+    except MaintenanceError as error:
+        message = f"Its pods could not be stopped in order, so its shutdown stops them all at once. {error}"
+        remedy = "If pods on it serve the volumes of others, check those volumes."
+        run.caution(Finding("pods_not_stopped", host.label, message, remedy))
+
+
 def _reboot_in_band(host: Host, boot: _Boot) -> None:
     # A connection plugin may repeat a command whose connection broke, so it only acts on the boot that we saw.
-    script = f'{_SBIN}[ "$(cat {BOOT_ID})" = {boot.id} ] || exit 0; sync; reboot'
+    script = f'{_SBIN}[ "$(cat {BOOT_ID})" = {boot.id} ] || exit 0; {_SYNC}; {_FULL_REBOOT}'
     try:
         answer = host.shell(script, as_root=True)
     except Silent:
         return
     # Higher codes mean that the shutdown ended the command.
     if 0 < answer.code < 128:
-        raise MaintenanceError(f"{host.label} refused to reboot: {answer.output[-300:]}. See its journal.")
+        raise MaintenanceError(f"{host.label} refused to reboot. See its journal.\nIt says: {answer.output}")
 
 
 def _lockdown_arguments(ticket: Ticket, options: Json, run: Run) -> Json:
@@ -194,6 +226,7 @@ def _lockdown_arguments(ticket: Ticket, options: Json, run: Run) -> Json:
     timeout = int(min(max(run.remaining(), 1), _LONGEST_LOCKDOWN))
     return {name: options[name] for name in HOST_OPTIONS} | {
         "stop_containers": ticket.stop_containers,
+        "hard_reset": not ticket.graceful,
         "timeout": timeout,
     }
 
@@ -204,8 +237,9 @@ def _lockdown_result(host: Host, arguments: Json, check_mode: bool) -> Json:
     if result.get("failed"):
         if not result.get("changed") and (blockers := python_blockers(host)):
             raise Refused("lock down the host", blockers)
-        said = " ".join(filter(None, (result.get("msg"), str(result.get("module_stderr", ""))[-300:].strip())))
-        raise MaintenanceError(f"{host.label}: {said}", **({"changed": True} if result.get("changed") else {}))
+        said = " ".join(filter(None, (result.get("msg"), str(result.get("module_stderr", "")).strip())))
+        message = f"{host.label} could not be locked down.\n{said}"
+        raise MaintenanceError(message, **({"changed": True} if result.get("changed") else {}))
     return result
 
 
@@ -223,7 +257,8 @@ def _await_silence(host: Host, every_link: bool, run: Run) -> bool:
     except TimedOut:
         if every_link:
             raise MaintenanceError(
-                f"{host.label} still answers after its lockdown. Something may be bringing its links back up: "
+                f"{host.label} still answers after its lockdown. Its journal says so if a file system did not freeze. "
+                "Or something may be bringing its links back up: "
                 "add that to services, or name the links in links. "
                 "If a link in keep_links is a port of Open vSwitch, add its bridge, such as br-ex, to keep_links."
             ) from None

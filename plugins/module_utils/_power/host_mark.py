@@ -31,7 +31,7 @@ def mark(host: Host, change: str, boot_id: str, run: Run) -> None:
     text = shlex.quote(records.encode({"change": _digest(change), "boot_id": boot_id}))
     script = f"umask 022; mkdir -p {FOLDER} && echo {text} > {FILE}.new && sync {FILE}.new && mv {FILE}.new {FILE}"
     if (answer := host.shell(f"{script} && sync {FOLDER}", as_root=True)).code:
-        message = f"It cannot record this reboot ({answer.output[-200:]}), so a resumed run would reboot it again."
+        message = f"It cannot record this reboot, so a resumed run would reboot it again.\nIt says: {answer.output}"
         run.caution(Finding("reboot_not_recorded", host.label, message, "Use become."))
 
 

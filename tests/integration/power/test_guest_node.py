@@ -1,4 +1,4 @@
-"""`maintain` with its defaults, on a node with a real kubelet and real containers. Each test costs one boot."""
+"""`maintain` on a node with a real kubelet and real containers. Each test costs one boot."""
 
 import contextlib
 import json
@@ -69,8 +69,8 @@ def maintenance(_cluster, make_bmc, tmp_path, request):
     # A socket's path must be short.
     with tempfile.TemporaryDirectory(prefix="ssh-") as sockets:
 
-        def begin(with_bmc):
-            return Maintenance(_cluster, make_bmc if with_bmc else None, tmp_path, sockets, request.node.name[:40])
+        def begin(**variables):
+            return Maintenance(_cluster, make_bmc, tmp_path, sockets, request.node.name[:40], variables)
 
         yield begin
 
@@ -78,13 +78,13 @@ def maintenance(_cluster, make_bmc, tmp_path, request):
 class Maintenance:
     """One change, and what the cluster, the console and the BMC have seen since it began."""
 
-    def __init__(self, cluster, make_bmc, folder, sockets, name):
+    def __init__(self, cluster, make_bmc, folder, sockets, name, given):
         self.cluster, self.guest, self.name = cluster, cluster.guest, name
         self.boot_id, self.pods = boot_id_of(cluster.node), running(cluster)
         self.told_at_reset = None
-        self.bmc = make_bmc and make_bmc(self._reset)
+        self.bmc = make_bmc(self._reset)
         variables = {**self.guest.variables, "maintain_kubeconfig": cluster.plane.kubeconfig}
-        variables |= {"maintain_bmc": self.bmc.options} if self.bmc else {}
+        variables |= {"maintain_bmc": self.bmc.options, **given}
         self._ansible = Ansible(folder, {NODE: variables}, env={"ANSIBLE_SSH_CONTROL_PATH_DIR": sockets})
         self._change = {"maintain_action": "reboot", "maintain_id": name}
         self._told = len(self.guest.told)
@@ -175,7 +175,7 @@ def test_drained_locked_down_and_reset_once(paired, maintenance, request):
     paired.api.patch(f"/api/v1/nodes/{PEER}", {"spec": {"unschedulable": None}})
     until(lambda: not paired.api.get(f"/api/v1/nodes/{PEER}")["spec"].get("taints"), "the uncordon to be seen")
 
-    change = maintenance(with_bmc=True)
+    change = maintenance(maintain_restart="force")
     change.run()
 
     change.ended_well()
@@ -196,20 +196,21 @@ def test_drained_locked_down_and_reset_once(paired, maintenance, request):
     assert removed["deaf"] - evicted["deaf"] >= timedelta(seconds=10)
 
 
-def test_in_band(paired, maintenance):
+def test_by_default_it_shuts_down_cleanly(paired, maintenance):
     restarts = paired.guest.console.read_text(errors="replace").count("reboot: Restarting system")
-    change = maintenance(with_bmc=False)
+    change = maintenance()
     change.run()
 
     change.ended_well()
     assert (change.evicted(), change.kept()) == (["dns"], ["agent", "static"])
+    assert change.bmc.resets == []
     assert happened_in_order(change.told, "dns SIGTERM", "dns saved", "kubelet stopped", "dns up")
     assert paired.guest.console.read_text(errors="replace").count("reboot: Restarting system") == restarts + 1
 
 
 def test_the_only_node_killed_in_mid_reboot(alone, maintenance):
     """Nothing can be evicted, so lockdown stops the containers. The Node reads Ready when the second run begins."""
-    change = maintenance(with_bmc=True)
+    change = maintenance(maintain_restart="force")
     first = change.start()
     try:
         until(lambda: change.told_at_reset or first.poll() is not None, "the reset", PATIENCE)

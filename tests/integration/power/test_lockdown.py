@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab import host_pods as pods
 from lab.processes import until
 
 ELSEWHERE = {"boot_id": "another machine", "network": "net:[1]"}
@@ -78,6 +79,46 @@ def test_the_containers_that_remain_are_stopped_unless_that_is_declined(host, op
     host.run(CONTAINER)
     assert lock_down(host, **options)["containers"] == stopped
     assert host.run("cat /run/container").split() == ["started"] + ["stopped"] * stopped
+
+
+def test_the_users_of_a_volume_end_and_it_is_unmounted_before_its_server_ends(host):
+    pods.start_database_on_served_storage(host)
+    assert lock_down(host)["containers"] == 2
+    assert host.record == ["stop kubelet", *pods.CLEAN_END]
+
+
+def test_a_volume_that_stays_busy_keeps_its_server(host):
+    pods.start_database_on_served_storage(host)
+    host.run(f"cd {pods.VOLUME}; sleep 300 > /dev/null 2>&1 &")
+    assert "could not be unmounted" in lock_down(host)["msg"]
+    until(lambda: host.record == ["stop kubelet", "database saved", "start kubelet"], "the services to be started")
+
+
+@pytest.mark.parametrize(
+    ("program", "group", "services", "stays"),
+    [
+        ("k3s-server", "/system.slice/k3s-edge.service", ["kubelet", "k3s-edge"], False),
+        ("kubelet", "/system.slice/k0sworker.service", ["kubelet", "k0sworker"], False),
+        ("kubelet", "/system.slice/kubelet.service", ["kubelet"], False),
+        ("kubelet", "/system.slice/docker-1f.scope/kubelet.slice/other.service", ["kubelet"], True),
+    ],
+)
+def test_the_kubelet_is_stopped_whatever_its_unit_is_called(host, program, group, services, stays):
+    pods.start_program(host, program, group)
+    result = lock_down(host)
+    assert (host.record, result["kubelet_stays"]) == ([f"stop {' '.join(services)}"], stays)
+
+
+def test_a_staged_deployment_that_nothing_would_finalize_is_refused(host):
+    host.run("mkdir /run/composefs; touch /run/composefs/staged-deployment")
+    assert "bootc-finalize-staged.service" in lock_down(host, _ansible_check_mode=True)["msg"]
+    assert "would discard" in lock_down(host)["msg"]
+    assert (host.record, armed(host)) == ([], False)
+    assert lock_down(host, hard_reset=False)["changed"]
+
+
+def test_the_file_systems_of_the_machine_under_a_container_are_not_its_to_freeze(host):
+    assert lock_down(host, _ansible_check_mode=True)["frozen"] == []
 
 
 def test_a_second_lockdown_cannot_take_the_locked_state_for_the_normal_one(host):

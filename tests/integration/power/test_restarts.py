@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lab import host_pods as pods
 from lab.drained_node import Node
 from lab.ipmi import IpmiBmc
 from lab.playbooks import Ansible
@@ -54,10 +55,46 @@ def test_a_bmc_that_does_not_answer_does_not_stop_an_in_band_reboot(host, bmc, t
 @pytest.mark.slow
 def test_a_host_that_does_not_answer_is_reset_only_with_recover(host, bmc, tmp_path):
     host.run("ip link set uplink down")
+    # The proof is its uptime, which a namespace otherwise shares with this machine.
+    young = "echo 0.50 0.50 > /run/uptime; mount --bind /run/uptime /proc/uptime"
+    bmc.on_reset = lambda: (host.reset(), host.run(young))
     assert maintain(tmp_path, host, bmc).code
     assert bmc.resets == []
-    maintain(tmp_path, host, bmc, maintain_recover=True).succeeded()
+    maintain(tmp_path, host, bmc, maintain_recover=True, maintain_timeout=90).succeeded()
     assert (host.record, bmc.resets) == ([], ["ForceRestart"])
+
+
+@pytest.mark.parametrize("boot_is_full", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_hard_reset_never_discards_a_staged_deployment(host, bmc, tmp_path, boot_is_full):
+    stage = [{"ansible.builtin.raw": "mkdir /run/ostree && touch /run/ostree/staged-deployment"}]
+    (tmp_path / "upgrade.yml").write_text(json.dumps(stage))
+    if boot_is_full:
+        (host.folder / "boot-is-full").touch()
+    outcome = maintain(tmp_path, host, bmc, maintain_restart="force", maintain_tasks=tmp_path / "upgrade.yml")
+    if boot_is_full:
+        assert outcome.code and "could not be finalized" in outcome.output and bmc.resets == []
+    else:
+        assert (outcome.code, bmc.resets, (host.folder / "finalized").exists()) == (0, ["ForceRestart"], True)
+
+
+def test_an_in_band_reboot_is_a_full_one(host, bmc, tmp_path):
+    host.run("mkdir /run/nextroot")
+    maintain(tmp_path, host, bmc, maintain_timeout=30).succeeded()
+    assert host.record == ["reboot"]
+
+
+@pytest.mark.slow
+def test_a_dead_volume_does_not_hold_up_an_in_band_reboot(host, bmc, tmp_path):
+    (host.folder / "bin/sync").write_text("#!/bin/sh\ntrap '' TERM\n[ $# != 0 ] || sleep 300\n")
+    (host.folder / "bin/sync").chmod(0o755)
+    maintain(tmp_path, host, bmc, maintain_timeout=90).succeeded()
+    assert host.record == ["reboot"]
+
+
+def test_on_a_host_that_nothing_has_drained_the_storage_outlives_its_users(host, bmc, tmp_path):
+    pods.start_database_on_served_storage(host)
+    maintain(tmp_path, host, bmc).succeeded()
+    assert host.record == ["stop kubelet", *pods.CLEAN_END, "reboot"]
 
 
 def test_a_node_is_drained_and_rebooted_in_band_once(site, host, make_bmc, tmp_path):

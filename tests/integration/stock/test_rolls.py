@@ -1,4 +1,4 @@
-"""A whole reboot roll of each stock cluster. The hosts are pretend, so their BMCs restart them. No other option is set."""
+"""A whole reboot roll of each stock cluster. Its pretend hosts are restarted by their BMCs; no other option is set."""
 
 import pytest
 

@@ -1,6 +1,9 @@
 """Which processes of pods a lockdown asks to stop, and when."""
 
-from ansible_collections.edgeops.maintenance.plugins.module_utils._power.lockdown.writers import Process, ready_to_stop
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.lockdown.containers import (
+    Process,
+    ready_to_stop,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 

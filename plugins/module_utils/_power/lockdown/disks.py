@@ -21,6 +21,12 @@ def block_devices() -> list[str]:
     ]
 
 
+def is_local(device: str) -> bool:
+    """Whether it is hardware of this machine. A pod may be what serves any other, as by iSCSI, RBD or NBD."""
+    place = os.path.realpath("/sys/block/" + device.removeprefix("/dev/").replace("/", "!"))
+    return not any(part in place for part in ("/virtual/", "/session", "/rbd"))
+
+
 def flush(devices: list[str], timeout: float) -> dict[str, str]:
     """The answer maps what could not be flushed to the reason."""
     troubles: dict[str, str] = {}

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 
 NEW_LINK, NEW_ADDRESS, DELETE_ADDRESS, NEW_ROUTE, NEW_NEIGHBOUR = 16, 20, 21, 24, 28
-CREATE, APPEND = 0x400, 0x800
+REPLACE, CREATE, APPEND = 0x100, 0x400, 0x800
 _HEADER = struct.Struct("IHHII")
 _ATTRIBUTE = struct.Struct("HH")
 _REQUEST, _ACKNOWLEDGE, _DUMP = 0x1, 0x4, 0x300
@@ -23,6 +23,15 @@ def dump(kind: int) -> list[bytes]:
 
 def send(kind: int, body: bytes, flags: int = 0) -> None:
     _exchange(kind, _ACKNOWLEDGE | flags, body)
+
+
+def attempt(kind: int, body: bytes, flags: int = 0) -> bool:
+    """Whether the request was carried out, or what it makes was there already."""
+    try:
+        send(kind, body, flags)
+    except OSError as error:
+        return isinstance(error, FileExistsError)
+    return True
 
 
 def attributes(data: bytes) -> dict[int, bytes]:

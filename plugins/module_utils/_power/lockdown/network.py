@@ -6,15 +6,15 @@ import contextlib
 import socket
 import struct
 import time
+from pathlib import Path
 from typing import NamedTuple
 
-from . import netlink
+from . import addresses, netlink
 from .identity import LockdownError
 
 _LINK = struct.Struct("BxHiII")
 _UP, _LOOPBACK = 0x1, 0x8
 _NAME, _PARENT, _MASTER, _INFO, _KIND, _OTHER_NAMESPACE = 3, 5, 10, 18, 1, 37
-_ADDRESS_HEADER = 8
 _ROUTE = struct.Struct("8BI")
 _MULTIPATH, _CACHE_INFO, _NEXT_HOP_ID, _ON_LINK, _LOCAL_TABLE = 9, 12, 30, 0x4, 255
 _NEIGHBOUR = struct.Struct("BxxxiHBB")
@@ -87,11 +87,15 @@ def _reached(links: list[Link], start: set[int], upwards: bool) -> set[int]:
 
 
 class Network:
-    """The network as it is when this is made."""
+    """The network as it is when this is made, and the cut that silences it."""
 
-    def __init__(self) -> None:
+    def __init__(self, cut: Cut) -> None:
+        self._cut = cut
+        self._stripped = {link.number for link in cut.stripped}
         self._links = [link for link in present_links() if link.up]
-        self._addresses = [body for body in netlink.dump(netlink.NEW_ADDRESS) if body[0] in _FAMILIES]
+        self._addresses = addresses.present_addresses()
+        self._removed: list[addresses.Address] = []
+        self._accept_ra: dict[Path, str] = {}
         self._routes = _routes()
         self._neighbours = [
             body
@@ -99,41 +103,48 @@ class Network:
             if body[0] in _FAMILIES and _NEIGHBOUR.unpack_from(body)[2] & _PERMANENT
         ]
 
-    def silence(self, cut: Cut) -> None:
+    def silence(self) -> None:
         """What fails here is noticed by the controller, which finds that the host still answers."""
-        stripped = {link.number for link in cut.stripped}
-        for body in self._addresses:
-            if netlink.number(body[4:_ADDRESS_HEADER]) in stripped:
-                _attempt(netlink.DELETE_ADDRESS, body)
-        for link in cut.down:
-            _attempt(netlink.NEW_LINK, _LINK.pack(0, 0, link.number, 0, _UP))
+        for link in self._cut.stripped:
+            # A router's next advertisement would give the link an address again.
+            setting = Path("/proc/sys/net/ipv6/conf", link.name, "accept_ra")
+            with contextlib.suppress(OSError):
+                self._accept_ra[setting] = setting.read_text()
+                setting.write_text("0")
+        self._removed = [address for address in self._addresses if address.link in self._stripped]
+        self.keep_silent()
+        # An IPv4 address outlasts its link going down. So if one goes, its owner has given it up, as keepalived does.
+        left = {address.key for address in (*addresses.present_addresses(), *self._removed)}
+        self._removed += [a for a in self._addresses if a.family == socket.AF_INET6 and a.key not in left]
+
+    def keep_silent(self) -> None:
+        """Undoes what a network manager or a DHCP client has brought back."""
+        for address in addresses.present_addresses():
+            if address.link in self._stripped:
+                netlink.attempt(netlink.DELETE_ADDRESS, address.body)
+        for link in self._cut.down:
+            netlink.attempt(netlink.NEW_LINK, _LINK.pack(0, 0, link.number, 0, _UP))
 
     def restore(self) -> int:
-        """Puts back all that it can. The answer is the number of routes that it could not."""
+        """Puts back what the cut has removed. The answer is the number of routes that it could not."""
+        for setting, value in self._accept_ra.items():
+            with contextlib.suppress(OSError):
+                setting.write_text(value)
         # Twice, since a VLAN cannot come up before its parent.
         for link in self._links * 2:
-            _attempt(netlink.NEW_LINK, _LINK.pack(0, 0, link.number, _UP, _UP))
-        for body in self._addresses:
-            _attempt(netlink.NEW_ADDRESS, body, netlink.CREATE)
+            netlink.attempt(netlink.NEW_LINK, _LINK.pack(0, 0, link.number, _UP, _UP))
+        addresses.give_back(self._removed)
         for body in self._neighbours:
-            _attempt(netlink.NEW_NEIGHBOUR, body, netlink.CREATE)
+            netlink.attempt(netlink.NEW_NEIGHBOUR, body, netlink.CREATE)
         present = set(_routes())
         missing = [route for route in self._routes if route not in present]
         deadline = time.monotonic() + _ROUTE_PATIENCE
         # A route through a gateway only goes in once the route to that gateway has.
         while missing and time.monotonic() < deadline:
-            missing = [r for r in missing if not _attempt(netlink.NEW_ROUTE, r, netlink.CREATE | netlink.APPEND)]
+            missing = [r for r in missing if not netlink.attempt(netlink.NEW_ROUTE, r, netlink.CREATE | netlink.APPEND)]
             time.sleep(0.1 if missing else 0)
+        addresses.settle(self._removed)
         return len(missing)
-
-
-def _attempt(kind: int, body: bytes, flags: int = 0) -> bool:
-    try:
-        with contextlib.suppress(FileExistsError):
-            netlink.send(kind, body, flags)
-    except OSError:
-        return False
-    return True
 
 
 def _routes() -> list[bytes]:

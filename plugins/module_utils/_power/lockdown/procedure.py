@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
-from . import disks, network, writers
+from . import containers, disks, freezer, network, services, staged, systemd, volumes
 from .guardian import Guardian
 from .identity import LockdownError, identity, is_controller
+from .mounts import present_mounts
 
 HOST_OPTIONS: dict[str, Any] = {
     "links": {"type": "list", "elements": "str"},
@@ -25,15 +27,20 @@ def lock_down(options: dict[str, Any], check_mode: bool, result: dict[str, Any])
     _check(options)
     deadline = time.monotonic() + options["timeout"]
     cut = network.plan_cut(network.present_links(), options["links"], options["keep_links"])
-    services = writers.running_services(options["services"])
+    running = services.running_services(options["services"])
+    finalizers = staged.finalizers() if options["hard_reset"] else []
     devices = disks.block_devices()
+    count = containers.count_containers()
     result.update(
         boot_id=identity()["boot_id"],
         links=[link.name for link in cut.down],
         kept_links=[link.name for link in cut.stripped],
-        services=services,
-        containers=writers.count_containers() if options["stop_containers"] else 0,
+        services=running,
+        kubelet_stays=services.leaves_a_kubelet(running) or (count > 0 and not running),
+        containers=count if options["stop_containers"] else 0,
+        finalized=finalizers,
         devices=devices,
+        frozen=[mount.path for mount in freezer.file_systems()] if options["hard_reset"] else [],
         unflushed={},
         undo_after=options["undo_after"],
     )
@@ -41,22 +48,35 @@ def lock_down(options: dict[str, Any], check_mode: bool, result: dict[str, Any])
         result["changed"] = True
         return
     # It waits longer than we can take, so it never starts the services while we still go on.
-    guardian = Guardian(cut, services, options["undo_after"], patience=options["timeout"] + 60)
+    guardian = Guardian(cut, running, options["hard_reset"], options["undo_after"], patience=options["timeout"] + 60)
     result["changed"] = True
 
     def left() -> float:
         return max(deadline - time.monotonic(), 1.0)
 
     try:
-        writers.stop_services(services, left())
+        systemd.stop(running, left())
         if options["stop_containers"]:
-            # Some of those containers may be what serves the other ones' volumes.
-            disks.flush([], left())
-            writers.stop_containers(min(options["container_grace"], left() / 2))
-        result["unflushed"] = disks.flush(devices, left())
+            result["unflushed"] = _stop_pods(devices, options["container_grace"], left)
+            # A flush of a device whose server has ended would hang.
+            devices = [device for device in devices if disks.is_local(device)]
+        # After all that may change /etc, which the new deployment takes over.
+        staged.finalize(finalizers, left())
+        result["unflushed"] |= disks.flush(devices, left())
         guardian.proceed()
     except LockdownError as error:
         raise LockdownError(f"{error} The links stay up, and the services are being started again.") from None
+
+
+def _stop_pods(devices: list[str], grace: float, left: Callable[[], float]) -> dict[str, str]:
+    """Stops the users of volumes, and only then the pods that may serve them. Returns what could not be flushed."""
+    for turn in volumes.plan_rounds(present_mounts()):
+        containers.stop_containers(min(grace, left() / 2), turn.pods)
+        disks.flush(devices, left())
+        volumes.unmount(turn.devices, left())
+    unflushed = disks.flush(devices, left())
+    containers.stop_containers(min(grace, left() / 2))
+    return unflushed
 
 
 def _check(options: dict[str, Any]) -> None:

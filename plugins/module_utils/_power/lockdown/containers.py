@@ -1,19 +1,15 @@
-"""Stopping what would write after the flush: services, and the containers of pods."""
+"""Stopping the containers of pods."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 from .identity import LockdownError
-
-USUAL_SERVICES = ("kubelet", "rke2-server", "rke2-agent", "k3s", "k3s-agent", "microshift", "rancher-system-agent")
 
 
 class Process(NamedTuple):
@@ -25,40 +21,18 @@ class Process(NamedTuple):
     is_init: bool
 
 
-def running_services(named: list[str] | None) -> list[str]:
-    if not (shutil.which("systemctl") and os.path.isdir("/run/systemd/system")):
-        if named:
-            raise LockdownError("The host does not run systemd. Stop the services in a task, and leave services out.")
-        return []
-    names = list(dict.fromkeys(USUAL_SERVICES if named is None else named))
-    if odd := [name for name in names if not name.strip() or set(name) & set("*?[")]:
-        raise LockdownError(f"{odd[0]!r} is not the name of one service. Name each in full.")
-    states = _systemctl(["show", "--property=LoadState,ActiveState", "--", *names], 30).split("\n\n") if names else []
-    state_of = {name: states[index].split() for index, name in enumerate(names)}
-    if named and (unknown := [name for name in names if "LoadState=not-found" in state_of[name]]):
-        raise LockdownError(f"The host has no service {', '.join(unknown)}. Check the names in services.")
-    return [name for name in names if not {"ActiveState=inactive", "ActiveState=failed"} & set(state_of[name])]
-
-
-def stop_services(names: list[str], timeout: float) -> None:
-    if names:
-        _systemctl(["stop", "--", *names], timeout)
-
-
-def start_services(names: list[str]) -> None:
-    if names:
-        _systemctl(["start", "--no-block", "--", *names], 60)
-
-
 def count_containers() -> int:
     return len({process.group for process in _pod_processes().values()})
 
 
-def stop_containers(grace: float) -> None:
-    """By cgroup, which works with any runtime, and after RKE2 or k3s has taken its own runtime down with it."""
+def stop_containers(grace: float, pods: set[str] | None = None) -> None:
+    """Stops the containers of the pods with these uids, or of all pods.
+
+    It goes by cgroup, which works with any runtime, and after RKE2 or k3s has taken its own runtime down with it.
+    """
     asked: set[str] = set()
     deadline = time.monotonic() + grace
-    while left := _pod_processes():
+    while left := {pid: process for pid, process in _pod_processes().items() if _is_in(process, pods)}:
         # Each container is asked once. What it starts in order to stop is left to finish.
         due = [pid for pid in ready_to_stop(left) if left[pid].group not in asked]
         asked.update(left[pid].group for pid in due)
@@ -86,6 +60,11 @@ def ready_to_stop(processes: dict[int, Process]) -> list[int]:
         if (process.parent not in processes or processes[process.parent].group != process.group)
         and not (process.is_init and len(groups_in[process.namespace]) > 1)
     ]
+
+
+def _is_in(process: Process, pods: set[str] | None) -> bool:
+    # systemd's cgroups have underscores for the dashes of a uid.
+    return pods is None or any(f"pod{uid}" in process.group.replace("_", "-") for uid in pods)
 
 
 def _pod_processes() -> dict[int, Process]:
@@ -117,14 +96,3 @@ def _pid_namespace(folder: Path) -> str:
 def _signal(pid: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.kill(pid, number)
-
-
-def _systemctl(arguments: list[str], timeout: float) -> str:
-    command = ["systemctl", *arguments]
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout)
-    except subprocess.TimeoutExpired:
-        raise LockdownError(f"{' '.join(command)} did not end within {timeout:.0f} s. Raise timeout.") from None
-    if done.returncode:
-        raise LockdownError(f"{' '.join(command)} failed: {done.stderr.strip()} See the host's journal.")
-    return done.stdout
