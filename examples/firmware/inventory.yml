@@ -7,9 +7,8 @@ oslo:
       username: maintenance
       password: "{{ lookup('ansible.builtin.env', 'BMC_PASSWORD') }}"
       ca_cert: ~/pki/bmc-ca.pem
-    # The BMC asks the system to restart. Without these two lines, the host is locked down over SSH and then reset.
+    # The BMC asks the system to restart, which needs no SSH. Without this line, the host is told over SSH.
     maintain_restart: graceful
-    maintain_lockdown: false
   hosts:
     node-a:
       bmc_address: https://bmc-a.example.org

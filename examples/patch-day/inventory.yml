@@ -2,14 +2,12 @@
 oslo:
   vars:
     maintain_kubeconfig: ~/.kube/oslo
+    # Hosts reboot over SSH. Their BMCs are optional, and are for one that hangs or is off.
     maintain_bmc:
       address: "{{ bmc_address }}"
       username: maintenance
       password: "{{ lookup('ansible.builtin.env', 'BMC_PASSWORD') }}"
       ca_cert: ~/pki/bmc-ca.pem
-    # The BMC asks the system to restart. Without these two lines, the host is locked down over SSH and then reset.
-    maintain_restart: graceful
-    maintain_lockdown: false
   hosts:
     node-a:
       bmc_address: https://bmc-a.example.org

@@ -99,9 +99,18 @@ def test_patch_day(example, pair, new_host):
         host.run(f"dpkg -i /srv/apt/pool/{repository.add(package, '1').name}")
         repository.add(package, "2", security=True, reboot=True)
         example.log_in(name, host.variables)
-    bmcs["node-a"].on_reset = lambda: (hosts["node-a"].run("reboot"), pair.kubelet.reboot("node-a"))
-    example.play()
-    assert ([host.run("cat /opt/lab/*") for host in hosts.values()], resets(bmcs)) == (["2", "1"], [1, 0])
+
+    def rebooted():
+        return [name for name, boot in boots.items() if (hosts[name].root / "var/lab/boot_id").read_text() != boot]
+
+    boots = {name: (host.root / "var/lab/boot_id").read_text() for name, host in hosts.items()}
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(example.play)
+        until(lambda: run.done() or rebooted(), "the reboot", timeout=900, pause=0.2)
+        pair.kubelet.reboot("node-a")
+    run.result()
+    assert [host.run("cat /opt/lab/*") for host in hosts.values()] == ["2", "1"]
+    assert (rebooted(), resets(bmcs)) == (["node-a"], [0, 0])
 
 
 def test_firmware(example, pair, new_host, running):
