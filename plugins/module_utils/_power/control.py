@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from .._clients.bmc.base import Bmc, Declined, Unanswered, Unreachable
+from .._clients.bmc.flashing import await_flashes
 from .._clients.etcd import ETCD_OPTIONS
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
@@ -78,6 +79,8 @@ class Control:
         """Decide whether this run resets the machine, and record that before anything is done to it."""
         node, recover = self._held_node() if self._name else None, self._options["recover"]
         ticket = self._check(node)
+        if ticket.reset and self._asked.has_bmc and not self.run.check_mode:
+            await_flashes(connect(self._options["bmc"], self.run))
         if node is None or not ticket.reset or self.run.check_mode:
             return ticket
         ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from .._clients.bmc.base import Bmc, Busy, Declined, Faulted, Reading, Unanswered
+from .._clients.bmc.flashing import require_no_flash
 from .._core.data import Json
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
 from .plan import POWER_ONS, RESTARTS, Plan, evidence, plan_power, power_off_disabled
@@ -62,6 +63,8 @@ class Switch:
         if not plan.requests:
             return
         first, *rest = plan.requests
+        if first not in POWER_ONS and not self.run.check_mode:
+            require_no_flash(self.bmc)
         self.outcome["reset_type"] = first
         if self.run.check_mode:
             for request in plan.requests:
