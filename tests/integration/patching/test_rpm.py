@@ -62,7 +62,7 @@ def test_security_updates_and_then_all(host, manager):
         row("old", "1-1", None),
         row("successor", None, "2-1"),
     ]
-    behind = host.behind("all")
+    behind = host.behind("all", reboot=True)
     assert list(behind) == ["pinned=2-1", "podman=2-1", "runc=2-1"]
     assert behind["podman=2-1"] == "it needs runc 2-1, which is held"
     assert host.offered(exclude=["!runc"]) == {"podman": "2-1", "runc": "2-1"}
