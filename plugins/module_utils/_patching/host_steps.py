@@ -57,14 +57,11 @@ def _check(shell: Shell, options: Json) -> Json:
 def _find_pending(shell: Shell, options: Json) -> Json:
     survey, changes, behind = _survey(shell, options, kubelet.SCRIPT, refresh=True)
     state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
-    offered = [(name, new) for name, _old, new in changes if new]
-    offered += [(row.name, row.version) for row in behind if row.version]
+    lacking = _versions(changes, behind)
 
     def observed(known: Ledger) -> Ledger:
-        known = replace(ledger.without_gone_versions(known, survey.inventory), futile=state.signs.lasting(known.futile))
-        if options["packages"] == "none":
-            return known
-        return ledger.with_pending(known, offered, survey.inventory, options["packages"] == "security", reading.now)
+        known = ledger.without_gone_versions(known, survey.inventory)
+        return _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
 
     if options["remember"] and not reading.is_damaged:
         _note(shell, reading, observed)
@@ -85,6 +82,18 @@ def _find_pending(shell: Shell, options: Json) -> Json:
         "reboot_reason": now or later,
     }
     return {"pending": pending, **_recalled(survey.parts, known)}
+
+
+def _versions(changes: list[Change], behind: list[Behind]) -> dict[str, str]:
+    return {name: new for name, _old, new in changes if new} | {row.name: row.version for row in behind if row.version}
+
+
+def _brought_up_to_date(known: Ledger, state: HostState, lacking: dict[str, str], packages: str, now: int) -> Ledger:
+    """The proof does this too, so that the night after the work has nothing to write."""
+    known = replace(known, futile=state.signs.lasting(known.futile))
+    if packages == "none":
+        return known
+    return ledger.with_pending(known, lacking.items(), state.inventory, packages == "security", now)
 
 
 def _recall(shell: Shell, options: Json) -> Json:
@@ -163,9 +172,10 @@ def _prove(shell: Shell, options: Json) -> Json:
     survey, offered, behind = _survey(shell, options, image_based.BOOTED, refresh=False)
     state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
     change, rebooted = _name(options, "id"), options["rebooted"]
+    lacking = _versions(offered, behind)
 
     def observed(known: Ledger) -> Ledger:
-        known = replace(known, futile=state.signs.lasting(known.futile))
+        known = _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
         lasting = [sign.key for sign in state.signs.deciding] if rebooted else []
         return ledger.rebooted_in_vain(known, lasting) if lasting else known
 

@@ -50,7 +50,8 @@ def test_the_kernel_that_runs_is_read_back(host):
     offer_kernel(host)
     proof, rebooted = night(host, "night-1")
     assert (rebooted, proof.get("msg"), proof["kernel"], proof["behind"]) == (True, None, {"old": OLD, "new": NEW}, [])
-    assert host.succeed("check")["unproven"] is None
+    host.trips = 0
+    assert (host.succeed("check", remember=True)["unproven"], host.trips) == (None, 1)
 
 
 def test_an_older_kernel_fails_every_night_until_the_new_one_runs(host):
