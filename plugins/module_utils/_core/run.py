@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 from .crowd import spaced
 from .data import Json, listing, timestamp
 from .errors import Cancelled, Finding, MaintenanceError, TimedOut
-from .masking import MASK as MASK
 from .masking import Masker
 
 T = TypeVar("T")
