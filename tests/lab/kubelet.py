@@ -18,6 +18,7 @@ from .processes import until
 UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
 NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 MIRROR = "kubernetes.io/config.mirror"
+UNMOUNT = "lab/unmount-seconds"
 _ENDED = ("Succeeded", "Failed")
 _STRATEGIC = "application/strategic-merge-patch+json"
 
@@ -32,6 +33,7 @@ def is_true(obj: Json, condition: str = "Ready") -> bool:
 
 class Kubelet(Controller):
     """A pod's annotations lab/start-seconds and lab/stop-seconds replace the times that all pods take.
+    With lab/needs, a pod starts only once a pod with that label `app` is Ready on its node.
     It leaves `real_node` and its pods alone.
 
     It goes through the states that the guest's real kubelet shows, in far less time:
@@ -41,6 +43,9 @@ class Kubelet(Controller):
     - Pods keep their old status for a while after the boot, and then get new containers.
     - A deleted pod is killed when its grace period is over, and has ended before it goes.
     - A deleted mirror pod is made again, and its container runs on.
+
+    A CSI volume with the label lab/unmount-seconds is one that attaches. It is in its Node's `volumesInUse` while a
+    pod there has its claim, and for that long after the pod has gone.
     """
 
     def __init__(self, api: Api, real_node: str = "") -> None:
@@ -55,6 +60,7 @@ class Kubelet(Controller):
         self._forgotten = threading.Event()
         self._nodes = self.mirror(f"/api/v1/nodes?fieldSelector=metadata.name!%3D{real_node}")
         self._pods = self.mirror("/api/v1/pods")
+        self._volumes = self.mirror(f"/api/v1/persistentvolumes?labelSelector={UNMOUNT}")
         self._handled: set[tuple[str, str]] = set()
         self._writers = ThreadPoolExecutor(4, "kubelet")
         self.forget()
@@ -105,6 +111,10 @@ class Kubelet(Controller):
         self._writers.shutdown(cancel_futures=True)
 
     def reconcile(self) -> None:
+        for each in self._nodes.items() if self._volumes.items() else ():
+            if each["metadata"]["name"] not in self.down:
+                with self.attempt():
+                    self._report_volumes(each)
         for pod in self._pods.items():
             node, metadata = pod["spec"].get("nodeName"), pod["metadata"]
             if not node or not self._nodes.get(node):
@@ -126,8 +136,38 @@ class Kubelet(Controller):
             elif outlived and (is_true(pod) or pod["spec"]["restartPolicy"] == "Never"):
                 if self.elapsed((uid, boot, "stale"), self.stale_seconds):
                     self._once(version, self._find_dead, pod)
-            elif not is_true(pod) and self.elapsed((uid, boot, "start"), _seconds(pod, "start", self.start_seconds)):
+            elif not is_true(pod) and self._has_started(pod, boot):
                 self._once(version, self._run, pod)
+
+    def _has_started(self, pod: Json, boot: int) -> bool:
+        if needed := pod["metadata"].get("annotations", {}).get("lab/needs"):
+            serving = filter(is_true, self._pods_on(pod["spec"]["nodeName"]))
+            if all(other["metadata"].get("labels", {}).get("app") != needed for other in serving):
+                return False
+        return self.elapsed((pod["metadata"]["uid"], boot, "start"), _seconds(pod, "start", self.start_seconds))
+
+    def _pods_on(self, name: str) -> list[Json]:
+        return [pod for pod in self._pods.items() if pod["spec"].get("nodeName") == name]
+
+    def _report_volumes(self, node: Json) -> None:
+        name, reported = node["metadata"]["name"], node["status"].get("volumesInUse", [])
+        claims = {
+            (pod["metadata"]["namespace"], volume["persistentVolumeClaim"]["claimName"])
+            for pod in self._pods_on(name)
+            for volume in pod["spec"].get("volumes", ())
+            if "persistentVolumeClaim" in volume and pod["status"]["phase"] not in _ENDED
+        }
+        in_use = []
+        for volume in self._volumes.items():
+            csi, claim, metadata = volume["spec"]["csi"], volume["spec"]["claimRef"], volume["metadata"]
+            unique, unmount = f"kubernetes.io/csi/{csi['driver']}^{csi['volumeHandle']}", (metadata["uid"], name)
+            if (claim["namespace"], claim["name"]) in claims:
+                self._first_seen.pop(unmount, None)
+                in_use.append(unique)
+            elif unique in reported and not self.elapsed(unmount, float(metadata["labels"][UNMOUNT])):
+                in_use.append(unique)
+        if sorted(in_use) != reported:
+            self.api.patch(path_to(node) + "/status", {"status": {"volumesInUse": sorted(in_use) or None}})
 
     def _has_stopped(self, pod: Json) -> bool:
         seconds = min(_seconds(pod, "stop", self.stop_seconds), pod["metadata"]["deletionGracePeriodSeconds"])

@@ -6,26 +6,42 @@ import copy
 import time
 from typing import Any
 
-from .api import Api, Json, path_to
+from .api import Api, Json, path_of, path_to
 from .controller import Controller
 from .crds import short_crd, upstream_crd
 from .kubelet import is_true
 
 VERSION = "kubevirt.io/v1"
 KINDS = {"VirtualMachine": True, "VirtualMachineInstance": False, "VirtualMachineInstanceMigration": True}
+INSTANCETYPES = "instancetype.kubevirt.io/v1beta1"
+CLUSTER_INSTANCETYPE = "VirtualMachineClusterInstancetype"
 FINALIZER = "kubevirt.io/lab"
 ENDED = ("Succeeded", "Failed")
 PER_CLUSTER, PER_NODE = 5, 2
 
 
 def definitions(upstream: bool) -> list[Json]:
+    instancetypes = [
+        short_crd(INSTANCETYPES, "VirtualMachineInstancetype"),
+        short_crd(INSTANCETYPES, CLUSTER_INSTANCETYPE, namespaced=False),
+    ]
     if not upstream:
-        return [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()]
+        return [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()] + instancetypes
     crds = [upstream_crd(f"kubevirt.io_{kind.lower()}s") for kind in KINDS]
     for crd, status in zip(crds, KINDS.values(), strict=True):
         for version in crd["spec"]["versions"] if status else ():
             version["subresources"] = {"status": {}}
-    return crds
+    return crds + instancetypes
+
+
+def instancetype_of(api: Api, vm: Json) -> Json | None:
+    """The spec of the VM's instance type. Empty if it has none, and None if that does not exist."""
+    if not (named := vm["spec"].get("instancetype")):
+        return {}
+    kind = named.get("kind", CLUSTER_INSTANCETYPE)
+    namespace = None if kind.lower() == CLUSTER_INSTANCETYPE.lower() else vm["metadata"]["namespace"]
+    found = api.get(path_of(INSTANCETYPES, kind, named["name"], namespace))
+    return found and found["spec"]
 
 
 def run_strategy(vm: Json) -> str:
@@ -125,6 +141,9 @@ class KubeVirt(Controller):
 
     def _start(self, vm: Json) -> None:
         template = copy.deepcopy(vm["spec"]["template"])
+        if instancetype := instancetype_of(self.api, vm):
+            template["spec"] |= {key: instancetype[key] for key in ("nodeSelector",) if key in instancetype}
+            template["spec"]["domain"]["resources"] = {"requests": {"memory": instancetype["memory"]["guest"]}}
         name, namespace = _key(vm)
         metadata = template.get("metadata", {}) | {"name": name, "namespace": namespace}
         metadata |= {"ownerReferences": _owned_by(vm), "finalizers": [FINALIZER]}

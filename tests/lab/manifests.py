@@ -79,15 +79,34 @@ def vm(
     devices: Json | None = None,
     memory: str = "1Gi",
     claim: str | None = None,
+    instancetype: str | None = None,
     **spec: Any,
 ) -> Json:
-    """`metadata` is the template's; `run` true is the older spec.running."""
-    domain = {"devices": devices or {}, "resources": {"requests": {"memory": memory}}}
+    """`metadata` is the template's; `run` true is the older spec.running. `instancetype` is a cluster-wide one."""
+    domain = {"devices": devices or {}} | ({} if instancetype else {"resources": {"requests": {"memory": memory}}})
     volumes = {"volumes": [{"name": "disk", "persistentVolumeClaim": {"claimName": claim}}]} if claim else {}
     template = {"metadata": metadata or {}, "spec": {"domain": domain, **volumes, **spec}}
     body = {"running" if isinstance(run, bool) else "runStrategy": run, "template": template}
+    body |= {"instancetype": {"name": instancetype}} if instancetype else {}
     labels = {"labels": {STRATEGY: strategy}} if strategy else {}
     return manifest("kubevirt.io/v1", "VirtualMachine", name, metadata=labels, spec=body)
+
+
+def instancetype(name: str, **spec: Any) -> Json:
+    spec = {"cpu": {"guest": 1}, "memory": {"guest": "1Gi"}, **spec}
+    return manifest("instancetype.kubevirt.io/v1beta1", "VirtualMachineClusterInstancetype", name, None, spec=spec)
+
+
+def attaching_claim(name: str, unmount_seconds: float) -> list[Json]:
+    """A volume that the kubelet reports as in use, and its claim."""
+    volume, claim = bound_claim(name, "ReadWriteOnce", claimRef={"namespace": "default", "name": name})
+    volume["metadata"]["labels"] = {"lab/unmount-seconds": str(unmount_seconds)}
+    return [volume, claim]
+
+
+def mounting(claim: str) -> list[Json]:
+    """A pod's volumes."""
+    return [{"name": "disk", "persistentVolumeClaim": {"claimName": claim}}]
 
 
 def bound_claim(name: str, mode: str = "ReadWriteMany", namespace: str = "default", **volume: Any) -> list[Json]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .api import Json, path_of, path_to
 from .control_plane import ControlPlane
 from .kubelet import is_true
-from .kubevirt import ENDED, VERSION, phase, run_strategy
+from .kubevirt import ENDED, VERSION, instancetype_of, phase, run_strategy
 from .processes import until
 from .web import Reply, Request, WebServer
 from .webhooks import Denial, Webhook
@@ -75,6 +75,12 @@ class VirtApi:
     def _vm(self, request: Json) -> Denial | None:
         if len(request["object"]["spec"].keys() & {"running", "runStrategy"}) != 1:
             return Denial(422, "exactly one of running and runStrategy must be given")
+        instancetype = instancetype_of(self._api, request["object"])
+        if instancetype is None and request["operation"] == "CREATE":
+            return Denial(422, "Failure to find instancetype")
+        if instancetype and (conflicts := _conflicts(request["object"]["spec"]["template"]["spec"], instancetype)):
+            fields = ", ".join(f"spec.template.spec.{field}" for field in conflicts)
+            return Denial(422, f"VM field(s) {fields} conflicts with selected instance type")
         return None
 
     def _migration(self, request: Json) -> Denial | None:
@@ -122,3 +128,10 @@ class VirtApi:
         else:
             self._api.patch(path_to(vm) + "/status", {"status": {"stateChangeRequests": [{"action": "Start"}]}})
         return Reply(202)
+
+
+def _conflicts(spec: Json, instancetype: Json) -> list[str]:
+    """Any selector conflicts with the instance type's, even one with other keys."""
+    requests = spec["domain"].get("resources", {}).get("requests", {})
+    conflicts = [f"domain.resources.requests.{name}" for name in ("cpu", "memory") if name in requests]
+    return conflicts + [key for key in ("nodeSelector",) if key in spec and key in instancetype]
