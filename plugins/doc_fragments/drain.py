@@ -66,6 +66,7 @@ options:
     description:
       - More namespaces that hold the platform's own pods, as names or as patterns with C(*). V(!NAME) removes one.
       - There, an emptyDir, a guard pod, and a replica that must wait for its node while another is Ready do not block.
+        The emptyDir in which an image registry or Prometheus keeps its data does.
       - Built in are C(kube-system), C(openshift-*), C(cattle-*), C(harvester-system), C(longhorn-system), C(kubevirt),
         C(cdi), C(calico-system), C(calico-apiserver) and C(tigera-operator).
     type: list

@@ -80,7 +80,9 @@ options:
     type: bool
     default: false
   wait_recovery:
-    description: On leaving, wait for the node, its workloads and its volumes to recover. No other node starts before.
+    description:
+      - On leaving, keep the cordon until the node's own agents are back, and then wait for its workloads and volumes
+        to recover. No other node starts before.
     type: bool
     default: false
   finished:

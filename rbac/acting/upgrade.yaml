@@ -82,3 +82,27 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-upgrade}
 subjects:
   - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: edgeops-maintenance-upgrade
+  namespace: kube-system
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [edgeops-maintenance-upgrade]
+    verbs: [get, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: edgeops-maintenance-upgrade
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-upgrade}
+subjects:
+  - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}

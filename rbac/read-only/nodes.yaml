@@ -68,6 +68,11 @@ rules:
     resources: [leases]
     resourceNames: [edgeops-maintenance-pause]
     verbs: [get, list, watch]
+  # A node that was deleted during its reboot is known only from here.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [edgeops-maintenance-reboots]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

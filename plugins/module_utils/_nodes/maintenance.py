@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,19 +11,22 @@ from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, annotations_of, is_ready, labels_of, name_of
 from .._clients.kube.marks import HARVESTER_STATUS, in_maintenance
 from .._core.data import Json, dig, listing, timestamp
-from .._core.errors import Finding, Refused, TimedOut
+from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from .act.admission import admit, give_up_place, sweep_lease
+from .act.agents import Agents
 from .act.carried import Carried, with_carried
 from .act.drain import drain
+from .act.failures import Failures
 from .act.harvester import hand_over
 from .act.migrations import cancel_migrations
 from .act.outages import Outages
-from .act.recovery import await_recovery, await_reset_to_show, require_ready
+from .act.recovery import await_recovery, await_reset_to_show, lifts_cordon, require_ready
 from .act.replacements import await_placed
 from .act.returns import return_vms
 from .act.starting import Start, start, stopped_for
-from .observe.model import HOSTNAME
+from .act.volumes import await_unmounted
+from .observe.model import DRAIN_TAINT, HOSTNAME
 from .observe.snapshot import observe
 from .plan.planner import plan_for
 from .plan.steps import Action, Plan, Step
@@ -41,12 +46,12 @@ from .records.record import (
     released,
     stored,
 )
-from .records.record_copy import drop_copy, with_record_back
+from .records.record_copy import copy_of, drop_copy, with_record_back
 from .settings import Settings
 
 # In a record's `done`: the change's work is over, and only the leaving is left.
 WORK = "work"
-_DRAIN_TAINT = "kubevirt.io/drain"
+_TIME_TO_RESTART = 30
 
 
 def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
@@ -76,33 +81,31 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     with hold.watched(cluster, name):
         # Before the drain too, as a run that was stopped may have left a pod Pending.
         await_placed(cluster, name, placed, settings)
-        outages, emptied = Outages(cluster, record, settings), False
+        outages, emptied = Outages(cluster, record, plan, settings), False
         steps: dict[str, Step] = {}
         try:
-            with outages.watched():
+            with _restarting_on_failure(cluster, name, steps), outages.watched():
                 rebinding = _empty(cluster, name, plan, record, settings, steps)
                 emptied = True
                 await_placed(cluster, name, placed, settings)
         finally:
             run.result["workloads"] = outages.rows(list(steps.values()), emptied)
     if not record.in_place:
-        waiting = [s for s in stopped_for(cluster, name, ours_only=True) if s.record.action == Action.RESTART_ELSEWHERE]
-        start(cluster, waiting, f"node {name} is empty")
+        _restart_elsewhere(cluster, name, f"node {name} is empty", until_running=True)
     if record.phase != "drained":
+        last_seen = None if record.in_place or run.check_mode else await_unmounted(cluster, name)
         what = "is ready for the work" if record.in_place else "is empty"
-        run.do(
-            f"Node {name}", what, "no workload is left to move or stop", lambda: _mark_drained(cluster, name, rebinding)
-        )
+        mark = partial(_mark_drained, cluster, name, rebinding, last_seen)
+        run.do(f"Node {name}", what, "no workload is left to move or stop", mark)
     return {"status": "drained", "done": record.done}
 
 
 def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result["workloads"] = []
-    if node := cluster.get(NODE, name):
-        node = with_record_back(cluster, node)
-    else:
-        drop_copy(cluster, name)
-    if node and not _ends_its_work(settings) and (record := record_of(node)):
+    if (node := cluster.get(NODE, name)) is None:
+        return _leave_deleted(cluster, name, settings)
+    node = with_record_back(cluster, node)
+    if not _ends_its_work(settings) and (record := record_of(node)):
         if settings.require_ready and not record.holder and not _is_anothers_parked(record, settings):
             # Before the takeover too, so that a refusal changes nothing.
             node = require_ready(cluster, node, record)
@@ -110,49 +113,94 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             if not hold.take(cluster, name, settings, patience=0, by_force=settings.force, unpark=True):
                 return {"status": "held"}
             node = existing_node(cluster, name)
-    record = record_of(node) if node else None
+    record = record_of(node)
     if record and _is_anothers_parked(record, settings):
         if not run.holder:
             # A playbook says this in its summary.
             run.warn(parked_finding(name, record))
         return {"status": "parked", "parked": record.parked, "id": record.id}
-    if node and (record or _ends_its_work(settings)):
+    if record or _ends_its_work(settings):
         held_record(node, run)
-    record = _record_to_undo(node, settings) if node else None
-    starts = stopped_for(cluster, name, ours_only=settings.ours_only)
-    if node is None and not starts:
-        existing_node(cluster, name)
-    if node and settings.ours_only and not record and in_maintenance(node):
+    record = _record_to_undo(node, settings)
+    failures = Failures()
+    starts = stopped_for(cluster, name, settings.ours_only, failures)
+    if settings.ours_only and not record and in_maintenance(node):
         return {"status": "untouched"}
     why = "its work is done" if settings.finished else "it was asked to leave maintenance"
     sweep_lease(cluster)
-    if node and record:
-        if not run.check_mode:
-            await_reset_to_show(cluster, name, record, run)
-        if settings.require_ready:
-            node = require_ready(cluster, existing_node(cluster, name), record)
-        if record.reboot and not record.reboot.get("proved"):
-            drop_copy(cluster, name)
-        node = _release(cluster, node, record, why, run)
-        cancel_migrations(
-            cluster, name, evacuations_are_ours=record.driver == "harvester", keep_returns=settings.return_vms
-        )
-    _start_again(cluster, name, node, [] if record and record.had_status else starts, run)
-    if record:
-        if settings.wait_recovery and not run.check_mode:
-            await_recovery(cluster, name, record, settings, run)
-        if settings.return_vms:
-            with hold.watched(cluster, name):
-                run.result["workloads"] += return_vms(cluster, name, record, settings)
-        if settings.keep_place:
-            return {"status": "leaving"}
-        change = (settings.id or record.id) if settings.finished else ""
-        forget = partial(_forget, cluster, name, change, settings)
-        give_up_place(cluster, name, lambda: run.do(f"Node {name}", "left maintenance", why, forget))
-    else:
+    if record is None:
+        _start_again(cluster, name, node, starts, failures)
         # A run may have been killed between taking kured's lock and writing its record.
         give_up_place(cluster, "")
-    return {"status": "left" if record or starts else "untouched"}
+        failures.raise_any()
+        return {"status": "left" if starts else "untouched"}
+    agents = Agents(cluster, name, record)
+    opened = _open(cluster, node, record, agents, settings, why)
+    cancel_migrations(cluster, name, failures, record.driver == "harvester", keep_returns=settings.return_vms)
+    recovers = settings.wait_recovery and not run.check_mode
+    with agents.or_cordoned_again() if recovers else contextlib.nullcontext():
+        # On the only node, a VM has nothing to gain by waiting for an agent that it may not need.
+        if recovers and opened and not record.in_place and not dig(opened, "spec", "unschedulable"):
+            agents.await_all(opened)
+        _start_again(cluster, name, opened, [] if record.had_status else starts, failures, record.in_place)
+        if _ends_its_work(settings):
+            # Undoing goes on, so that it always frees the site. The VM keeps its own record.
+            failures.raise_any()
+        if recovers:
+            await_recovery(cluster, name, record, agents, settings)
+    if settings.return_vms:
+        with hold.watched(cluster, name):
+            run.result["workloads"] += return_vms(cluster, name, record, settings)
+    if settings.keep_place:
+        return {"status": "leaving"}
+    change = (settings.id or record.id) if settings.finished else ""
+    forget = partial(_forget, cluster, name, change, settings)
+    give_up_place(cluster, name, lambda: run.do(f"Node {name}", "left maintenance", why, forget))
+    failures.raise_any()
+    return {"status": "left"}
+
+
+def _leave_deleted(cluster: Cluster, name: str, settings: Settings) -> Json:
+    """Starts the VMs that waited for a Node that is gone, and stops counting it if it went during its reboot."""
+    run, failures = cluster.run, Failures()
+    rebooting = copy_of(cluster, name) is not None
+    starts = stopped_for(cluster, name, settings.ours_only, failures)
+    if not (starts or rebooting):
+        existing_node(cluster, name)
+    if _ends_its_work(settings):
+        raise deleted(name)
+    sweep_lease(cluster)
+    _start_again(cluster, name, None, starts, failures)
+    if rebooting and settings.require_ready:
+        failures.raise_any()
+        message = "It was deleted during its reboot, and has not registered again, so its machine may still be down."
+        remedy = "Power it on or repair it, and run this again. To give it up, set restore_force."
+        raise Refused(f"give up node {name}", [Finding("not_ready", f"Node {name}", message, remedy)])
+    if rebooting:
+        run.do(f"Node {name}", "no longer counts as rebooting", "it was deleted", lambda: drop_copy(cluster, name))
+    give_up_place(cluster, "")
+    failures.raise_any()
+    return {"status": "left"}
+
+
+def _open(cluster: Cluster, node: Json, record: Record, agents: Agents, settings: Settings, why: str) -> Json | None:
+    """Lifts our cordon once the node is fit for that. The answer is the Node, or None if it is gone."""
+    name, run = name_of(node), cluster.run
+    unproved = bool(record.reboot) and not record.reboot.get("proved")
+    if unproved and not run.check_mode:
+        await_reset_to_show(cluster, name, record, run)
+    if unproved or settings.require_ready:
+        node = existing_node(cluster, name)
+    if settings.require_ready:
+        node = require_ready(cluster, node, record)
+    if lifts_cordon(node, record) and not run.check_mode:
+        if settings.wait_recovery:
+            agents.await_behind_cordon(node)
+        else:
+            agents.name_missing(node, patient=not settings.force)
+    if unproved:
+        drop_copy(cluster, name)
+    return _release(cluster, node, record, why, run)
 
 
 def _stays_parked(name: str, record: Record, settings: Settings, run: Run) -> Json:
@@ -205,7 +253,31 @@ def _empty(
         amend(cluster, name, partial(with_carried, snapshot, name, plan, settings))
 
 
-def _mark_drained(cluster: Cluster, name: str, rebinding: set[str]) -> None:
+def _restart_elsewhere(cluster: Cluster, name: str, why: str, until_running: bool) -> None:
+    failures = Failures()
+    stopped = stopped_for(cluster, name, ours_only=True, failures=failures)
+    waiting = [item for item in stopped if item.record.action == Action.RESTART_ELSEWHERE]
+    start(cluster, waiting, why, until_running, failures)
+    failures.raise_any()
+
+
+@contextlib.contextmanager
+def _restarting_on_failure(cluster: Cluster, name: str, steps: dict[str, Step]) -> Iterator[None]:
+    """The VMs that were stopped to restart elsewhere do not stay off for another workload that fails the drain."""
+    run = cluster.run
+    try:
+        yield
+    except Cancelled:
+        raise
+    except MaintenanceError:
+        if not run.check_mode and any(step.action is Action.RESTART_ELSEWHERE for step in steps.values()):
+            # The drain's own error is the one to report. A VM that stays off keeps its record for the next run.
+            with contextlib.suppress(MaintenanceError), run.overtime(min(_TIME_TO_RESTART, max(5, run.timeout / 4))):
+                _restart_elsewhere(cluster, name, f"the drain of {name} has failed", until_running=False)
+        raise
+
+
+def _mark_drained(cluster: Cluster, name: str, rebinding: set[str], last_seen: Json | None) -> None:
     def drained(node: Json) -> Json:
         if (record := held_record(node, cluster.run)) is None:
             raise Refused(f"finish draining node {name}", [_left_meanwhile(name)])
@@ -213,7 +285,7 @@ def _mark_drained(cluster: Cluster, name: str, rebinding: set[str]) -> None:
         record = replace(record, phase="drained", rebinding=sorted({*record.rebinding, *rebinding}))
         return {"metadata": {"annotations": {**stored(record), **status}}}
 
-    if cluster.update(NODE, name, None, drained) is None:
+    if cluster.update(NODE, name, None, drained, last_seen) is None:
         raise deleted(name)
 
 
@@ -248,10 +320,8 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
             # Its work was over when it was parked.
             change["metadata"]["annotations"] |= stored_finished(now, record.id, _steps(record))
         taints = dig(now, "spec", "taints", default=[])
-        if record.driver == "harvester" and not record.had_status and any(t["key"] == _DRAIN_TAINT for t in taints):
-            change.setdefault("spec", {})["taints"] = [
-                taint for taint in taints if taint["key"] != _DRAIN_TAINT
-            ] or None
+        if record.driver == "harvester" and not record.had_status and any(t["key"] == DRAIN_TAINT for t in taints):
+            change.setdefault("spec", {})["taints"] = [taint for taint in taints if taint["key"] != DRAIN_TAINT] or None
         same = all(annotations_of(now).get(key) == value for key, value in change["metadata"]["annotations"].items())
         return None if same and "spec" not in change else change
 
@@ -262,11 +332,14 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
     return node | {"spec": node["spec"] | change.get("spec", {})} if run.check_mode else written
 
 
-def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[Start], run: Run) -> None:
+def _start_again(
+    cluster: Cluster, name: str, node: Json | None, starts: list[Start], failures: Failures, only_node: bool = False
+) -> None:
+    run = cluster.run
     usable = bool(node and is_ready(node) and not dig(node, "spec", "unschedulable"))
     home = labels_of(node).get(HOSTNAME) if node and usable else None
     for item in starts:
-        if item.record.action == Action.RESTART_AFTER:
+        if item.record.action == Action.RESTART_AFTER and not only_node:
             item.home = home
             if not home:
                 message = f"Node {name} cannot take it now, so it starts wherever there is room."
@@ -279,7 +352,7 @@ def _start_again(cluster: Cluster, name: str, node: Json | None, starts: list[St
         for item in starts
         if item.record.action != Action.SHUTDOWN
     ]
-    start(cluster, starts, why, until_running=usable)
+    start(cluster, starts, why, usable, failures)
 
 
 def _steps(record: Record) -> list[str]:
@@ -293,7 +366,7 @@ def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> N
             return None
         record = held_record(node, cluster.run) or Record()
         done = None if settings.work is None else _steps(record)
-        remembered = stored_finished(node, finished, done, record.took()) if finished else {}
+        remembered = stored_finished(node, finished, done, record.took(cluster.now())) if finished else {}
         return {"metadata": {"annotations": stored(None) | remembered}}
 
     cluster.update(NODE, name, None, patch)

@@ -1,10 +1,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from lab import manifests as m
-from lab.kubelet import now
 from lab.processes import free_port, until
 from lab.site import Site
 from support import codes, fail, succeed
@@ -180,10 +180,12 @@ def test_a_cluster_without_kubevirt_is_drained(tmp_path):
         assert "no KubeVirt" in fail("vm_strategy", kubeconfig=site.kubeconfig, name="x", strategy="Migrate")["msg"]
 
 
-def test_a_node_that_may_just_have_been_reset_keeps_its_place_until_that_shows(trio, tasks):
+@pytest.mark.parametrize("senders_clock", [timedelta(0), timedelta(hours=-1)])
+def test_a_node_that_may_just_have_been_reset_keeps_its_place_until_that_shows(trio, tasks, senders_clock):
     tasks.enter()
     node = trio.node("node-a")
-    reset = {"count": 1, "boot_id": node["status"]["nodeInfo"]["bootID"], "time": now(), "forced": True}
+    sent = (datetime.now(UTC) + senders_clock).isoformat()
+    reset = {"count": 1, "boot_id": node["status"]["nodeInfo"]["bootID"], "time": sent, "forced": True}
     record = json.loads(node["metadata"]["annotations"][STATE]) | {"reboot": reset}
     trio.api.patch("/api/v1/nodes/node-a", {"metadata": {"annotations": {STATE: json.dumps(record)}}})
     assert "whether it was reset" in tasks.refused(state="absent", timeout=2)["msg"]

@@ -109,3 +109,35 @@ def test_a_pod_that_only_a_finalizer_keeps_holds_no_drain(trio, tasks):
     finally:
         for pod in pods:
             trio.api.patch(path_to(pod), {"metadata": {"finalizers": None}})
+
+
+@pytest.mark.parametrize(
+    ("limit", "driver"),
+    [({"maxUnavailable": 0}, "direct"), ({"minAvailable": 1}, "direct"), ({"maxUnavailable": 0}, "harvester")],
+)
+def test_a_job_that_a_budget_guards_is_left_to_finish(trio, harvester, tasks, limit, driver):
+    spec = {"backoffLimit": 0, "template": {"spec": m.pod_spec(restartPolicy="Never")}}
+    job = trio.api.create(m.manifest("batch/v1", "Job", "import", spec=spec))
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "import", "uid": job["metadata"]["uid"]}
+    metadata = {"labels": {"app": "import"}, "ownerReferences": [owner | {"controller": True}]}
+    pod = m.pod("import", "node-a", metadata, restartPolicy="Never", volumes=[{"name": "work", "emptyDir": {}}])
+
+    evictions_while_running = []
+
+    def finish(line):
+        if "Pod default/import to finish" in line:
+            evictions_while_running.append([w for w in trio.plane.writes() if "/eviction" in w["requestURI"]])
+            trio.api.patch(path_to(pod) + "/status", {"status": {"phase": "Succeeded", "conditions": []}})
+
+    try:
+        trio.add(pod)
+        budget = trio.api.create(m.budget("import", **limit))
+        until(lambda: trio.api.get(path_to(budget))["status"].get("conditions"), "the budget's controller")
+        preview = tasks.preview()
+        assert (preview["blockers"], codes(preview["cautions"])) == ([], ["job_awaited"])
+        assert [(row["action"], row["outage"]) for row in preview["workloads"]] == [("await", False)]
+        assert tasks.enter(driver=driver, say=finish)["status"] == "drained"
+        assert evictions_while_running == [[]]
+        assert tasks.leave(wait_recovery=True, timeout=10)["cautions"] == []
+    finally:
+        trio.api.delete(path_to(job), propagationPolicy="Background")

@@ -3,6 +3,7 @@
 import pytest
 
 from lab import manifests as m
+from lab.api import path_to
 from lab.processes import until
 from lab.stock import Outages, serving
 from support import codes, succeed
@@ -57,3 +58,31 @@ def test_a_node_waits_while_another_has_taken_the_rest_of_its_workload(site, tas
     site.kubelet.start_seconds = 0
     until(lambda: serving(site.pods()) == {"default/web": 2}, "the replacement")
     assert tasks.enter("node-b", **rolling)["status"] == "drained"
+
+
+@pytest.mark.parametrize("starting_on", ["node-a", "node-b"])
+def test_the_only_ready_pod_stays_while_the_second_is_starting(trio, tasks, starting_on):
+    web = m.workload("Deployment", "web")
+    trio.add(web, on="node-a")
+    trio.kubelet.start_seconds = 1000
+    with trio._only(starting_on):
+        trio.api.patch(path_to(web), {"spec": {"replicas": 2}})
+        until(lambda: sum(bool(pod["spec"].get("nodeName")) for pod in trio.pods()) == 2, "the second pod")
+    assert not any(row["outage"] for row in tasks.preview()["workloads"])
+    with Outages(trio.api) as outages:
+        assert "the last Ready pod of Deployment default/web" in tasks.refused(timeout=2)["msg"]
+        trio.kubelet.start_seconds = 0
+        rows = tasks.enter()["workloads"]
+    assert outages.down == set() and "outage" not in [row["measured"] for row in rows]
+
+
+@pytest.mark.parametrize("budgeted", [False, True])
+def test_a_replacement_counts_only_when_it_has_been_ready_for_its_minimum(trio, tasks, budgeted):
+    database = m.workload("StatefulSet", "db", 2)
+    database["spec"]["podManagementPolicy"] = "Parallel"
+    trio.add(database, *([m.budget("db", maxUnavailable=1)] if budgeted else []), on="node-a")
+    trio.api.patch(path_to(database), {"spec": {"minReadySeconds": 1000}})
+    assert "Pod default/db-0" in tasks.refused(timeout=4)["msg"]
+    assert serving(trio.pods("node-a")) == serving(trio.pods("node-b")) == {"default/db": 1}
+    trio.api.patch(path_to(database), {"spec": {"minReadySeconds": 1}})
+    assert tasks.enter()["status"] == "drained"

@@ -171,3 +171,25 @@ def test_a_pod_that_its_controller_binds_to_the_node_is_evicted_once_and_then_le
     assert codes(tasks.enter()["cautions"]) == ["bound_to_node"]
     assert tasks.actions(tasks.enter()).popitem()[1] == "stay"
     assert len(evictions(trio)) == 1
+
+
+@pytest.mark.parametrize("driver", ["direct", "harvester"])
+def test_a_node_is_not_drained_while_a_volume_that_left_is_mounted_and_one_that_stays_so_is_named(
+    trio, harvester, tasks, driver
+):
+    guest = m.vm("guest", "ShutdownAndRestartAfterDisable", claim="slow")
+    database = m.workload("StatefulSet", "db", volumes=m.mounting("stuck"))
+    trio.add(*m.attaching_claim("slow", 1), *m.attaching_claim("stuck", 1000), guest, database, on="node-a")
+    until(lambda: len(trio.node("node-a")["status"].get("volumesInUse", ())) == 2, "the volumes")
+    (caution,) = tasks.enter(driver=driver, timeout=8)["cautions"]
+    assert (caution["code"], caution["object"]) == ("volume_mounted", "PersistentVolume stuck")
+    assert trio.node("node-a")["status"]["volumesInUse"] == ["kubernetes.io/csi/driver.longhorn.io^stuck"]
+
+
+def test_a_registry_or_prometheus_of_the_platform_that_has_only_an_emptydir_blocks(trio, tasks):
+    for name, volume in {"image-registry": "registry-storage", "prometheus-k8s": "prometheus-k8s-db"}.items():
+        workload = m.workload("Deployment", name, volumes=[{"name": volume, "emptyDir": {}}])
+        workload["metadata"]["namespace"] = "kube-system"
+        trio.add(workload, on="node-a")
+    assert codes(tasks.refused()["blockers"]) == ["emptydir_pod"] * 2 and trio.plane.writes() == []
+    assert tasks.enter(delete_emptydir_data=True)["status"] == "drained"

@@ -148,6 +148,11 @@ def test_replicas_go_down_only_where_they_can_meet_and_nothing_keeps_one():
     assert most(seen, "ac")["tied"] == (0, 2)
 
 
+def test_a_pod_that_is_starting_counts_as_the_drain_waits_for_it():
+    seen = cluster("abc", [pod("web", "a"), pod("web", "b", ready=False)])
+    assert most(seen)["web"][0] == most(seen, "a")["web"][0] == 0
+
+
 def test_a_budget_that_other_pods_can_meet_protects_nothing():
     budget = m.budget("all", minAvailable=1)
     budget["spec"]["selector"] = {}
@@ -200,7 +205,8 @@ def test_new_names_and_less_harm_are_no_drift_and_more_is_named():
         "StatefulSet default/shop: It may have 3 outages, and the approved plan shows at most 2."
     ]
     alone = ["StatefulSet default/web: Draining b would cause an outage of it, and the approved plan shows none."]
-    assert now(web[1]) == now(web[1], names="b") == now(pod("web", "a", ready=False), web[1], names="b") == alone
+    assert now(web[1]) == now(web[1], names="b") == alone
+    assert now(pod("web", "a", ready=False), web[1], names="b") == []
     assert now(names="cd") == ["Node d: The approved plan does not take it out of service."]
 
 

@@ -34,8 +34,9 @@ from ..records.pause import PauseWatch, pause_finding, pause_of
 from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
 from ..settings import Settings
 from . import kured_lock
+from .agents import offered_by
 from .carried import last_pod_blockers, with_carried
-from .recovery import baseline_of, offered_by
+from .recovery import baseline_of
 
 LEASE_NAME = "edgeops-maintenance"
 # How long an idle cluster waits for a node of an earlier wave to begin. It may have failed before its admission.

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
 
 from ..._core.data import Json, dig, listing
 from ..._core.errors import Finding
@@ -15,11 +16,14 @@ from ..._core.records import UnreadableRecord
 from ..observe.budgets import covering
 from ..observe.model import Node, Pod
 from ..observe.snapshot import Snapshot
-from ..observe.workloads import SCALED, kind_of, namespace_in
+from ..observe.workloads import SCALED, MinReady, kind_of, namespace_in
 from ..plan.platform_rules import is_guard, is_platform
 from ..plan.steps import Action, Plan
 from ..records.record import Record, record_of
 from ..settings import Settings
+
+# How long a controller or an autoscaler has to make a pod that it may no longer want.
+BENEFIT_OF_DOUBT = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +108,11 @@ def last_pod_blockers(snapshot: Snapshot, name: str, plan: Plan) -> list[Finding
     blockers = {}
     for step in plan.steps if away else ():
         pod = step.subject
-        if not isinstance(pod, Pod) or step.action is not Action.EVICT or step.hands_over or not pod.ready:
+        if not isinstance(pod, Pod) or step.action is not Action.EVICT or not pod.ready:
             continue
         serving_on = {sibling.node for sibling in snapshot.siblings[pod.workload]} - {name}
+        if step.hands_over and not serving_on and len(snapshot.siblings[pod.workload]) > 1:
+            continue
         shared = [other for other, carried in away.items() if other in serving_on or pod.workload in carried]
         guarded = covering(snapshot.budgets_in[pod.namespace], pod)
         if shared and serving_on <= away.keys() and _is_a_service(pod) and not guarded:
@@ -116,11 +122,28 @@ def last_pod_blockers(snapshot: Snapshot, name: str, plan: Plan) -> list[Finding
     return list(blockers.values())
 
 
+def has_rebooted(carried: Carried, node: Node) -> bool:
+    return _boot_id(node) != carried.boot_id
+
+
+def unready_residents(carried: Carried, node: Node, pods: Iterable[Pod]) -> list[Shortfall]:
+    stale, resident = _stale_containers(carried, node), set(carried.resident)
+    own = (pod for pod in pods if pod.node == node.name and pod.workload in resident)
+    return [
+        Shortfall(pod.workload, f"{pod} to be Ready again") for pod in own if not pod.ready or pod.container in stale
+    ]
+
+
 def shortfalls(
-    carried: Carried, node: Node, pods: Iterable[Pod], replicas: Mapping[str, int], settings: Settings
+    carried: Carried,
+    node: Node,
+    pods: Iterable[Pod],
+    replicas: Mapping[str, int],
+    settings: Settings,
+    min_ready: Mapping[str, MinReady] | None = None,
 ) -> list[Shortfall]:
     """`replicas` is what the controllers ask for now. One that is not in it has been deleted."""
-    stale = set(carried.containers) if _boot_id(node) != carried.boot_id else set()
+    stale = _stale_containers(carried, node)
     serving: dict[str, int] = defaultdict(int)
     starting: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
@@ -130,14 +153,14 @@ def shortfalls(
             serving[pod.workload] += 1
         else:
             starting[pod.workload].append(pod)
-    short = [
-        Shortfall(workload, f"{pod} to be Ready again")
-        for workload in carried.resident
-        for pod in starting[workload]
-        if pod.node == node.name
-    ]
+    short = unready_residents(carried, node, chain(*starting.values()))
     for workload, before in carried.ready.items():
         have, coming = serving[workload], starting[workload]
+        needed = min(before, replicas.get(workload, 0))
+        if (minimum := (min_ready or {}).get(workload)) and have >= needed > minimum.available:
+            text = f"{workload} to have {needed} pods that have been Ready for the {minimum.seconds} s that it asks"
+            short.append(Shortfall(workload, text))
+            continue
         if have >= before:
             continue
         text = f"{workload}, which has {have} Ready of the {before} that it had{_why(coming)}"
@@ -151,6 +174,10 @@ def shortfalls(
             # An autoscaler that counts uncordoned nodes, as RKE2's for CoreDNS does, has yet to see this one.
             short.append(Shortfall(workload, text, doubtful=True))
     return short
+
+
+def _stale_containers(carried: Carried, node: Node) -> set[str]:
+    return set(carried.containers) if has_rebooted(carried, node) else set()
 
 
 def _several_carried(node: Node) -> set[str]:

@@ -10,10 +10,10 @@ from ..._core.errors import Finding
 from ..._core.run import Run
 from ..observe.guests import VMI, Vmi
 from ..observe.model import Pod, has_ended
-from ..plan.last_serving import LastServing
 from ..plan.steps import STOPS, Action, Plan, Step
 from ..settings import Settings
 from .evictions import Evictions
+from .handovers import Handovers
 from .launchers import Launchers
 from .migrations import Migrations
 from .replacements import Turns
@@ -25,8 +25,9 @@ STILL_THERE = "The node stays in maintenance. Fix what blocks them and run it ag
 def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:
     """False if a workload has arrived that the plan does not know. Without `evict`, only VMs and early turns leave."""
     steps = [step for step in plan.steps if step.action is not Action.STAY]
-    steps = [step for step in steps if evict or step.turn or step.hands_over or isinstance(step.subject, Vmi)]
+    steps = [step for step in steps if evict or _goes_early(step)]
     stops = Stops(cluster, name)
+    stops.rehearse(_doing(steps, *STOPS))
     for step in steps:
         if step.action in STOPS:
             stops.ask(step)
@@ -40,13 +41,13 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     migrations = Migrations(cluster, name, _doing(steps, Action.MIGRATE), vmis, settings)
     evictions = Evictions(cluster, _doing(steps, Action.EVICT), pods)
     turns = Turns(cluster, name, plan, settings)
-    last = LastServing(cluster, steps)
+    handovers = Handovers(cluster, steps)
     awaited = _doing(steps, Action.AWAIT, *STOPS)
 
     def pending() -> list[str]:
-        unplaced = turns.advance() + last.advance()
-        left = stops.advance() + migrations.advance() + evictions.advance(turns.now, last.kept) + unplaced
-        left += [f"{step.subject} to stop" for step in awaited if _is_there(step, pods, vmis)]
+        unplaced = turns.advance() + handovers.advance()
+        left = stops.advance() + migrations.advance() + evictions.advance(turns.now, handovers.kept) + unplaced
+        left += [_awaited(step) for step in awaited if _is_there(step, pods, vmis)]
         without_guest = launchers.advance()
         return left or without_guest
 
@@ -61,6 +62,20 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
     message = "Its controller puts it on this node whatever the cordon says, so it is left there."
     run.caution(*(Finding("bound_to_node", str(pod), message, "Expect it to be down with the node.") for pod in back))
     return plan.in_place or len(newcomers) == len(back)
+
+
+def _goes_early(step: Step) -> bool:
+    """Whether it needs more care than Harvester's own drain takes."""
+    return bool(step.turn or step.hands_over or isinstance(step.subject, Vmi) or _is_left_to_finish(step))
+
+
+def _is_left_to_finish(step: Step) -> bool:
+    pod = step.subject
+    return step.action is Action.AWAIT and isinstance(pod, Pod) and not (pod.deleting or pod.vmi_uid)
+
+
+def _awaited(step: Step) -> str:
+    return f"{step.subject} to {'finish' if _is_left_to_finish(step) else 'stop'}"
 
 
 def _doing(steps: list[Step], *actions: Action) -> list[Step]:

@@ -7,7 +7,6 @@ leave does not give it back under one that is entering.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import DAEMON_SET, NODE, annotations_of, name_of, namespace_of
@@ -19,7 +18,7 @@ from ..._quorum.kured import giving_back, taking
 def take(cluster: Cluster, kured: Iterable[Json]) -> None:
     why = "kured must reboot no node meanwhile"
     for daemon_set in kured:
-        _write(cluster, daemon_set, lambda obj: taking(obj, datetime.now(UTC)), "had its reboot lock taken", why)
+        _write(cluster, daemon_set, lambda obj: taking(obj, cluster.now()), "had its reboot lock taken", why)
 
 
 def give_back(cluster: Cluster, kured: Sequence[Json], leaving: str = "") -> None:

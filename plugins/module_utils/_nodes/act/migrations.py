@@ -17,6 +17,7 @@ from ..observe.guests import MIGRATION, VMI, VMI_ACTIONS, Vmi
 from ..observe.model import ENDED
 from ..plan.steps import Action, Step
 from ..settings import Settings
+from .failures import Failures
 from .stopping import Stops
 
 FOR_NODE = records.PREFIX + "node"
@@ -178,16 +179,23 @@ class Migrations:
         return "to stop"
 
 
-def cancel_migrations(cluster: Cluster, node: str, evacuations_are_ours: bool, keep_returns: bool = False) -> None:
+def cancel_migrations(
+    cluster: Cluster, node: str, failures: Failures, evacuations_are_ours: bool, keep_returns: bool = False
+) -> None:
     """Uncordoning stops neither a migration nor KubeVirt's own evacuation, which would try again for ever."""
     why = f"the maintenance of {node} is over"
     marked = [obj for obj in cluster.list(VMI) if dig(obj, "status", "evacuationNodeName") == node]
-    cleared = {(namespace_of(vmi), name_of(vmi)) for vmi in marked if _unmark(cluster, vmi, node, evacuations_are_ours)}
+    cleared = set()
+    for vmi in marked:
+        with failures.noted_as(f"The evacuation of {VMI.label(name_of(vmi), namespace_of(vmi))} was not cancelled"):
+            if _unmark(cluster, vmi, node, evacuations_are_ours):
+                cleared.add((namespace_of(vmi), name_of(vmi)))
     for migration in cluster.list(MIGRATION, labels=None if cleared else "=".join(_MANAGED_BY)):
         ours = annotations_of(migration).get(FOR_NODE) == node and not (keep_returns and TO_NODE in migration["spec"])
         live = _phase(migration) not in ENDED and "deletionTimestamp" not in migration["metadata"]
         if live and (ours or (namespace_of(migration), migration["spec"].get("vmiName")) in cleared):
-            _cancel(cluster, migration, why)
+            with failures.noted_as(f"{MIGRATION.label(name_of(migration), namespace_of(migration))} was not cancelled"):
+                _cancel(cluster, migration, why)
 
 
 def _unmark(cluster: Cluster, vmi: Json, node: str, ours: bool) -> bool:

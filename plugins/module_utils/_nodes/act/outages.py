@@ -13,7 +13,7 @@ from ..._clients.kube.watch import Watch
 from ..._core.data import Json
 from ..observe.model import Pod
 from ..observe.workloads import namespace_in
-from ..plan.steps import STOPS, Action, Step
+from ..plan.steps import STOPS, Action, Plan, Step
 from ..records.record import Record
 from ..settings import Settings
 from .carried import Carried
@@ -25,12 +25,13 @@ _LOOK_EVERY = 0.1
 class Outages:
     """A workload of one Ready pod is down when that is evicted. Those of several are watched for having none."""
 
-    def __init__(self, cluster: Cluster, record: Record, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, record: Record, plan: Plan, settings: Settings) -> None:
         self._run = cluster.run
         self._ready = Carried.of(record.carried).ready
         self._counts_residents = record.phase == "draining" and settings.single_node != "keep_running"
         several = not (record.in_place or self._run.check_mode or record.phase == "drained")
-        self._serving = {workload for workload, count in self._ready.items() if count > 1 and several}
+        relieved = {step.subject.workload for step in plan.steps if step.waits_for and isinstance(step.subject, Pod)}
+        self._serving = {name for name, count in self._ready.items() if several and (count > 1 or name in relieved)}
         self._dark: set[str] = set()
         namespaces = set(map(namespace_in, self._serving))
         only = next(iter(namespaces)) if len(namespaces) == 1 else None

@@ -19,6 +19,7 @@ from ..plan.steps import Action, Step
 from ..records.record import Record, amend, existing_node
 from ..settings import Settings
 from .carried import Carried
+from .failures import Failures
 from .launchers import Launchers
 from .migrations import TO_NODE, Migrations, Move, cancel_migrations
 
@@ -74,7 +75,9 @@ def _migrate(cluster: Cluster, node: Json, steps: list[Step], vmis: Watch, setti
     except MaintenanceError as error:
         run.guard()
         why = "ran out of time" if "waiting_for" in error.details else f"could not be asked to migrate. {error}"
-        cancel_migrations(cluster, name, evacuations_are_ours=False)
+        failures = Failures()
+        cancel_migrations(cluster, name, failures, evacuations_are_ours=False)
+        failures.raise_any()
         return {step.subject.uid: why for step in steps} | returns.troubles
     return returns.troubles
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from dataclasses import dataclass, replace
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import annotations_of, condition, name_of, namespace_of
-from ..._clients.kube.transport import ApiError
+from ..._clients.kube.transport import ApiError, Unreachable
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig
+from ..._core.errors import Finding, TimedOut
 from ..observe.guests import (
     LAST_RUN_STRATEGY,
     NODE_NAME,
@@ -25,12 +27,15 @@ from ..observe.guests import (
 from ..observe.model import HOSTNAME
 from ..plan.steps import Action
 from ..records.stop_record import StopRecord, stop_record, stored_stop
+from .failures import Failures
 from .stopping import unpinned, with_run_strategy
 
 _BY_LABEL: dict[str, Action] = {
     Strategy.RESTART_ELSEWHERE: Action.RESTART_ELSEWHERE,
     Strategy.RESTART_AFTER: Action.RESTART_AFTER,
 }
+# How long one VM's requests are repeated before the next VM is served.
+_TURN = 10.0
 
 
 @dataclass(slots=True)
@@ -40,6 +45,8 @@ class Start:
     record: StopRecord
     # The hostname label to start it on, or None for anywhere.
     home: str | None = None
+    # Why it could not be tied to that node.
+    untied: str = ""
     stage: str = "stopping"
     # For a Manual VM: when to ask for its start, and what the last refusal said.
     ask_at: float = 0.0
@@ -49,43 +56,70 @@ class Start:
         return VM.label(self.name, self.namespace)
 
 
-def stopped_for(cluster: Cluster, node: str, ours_only: bool = False) -> list[Start]:
-    """The VMs that wait for this node. Without our record they are Harvester's, which keeps the same facts apart."""
+def stopped_for(cluster: Cluster, node: str, ours_only: bool = False, failures: Failures | None = None) -> list[Start]:
+    """The VMs that wait for this node. Without our record they are Harvester's, which keeps the same facts apart.
+
+    An unreadable record is raised, unless there are `failures` to keep it.
+    """
     starts = []
     for listed in cluster.list(VM, metadata_only=True):
         annotations, subject = annotations_of(listed), VM.label(name_of(listed), namespace_of(listed))
         if annotations.get(NODE_NAME, node) != node or annotations.keys().isdisjoint((NODE_NAME, STOPPED)):
             continue
-        record = stop_record(annotations.get(STOPPED), subject)
-        if record is None and not ours_only and (vm := cluster.get(VM, name_of(listed), namespace_of(listed))):
-            action = _BY_LABEL.get(strategy_label(vm), Action.SHUTDOWN)
-            record = StopRecord(node, action, annotations.get(LAST_RUN_STRATEGY, "RerunOnFailure"))
+        record = None
+        with failures.noted_as(f"{subject} was not started") if failures else contextlib.nullcontext():
+            record = stop_record(annotations.get(STOPPED), subject)
+            if record is None and not ours_only and (vm := cluster.get(VM, name_of(listed), namespace_of(listed))):
+                action = _BY_LABEL.get(strategy_label(vm), Action.SHUTDOWN)
+                record = StopRecord(node, action, annotations.get(LAST_RUN_STRATEGY, "RerunOnFailure"))
         if record and record.node == node:
             starts.append(Start(namespace_of(listed), name_of(listed), record))
     return starts
 
 
-def start(cluster: Cluster, starts: list[Start], why: str, until_running: bool = True) -> None:
+def start(
+    cluster: Cluster, starts: list[Start], why: str, until_running: bool = True, failures: Failures | None = None
+) -> None:
+    """Serves every VM. What was refused is then raised, unless there are `failures` to keep it."""
+    refused = failures or Failures()
     if cluster.run.check_mode:
         for item in starts:
             cluster.run.did(str(item), "started", why)
     elif starts:
-        starter = _Starter(cluster, why, until_running)
-        cluster.run.wait(lambda: [f"{item} {state}" for item in starts if (state := starter.advance(item))])
+        starter = _Starter(cluster, why, until_running, refused)
+        try:
+            cluster.run.wait(lambda: [f"{item} {state}" for item in starts if (state := starter.advance(item))])
+        except TimedOut as error:
+            raise TimedOut("\n".join([str(error), *refused.lines]), **error.details) from None
+    if failures is None:
+        refused.raise_any()
 
 
 class _Starter:
-    def __init__(self, cluster: Cluster, why: str, until_running: bool) -> None:
+    def __init__(self, cluster: Cluster, why: str, until_running: bool, failures: Failures) -> None:
         self._cluster = cluster
         self._why = why
         self._until_running = until_running
+        self._failures = failures
         self._vms = Watch(cluster, VM)
         self._vmis = Watch(cluster, VMI)
 
     def advance(self, item: Start) -> str:
         """One stage further where it can go, and what it then waits for."""
+        if item.stage == "done":
+            return ""
+        what = "was not started" if item.stage == "stopping" else "was not put back as it was"
+        try:
+            with self._failures.noted_as(f"{item} {what}"), self._cluster.run.within(_TURN):
+                return self._advance(item)
+        except (ApiError, Unreachable, TimedOut) as outage:
+            return f"to be started: {outage}"
+        item.stage = "done"
+        return ""
+
+    def _advance(self, item: Start) -> str:
         vm, vmi = self._vms.get(item.name, item.namespace), self._vmis.get(item.name, item.namespace)
-        if vm is None or item.stage == "done":
+        if vm is None:
             return ""
         live = vmi is not None and "deletionTimestamp" not in vmi["metadata"]
         if item.stage == "stopping":
@@ -114,6 +148,10 @@ class _Starter:
             return f"to run: {trouble}" if trouble else "to run"
         if host := dig(vmi, "status", "nodeName"):
             self._cluster.run.note(str(item), f"runs on {host}", self._why)
+            if item.untied and host != item.record.node:
+                message = f"It runs on {host}, as it could not be tied to {item.record.node}: {item.untied}."
+                remedy = "Migrate it back if it must run there."
+                self._cluster.run.caution(Finding("started_elsewhere", str(item), message, remedy))
         item.stage = "done"
         return ""
 
@@ -128,7 +166,14 @@ class _Starter:
                 spec["template"] = {"spec": {"nodeSelector": {HOSTNAME: item.home}}}
             return {"metadata": {"annotations": {STOPPED: stored_stop(record)}}, "spec": spec}
 
-        self._cluster.update(VM, item.name, item.namespace, restore)
+        try:
+            self._cluster.update(VM, item.name, item.namespace, restore)
+        except ApiError as refusal:
+            if not item.home or refusal.passing:
+                raise
+            # KubeVirt refuses any selector beside that of an instance type. A policy may refuse ours too.
+            item.home, item.untied = None, refusal.said.rstrip(".")
+            self._cluster.update(VM, item.name, item.namespace, restore)
 
     def _boot_manual(self, item: Start) -> None:
         """Giving Manual back boots nothing. A 409 says that it is starting already, or that it cannot yet."""

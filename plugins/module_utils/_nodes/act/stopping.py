@@ -11,7 +11,7 @@ from ..._clients.kube.kinds import annotations_of, name_of, namespace_of
 from ..._clients.kube.transport import ApiError
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig, listing
-from ..._core.errors import Refused
+from ..._core.errors import Finding, Refused
 from ..observe.backups import BACKUP, REFUSAL, unfinished_backups
 from ..observe.guests import LAST_RUN_STRATEGY, NODE_NAME, STOPPED, VM, VMI, Strategy, Vmi, run_strategy, strategy_label
 from ..observe.model import HOSTNAME
@@ -25,6 +25,7 @@ _WHAT = {
 }
 # Harvester's webhook may see a backup's end later than we do.
 _PAUSE = 1.0
+_MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,20 @@ class Stops:
         self._node = node
         self._backups = functools.cache(lambda namespace: Watch(cluster, BACKUP, namespace))
         self._held: dict[str, _Held] = {}
+
+    def rehearse(self, steps: list[Step]) -> None:
+        """Refuses before the first stop if another would be refused, which would leave that first VM off in vain."""
+        vms = [(step.subject, step.action) for step in steps if isinstance(step.subject, Vmi)]
+        if len(vms) < 2 or self._cluster.run.check_mode:
+            return
+        remedy = "No VM was stopped. Remove the cause, and run this again."
+        blockers = [
+            Finding("stop_refused", str(vmi), f"It cannot be stopped: {why.rstrip('.')}.", remedy)
+            for vmi, action in vms
+            if vmi.has_vm and (why := self._why_refused(vmi, action))
+        ]
+        if blockers:
+            raise Refused(f"finish draining node {self._node}", blockers)
 
     def ask(self, step: Step) -> None:
         vmi, run = step.subject, self._cluster.run
@@ -71,6 +86,18 @@ class Stops:
                 self.ask(held.step)
             left.append(f"{listing(map(str, backups)) or 'a backup'} to finish, before {vmi} can stop")
         return left
+
+    def _why_refused(self, vmi: Vmi, action: Action) -> str:
+        vm = self._cluster.get(VM, vmi.name, vmi.namespace)
+        try:
+            if vm and (patch := _halted(vm, action, self._node)):
+                path = VM.path(vmi.name, vmi.namespace)
+                self._cluster.transport.request("PATCH", path, patch, headers=_MERGE, query={"dryRun": "All"})
+        except ApiError as refusal:
+            if refusal.passing:
+                raise
+            return "" if refusal.code in (404, 409) or REFUSAL in refusal.said else str(refusal)
+        return ""
 
     def _write(self, vmi: Vmi, action: Action) -> None:
         if vmi.has_vm:

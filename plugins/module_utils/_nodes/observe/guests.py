@@ -44,6 +44,7 @@ class Vm:
     # Stopping an instance of such a VM leaves it off, without a change of its run strategy.
     stays_stopped: bool
     stop_record: str | None
+    has_instancetype: bool
     rules: Rules
     claims: list[str]
     owner: str
@@ -62,6 +63,7 @@ class Vm:
             stays_stopped=run_strategy(obj) != "Always"
             and not any(request.get("action") == "Start" for request in requests),
             stop_record=annotations_of(obj).get(STOPPED),
+            has_instancetype=bool(obj["spec"].get("instancetype")),
             rules=Rules.of(template),
             claims=_claims(template),
             owner=owner_of(obj, owner_key),

@@ -12,11 +12,13 @@ from ..._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
 from ..._quorum.signs import ToolHold
 from .requests import Amounts, amounts, requests_of
 from .selectors import Labels, tolerates
+from .stores import data_in_empty_dirs
 
 SCHEDULABLE = "kubevirt.io/schedulable"
 KUBEVIRT_DEVICE = "devices.kubevirt.io/"
+DRAIN_TAINT = "kubevirt.io/drain"
 # What a node gets while it is away, and loses when it has returned.
-PASSING_TAINTS = ("node.kubernetes.io/", "node.cilium.io/", "kubevirt.io/drain")
+PASSING_TAINTS = ("node.kubernetes.io/", "node.cilium.io/", DRAIN_TAINT)
 HOSTNAME = "kubernetes.io/hostname"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 ENDED = ("Succeeded", "Failed")
@@ -107,6 +109,8 @@ class Pod:
     labels: Labels
     phase: str
     ready: bool
+    # While it is not Ready: when its containers last changed, by its node's clock.
+    unready_since: str
     deleting: bool
     # The owner reference of its controller, or an empty one.
     controller: Json
@@ -128,6 +132,8 @@ class Pod:
     # Its maker named the node, so no scheduler placed it and no cordon keeps its successor away.
     bound_by_maker: bool
     empty_dir: bool
+    # What its emptyDirs are known to hold, other than scratch files.
+    stored_data: str
     claims: list[str]
     requests: Amounts
     rules: Rules
@@ -146,7 +152,8 @@ class Pod:
             node=spec.get("nodeName") or "",
             labels=labels_of(obj),
             phase=dig(obj, "status", "phase", default="Pending"),
-            ready=is_ready(obj),
+            ready=(ready := is_ready(obj)),
+            unready_since="" if ready else condition(obj, "ContainersReady").get("lastTransitionTime", ""),
             deleting="deletionTimestamp" in metadata,
             controller=controller,
             owned=bool(owners),
@@ -161,7 +168,8 @@ class Pod:
             bound_by_maker=any(
                 "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()
             ),
-            empty_dir=any("emptyDir" in volume for volume in volumes),
+            empty_dir=(empty_dir := any("emptyDir" in volume for volume in volumes)),
+            stored_data=data_in_empty_dirs(obj, workload.rpartition("/")[2]) if empty_dir else "",
             claims=[v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v],
             requests=requests_of(spec),
             rules=Rules.of(spec),

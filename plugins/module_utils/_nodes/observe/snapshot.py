@@ -10,12 +10,13 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, Kind, labels_of, name_of
+from ..._clients.kube.kinds import DAEMON_SET, NAMESPACE, POD, Kind, labels_of, name_of
 from ..._core.data import Json, dig
 from ..._quorum.members import Member
 from ..._quorum.roster import observe_roster
 from ..._quorum.signs import Signs, holds_of, observe_signs
 from ..records.record import unknown_node
+from ..records.record_copy import known_nodes
 from ..settings import Settings
 from .backups import Backup, observe_backups
 from .budgets import BUDGET, Budget
@@ -24,7 +25,7 @@ from .longhorn import Storage, observe_storage
 from .model import Key, Node, Pod, key_of
 from .requests import Amounts
 from .selectors import Labels, required_labels
-from .workloads import Job, observe_jobs, observe_replicas
+from .workloads import Job, MinReady, observe_jobs, observe_scales
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -55,6 +56,7 @@ class Snapshot:
     harvester_version: str | None = None
     # By workload, for at least those that have a pod on the nodes in question.
     replicas: Mapping[str, int] = field(default_factory=dict)
+    min_ready: Mapping[str, MinReady] = field(default_factory=dict)
     jobs: Mapping[str, Job] = field(default_factory=dict)
     # That of the namespace kube-system.
     uid: str = ""
@@ -141,7 +143,7 @@ class Snapshot:
 
 def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Snapshot:
     """The cluster as it bears on these nodes, which must exist."""
-    raw_nodes = [_slim_node(node) for node in cluster.list(NODE)]
+    raw_nodes = [_slim_node(node) for node in known_nodes(cluster, besides=names)]
     known = sorted(map(name_of, raw_nodes))
     for name in names:
         if name not in known:
@@ -161,9 +163,10 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         members = observe_roster(cluster, raw_nodes, settings.etcd, signs)
         asked = set(names)
         leaving = [pod for pod in pods.result() if pod.node in asked]
-        replicas = pool.submit(observe_replicas, cluster, leaving)
+        scales = pool.submit(observe_scales, cluster, leaving)
         jobs = pool.submit(observe_jobs, cluster, leaving)
     version = harvester.result()
+    replicas, min_ready = scales.result()
     holds = holds_of(raw_nodes, signs)
     return Snapshot(
         nodes={name_of(node): Node.of(node, holds.get(name_of(node))) for node in sorted(raw_nodes, key=name_of)},
@@ -179,7 +182,8 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         uid=dig(spaces.result(), "kube-system", "metadata", "uid", default=""),
         claim_terms=_claim_terms(cluster) if any(pod.claims for pod in pods.result()) else {},
         storage=storage.result(),
-        replicas=replicas.result(),
+        replicas=replicas,
+        min_ready=min_ready,
         jobs=jobs.result(),
         harvester_version=(version.get("value") or version.get("default") or "") if version else None,
     )

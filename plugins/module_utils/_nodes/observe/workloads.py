@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from ..._clients.kube.cluster import Cluster
@@ -57,16 +57,41 @@ class Job:
         return ""
 
 
+@dataclass(frozen=True, slots=True)
+class MinReady:
+    """A workload's minReadySeconds, and its controller's count of the pods that are Ready, and that have met it."""
+
+    seconds: int
+    ready: int
+    available: int
+
+    def too_young(self, ready: int) -> int:
+        """`ready` is our own count, which may be newer than the controller's."""
+        return max(0, max(ready, self.ready) - self.available)
+
+
 def observe_jobs(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, Job]:
     wanted = {pod.workload for pod in pods if not pod.ended and kind_of(pod.workload) == JOB.name}
     jobs = cluster.list(JOB) if wanted else ()
     return {name: Job.of(obj) for obj in jobs if (name := JOB.label(name_of(obj), namespace_of(obj))) in wanted}
 
 
-def observe_replicas(cluster: Cluster, pods: Iterable[Pod]) -> dict[str, int]:
+def observe_scales(cluster: Cluster, pods: Iterable[Pod]) -> tuple[dict[str, int], dict[str, MinReady]]:
     """Reads only the kinds that these pods belong to."""
-    kinds = scaled_kinds({pod.workload for pod in pods})
-    return {name: count for kind in kinds for name, count in replicas_of(kind, cluster.list(kind)).items()}
+    return scales_of({kind: list(cluster.list(kind)) for kind in scaled_kinds({pod.workload for pod in pods})})
+
+
+def scales_of(controllers: Mapping[Kind, list[Json]]) -> tuple[dict[str, int], dict[str, MinReady]]:
+    """By workload: the replicas that it wants, and its minReadySeconds where it has any."""
+    replicas: dict[str, int] = {}
+    min_ready = {}
+    for kind, objects in controllers.items():
+        replicas |= replicas_of(kind, objects)
+        for obj in objects:
+            if seconds := obj["spec"].get("minReadySeconds"):
+                counts = (dig(obj, "status", key, default=0) for key in ("readyReplicas", "availableReplicas"))
+                min_ready[kind.label(name_of(obj), namespace_of(obj))] = MinReady(seconds, *counts)
+    return replicas, min_ready
 
 
 def scaled_kinds(workloads: Collection[str]) -> list[Kind]:
@@ -87,6 +112,10 @@ def kind_of(workload: str) -> str:
 
 def namespace_in(workload: str) -> str:
     return workload.partition(" ")[2].partition("/")[0]
+
+
+def name_in(workload: str) -> str:
+    return workload.rpartition("/")[2]
 
 
 def _meets(rule: Json) -> bool:

@@ -12,7 +12,7 @@ from ..._quorum.members import ETCD_LABEL, Member, has_label
 from ..observe.guests import finished_on
 from ..observe.model import Node
 from ..observe.snapshot import Snapshot
-from ..records.record import stoppage_of
+from ..records.record import has_failed, stoppage_of
 from ..settings import Settings
 from .other_tools import hold_blockers, lock_blockers
 from .steps import Plan
@@ -42,6 +42,9 @@ def turn_blockers(
         first = "Let that finish" if away and all(n.hold for n in away) else "Finish or restore that maintenance"
         remedy = f"{first} first, or raise max_unavailable."
         blockers.append(Finding("max_unavailable", subject, message, remedy))
+    elif entering and _heeds_failures(nodes, taking, settings) and (failed := [n for n in away if has_failed(n.raw)]):
+        remedy = "Repair the cause and run that change again, or run restore."
+        blockers.append(Finding("site_halted", subject, f"The site has stopped at {_described(failed)}.", remedy))
     serves = any(node.control_plane and node.ready for node in nodes if node.name in taking)
     spare = any(n.control_plane and (n.name in returning or (n.ready and not n.out)) for n in others)
     if serves and others and not spare and not settings.allow_control_plane_outage:
@@ -74,6 +77,13 @@ def harvester_objection(snapshot: Snapshot, taking: Collection[str]) -> str:
     if finished := finished_on(snapshot.vmis, taking):
         return f"Harvester's controller would wait for ever for the finished instance of {listing(map(str, finished))}"
     return ""
+
+
+def _heeds_failures(nodes: Iterable[Node], taking: Collection[str], settings: Settings) -> bool:
+    """A failure stops every change. It stops neither a drain by itself, nor the rescue of a node that is down."""
+    is_a_change = bool(settings.id) or any(settings.for_node(name).work for name in taking)
+    is_a_rescue = settings.recover and not any(node.ready for node in nodes if node.name in taking)
+    return is_a_change and not is_a_rescue
 
 
 def _described(nodes: Iterable[Node]) -> str:

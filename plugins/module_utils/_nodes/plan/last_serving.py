@@ -1,97 +1,123 @@
-"""A workload whose Ready pods are all on the node keeps one of them until a replacement serves.
+"""A workload keeps a pod on the node until another one serves: a replacement, or one that is starting already.
 
-That is how kubeadm leaves CoreDNS, and how an earlier drain leaves anything that only prefers to be spread.
+That is needed for CoreDNS as kubeadm leaves it, for anything that only prefers to be spread, and just after another
+tool's node. A pod serves once it has been Ready for its workload's minReadySeconds, which budgets do not heed.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from dataclasses import replace
+from datetime import datetime, timedelta
 
-from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import POD
-from ..._clients.kube.watch import Watch
+from ..._clients.kube.kinds import condition
 from ..._core.data import dig
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
-from ..observe.workloads import replicas_of, scaled_kinds
 from ..records.record import record_of
-from .steps import Action, Plan, Step
+from .steps import Action, Plan, Relief, Step
+
+# Kubernetes' own default for how long a rollout may take. Beyond it, a pod is broken, or is a standby by design.
+_LONGEST_START = timedelta(minutes=10)
+
+# A pod that is evicted, and the index of its step.
+_Leaving = dict[int, Pod]
 
 
 def judge_last_serving(snapshot: Snapshot, plan: Plan) -> None:
-    moving: dict[str, list[tuple[int, Pod]]] = defaultdict(list)
+    workloads: dict[str, _Leaving] = defaultdict(dict)
     for index, step in enumerate(plan.steps):
-        if isinstance(pod := step.subject, Pod) and step.action is Action.EVICT and step.destinations and pod.ready:
-            moving[pod.workload].append((index, pod))
-    for workload, members in moving.items():
-        if not _can_hand_over([pod for _, pod in members], snapshot):
-            continue
-        # Of the latest turn, and of those the first by name, as a StatefulSet makes its pods again in that order.
-        last, _ = min(members, key=lambda member: (plan.steps[member[0]].turn, member[1].name))
-        for index, _ in members:
-            step = plan.steps[index]
-            reason = step.reason + "; it goes last, once a replacement is Ready" * (index == last)
-            outage = step.outage and workload in plan.placed
-            plan.steps[index] = replace(step, reason=reason, outage=outage, hands_over=True, goes_last=index == last)
+        if isinstance(pod := step.subject, Pod) and step.action is Action.EVICT and not pod.ended:
+            workloads[pod.workload][index] = pod
+    for leaving in workloads.values():
+        if any(pod.ready for pod in leaving.values()) and len({pod.node for pod in leaving.values()}) == 1:
+            _judge(leaving, snapshot, plan)
 
 
-def _can_hand_over(pods: list[Pod], snapshot: Snapshot) -> bool:
-    first = pods[0]
-    if len(pods) < len(snapshot.siblings[first.workload]):
+def may_hand_over(pod: Pod, snapshot: Snapshot) -> bool:
+    """Whether one pod of its workload would be kept for a replacement, if all were on one node."""
+    return pod.workload in snapshot.replicas and _keeps_one(pod, snapshot)
+
+
+def about_to_serve(pod: Pod, snapshot: Snapshot) -> list[Pod]:
+    """The pods of its workload that the last Ready one would wait for."""
+    starting = [other for other in snapshot.live_pods_of[pod.workload] if _is_starting(other, snapshot)]
+    return starting if starting and _keeps_one(pod, snapshot) else []
+
+
+def _judge(leaving: _Leaving, snapshot: Snapshot, plan: Plan) -> None:
+    # The last to go comes first: of the latest turn, and then by name, as a StatefulSet makes its pods in that order.
+    ready = sorted((i for i in leaving if leaving[i].ready), key=lambda i: (plan.steps[i].turn, leaving[i].name))
+    last = leaving[ready[0]]
+    uids = {pod.uid for pod in leaving.values()}
+    siblings = snapshot.siblings[last.workload]
+    elsewhere = frozenset(pod.uid for pod in siblings if pod.uid not in uids)
+    minimum = snapshot.min_ready.get(last.workload)
+    young = minimum.too_young(len(siblings)) if minimum else 0
+    budgeted = _kept_by_budget(last, snapshot) if minimum else 0
+    floor = budgeted or int(_keeps_one(last, snapshot))
+    # Which of them are too young is not known, so those that stay are taken to be.
+    short = floor - max(0, len(elsewhere) - young)
+    if short <= 0:
+        return
+    relieved = bool(elsewhere) or any(pod.uid not in uids for pod in about_to_serve(last, snapshot))
+    if not (budgeted or relieved or _is_replaced(leaving, ready, snapshot, plan)):
+        return
+    for index in leaving:
+        step = plan.steps[index]
+        outage = step.outage if budgeted else step.outage and not relieved and last.workload in plan.placed
+        plan.steps[index] = replace(step, hands_over=True, outage=outage)
+    for place, index in enumerate(ready[:short]):
+        relief = Relief(floor - place, minimum.seconds if minimum else 0, frozenset() if young else elsewhere)
+        plan.steps[index] = _waiting(plan.steps[index], relief)
+
+
+def _waiting(step: Step, relief: Relief) -> Step:
+    why = "it goes last, once another pod is Ready"
+    if relief.seconds:
+        why = f"it waits until other pods have been Ready for {relief.seconds} s"
+    return replace(step, reason=f"{step.reason}; {why}", waits_for=relief)
+
+
+def _is_replaced(leaving: _Leaving, ready: list[int], snapshot: Snapshot, plan: Plan) -> bool:
+    """Whether a pod that goes before the last one gets a replacement."""
+    last, steps = leaving[ready[0]], plan.steps
+    if last.workload not in snapshot.replicas or not all(steps[index].destinations for index in ready):
         return False
+    earlier = (i for i in leaving if steps[i].destinations and steps[i].turn >= steps[ready[0]].turn)
     # A run that was cut off may have evicted the others already.
-    record = record_of(snapshot.nodes[first.node].raw)
-    several = max(len(pods), dig(record and record.carried, "ready", first.workload, default=0)) > 1
-    return several and all(pod.node == first.node for pod in pods) and may_hand_over(pods, snapshot)
+    record = record_of(snapshot.nodes[last.node].raw)
+    before = dig(record and record.carried, "ready", last.workload, default=0)
+    return len(ready) > 1 or before > 1 or any(_is_starting(leaving[index], snapshot) for index in earlier)
 
 
-def may_hand_over(pods: list[Pod], snapshot: Snapshot) -> bool:
-    """Whether one of these would be kept for a replacement, if all were on one node."""
-    first = pods[0]
-    claims = [claim for pod in pods for claim in pod.claims]
+def _keeps_one(pod: Pod, snapshot: Snapshot) -> bool:
+    claims = [claim for other in snapshot.live_pods_of[pod.workload] for claim in other.claims]
     # A shared volume or a pod affinity may keep a replacement from starting until the last pod has left.
-    tied = len(set(claims)) < len(claims) or first.rules.near
+    tied = len(set(claims)) < len(claims) or pod.rules.near
     # Where there is a budget, its owner has said how many may go.
-    budgeted = any(budget.covers(first) for budget in snapshot.budgets_in[first.namespace])
-    return first.workload in snapshot.replicas and not tied and not budgeted
+    budgeted = any(budget.covers(pod) for budget in snapshot.budgets_in[pod.namespace])
+    return not (tied or budgeted or pod.runs_to_an_end)
 
 
-class LastServing:
-    def __init__(self, cluster: Cluster, steps: list[Step]) -> None:
-        self.kept = {s.subject.uid: s.subject for s in steps if s.goes_last and isinstance(s.subject, Pod)}
-        self._leaving = {step.subject.uid for step in steps}
-        self._pods = [Watch(cluster, POD, namespace) for namespace in {pod.namespace for pod in self.kept.values()}]
-        self._scales = {kind: Watch(cluster, kind) for kind in scaled_kinds({p.workload for p in self.kept.values()})}
-        # By resourceVersion, as every event of the drain brings another look.
-        self._parsed: dict[str, Pod] = {}
+def _kept_by_budget(pod: Pod, snapshot: Snapshot) -> int:
+    """How many pods a budget over exactly this workload requires."""
+    own = {other.uid for other in snapshot.live_pods_of[pod.workload]}
+    for budget in snapshot.budgets_in[pod.namespace]:
+        if budget.covers(pod) and {other.uid for other in snapshot.covered_by(budget)} == own:
+            return budget.required(snapshot.replicas.get(pod.workload, len(own)))
+    return 0
 
-    def advance(self) -> list[str]:
-        """Lets go of the pods that are no longer needed, and names the rest."""
-        if not self.kept:
-            return []
-        live = self._live_pods()
-        wanted: dict[str, int] = {}
-        for kind, watch in self._scales.items():
-            wanted |= replicas_of(kind, watch.items())
-        self.kept = {
-            uid: pod
-            for uid, pod in self.kept.items()
-            if wanted.get(pod.workload, 0) > 1 and self._is_needed(uid, live[pod.workload])
-        }
-        return [f"a Ready replacement for {pod}, the last Ready pod of {pod.workload}" for pod in self.kept.values()]
 
-    def _live_pods(self) -> dict[str, list[Pod]]:
-        seen = {obj["metadata"]["resourceVersion"]: obj for watch in self._pods for obj in watch.items()}
-        self._parsed = {version: self._parsed.get(version) or Pod.of(obj) for version, obj in seen.items()}
-        live = defaultdict(list)
-        for pod in self._parsed.values():
-            if not pod.ended and not pod.deleting:
-                live[pod.workload].append(pod)
-        return live
-
-    def _is_needed(self, uid: str, pods: list[Pod]) -> bool:
-        new = [pod for pod in pods if pod.uid not in self._leaving]
-        serves = any(pod.uid == uid and pod.ready for pod in pods)
-        stuck = bool(new) and all(pod.unschedulable for pod in new)
-        return serves and not stuck and not any(pod.ready for pod in new)
+def _is_starting(pod: Pod, snapshot: Snapshot) -> bool:
+    if pod.ready or pod.unschedulable:
+        return False
+    if (node := snapshot.nodes.get(pod.node)) is None:
+        return not pod.node
+    # The same kubelet wrote both times, so no two clocks are compared.
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        heartbeat = datetime.fromisoformat(condition(node.raw, "Ready")["lastHeartbeatTime"])
+        if heartbeat - datetime.fromisoformat(pod.unready_since) > _LONGEST_START:
+            return False
+    return node.ready

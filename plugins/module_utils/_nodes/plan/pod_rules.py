@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..observe.budgets import covering
+from ..observe.budgets import Budget, covering
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
 from ..records.record import record_of
@@ -35,14 +35,22 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
         return Step(pod, Action.EVICT, "it is Longhorn's, which allows its eviction when that is safe")
     if is_guard(pod, settings):
         return Step(pod, Action.EVICT, "it is a guard pod of the platform, and is recreated when its node is back")
+    if budget := _budget_until_its_end(pod, snapshot):
+        message = f"{budget} allows no eviction of it, so the drain waits until it has finished."
+        plan.caution("job_awaited", pod, message, "Allow time for it with timeout (maintain_timeout).")
+        return Step(pod, Action.AWAIT, f"{budget} guards it until it has finished")
     remade = is_remade_by_owner(pod, settings)
     unmanaged = orphan or not (pod.controller or remade)
-    scratch = pod.empty_dir and is_platform(pod.namespace, settings)
+    scratch = pod.empty_dir and not pod.stored_data and is_platform(pod.namespace, settings)
     before = len(plan.blockers)
     if unmanaged and not settings.delete_unmanaged:
         plan.block("unmanaged_pod", pod, "No controller would recreate it.", "Move it, or set delete_unmanaged.")
     if pod.empty_dir and not scratch and not settings.delete_emptydir_data:
-        plan.block("emptydir_pod", pod, "Its emptyDir data would be lost.", "Save it, or set delete_emptydir_data.")
+        message, remedy = "Its emptyDir data would be lost.", "Save it, or set delete_emptydir_data."
+        if pod.stored_data:
+            message = f"Its emptyDir holds {pod.stored_data}, which would be lost."
+            remedy = "Give it persistent storage, or set delete_emptydir_data."
+        plan.block("emptydir_pod", pod, message, remedy)
     if len(plan.blockers) > before:
         return Step(pod, Action.BLOCKED, " ".join(blocker.message for blocker in plan.blockers[before:]))
     if unmanaged:
@@ -65,6 +73,20 @@ def step_for_pod(pod: Pod, snapshot: Snapshot, taking: Collection[str], settings
 
 def mover_of_pod(pod: Pod) -> Mover:
     return Mover(pod.namespace, pod.labels, pod.requests, pod.rules, pod.claims)
+
+
+def _budget_until_its_end(pod: Pod, snapshot: Snapshot) -> Budget | None:
+    """For a pod that ends by itself, a budget that will never let it be evicted.
+
+    Kubernetes cannot compute maxUnavailable or a percentage for a Job, which has no scale, and then allows nothing.
+    """
+    for budget in covering(snapshot.budgets_in[pod.namespace], pod) if pod.runs_to_an_end else ():
+        if not pod.ready and budget.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+            continue
+        covered = len(snapshot.covered_by(budget))
+        if budget.sync_failure or budget.required(covered) >= covered:
+            return budget
+    return None
 
 
 def _why_its_job_fails(pod: Pod, snapshot: Snapshot, taking: Collection[str]) -> str:

@@ -19,7 +19,7 @@ from ..records.finished import PARK
 from ..records.record import record_of
 from ..settings import Settings
 from .harm import Hit, is_guarded, is_passing, lasting_name, outages_of
-from .last_serving import may_hand_over
+from .last_serving import about_to_serve, may_hand_over
 from .placement import Mover, Placement
 from .pod_rules import mover_of_pod
 from .room_ahead import Load, Nodes, RoomAhead
@@ -154,7 +154,9 @@ class _Roll:
         fails = job is not None and job.on_eviction == "Count" and job.retries < moves
         hit = Hit(travellers[0].step.answerable, moves=moves, shutdown=fails, passing=is_passing(pod))
         serving = snapshot.siblings[pod.workload]
-        if any(sibling.node not in self._wave_of for sibling in serving):
+        if serving:
+            serving = serving + about_to_serve(pod, snapshot)
+        if any(sibling.node and sibling.node not in self._wave_of for sibling in serving):
             return hit
         size = max(1, len(serving), self._ready_before[pod.workload])
         requests = _least([traveller.load.mover.requests for traveller in travellers])
@@ -170,8 +172,7 @@ class _Roll:
         again = len(together) if pod.ignores_cordon else int(pod.bound_by_maker and len(together) == 1)
         if is_guarded(pod, snapshot):
             return replace(hit, outages=again if pod.ignores_cordon else 0)
-        pods = [t.step.subject for t in travellers if isinstance(t.step.subject, Pod)]
-        if size > 1 and may_hand_over(pods, snapshot) and not pod.ignores_cordon:
+        if size > 1 and may_hand_over(pod, snapshot) and not pod.ignores_cordon:
             nowhere_else = pod.bound_by_maker and len(homes) == 1
             return replace(hit, outages=max(self._short_of_room(load, together), int(nowhere_else and bool(together))))
         certain = next((name for name, count in homes.items() if count >= size), "")

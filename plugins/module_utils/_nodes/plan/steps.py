@@ -29,6 +29,16 @@ STOPS = (Action.SHUTDOWN, Action.RESTART_ELSEWHERE, Action.RESTART_AFTER)
 
 
 @dataclass(frozen=True, slots=True)
+class Relief:
+    """What must serve before a pod may leave: so many other pods of its workload, each Ready for so many seconds."""
+
+    pods: int
+    seconds: int
+    # The uids of those that are known to have been Ready for that long.
+    settled: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     subject: Pod | Vmi
     action: Action
@@ -39,9 +49,9 @@ class Step:
     destinations: tuple[str, ...] = ()
     # Where room is tight, pods of a higher turn are evicted first.
     turn: int = 0
-    # All the Ready pods of its workload leave, and one of them goes last.
+    # Some pod of its workload waits for relief.
     hands_over: bool = False
-    goes_last: bool = False
+    waits_for: Relief | None = None
     # Nothing starts it again, or its work is lost.
     for_good: bool = False
 

@@ -162,6 +162,10 @@ def mover_of_vm(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Move
     if vmi.host_model and not restarted_from and not any(key.startswith(tuple(_HOST_MODEL.values())) for key in added):
         for key, value in snapshot.nodes[vmi.node].labels.items():
             added |= {asked + key.removeprefix(has): value for has, asked in _HOST_MODEL.items() if key.startswith(has)}
-    rules = replace(source.rules, node_selector={**source.rules.node_selector, **added})
+    selector = source.rules.node_selector
+    if restarted_from and restarted_from.has_instancetype and not selector:
+        # An instance type's selector is not in the template, but the instance has it.
+        selector = vmi.rules.node_selector
+    rules = replace(source.rules, node_selector={**selector, **added})
     live = None if restarted_from else launcher
     return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, source.claims, live, guest=True)

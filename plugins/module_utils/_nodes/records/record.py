@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import NODE, annotations_of, name_of
@@ -61,10 +61,11 @@ class Record:
     # Who parked it, when and why.
     parked: str = ""
 
-    def took(self) -> int | None:
+    def took(self, now: datetime) -> int | None:
+        """`now` is by the cluster's clock, as `since` is."""
         with contextlib.suppress(TypeError, ValueError):
             if not self.resumed:
-                return max(0, round((datetime.now(UTC) - datetime.fromisoformat(self.since)).total_seconds()))
+                return max(0, round((now - datetime.fromisoformat(self.since)).total_seconds()))
         return None
 
 
@@ -100,12 +101,18 @@ def failure_of(node: Json) -> str:
     return f"parked {record.parked}" if record.parked else record.failure
 
 
+def has_failed(node: Json) -> bool:
+    """As against being parked, or at work."""
+    try:
+        record = record_of(node) or Record()
+    except records.UnreadableRecord:
+        return True
+    return bool(record.failure) and not record.parked
+
+
 def stoppage_of(node: Json) -> str:
     """As `failure_of`, and says which of the two it is."""
-    with contextlib.suppress(records.UnreadableRecord):
-        if (record := record_of(node)) and record.parked:
-            return failure_of(node)
-    return f"failed: {why}" if (why := failure_of(node)) else ""
+    return f"failed: {failure_of(node)}" if has_failed(node) else failure_of(node)
 
 
 def parked_finding(name: str, record: Record) -> Finding:
