@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from ...module_utils._core.errors import MaintenanceError
 from . import guard
 from .expressions import is_template
 from .project import Project
-from .scope import NotKnown, Scope, definition_of, is_of_the_run
+from .scope import GAP, NotKnown, Scope, as_glob, definition_of, is_of_the_run
 from .task_file import TASK_INCLUDES, as_list
 from .walk import Inputs, Walk
 
@@ -90,10 +91,14 @@ class FleetFiles:
     def _snapshot(self, inputs: Inputs, written: set[str], has_plan: bool) -> guard.Snapshot:
         state = self._project.contents.state
         # What the tasks make themselves is a result of the work, and differs from run to run.
-        paths = {path: label for path, label in inputs.paths.items() if inputs.payloads.get(path) not in written}
+        sent = {path for path, label in inputs.paths.items() if path in inputs.payloads or label.startswith("files/")}
+        made = {path for path in sent if any(_may_be_written(path, name) for name in written)}
+        paths = {path: label for path, label in inputs.paths.items() if path not in made}
         contents = [(label, state(path)[1]) for path, label in paths.items() if path.is_file()]
         # A command of the user's may make such a file too. Only a plan says that it must stay as it is.
         watched = [path for path in paths if has_plan or not inputs.payloads.get(path, "").startswith("/")]
+        if written or not has_plan:
+            watched = [path for path in watched if path.is_file()]
         return guard.Snapshot(
             str(inputs.file),
             hashlib.sha256(json.dumps(contents).encode()).hexdigest(),
@@ -111,6 +116,17 @@ class FleetFiles:
 
 def runs_in_step(task: Any) -> bool:
     return not str(task.get_play().strategy).endswith(("free", "host_pinned"))
+
+
+def _may_be_written(path: Path, destination: str) -> bool:
+    """`destination` is the name of a file or of its folder, and may have gaps."""
+    if destination.startswith(GAP):
+        return False
+    # A relative name starts from a folder that depends on the module.
+    pattern = (
+        as_glob(destination.rstrip("/")) if destination.startswith("/") else f"*/{as_glob(destination.rstrip('/'))}"
+    )
+    return any(fnmatch.fnmatchcase(str(one), pattern) for one in (path, path.parent))
 
 
 def _definitions(names: Iterable[str], variables: Json) -> Json:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import fnmatch
-import glob
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .scope import GAP
+from .scope import GAP, as_glob
 from .task_file import UserTask
 
 
@@ -45,10 +44,6 @@ def follow(
             if id(handler) not in reached:
                 reached.add(id(handler))
                 queue += handler.notifications
-
-
-def as_glob(name: str) -> str:
-    return glob.escape(name).replace(GAP, "*")
 
 
 def _may_match(one: str, other: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +74,7 @@ class Project:
         in_the_role = [find(str(role.path), part, name, is_role=True)]
         beside = [find(str(parent.parent), part, name, is_role=not is_static) for parent in reversed(parents)]
         candidates = map(Path, beside + in_the_role if is_static else in_the_role + beside)
-        return next(filter(Path.is_file, candidates), None)
+        return next(filter(os.path.isfile, candidates), None)
 
     def source(self, name: str, folder: str, places: Sequence[Path]) -> Path | None:
         """The file or folder of a module such as copy, or of a lookup."""

@@ -65,5 +65,5 @@ def assigned_by(task: UserTask) -> list[str]:
 
 def written_by(task: UserTask) -> list[str]:
     """The files that it may make on the controller, as a download for another task to copy."""
-    may_be_local = task.action == "fetch" or {"delegate_to", "local_action", "connection"} & task.keywords.keys()
+    may_be_local = task.action == "fetch" or task.is_delegated
     return [str(name)] if may_be_local and (name := task.argument("dest", "creates")) else []

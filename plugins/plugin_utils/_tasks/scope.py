@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -36,6 +37,10 @@ def definition_of(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [definition_of(item) for item in value]
     return plain(value)
+
+
+def as_glob(name: str) -> str:
+    return glob.escape(name).replace(GAP, "*")
 
 
 def is_of_the_run(name: str, host: Json) -> bool:

@@ -25,6 +25,7 @@ from .expressions import Uses, is_template, uses_of
 
 TASK_INCLUDES = ("include_tasks", "import_tasks")
 ROLE_INCLUDES = ("include_role", "import_role")
+_DELEGATIONS = ("delegate_to", "local_action", "connection")
 _SECTIONS = ("block", "rescue", "always")
 
 
@@ -44,6 +45,7 @@ class UserTask:
     uses: Uses = field(default_factory=Uses)
     is_conditional: bool = False
     no_log: bool = False
+    is_delegated: bool = False
     # Ansible runs it once for all hosts, as it does pause.
     is_for_all_hosts: bool = False
     # Why Ansible cannot load it.
@@ -112,6 +114,7 @@ def _flattened(entries: Any, block: UserTask) -> Iterator[UserTask]:
             uses=block.uses | uses_of(keywords),
             is_conditional=block.is_conditional or "when" in entry,
             no_log=block.no_log or bool(entry.get("no_log")),
+            is_delegated=block.is_delegated or any(key in entry for key in _DELEGATIONS),
         )
         if not any(name in entry for name in _SECTIONS):
             yield task

@@ -17,10 +17,10 @@ from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._rollout.binding import may_be_secret
 from .expressions import Source, Uses, is_template, uses_of
-from .handlers import KnownHandler, Notification, as_glob, follow
+from .handlers import KnownHandler, Notification, follow
 from .project import Project, Role, dependencies_in, is_ours
 from .rules import assigned_by, objection_to, sources_of, written_by
-from .scope import GAP, NotKnown, Scope
+from .scope import GAP, NotKnown, Scope, as_glob
 from .task_file import ROLE_INCLUDES, TASK_INCLUDES, UserTask, as_list
 
 _LOOPS_OVER_NAMES = ("loop", "with_items", "with_list", "with_first_found")

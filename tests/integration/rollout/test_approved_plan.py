@@ -15,7 +15,7 @@ from lab.kubelet import is_true
 from lab.playbooks import Ansible
 from lab.processes import until
 from lab.programs import CHECKOUT
-from users_files import CORES, MAINTAIN, on, write
+from users_files import CORES, MAINTAIN, OFFLINE, on, write
 
 GPU = {"gpus": [{"name": "gpu", "deviceName": "example.org/gpu"}]}
 
@@ -158,6 +158,7 @@ EDITS = {
     ),
     "script": ([{"script": "run.sh --now"}], "run.sh", {}),
     "copy": ([{"copy": {"src": "{{ item }}", "dest": "/"}, "loop": ["etc/"]}], "files/etc/deep/a.conf", {}),
+    "delegated": ([{"copy": {"src": "a.conf", "dest": "/etc/a.conf"}, "delegate_to": "proxy"}], "files/a.conf", {}),
     "lookup": (using("lookup('ansible.builtin.file', 'motd')"), "files/motd", {}),
     "include_vars": ([{"include_vars": "more.yml"}], "vars/more.yml", {}),
 }
@@ -179,7 +180,7 @@ def test_each_file_and_variable_that_the_tasks_use_is_bound_and_no_secret_or_pat
         for host, (tasks, edited, others) in EDITS.items():
             files |= {f"{host}/{file}": text for file, text in {"work.yml": tasks, **others, edited: ""}.items()}
         write(folder, files)
-        hosts = {host: {} for host in (*EDITS, "same", "variable", "unknown")}
+        hosts = {host: dict(OFFLINE) for host in (*EDITS, "same", "variable", "unknown")}
         for host, variables in hosts.items():
             variables |= {"maintain_tasks": f"{host}/work.yml", "folder": "{{ inventory_dir }}/" + host}
         hosts["variable"] |= {"url": "https://example.org/{{ version }}", "version": version}
@@ -210,7 +211,7 @@ def test_each_file_and_variable_that_the_tasks_use_is_bound_and_no_secret_or_pat
 
 def test_a_plan_of_the_first_release_binds_what_it_has(tmp_path):
     shutil.copytree(CHECKOUT / "tests/unit/compatibility/stored/format-1/plan-with-tasks", tmp_path, dirs_exist_ok=True)
-    ansible = Ansible(tmp_path, {"a": {}, "stranger": {}})
+    ansible = Ansible(tmp_path, {"a": OFFLINE, "stranger": OFFLINE})
 
     def told(**variables):
         change = {

@@ -9,6 +9,7 @@ from lab.light_fleet import LightFleet
 from lab.playbooks import Ansible
 from lab.single_node import NEW, OLD
 from lab.upgrade_driver import CAUSE
+from users_files import OFFLINE
 
 pytestmark = pytest.mark.slow
 AFTERWARDS = [{"ansible.builtin.debug": {"msg": "went on with {{ inventory_hostname }}"}}]
@@ -77,6 +78,6 @@ def test_omit_a_conditional_include_and_a_variable_of_the_users_role_work_and_a_
     ]
     (tmp_path / "work.yml").write_text(json.dumps(tasks))
     host = {"maintain_context": "{{ unset | default(omit) }}", "maintain_idx": 1, "maintain_tasks": "work.yml"}
-    outcome = Ansible(tmp_path, {"a": host, "b": {}}).run("edgeops.maintenance.maintain", "--forks=1")
+    outcome = Ansible(tmp_path, {"a": host | OFFLINE, "b": OFFLINE}).run("edgeops.maintenance.maintain", "--forks=1")
     assert "a failed:\n  A file or role that the tasks include cannot be loaded." in outcome.output
     assert (outcome.code, "Nothing was changed" in outcome.output) == (2, False)

@@ -7,7 +7,7 @@ import pytest
 from lab.playbooks import Ansible
 from lab.processes import until
 from lab.programs import program
-from users_files import CORES, MAINTAIN, on, write
+from users_files import CORES, MAINTAIN, OFFLINE, on, write
 
 OWN_PLAY = {"hosts": "all", "gather_facts": False, "roles": [MAINTAIN]}
 NOTHING = {"ansible.builtin.debug": {}}
@@ -113,7 +113,7 @@ def test_what_cannot_work_is_refused_by_file_and_task_and_the_rest_is_not(tmp_pa
     files = {name: tasks for name, (tasks, _) in REFUSED.items()} | ACCEPTED
     write(tmp_path, {f"{name}.yml": tasks for name, tasks in files.items()} | {"report.yml": [NOTHING]})
     write(tmp_path / "roles", ROLES)
-    hosts = {name: {"maintain_tasks": f"{name}.yml"} for name in files}
+    hosts = {name: {"maintain_tasks": f"{name}.yml", **OFFLINE} for name in files}
     ansible = on(core, Ansible(tmp_path, hosts, env={"ANSIBLE_ROLES_PATH": str(tmp_path / "roles")}))
     outcome = ansible.run("edgeops.maintenance.preview", preview_check_hosts=True, maintain_report_dir="out")
     assert (tmp_path / "out/report.json").exists(), outcome.output
@@ -171,3 +171,14 @@ def test_a_file_that_is_edited_after_the_run_began_does_not_run(roll, edited, ou
     assert not [line for line in roll.log() if "edited" in line]
     assert (run.returncode, roll.outcomes(), cordoned(roll)) == (2, outcomes, out), output
     assert "has changed since this run began" in output
+
+
+def test_a_file_that_the_tasks_download_is_no_edit_and_no_other_work(roll):
+    download = {"copy": {"content": "{{ now() }}", "dest": "{{ role_path }}/files/agent.tar"}}
+    send = {"copy": {"src": "agent.tar", "dest": str(roll.folder / "sent")}}
+    tasks = [{"block": [download, send, roll.logging()], "delegate_to": "localhost"}]
+    write(roll.folder / "agent", {"tasks/main.yml": tasks, "files/README": ""})
+    change = {"maintain_id": "CHG-1", "maintain_tasks": roll.tasks("work.yml", role(roll.folder / "agent"))}
+    for hosts in ("node-a", "node-*"):
+        roll.run(**change, maintain_hosts=hosts).succeeded()
+    assert roll.log() == ["node-a ran", "node-b ran"]
