@@ -108,8 +108,8 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
             return "runs the firmware " + listing(f"{row['component']} {row['new']}" for row in result["firmware"])
         case Step.PROVE_VERSION:
             return f"runs Kubernetes {change.version}"
-        case Step.PROVE_UPDATES if (kernel := result.get("kernel")) and kernel["old"] != kernel["new"]:
-            return f"runs kernel {kernel['new']}"
+        case Step.PROVE_UPDATES if has_new_kernel(result):
+            return f"runs kernel {result['kernel']['new']}"
         case Step.REOPEN:
             return "does its work again, as that has changed"
         case Step.PARK:
@@ -132,6 +132,10 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
         case Step.OPEN_WINDOW | Step.CLOSE_WINDOW | Step.END_WINDOW if result["changed"] and "window" in result:
             return _window(step, result)
     return ""
+
+
+def has_new_kernel(result: Json) -> bool:
+    return bool(dig(result, "kernel", "old") != dig(result, "kernel", "new"))
 
 
 def summary(board: Board, commands: Json, check_mode: bool) -> str:

@@ -21,7 +21,7 @@ from .board import Board
 from .calls import Call, approved_for, call_for
 from .change import Change
 from .crews import Place, place_after, place_of
-from .outline import TASKS, Outline
+from .outline import PACKAGES, TASKS, Outline
 from .phases import timed
 from .schedule import Turn, turns
 from .seen import BEHIND, DEFERRED, DONE, FAILED, NOT_STARTED, STOPPED, TROUBLES, Seen
@@ -251,6 +251,8 @@ class Driver:
         if not call.rehearsal or result.get("failed"):
             sections = {key: value for key, value in result.items() if key not in ("pending", *_FORECASTS * forecast)}
             sections |= {"planned": result.get("owners")} if forecast else {}
+            if step is Step.PROVE_UPDATES and PACKAGES not in outline.asked and not console.has_new_kernel(result):
+                sections.pop("kernel", None)
             self._tools.journal(host, result.get("site") or seen.site_name, sections)
         if step in results.OF_THE_SITE:
             kept = (*_SURVEYED, *_FOR_THE_PLAN * (outline.preset == "preview"))

@@ -63,7 +63,7 @@ def owed(change: Outline, seen: Seen) -> Unproven | None:
 def is_remembered(change: Outline, seen: Seen) -> bool:
     """Whether this run keeps the host's record of unproven work. That of others' packages is left to their runs."""
     others = seen.unproven is not None and seen.unproven.has_packages and not change.asks_host
-    return bool(checks_of(change)) and not others and (not seen.silent or change.asks_host)
+    return bool(checks_of(change)) and not others and (seen.has_cluster or seen.answered)
 
 
 def only_checks_are_due(change: Outline, seen: Seen) -> bool:

@@ -128,7 +128,7 @@ def _can_do_without(step: Step, change: Outline) -> bool:
 
 
 def _told_by_the_host(result: Json) -> dict[str, Any]:
-    told: dict[str, Any] = {"kubelet": bool(result.get("kubelet")), "silent": bool(result.get("silent"))}
+    told: dict[str, Any] = {"kubelet": bool(result.get("kubelet")), "answered": not result.get("silent")}
     if stored := result.get("unproven"):
         same = {key: stored[key] for key in ("id", "work", "checks", "failed", "why")}
         told["unproven"] = Unproven(**same, has_packages=bool(stored["packages"]))
@@ -176,7 +176,7 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
         case Step.LOOK_AT_WINDOW:
             return {"closed": result["reason"]}
         case Step.OWE if result.get("silent"):
-            return {"silent": True}
+            return {"answered": False}
         case Step.REOPEN if seen.record.status == "leaving":
             return {"record": Progress(), **_queued_again(seen)}
         case Step.REOPEN:

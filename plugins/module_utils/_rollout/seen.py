@@ -74,9 +74,9 @@ class Seen:
     suspect: bool = False
     # Whether what it has finished under the change's id is other work than is asked for now.
     outdated: bool = False
-    # A host without a cluster: whether a kubelet runs on it, and whether it gave no answer about its ledger.
+    # Whether a kubelet runs on it, and whether it has answered about that and its ledger.
     kubelet: bool = False
-    silent: bool = False
+    answered: bool = False
     # Whether this run has begun its work, which a drain alone is not.
     worked: bool = False
     # Who has paused its site, and why.

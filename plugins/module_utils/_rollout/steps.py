@@ -176,7 +176,8 @@ def recalls(change: Outline, seen: Seen) -> bool:
     if seen.has_cluster or change.asks_host or change.action == "upgrade":
         return False
     if change.checks:
-        return change.reboots or "tasks" in change.files or bool(proof.checks_of(change))
+        has_questions = not change.standalone or bool(proof.checks_of(change))
+        return has_questions and (change.reboots or any(name != "window_test_tasks" for name in change.files))
     return change.preset == "preview" and "check_tasks" in change.files
 
 

@@ -87,7 +87,8 @@ def test_a_failed_node_keeps_its_place_and_the_next_run_goes_on_from_there(trio,
     assert ansible.run(MAINTAIN, maintain_test_tasks=failing, **change).code == 2
     assert outcomes(ansible) == {"node-a": "done", "node-b": "failed", "witness": "not_started"}
     assert report(ansible)["hosts"][2]["message"] == "Its site stopped at node-b."
-    assert "no link" in trio.node("node-b")["metadata"]["annotations"]["edgeops.maintenance/state"]
+    assert "A task failed." in trio.node("node-b")["metadata"]["annotations"]["edgeops.maintenance/state"]
+    assert "no link" in report(ansible)["hosts"][1]["message"]
     assert trio.node("node-b")["spec"]["unschedulable"] and bmcs["witness"].resets == []
 
     ansible.run(MAINTAIN, **change).succeeded()
@@ -108,8 +109,8 @@ def test_restore_undoes_our_own_and_no_more(trio, ansible, tasks):
 
 def test_one_blocker_refuses_the_site_before_any_write_as_the_preview_said(trio, ansible):
     trio.add(m.pod("bare", "node-b", {"annotations": {"team": "payments"}}))
-    output = ansible.run(PREVIEW, maintain_id="CHG-1", maintain_owner_key="team").succeeded().output
-    assert "BLOCKERS" in output and "delete_unmanaged" in output
+    preview = ansible.run(PREVIEW, maintain_id="CHG-1", maintain_owner_key="team")
+    assert preview.code == 2 and "BLOCKERS" in preview.output and "delete_unmanaged" in preview.output
     assert [row["owner"] for row in report(ansible, "preview-CHG-1")["workloads"]] == ["payments"]
     assert ansible.run(MAINTAIN, maintain_id="CHG-1").code == 2
     assert outcomes(ansible) == dict.fromkeys(NODES, "refused")
@@ -196,14 +197,14 @@ def test_workers_go_in_waves_up_to_max_unavailable(site, tmp_path):
 
 
 def test_hosts_without_a_cluster_take_turns_halt_on_a_failure_and_resume(tmp_path):
-    ansible, log = Ansible(tmp_path, {name: {} for name in "abc"}), tmp_path / "log"
+    ansible, log = Ansible(tmp_path, {name: {"ansible_connection": "local"} for name in "abc"}), tmp_path / "log"
     failing = {"ansible.builtin.fail": {}, "when": "inventory_hostname == broken"}
     change = {"maintain_id": "CHG-1", "maintain_tasks": task_file(ansible, "work.yml", failing, logs_to(log))}
     assert ansible.run(MAINTAIN, broken="b", **change).code == 2
     assert logged(log) == ["a"]
     ansible.run(MAINTAIN, broken="", **change).succeeded()
     assert logged(log) == ["a", "b", "c"]
-    assert [caution["code"] for caution in report(ansible)["cautions"]] == ["no_cluster"]
+    assert report(ansible)["cautions"] == []
 
 
 @pytest.mark.slow

@@ -50,16 +50,15 @@ def test_the_users_own_variables_and_times_in_words_work_and_an_id_gets_only_its
     assert (roll.log(), roll.resets()) == (["node-a 7"], [1, 0, 0])
 
 
-def test_the_playbook_is_imported_twice_and_says_which_hosts_have_no_cluster(roll):
-    roll.hosts |= {"switch": {}}
+def test_the_playbook_is_imported_twice(roll):
+    roll.hosts |= {"switch": {"ansible_connection": "local"}}
     work = roll.tasks("work.yml", roll.logging("{{ maintain_id }}"))
     plays = [
         {"ansible.builtin.import_playbook": MAINTAIN, "vars": {"maintain_hosts": hosts, "maintain_id": change}}
         for hosts, change in {"node-b": "first", "switch,node-a": "second"}.items()
     ]
-    output = roll.ansible().run(plays, maintain_tasks=work).succeeded().output
+    roll.ansible().run(plays, maintain_tasks=work).succeeded()
     assert (roll.log()[0], sorted(roll.log()[1:])) == ("node-b first", ["node-a second", "switch second"])
-    assert output.count("No cluster is set for switch") == 1
 
 
 @pytest.mark.parametrize(

@@ -244,17 +244,19 @@ def test_a_canary_that_its_test_plan_cannot_reach_is_not_finalized_and_stops_the
 
 
 @pytest.mark.slow
-def test_no_cluster_goes_before_a_canary_whose_window_is_closed(tmp_path):
+def test_no_cluster_goes_before_a_named_canary_whose_window_is_closed(tmp_path):
     window = {"name": "later", "store": tmp_path / "windows"}
     succeed("window", **window, state="scheduled", start="2099-01-01T00:00:00Z", duration=3600)
     with LightFleet(tmp_path, 2) as fleet:
         hosts = fleet.hosts()
         hosts["sno001"]["upgrade_window"] = window
         ansible = Ansible(tmp_path, hosts)
-        ansible.run(UPGRADE, **fleet.variables()).succeeded()
+        ansible.run(UPGRADE, **fleet.variables(), upgrade_canaries="sno001").succeeded()
         assert not any(cluster.times for cluster in fleet.clusters.values())
         assert [row["outcome"] for row in report(tmp_path).values()] == ["deferred", "deferred"]
 
-        ansible.run(UPGRADE, "--limit=sno001", **fleet.variables(), upgrade_window={}).succeeded()
+        # A canary that is picked by number gives way.
         ansible.run(UPGRADE, **fleet.variables()).succeeded()
-    assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["skipped", "done"]
+        assert [bool(cluster.times) for cluster in fleet.clusters.values()] == [False, True]
+        ansible.run(UPGRADE, **fleet.variables(), upgrade_window={}).succeeded()
+    assert [row["outcome"] for _name, row in sorted(report(tmp_path).items())] == ["done", "skipped"]
