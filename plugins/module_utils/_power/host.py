@@ -194,7 +194,7 @@ def _stop_pods_in_order(host: Host, ticket: Ticket, options: Json, run: Run) -> 
     """On a host that was not drained, a shutdown would end the pods that serve volumes together with their users."""
     if not ticket.stop_containers or host.shell(_PODS_HAVE_VOLUMES).code:
         return
-    arguments = _lockdown_arguments(ticket, options, run) | {"links": [], "keep_links": []}
+    arguments: Json = _lockdown_arguments(ticket, options, run) | {"links": [], "keep_links": []}
     try:
         lock_down(host, arguments, run)
     except (Cancelled, Silent):

@@ -57,6 +57,13 @@ def test_a_real_module_tells_the_default_from_a_given_value_too(fenced, asked):
     assert json.loads(done.stdout)["ticket"]["lockdown"] == bool(asked)
 
 
+def test_with_fencing_maintain_reboots_in_band_and_keeps_the_graceful_restart_in_reserve(fenced):
+    begun = fenced.step("begin", prefer_shutdown=True)
+    assert (begun["ticket"]["in_band"], begun["cautions"]) == (True, [])
+    fenced.step("finish", ticket=begun["ticket"], host_silent=True)
+    assert fenced.bmc.resets == ["GracefulRestart"]
+
+
 def test_with_fencing_what_has_no_clean_way_is_refused_with_the_reason(fenced):
     switching = {"switches_network": True, "allow_disabling_power_off": True}
     assert codes(fenced.step("check", fail, **switching)["blockers"]) == ["fencing"]
@@ -97,6 +104,7 @@ def running(site, make_bmc, os_image):
         ("Talos (v1.11.2)", {}, "no_shell"),
         ("Talos (v1.11.2)", {"lockdown": True}, "no_shell"),
         ("Talos (v1.11.2)", {"bmc": None}, "no_shell"),
+        ("Talos (v1.11.2)", {"prefer_shutdown": True}, "no_shell"),
         ("Harvester v1.6.1", {}, "python_too_old"),
     ],
 )
