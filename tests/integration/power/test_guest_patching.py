@@ -24,6 +24,7 @@ from lab.web import WebServer
 pytestmark = pytest.mark.guest
 MAINTAIN = "edgeops.maintenance.maintain"
 PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
+LEDGER = "/var/lib/edgeops-maintenance/ledger.json"
 PEER = "/api/v1/nodes/peer"
 PACKAGES = ("lab-core", "lab-library", "lab-slow", "lab-feature")
 
@@ -42,6 +43,8 @@ def cluster(guest_programs, repository, tmp_path_factory):
         cluster = running.enter_context(GuestCluster(tmp_path_factory.mktemp("guest"), OLD_KUBELET, server.server_port))
         cluster.guest.run(f"""
             set -e
+            # The image has only unpacked mawk, whose script makes this link on a real system.
+            ln -sf mawk /usr/bin/awk
             echo {shlex.quote(repository.sources(f"http://{REPOSITORY}"))} > /etc/apt/sources.list
             apt-get update
             apt-get install --yes {" ".join(PACKAGES)}
@@ -82,7 +85,11 @@ class Runs:
     def reported(self):
         report = json.loads((self._report / "report.json").read_text())
         [host] = report["hosts"]
-        return host | next(iter(report["installed"]), {})
+        return host | next(iter(report["installed"]), {}) | next(iter(report["behind"]), {})
+
+    @property
+    def behind(self):
+        return [(row["name"], row["version"]) for row in self.reported["lacks"]]
 
     @property
     def writes(self):
@@ -190,22 +197,34 @@ def test_the_kubelet_goes_to_the_next_minor_once_the_task_file_installs_it(clust
     assert (runs.cordons, runs.bmc.resets, runs.boots) == (1, [], 0)
 
 
-def test_an_update_that_asks_for_a_reboot_gets_one_drain_and_one_reset_and_a_second_run_none(cluster, repository, runs):
+def test_patch_day_gives_one_drain_and_one_clean_reboot_and_a_second_night_nothing(cluster, repository, runs):
+    guest, kernel = cluster.guest, cluster.guest.run("uname -r")
     cordon_peer(cluster, True)
     app = cluster.api.create(m.workload("Deployment", "app", **talking_pod("app")))
     until(lambda: any(map(is_true, cluster.pods())), "the pod to run on the guest", PATIENCE, pause=0.5)
     cordon_peer(cluster, False)
-    repository.add("lab-core", "1.1", security=True, reboot=True)
+    # QEMU loads the kernel itself, so the package replaces the running release in place, as Debian's may.
+    boot_files = {f"/boot/vmlinuz-{kernel}": "a kernel", f"/boot/initrd.img-{kernel}": "its initramfs"}
+    repository.add("lab-core", "1.1", security=True, reboot=True, files=boot_files)
+    repository.add("lab-library", "1.2", security=True)
+    guest.run("apt-mark hold lab-library")
 
     runs.run(**PATCH_DAY).succeeded()
 
-    assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (1, 1, ["ForceRestart"], 1)
-    assert in_service(cluster) and cluster.node["status"]["nodeInfo"]["bootID"] == cluster.guest.boot_id
+    assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (1, 1, [], 1)
+    assert in_service(cluster) and cluster.node["status"]["nodeInfo"]["bootID"] == guest.boot_id
     assert cluster.api.get(path_to(app))["status"]["readyReplicas"] == 1
     # No dirty page reaches the guest's disk by itself.
-    assert (installed(cluster, "lab-core"), cluster.guest.run("cat /opt/lab/lab-core")) == ("1.1 installed", "1.1")
+    assert (installed(cluster, "lab-core"), guest.run("cat /opt/lab/lab-core")) == ("1.1 installed", "1.1")
+    assert runs.reported["kernel"] == {"old": kernel, "new": guest.run("uname -r")}
+    assert (runs.reported["outcome"], runs.behind) == ("behind", [("lab-library", "1.2")])
+    ledger = json.loads(guest.run(f"cat {LEDGER}"))
+    latest = ledger["history"][-1]
+    assert (ledger["unproven"], latest["passed"], latest["packages"]) == (None, True, [["lab-core", "1.0", "1.1"]])
 
     cluster.plane.forget_requests()
+    written = guest.run(f"stat -c '%i %y' {LEDGER}")
     runs.run(**PATCH_DAY).succeeded()
 
-    assert (runs.reported["outcome"], runs.writes, runs.boots) == ("current", [], 1)
+    assert (runs.reported["outcome"], runs.behind) == ("behind", [("lab-library", "1.2")])
+    assert (runs.writes, runs.boots, guest.run(f"stat -c '%i %y' {LEDGER}")) == ([], 1, written)
