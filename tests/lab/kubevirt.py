@@ -26,12 +26,12 @@ def definitions(upstream: bool) -> list[Json]:
         short_crd(INSTANCETYPES, CLUSTER_INSTANCETYPE, namespaced=False),
     ]
     if not upstream:
-        return [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()] + instancetypes
+        return instancetypes + [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()]
     crds = [upstream_crd(f"kubevirt.io_{kind.lower()}s") for kind in KINDS]
     for crd, status in zip(crds, KINDS.values(), strict=True):
         for version in crd["spec"]["versions"] if status else ():
             version["subresources"] = {"status": {}}
-    return crds + instancetypes
+    return instancetypes + crds
 
 
 def instancetype_of(api: Api, vm: Json) -> Json | None:
