@@ -10,6 +10,7 @@ import copy
 import functools
 import json
 import os
+import re
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ with contextlib.suppress(ImportError):
 
 LARGEST_KUBECONFIG = 16 * 2**20
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+# A kubeconfig that has lost its line breaks, or that is in Base64, where it begins with "apiVersion" or "clusters".
+_PASTED = re.compile(r"\b(apiVersion|clusters|users|server|token):\s|^\s*(YXBpVmVyc2lv|Y2x1c3RlcnM)")
 _parsing = threading.Lock()
 
 
@@ -106,7 +109,9 @@ def _anchored(fields: Json, folder: str) -> Json:
 
 
 def _is_path(source: Any) -> bool:
-    return isinstance(source, str) and "\n" not in source.strip() and not source.lstrip().startswith("{")
+    if not isinstance(source, str):
+        return False
+    return "\n" not in source.strip() and not source.lstrip().startswith("{") and not _PASTED.search(source)
 
 
 def _title(source: Any) -> str:
