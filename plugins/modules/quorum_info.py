@@ -86,17 +86,17 @@ from ..module_utils._ansible import run_module
 from ..module_utils._clients.etcd import ETCD_OPTIONS
 from ..module_utils._clients.kube.cluster import Cluster
 from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._clients.kube.kinds import NODE
 from ..module_utils._core.data import Json
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
+from ..module_utils._nodes.records.record_copy import known_nodes
 from ..module_utils._quorum import guard
 from ..module_utils._quorum.roster import observe_roster
 
 
 def perform(options: Json, run: Run) -> Json:
     cluster = Cluster(options, run)
-    members = observe_roster(cluster, list(cluster.list(NODE)), options)
+    members = observe_roster(cluster, known_nodes(cluster), options)
     run.caution(*guard.quorum_cautions(members))
     return {
         "members": [member.as_dict() for member in members],

@@ -1,5 +1,6 @@
 import pytest
 
+from lab.faults.proxy import StallingLink
 from lab.site import Site
 from lab.sshd import Sshd
 from support import debian_program
@@ -16,6 +17,21 @@ def site(_shared_site):
     """An empty cluster with KubeVirt."""
     _shared_site.reset()
     return _shared_site
+
+
+@pytest.fixture
+def link_to():
+    """Makes a link to a control plane that can stall. Its `kubeconfig` leads over it."""
+    links = []
+
+    def make(plane, user="operator"):
+        links.append(link := StallingLink(plane.url, plane.authority))
+        link.kubeconfig = plane.kubeconfig_for(user, link.url)
+        return link
+
+    yield make
+    for link in links:
+        link.stop()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 import base64
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,10 +11,14 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.lease import Lock
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.transport import ApiError
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.kube.watch import Watch
+from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 
 from lab.control_plane import ControlPlane
+from lab.processes import until
 from support import fail, succeed
+
+LOCK = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance"
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +36,12 @@ def connect(plane):
 
 def config_map(name):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}}
+
+
+def lease(holder, **spec):
+    metadata = {"name": "edgeops-maintenance", "namespace": "kube-system"}
+    spec["holderIdentity"] = holder
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
 
 
 def test_a_watch_lives_through_a_restart_of_the_server(plane, connect):
@@ -71,6 +83,52 @@ def test_the_lock_of_a_killed_holder_is_taken_over_and_then_removed(plane, conne
         assert lock.held()
         assert not killed.held()
     assert plane.api.get("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance") is None
+
+
+def test_a_wait_does_not_end_on_a_watch_that_has_fallen_silent(plane, link_to):
+    link, run, looks = link_to(plane, "peer"), Run(60), []
+
+    def pending():
+        looks.append(bool(watch.get("unheard", "default")))
+        return []
+
+    with run.cleanup:
+        watch = Watch(Cluster({"kubeconfig": link.kubeconfig}, run), CONFIG_MAP, "default")
+        link.stall(only_watches=True)
+        plane.api.create(config_map("unheard"))
+        time.sleep(1.1)
+        run.wait(pending)
+        assert looks == [False, True]
+        link.resume()
+        plane.api.delete("/api/v1/namespaces/default/configmaps/unheard")
+        until(lambda: not watch.get("unheard", "default"), "the watch to follow again")
+
+
+def test_a_stall_of_our_own_link_is_not_the_silence_of_a_locks_holder(plane, link_to):
+    link, run = link_to(plane), Run(60)
+    plane.api.create(lease("another", leaseDurationSeconds=3))
+    with run.cleanup, ThreadPoolExecutor(1) as pool:
+        lock = Lock(Cluster({"kubeconfig": link.kubeconfig}, run), "edgeops-maintenance")
+        plane.forget_requests()
+        waiting = pool.submit(lock.__enter__)
+        until(lambda: sum("leases" in event["requestURI"] for event in plane.requests()) > 1, "two looks")
+        link.stall()
+        time.sleep(6)
+        link.resume()
+        time.sleep(1)
+        assert plane.api.get(LOCK)["spec"]["holderIdentity"] == "another"
+        waiting.result().__exit__()
+
+
+def test_a_lock_that_was_lost_is_not_renewed_and_its_task_writes_nothing_more(plane, connect):
+    cluster = connect("operator")
+    with Lock(cluster, "edgeops-maintenance") as lock, lock.renewed():
+        taken = plane.api.patch(LOCK, {"spec": {"holderIdentity": "another"}})
+        with pytest.raises(MaintenanceError, match="Another run took over the lock"):
+            cluster.run.sleep(10)
+    left = plane.api.get(LOCK)
+    plane.api.delete(LOCK)
+    assert left == taken
 
 
 def test_an_inline_key_is_not_on_disk_while_the_task_runs(plane, tmp_path, monkeypatch):

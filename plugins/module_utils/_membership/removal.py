@@ -15,6 +15,7 @@ from .._nodes.act.admission import give_up_place, sweep_lease
 from .._nodes.act.starting import stopped_for
 from .._nodes.maintenance import enter
 from .._nodes.observe.guests import NODE_NAME, STOPPED, VM
+from .._nodes.records.record_copy import copies, drop_copy, with_deleted
 from .._nodes.settings import Settings
 from .._quorum.guard import quorum_blockers
 from .._quorum.members import DISTRIBUTIONS, NOT_LISTED, Member, etcd_annotation, observe_members, was_removed
@@ -30,6 +31,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
     nodes = list(cluster.list(NODE))
     if (node := _find(nodes, name)) is None:
         _finish_without_node(cluster, nodes, name, settings)
+        drop_copy(cluster, name)
         give_up_place(cluster, name)
         return
     settings = replace(settings, reason=settings.reason or "it is to be removed")
@@ -46,6 +48,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
         if blockers := _blockers(cluster, nodes, now, settings, allow_degraded):
             raise Refused(f"remove node {name}, which stays in maintenance", blockers)
         _remove_member(cluster, now, settings)
+        drop_copy(cluster, name)
         _delete(cluster, now)
     give_up_place(cluster, name)
     _release_vms(cluster, name)
@@ -81,7 +84,7 @@ def _find(nodes: list[Json], name: str) -> Json | None:
 
 
 def _blockers(cluster: Cluster, nodes: list[Json], node: Json, settings: Settings, degraded: bool) -> list[Finding]:
-    members = observe_roster(cluster, nodes, settings.etcd)
+    members = observe_roster(cluster, with_deleted(nodes, copies(cluster), [name_of(node)]), settings.etcd)
     # A record on a VM that we cannot read refuses the run now, and not after the Node is gone.
     stopped_for(cluster, name_of(node))
     return removal_blockers(node, nodes, members, degraded) + data_blockers(cluster, nodes, name_of(node))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from .._clients.kube.cluster import Cluster
@@ -40,16 +40,18 @@ class Signs:
     kured: Sequence[Json] = ()
     plans: Sequence[Json] = ()
     upgrades: Sequence[Json] = ()
+    # When they were read, on the cluster's clock.
+    read_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 def observe_signs(cluster: Cluster) -> Signs:
     upgrades = cluster.list(HARVESTER_UPGRADE, "harvester-system", labels="harvesterhci.io/latestUpgrade=true")
-    return Signs(find_kured(cluster), list(cluster.list(UPGRADE_PLAN)), list(upgrades))
+    return Signs(find_kured(cluster), list(cluster.list(UPGRADE_PLAN)), list(upgrades), cluster.now())
 
 
-def holds_of(nodes: Iterable[Json], signs: Signs, now: datetime | None = None) -> dict[str, ToolHold]:
+def holds_of(nodes: Iterable[Json], signs: Signs) -> dict[str, ToolHold]:
     """By node. Of several holds on one node, the one that stops the most."""
-    locked = {name: obj for obj in signs.kured for name in holders(obj, now or datetime.now(UTC))}
+    locked = {name: obj for obj in signs.kured for name in holders(obj, signs.read_at)}
     holds = {}
     for node in nodes:
         found = [

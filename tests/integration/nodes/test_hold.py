@@ -107,6 +107,17 @@ def test_a_drain_stops_when_its_run_loses_the_node(trio, tasks):
         assert LOST in drain.result()["msg"]
 
 
+def test_a_drain_stops_when_its_watch_does_not_tell_of_the_loss(trio, tasks, link_to):
+    trio.add(m.workload("Deployment", "shop", 2), m.budget("shop", maxUnavailable=1), on="node-a")
+    trio.kubelet.start_seconds, link = 3600, link_to(trio.plane)
+    with ThreadPoolExecutor(1) as pool:
+        drain = pool.submit(tasks.refused, id="CHG-1", holder="live", kubeconfig=link.kubeconfig, timeout=30)
+        until(lambda: len(trio.pods(on="node-a")) == 1, "the first eviction")
+        link.stall(only_watches=True)
+        tasks.leave(holder="restore", force=True)
+        assert LOST in drain.result()["msg"]
+
+
 def test_an_id_is_finished_only_for_the_work_that_was_done(trio, tasks):
     def run(*work):
         entry = tasks.enter(id="CHG-1", work=work)

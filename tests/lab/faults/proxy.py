@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 
 import urllib3
@@ -102,6 +103,43 @@ class Proxy(WebServer):
         self.break_watches()
         super().stop()
         self._pool.clear()
+
+
+class StallingLink(Proxy):
+    """A link to a cluster that can stop carrying data, while every connection over it stays open."""
+
+    def __init__(self, upstream: str, authority: Authority) -> None:
+        self._requests, self._watches = threading.Event(), threading.Event()
+        self.resume()
+        super().__init__("cluster", upstream, self._carry, authority)
+
+    def stall(self, only_watches: bool = False) -> None:
+        """`only_watches` is as when a firewall has forgotten the idle connections."""
+        self._watches.clear()
+        if not only_watches:
+            self._requests.clear()
+
+    def resume(self) -> None:
+        self._requests.set()
+        self._watches.set()
+
+    def stop(self) -> None:
+        self.resume()
+        super().stop()
+
+    def _carry(self, call: Call, forward: Forward) -> Answer | None:
+        self._requests.wait()
+        answer = forward(call)
+        self._requests.wait()
+        if answer is None or isinstance(answer.body, bytes):
+            return answer
+        return replace(answer, body=self._held_back(answer.body))
+
+    def _held_back(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        with contextlib.closing(chunks):
+            for chunk in chunks:
+                self._watches.wait()
+                yield chunk
 
 
 def _chunks(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:

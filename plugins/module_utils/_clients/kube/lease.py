@@ -7,7 +7,6 @@ import os
 import secrets
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -15,6 +14,7 @@ from ..._core.data import Json, dig
 from ..._core.errors import MaintenanceError
 from .cluster import Cluster
 from .kinds import LEASE
+from .liveness import SilenceTimer
 from .transport import ApiError
 
 NAMESPACE = "kube-system"
@@ -29,7 +29,7 @@ class Lock:
         self._name = name
         self._namespace = namespace
         self._holder = f"{os.environ.get('JOB_ID') or socket.gethostname()}-{secrets.token_hex(4)}"
-        self._seen = ("", 0.0)
+        self._silence = SilenceTimer()
 
     def __enter__(self) -> Lock:
         self._cluster.run.wait(self._acquire, poll=0.1)
@@ -43,20 +43,27 @@ class Lock:
 
     @contextlib.contextmanager
     def renewed(self) -> Iterator[None]:
-        """Keep a lock that is held, for work that outlasts its term."""
-        done = threading.Event()
+        """Keep a lock that is held, for work that outlasts its term. Once it is lost, the task writes nothing more."""
+        done, lost = threading.Event(), threading.Event()
 
         def renew() -> None:
-            while not done.wait(SECONDS / 4):
+            while not lost.is_set() and not done.wait(SECONDS / 4):
                 with contextlib.suppress(MaintenanceError):
-                    self._cluster.patch(
-                        LEASE, self._name, self._namespace, {"spec": {"renewTime": _now()}}, retry=False
-                    )
+                    if not self._renew():
+                        lost.set()
+
+        def still_ours() -> None:
+            if lost.is_set():
+                label = LEASE.label(self._name, self._namespace)
+                raise MaintenanceError(
+                    f"Another run took over the lock ({label}) while this one stalled. Run it again."
+                )
 
         renewing = threading.Thread(target=renew, daemon=True)
         renewing.start()
         try:
-            yield
+            with self._cluster.run.guarded_by(still_ours):
+                yield
         finally:
             done.set()
             renewing.join()
@@ -84,11 +91,25 @@ class Lock:
     def _read(self) -> Json | None:
         return self._cluster.get(LEASE, self._name, self._namespace)
 
+    def _renew(self) -> bool:
+        """False if the Lease is gone, or is another run's, whose lock a renewal would keep alive past its death."""
+        try:
+            lease = self._cluster.transport.request("GET", LEASE.path(self._name, self._namespace), retry=False)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return False
+        if not self._is_ours(lease):
+            return False
+        renewal = {"metadata": {"resourceVersion": _version(lease)}, "spec": {"renewTime": micro_time()}}
+        self._cluster.patch(LEASE, self._name, self._namespace, renewal, retry=False)
+        return True
+
     def _is_ours(self, lease: Json) -> bool:
         return bool(dig(lease, "spec", "holderIdentity") == self._holder)
 
     def _acquire(self) -> list[str]:
-        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": _now()}
+        spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": micro_time()}
         if (lease := self._read()) is None:
             metadata = {"name": self._name, "namespace": self._namespace}
             lease = self._cluster.create(LEASE, {"metadata": metadata, "spec": spec}) or self._read() or {}
@@ -105,14 +126,13 @@ class Lock:
         return [f"another task to release its lock ({LEASE.label(self._name, self._namespace)}, held by {holder})"]
 
     def _abandoned(self, lease: Json) -> bool:
-        """Unchanged for the term that its holder named. By our own clock, as the holder's may be wrong."""
-        if (version := _version(lease)) != self._seen[0]:
-            self._seen = (version, time.monotonic())
+        """Unchanged for the term that its holder named."""
         term: int = dig(lease, "spec", "leaseDurationSeconds", default=SECONDS)
-        return time.monotonic() - self._seen[1] > term
+        return self._silence.observe(_version(lease)) > term
 
 
-def _now() -> str:
+def micro_time() -> str:
+    """The present, as a Lease holds it."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import threading
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ..._core.bounded import in_background
@@ -21,13 +23,18 @@ from .transport import ApiError, Unreachable
 _WATCH_SECONDS = 60
 _RECONNECT = 0.5
 _SLOWEST_RECONNECT = 2.0
+# A list that was asked for this recently is a fresh answer.
+_FRESH = 1.0
+
+_Objects = dict[tuple[str, str], Json]
 
 
 class Watch:
     """Lists, then follows. After any break it lists again, so another etcd behind the server does no harm.
 
-    While the server is away the copy is kept, and `trouble` says why it may be stale. A refusal is raised to
-    the reader, unless `tolerant`, in which case even the first list is left to the background.
+    While the server is away the copy is kept, and `trouble` says why it may be stale. A stream can also stall
+    without a sign, so a `Run.wait` that has read the copy ends only after a `refresh`. A refusal is raised to the
+    reader. A `tolerant` watch is for a server that may be away: it raises nothing, and lists only in the background.
     """
 
     def __init__(
@@ -40,29 +47,24 @@ class Watch:
         fields: str | None = None,
         tolerant: bool = False,
     ) -> None:
-        self.trouble: MaintenanceError | None = None
-        self._cluster = cluster
-        self._path = kind.path(None, namespace)
-        self._query = {"labelSelector": labels, "fieldSelector": fields}
+        self._run = cluster.run
+        query = {"labelSelector": labels, "fieldSelector": fields}
+        self._new_stream = partial(_Stream, cluster, kind.path(None, namespace), query, tolerant)
+        self._stream = self._new_stream()
         self._tolerant = tolerant
-        self._objects: dict[tuple[str, str], Json] = {}
-        self._version = ""
-        self._refusal: MaintenanceError | None = None
-        self._closed = threading.Event()
-        self._response: Any = None
+        self._closed = False
+        self._replacing = threading.Lock()
+        self._run.cleanup.callback(self.close)
         if tolerant:
-            self.trouble = MaintenanceError("The cluster has not answered yet.")
-        elif cluster.serves(kind):
-            try:
-                self._list(retry=True)
-            except ApiError as error:
-                if error.code != 404:
-                    raise
-                return
-        else:
+            self._stream.trouble = MaintenanceError("The cluster has not answered yet.")
+        elif not (cluster.serves(kind) and self._listed_first()):
+            self.close()
             return
-        cluster.run.cleanup.callback(self.close)
-        in_background(self._follow)
+        self._stream.start()
+
+    @property
+    def trouble(self) -> MaintenanceError | None:
+        return self._stream.trouble
 
     def items(self) -> list[Json]:
         return list(self._current().values())
@@ -70,25 +72,83 @@ class Watch:
     def get(self, name: str, namespace: str = "") -> Json | None:
         return self._current().get((namespace, name))
 
+    def refresh(self, retry: bool = True) -> bool:
+        """Lists again, unless that has just been done. True if the copy was behind, and so has been replaced."""
+        if self._closed or (time.monotonic() - self._stream.listed_at < _FRESH and not self.trouble):
+            return False
+        fresh = self._new_stream()
+        fresh.list(retry)
+        with self._replacing:
+            old = self._stream
+            if self._closed or (not old.trouble and _versions(old.objects) == _versions(fresh.objects)):
+                old.listed_at = fresh.listed_at
+                return False
+            # The old stream may be dead, or may yet deliver what is older than this list.
+            self._stream = fresh
+            old.close()
+            fresh.start()
+        return True
+
+    def close(self) -> None:
+        with self._replacing:
+            self._closed = True
+            self._stream.close()
+
+    def _listed_first(self) -> bool:
+        try:
+            self._stream.list(retry=True)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return False
+        return True
+
+    def _current(self) -> _Objects:
+        stream = self._stream
+        if stream.refusal:
+            raise stream.refusal
+        if not self._tolerant:
+            self._run.consulted(self.refresh)
+        return stream.objects
+
+
+def _versions(objects: _Objects) -> dict[tuple[str, str], str]:
+    return {key: obj["metadata"]["resourceVersion"] for key, obj in list(objects.items())}
+
+
+class _Stream:
+    """One list, and the thread that applies the server's events to it."""
+
+    def __init__(self, cluster: Cluster, path: str, query: Json, tolerant: bool) -> None:
+        self.objects: _Objects = {}
+        self.listed_at = -math.inf
+        self.trouble: MaintenanceError | None = None
+        self.refusal: MaintenanceError | None = None
+        self._cluster = cluster
+        self._path = path
+        self._query = query
+        self._tolerant = tolerant
+        self._version = ""
+        self._closed = threading.Event()
+        self._response: Any = None
+
+    def list(self, retry: bool) -> None:
+        objects, version, asked_at = {}, "", time.monotonic()
+        for page in self._cluster.pages(self._path, self._query, retry=retry):
+            objects.update({(namespace_of(item), name_of(item)): item for item in page["items"]})
+            # Later pages may be newer, and following from there would miss changes to the earlier ones.
+            version = version or page["metadata"]["resourceVersion"]
+        self.objects, self._version, self.listed_at = objects, version, asked_at
+        self.trouble = None
+
+    def start(self) -> None:
+        in_background(self._follow)
+
     def close(self) -> None:
         self._closed.set()
         if (response := self._response) is not None:
             with contextlib.suppress(OSError, ValueError, RuntimeError):
                 response.shutdown()
-
-    def _current(self) -> dict[tuple[str, str], Json]:
-        if self._refusal:
-            raise self._refusal
-        return self._objects
-
-    def _list(self, retry: bool) -> None:
-        objects, version = {}, ""
-        for page in self._cluster.pages(self._path, self._query, retry=retry):
-            objects.update({(namespace_of(item), name_of(item)): item for item in page["items"]})
-            # Later pages may be newer, and following from there would miss changes to the earlier ones.
-            version = version or page["metadata"]["resourceVersion"]
-        self._objects, self._version = objects, version
-        self.trouble = None
 
     def _follow(self) -> None:
         transport = self._cluster.transport
@@ -97,7 +157,7 @@ class Watch:
             began, stale = time.monotonic(), bool(self.trouble)
             try:
                 if stale:
-                    self._list(retry=False)
+                    self.list(retry=False)
                     stale = False
                     self._cluster.run.wake()
                 for event in self._events():
@@ -115,10 +175,10 @@ class Watch:
             if code in (401, 403) and not transport.may_relent(code):
                 denials += 1
             if denials > 3 and not self._tolerant:
-                self._refusal = self.trouble
+                self.refusal = self.trouble
                 self._closed.set()
             # That the server is still away is no news, and each look of the reader's would try it once more.
-            if self._refusal or not stale:
+            if self.refusal or not stale:
                 self._cluster.run.wake()
             pause = 0.05 if code == 410 and not failures else min(_RECONNECT * (1 + failures / 10), _SLOWEST_RECONNECT)
             failures += 1
@@ -151,7 +211,7 @@ class Watch:
         if event["type"] == "BOOKMARK":
             return
         if event["type"] == "DELETED":
-            self._objects.pop((namespace_of(obj), name_of(obj)), None)
+            self.objects.pop((namespace_of(obj), name_of(obj)), None)
         else:
-            self._objects[namespace_of(obj), name_of(obj)] = obj
+            self.objects[namespace_of(obj), name_of(obj)] = obj
         self._cluster.run.wake()

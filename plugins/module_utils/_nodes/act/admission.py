@@ -32,6 +32,7 @@ from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers
 from ..records.pause import PauseWatch, pause_finding, pause_of
 from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
+from ..records.record_copy import copies, known_nodes, with_deleted
 from ..settings import Settings
 from . import kured_lock
 from .agents import offered_by
@@ -41,7 +42,7 @@ from .recovery import baseline_of
 LEASE_NAME = "edgeops-maintenance"
 # How long an idle cluster waits for a node of an earlier wave to begin. It may have failed before its admission.
 _HEAD_START = 20.0
-# How often other tools' signs are read while one of them holds a node.
+# How often what has no watch is read while it holds a node: other tools' signs, and the copies of deleted Nodes.
 _SIGNS_EVERY = 2.0
 
 # A node's name, whether it is in maintenance and has failed there, and another tool's hold on it.
@@ -80,7 +81,8 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         plan.blockers += held_by_another_change(name, begun, settings)
         if queue and not begun:
             plan.blockers += last_pod_blockers(snapshot, name, plan)
-        if plan.blockers and queue and (awaited or (working and not begun)):
+        retried = not begun and any(_is_retried(snapshot.nodes[other]) for other in working)
+        if queue and (retried or (plan.blockers and (awaited or (working and not begun)))):
             queue.stall(snapshot)
             continue
         if plan.blockers:
@@ -120,7 +122,7 @@ def _record(
         holder=run.holder,
         done=done_before(node.raw, settings),
         reason=settings.reason,
-        since=timestamp(),
+        since=timestamp(cluster.now()),
         driver=plan.driver,
         in_place=plan.in_place,
         was_cordoned=node.cordoned,
@@ -165,7 +167,7 @@ def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: 
     with Lock(cluster, LEASE_NAME) as lock:
         # Before the second look, which then shows whether kured was quicker.
         kured_lock.take(cluster, find_kured(cluster) if snapshot.signs.kured else ())
-        unchanged = _absent(_with_holds(list(cluster.list(NODE)), observe_signs(cluster))) == judged
+        unchanged = _absent(_with_holds(known_nodes(cluster, [node.name]), observe_signs(cluster))) == judged
         if unchanged and not pause_of(cluster) and _write_if_unchanged(cluster, node.raw, patch):
             if lock.held():
                 return True
@@ -214,6 +216,12 @@ def _at_work(node: Node, settings: Settings) -> bool:
     return is_awaited(node, recover=False)
 
 
+def _is_retried(node: Node) -> bool:
+    """A second run is finishing it. Its failure was cleared for that, and no other node starts until it has passed."""
+    record = record_of(node.raw)
+    return bool(record and record.resumed and record.holder)
+
+
 def _too_late(settings: Settings) -> bool:
     return settings.not_after is not None and datetime.now(UTC) > settings.not_after
 
@@ -229,6 +237,7 @@ class _Queue:
         self._stalled_on: set[_Absence] | None = None
         self._cluster = cluster
         self._signs, self._signs_read = Signs(), -math.inf
+        self._copies: dict[str, Json] = {}
         self._nodes = Watch(cluster, NODE)
         self._name = name
         self._settings = settings
@@ -243,6 +252,7 @@ class _Queue:
         """Wait until the cluster differs from this."""
         self._stalled_on = _absent(snapshot.nodes.values())
         self._signs, self._signs_read = snapshot.signs, time.monotonic()
+        self._copies = copies(self._cluster)
 
     def ahead(self) -> list[str]:
         ahead, patience = self._ahead(), self._settings.turn_timeout
@@ -250,9 +260,13 @@ class _Queue:
         return [] if self.gave_up else ahead
 
     def _ahead(self) -> list[str]:
-        raw = self._nodes.items()
-        if time.monotonic() - self._signs_read > _SIGNS_EVERY and holds_of(raw, self._signs):
-            self._signs, self._signs_read = observe_signs(self._cluster), time.monotonic()
+        listed = self._nodes.items()
+        if time.monotonic() - self._signs_read > _SIGNS_EVERY:
+            if holds_of(listed, self._signs):
+                self._signs, self._signs_read = observe_signs(self._cluster), time.monotonic()
+            if self._copies:
+                self._copies, self._signs_read = copies(self._cluster), time.monotonic()
+        raw = with_deleted(listed, self._copies, [self._name])
         nodes = _with_holds(raw, self._signs)
         own = next((node for node in nodes if node.name == self._name), None)
         if own is None or (_too_late(self._settings) and not record_of(own.raw)):

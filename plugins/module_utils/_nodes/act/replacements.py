@@ -43,7 +43,8 @@ class Replacements:
         if stuck := next((pod for pod in kept if pod.unschedulable), None):
             return self._pending(stuck)
         idle = len(kept) == len(pods) and all(pod.node for pod in kept)
-        if wanted == 0 or (wanted is None and idle and self._lasted(workload) > _MAKING_PATIENCE):
+        unwanted = wanted is None and idle and self._lasted(workload) > _MAKING_PATIENCE
+        if wanted == 0 or (unwanted and not self._pods_in(namespace_in(workload)).refresh()):
             return []
         return [f"{workload} to have its new pod on a node"]
 
@@ -55,7 +56,7 @@ class Replacements:
     def _pending(self, pod: Pod) -> list[str]:
         if self._settings.allow_pending:
             return []
-        if self._lasted(pod.uid) < self._patience:
+        if self._lasted(pod.uid) < self._patience or self._pods_in(pod.namespace).refresh():
             return [f"{pod} to find a node: {pod.unschedulable}"]
         message = f"It replaces an evicted pod of {pod.workload}, and finds no node: {pod.unschedulable.rstrip('.')}."
         remedy = (

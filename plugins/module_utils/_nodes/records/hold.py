@@ -1,7 +1,6 @@
 """Which run holds a node in maintenance, and whether that run still lives.
 
 The record names the run, and the run renews a beat beside it. A beat that stands still for its term has lapsed.
-That is timed by the waiting run's own clock, as the holder's may be wrong.
 """
 
 from __future__ import annotations
@@ -12,8 +11,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import NODE, annotations_of, field_is
+from ..._clients.kube.kinds import NODE, annotations_of, field_is, name_of
+from ..._clients.kube.liveness import POLL, SilenceTimer, shows_life
 from ..._clients.kube.marks import STATE
+from ..._clients.kube.transport import ApiError, Unreachable
 from ..._clients.kube.watch import Watch
 from ..._core import records
 from ..._core.data import Json, timestamp
@@ -58,8 +59,8 @@ def take(
         if record.holder and not by_force:
             if (lapsed := _outlived(cluster, node, patience)) is None:
                 return False
-            if _signs(lapsed) != _signs(node := existing_node(cluster, name)) or not (record := record_of(node)):
-                continue
+            if not (record := record_of(node := lapsed)):
+                break
         if record.parked and not (unpark and settings.id == record.id):
             break
         if blockers := held_by_another_change(name, record, settings):
@@ -82,7 +83,7 @@ def keep(cluster: Cluster, name: str) -> None:
     with contextlib.suppress(Cancelled):
         while run.remaining() > 0:
             run.sleep(_BEAT_EVERY)
-            # The API server may be away with the node. Nobody can take the hold over meanwhile.
+            # The API server may be away with the node. Nobody counts that time as our silence.
             with contextlib.suppress(MaintenanceError), run.within(TERM / 2):
                 cluster.update(NODE, name, None, beat)
 
@@ -95,35 +96,50 @@ def watched(cluster: Cluster, name: str) -> Iterator[None]:
         yield
         return
     watch = Watch(cluster, NODE, fields=field_is("metadata.name", name))
-    with contextlib.closing(watch), run.guarded_by(lambda: (node := watch.get(name)) and held_record(node, run)):
+    due = time.monotonic() + _BEAT_EVERY
+
+    def still_held() -> None:
+        nonlocal due
+        # The stall that cost us the node may also have ended the watch without a sign.
+        if time.monotonic() >= due:
+            due = time.monotonic() + _BEAT_EVERY
+            with contextlib.suppress(ApiError, Unreachable):
+                watch.refresh(retry=False)
+        if node := watch.get(name):
+            held_record(node, run)
+
+    with contextlib.closing(watch), run.guarded_by(still_held):
         yield
+
+
+def holder_lives(cluster: Cluster, node: Json) -> bool:
+    """Whether the run that held this Node when it was read has written since, or does so within its term."""
+    name = name_of(node)
+
+    def read() -> object:
+        return (now := cluster.get(NODE, name)) and _signs(now)
+
+    return shows_life(cluster.run, f"the run that holds {name}", _signs(node), read, term_of(node))
 
 
 def _outlived(cluster: Cluster, node: Json, patience: float | None) -> Json | None:
     """The node, once its holder has let go or has fallen silent. None if it shows life after `patience` seconds."""
-    name, began = node["metadata"]["name"], time.monotonic()
-    since, lives = began, False
-    watch = Watch(cluster, NODE, fields=field_is("metadata.name", name))
+    name, began = name_of(node), time.monotonic()
+    silence, lives = SilenceTimer(), False
 
     def pending() -> list[str]:
-        nonlocal node, since, lives
-        now = watch.get(name)
-        if now is None or not (record := record_of(now)) or not record.holder:
-            node, lives = now or node, False
-            return []
-        if _signs(now) != _signs(node):
-            node, since, lives = now, time.monotonic(), True
-        elif watch.trouble:
-            since = time.monotonic()
-        elif time.monotonic() - since > term_of(now):
+        nonlocal node, lives
+        earlier, node = node, existing_node(cluster, name)
+        record = record_of(node)
+        if not (record and record.holder) or silence.observe(_signs(node)) > term_of(node):
             lives = False
             return []
+        lives = lives or _signs(node) != _signs(earlier)
         if lives and patience is not None and time.monotonic() - began >= patience:
             return []
         return [f"another run, which {'works on' if lives else 'may still work on'} {name} for {record.id}"]
 
-    with contextlib.closing(watch):
-        cluster.run.wait(pending, poll=0.25, remedy="Let that run end, and then run this again.")
+    cluster.run.wait(pending, poll=POLL, remedy="Let that run end, and then run this again.")
     return None if lives else node
 
 
