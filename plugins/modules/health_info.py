@@ -8,7 +8,7 @@ short_description: Wait until a site is healthy, and see that it stays so
 description:
   - Waits until all checks hold together, and fails with C(blockers) if they do not within O(timeout).
   - They must then hold for O(soak). A bad answer fails the task at once. A lost request is a caution, and the third
-    in a row fails it, as does an API server that is away for 20 seconds.
+    among the last 60 fails it, as does an API server that is away for 20 seconds.
   - The cluster is used only for O(node) and for checks of objects.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:

@@ -55,6 +55,14 @@ def shown_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}{'?...' if parts.query else ''}"
 
 
+def parts_of(matcher: str) -> tuple[str, str, str]:
+    """The label, the operator and the value of a matcher that `read_checks` gave."""
+    found = _MATCHER.match(matcher)
+    assert found
+    label, operator, quoted = found.groups()
+    return label, operator, re.sub(r'\\(["\\])', r"\1", quoted[1:-1])
+
+
 def _check(entry: Any) -> Json:
     sorts = [key for key in _KEYS if isinstance(entry, dict) and key in entry]
     if len(sorts) != 1:

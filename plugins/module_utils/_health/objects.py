@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, Kind, field_is, is_ready, name_of, namespace_of
 from .._clients.kube.transport import ApiError, Unreachable
 from .._clients.kube.watch import Watch
+from .._core.bounded import in_background
 from .._core.data import Json, dig, listing, nearest
 from .._core.errors import Finding, Refused
 from .._power.intent import boot_id_of
-from .probe import Symptom, finding_of
+from .probe import Soak, Symptom, finding_of
 
 # For how long the API server may be away, or a controller behind with an object's status, in a soak.
 LONGEST_DOUBT = 20.0
+_ASK_EVERY = 5.0
 _REPAIR = "Repair it, or correct the check."
 
 
@@ -26,9 +29,17 @@ class Watched:
     def __init__(self, subject: str, watch: Watch, judge: Callable[[list[Json]], list[Symptom]]) -> None:
         self._subject, self._watch, self._judge = subject, watch, judge
         self._doubted_at: dict[tuple[str, str], float] = {}
+        self._asking: Future[bool] | None = None
+        self._asked_at = time.monotonic()
+        # When the first of the questions was asked that have had no answer.
+        self._unanswered_since: float | None = None
 
-    def symptoms(self, since: float) -> list[Symptom]:
-        objects, trouble, now = self._watch.items(), self._watch.trouble, time.monotonic()
+    def symptoms(self, soak: Soak | None) -> list[Symptom]:
+        now = time.monotonic()
+        objects, trouble = self._watch.items(), self._watch.trouble
+        if (silent := self._unanswered_for(now)) > LONGEST_DOUBT and not trouble:
+            message = f"The cluster has not answered for {silent:.0f} s."
+            return [Symptom(Finding("no_answer", self._subject, message, "Check the network and any proxy."))]
         lost = [Symptom(finding_of(trouble, "no_answer", self._subject), doubtful=True)] if trouble else []
         found = lost or self._judge(objects)
         keys = [(symptom.finding.code, symptom.finding.object) for symptom in found]
@@ -37,6 +48,17 @@ class Watched:
             Symptom(symptom.finding, symptom.doubtful and now - began[key] < LONGEST_DOUBT)
             for key, symptom in zip(keys, found, strict=True)
         ]
+
+    def _unanswered_for(self, now: float) -> float:
+        """Keeps asking, as a watch that has died in silence would show the last healthy state for a whole soak."""
+        if self._asking and self._asking.done():
+            if self._asking.exception() is None:
+                self._unanswered_since = None
+            self._asking = None
+        if self._asking is None and now - self._asked_at >= _ASK_EVERY:
+            self._asked_at, self._asking = now, in_background(partial(self._watch.refresh, retry=False))
+            self._unanswered_since = self._unanswered_since or now
+        return now - (self._unanswered_since or now)
 
 
 def object_probe(check: Json, cluster: Cluster) -> Watched:

@@ -1,25 +1,21 @@
-"""Whether the run that holds a node still lives, from one look and whatever the controllers' clocks say.
+"""Whether the runs that hold nodes still live.
 
-The API server notes on each Node when we last wrote to it, and the beat is such a write. Both that time and the
-present are taken from the server's clock.
+A decision waits for a heartbeat. The status has time for only one look, so it goes by the API server's clock: the
+server notes on each Node when we last wrote to it, and the beat is such a write.
 """
 
 from __future__ import annotations
 
 import contextlib
-from datetime import UTC, datetime
+from datetime import datetime
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE, name_of
 from .._clients.kube.marks import STATE
 from .._core.data import Json, dig
 from .._core.records import UnreadableRecord
-from .._nodes.records.hold import term_of
+from .._nodes.records.hold import holder_lives, term_of
 from .._nodes.records.record import BEAT, record_of
-
-
-def server_time(cluster: Cluster) -> datetime:
-    return cluster.transport.send("GET", "/version").sent_at or datetime.now(UTC)
 
 
 def is_held(node: Json) -> bool:
@@ -46,5 +42,5 @@ def has_lapsed(node: Json, now: datetime) -> bool:
 def worked_on(cluster: Cluster, besides: str | None) -> dict[str, str]:
     """The phase of each node that a live run holds."""
     held = [node for node in cluster.list(NODE, metadata_only=True) if name_of(node) != besides and is_held(node)]
-    alive = (node for node in held if not has_lapsed(node, server_time(cluster)))
+    alive = (node for node in held if holder_lives(cluster, node))
     return {name_of(node): record.phase for node in alive if (record := record_of(node))}

@@ -16,7 +16,7 @@ from .._core.run import Run
 from .alerts import alerts_probe
 from .checks import read_checks
 from .objects import node_probe, object_probe
-from .probe import Probe, Symptom
+from .probe import Probe, Soak, Symptom
 from .runs import worked_on
 from .urls import url_probe
 
@@ -31,6 +31,7 @@ def prove_health(options: Json, run: Run) -> Json:
     checks, node, soak = read_checks(options["checks"] or [], "checks"), options["node"], options["soak"]
     if not 0 <= soak <= LONGEST_TIMEOUT:
         raise MaintenanceError(f"soak is {soak}. Give it in seconds, from 0 to {LONGEST_TIMEOUT}.")
+    # Checks that are given as JSON text are known only now.
     run.hide(*(value for check in checks for key, value in check.items() if key.endswith(("token", "password"))))
     # Around a node's maintenance the API server may be away for a moment.
     cluster = cache(partial(Cluster, options, run, patient=bool(node)))
@@ -111,7 +112,7 @@ def _soak(probes: list[Probe], seconds: int, run: Run) -> None:
 
     def pending() -> list[str]:
         now = time.monotonic()
-        symptoms = _symptoms(probes, since=end if now >= end else 0)
+        symptoms = _symptoms(probes, Soak(began, end))
         if relapsed := [symptom.finding for symptom in symptoms if not symptom.doubtful]:
             raise _refusal(f"continue: the site stayed healthy for only {now - began:.0f} of {seconds} s", relapsed)
         for symptom in symptoms:
@@ -124,8 +125,8 @@ def _soak(probes: list[Probe], seconds: int, run: Run) -> None:
     run.wait(pending, poll=_POLL)
 
 
-def _symptoms(probes: list[Probe], since: float = 0) -> list[Symptom]:
-    return list(dict.fromkeys(symptom for probe in probes for symptom in probe.symptoms(since)))
+def _symptoms(probes: list[Probe], soak: Soak | None = None) -> list[Symptom]:
+    return list(dict.fromkeys(symptom for probe in probes for symptom in probe.symptoms(soak)))
 
 
 def _refusal(what: str, findings: list[Finding]) -> Refused:

@@ -1,4 +1,5 @@
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,6 +28,17 @@ def check(site):
 
 def in_the_soak(action):
     return lambda line: "stay healthy" in line and action()
+
+
+@pytest.fixture
+def live_peer(site, check):
+    """Another run, which has node b in maintenance."""
+    held, ended = {"kubeconfig": site.kubeconfig, "name": "b", "id": "CHG-1", "holder": "another"}, threading.Event()
+    succeed("node_maintenance", **held)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(attempt, "node_progress", **held, keep=True, cancelled=ended.is_set)
+        yield held
+        ended.set()
 
 
 def set_condition(site, node, **condition):
@@ -96,32 +108,54 @@ def test_a_relapse_of_an_object_or_the_node_ends_the_soak(site, check):
     assert codes(check(fail, node="b", soak=600, say=halt)["blockers"]) == ["node_not_ready"]
 
 
-def test_a_site_that_another_run_has_made_unwell_is_waited_for(site, check):
+def test_a_site_that_another_run_has_made_unwell_is_waited_for(site, check, request):
     turn, unwell = {"wait_turn": True, "turn_timeout": 1}, WEB | {"name": "none"}
     assert codes(check(fail, unwell, timeout=2, **turn)["blockers"]) == ["no_match"]
-    held = {"kubeconfig": site.kubeconfig, "name": "b", "id": "CHG-1", "holder": "another"}
-    succeed("node_maintenance", **held)
+    held = request.getfixturevalue("live_peer")
     assert check(succeed, unwell, **turn)["status"] == "waiting"
     assert check(succeed, WEB, **turn | {"turn_timeout": 60})["status"] == "well"
     succeed("node_progress", **held, failure="It broke.")
     assert codes(check(fail, unwell, timeout=1, **turn)["blockers"]) == ["no_match"]
 
 
-def test_a_soak_begins_again_once_for_a_peer_that_is_out(site, check, service):
+@pytest.mark.slow
+def test_a_soak_begins_again_once_for_a_peer_that_is_out(site, check, service, live_peer):
     def soak(run, *script, seconds):
         service.script, service.requests = script, []
-        # Only a write shows that the peer's run lives.
-        succeed("node_progress", **held, done=f"step {len(script)}")
         return check(run, {"url": service.url}, node="a", soak=seconds)
 
-    held = {"kubeconfig": site.kubeconfig, "name": "b", "id": "CHG-1", "holder": "another"}
-    succeed("node_maintenance", **held)
     assert codes(soak(succeed, 200, 503, 200, seconds=1)["cautions"]) == ["checks_repeated"]
     twice = soak(fail, 200, 503, 200, 503, 200, seconds=600)
     assert (codes(twice["blockers"]), len(service.requests)) == (["unhealthy"], 4)
-    succeed("node_maintenance", **held, state="absent", keep_place=True)
+    succeed("node_maintenance", **live_peer, state="absent", keep_place=True)
     back = soak(fail, 200, 503, seconds=600)
     assert (codes(back["blockers"]), len(service.requests)) == (["unhealthy"], 2)
+
+
+def test_a_run_that_has_died_is_no_reason_to_wait(site, check):
+    succeed("node_maintenance", kubeconfig=site.kubeconfig, name="b", id="CHG-1", holder="dead")
+    beat = {"edgeops.maintenance/beat": '{"format": 1, "term": 2}'}
+    site.api.patch("/api/v1/nodes/b", {"metadata": {"annotations": beat}})
+    result = check(fail, WEB | {"name": "none"}, wait_turn=True, turn_timeout=1, timeout=1)
+    assert codes(result["blockers"]) == ["no_match"]
+
+
+@pytest.mark.parametrize("soak", [3, 600])
+def test_a_soak_sees_a_relapse_that_its_watch_does_not_tell_of(site, link_to, soak):
+    site.add_node("a")
+    link = link_to(site.plane, "viewer")
+    relapse = in_the_soak(lambda: (link.stall(only_watches=True), site.kubelet.halt("a")))
+    result = fail("health_info", kubeconfig=link.kubeconfig, node="a", soak=soak, say=relapse)
+    assert codes(result["blockers"]) == ["node_not_ready"]
+    assert int(re.search(r"only (\d+) of", result["msg"])[1]) < 60
+
+
+def test_a_soak_fails_over_a_link_that_has_stalled(site, link_to, monkeypatch):
+    site.add_node("a")
+    link = link_to(site.plane, "viewer")
+    monkeypatch.setattr(objects, "LONGEST_DOUBT", 1)
+    result = fail("health_info", kubeconfig=link.kubeconfig, node="a", soak=12, say=in_the_soak(link.stall))
+    assert codes(result["blockers"]) == ["no_answer"]
 
 
 def test_a_soak_outlasts_a_restart_of_the_api_server_but_not_its_loss(tmp_path, monkeypatch):

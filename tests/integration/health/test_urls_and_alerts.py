@@ -53,19 +53,63 @@ def test_a_server_that_hangs_is_not_healthy():
 
 
 @pytest.mark.parametrize(
-    ("script", "code"), [([200, 500, 200], "unhealthy"), ([200, None, None, None, 200], "no_answer")]
+    ("script", "code"),
+    [
+        ([200, 500, 200], "unhealthy"),
+        ([200, None, None, None, 200], "no_answer"),
+        ([200, None, None, 200, None, 200], "no_answer"),
+        ([200, None, 200, None, 200, None, 200], "no_answer"),
+    ],
 )
 def test_one_bad_answer_or_three_lost_ones_end_a_soak(service, script, code):
     service.script = script
-    result = fail("health_info", checks={"url": service.url}, soak=600)
+    result = fail("health_info", checks={"url": service.url}, soak=2)
     assert (codes(result["blockers"]), len(service.requests)) == ([code], len(script) - 1)
-    assert "of 600 s" in result["msg"]
+    assert "of 2 s" in result["msg"]
 
 
-def test_a_lost_request_is_a_caution_and_a_soak_ends_only_on_an_answer(service):
-    service.script = [200, None, None, 200]
-    result = succeed("health_info", checks={"url": service.url}, soak=1, timeout=1)
-    assert (codes(result["cautions"]), len(service.requests)) == (["lost_request"], 4)
+def test_a_lost_request_is_a_caution_and_a_soak_then_ends_only_on_five_answers(service):
+    # What was lost while the service started is no part of the soak.
+    service.script = [None, None, 200, None, 200]
+    result = succeed("health_info", checks={"url": service.url}, soak=1)
+    assert (codes(result["cautions"]), len(service.requests)) == (["lost_request"], 9)
+
+
+def test_a_cluster_matcher_hides_nothing_where_no_alert_has_that_label(alertmanager):
+    check = {"alerts": ["severity=~critical|warning", "alertname!=Watchdog", "cluster=oslo"]}
+    asked = {"checks": check, "alertmanager_url": alertmanager.url, "timeout": 1}
+    alertmanager.fire("Watchdog", severity="none")
+    assert codes(succeed("health_info", **asked)["cautions"]) == ["label_unused"]
+    alertmanager.fire("KubeNodeUnreachable", severity="warning", node="b")
+    assert objects(fail("health_info", **asked)) == ["Alert KubeNodeUnreachable"]
+
+
+def test_a_cluster_that_a_shared_alertmanager_does_not_hear_from_is_not_healthy(alertmanager):
+    asked = {"checks": {"alerts": "severity=critical, cluster=oslo"}, "alertmanager_url": alertmanager.url}
+    alertmanager.fire("Watchdog", severity="none", cluster="lima")
+    alertmanager.fire("DiskFull", severity="critical", cluster="lima")
+    assert codes(fail("health_info", **asked, timeout=1)["blockers"]) == ["not_monitored"]
+    alertmanager.fire("Watchdog", severity="none", cluster="oslo")
+    assert succeed("health_info", **asked)["cautions"] == []
+
+
+@pytest.mark.parametrize(
+    ("matcher", "warns"),
+    [("sevrity=critical", True), ("team=~db|web", True), ('team!=""', True), ("team!=db", False), ("team=~db|", False)],
+)
+def test_a_label_that_no_alert_has_is_warned_of(alertmanager, matcher, warns):
+    alertmanager.fire("Watchdog", severity="none")
+    check, warnings = {"alerts": [matcher, "alertname!=Watchdog"]}, []
+    succeed("health_info", checks=check, alertmanager_url=alertmanager.url, warn=warnings.append)
+    assert ["may be unable to fail" in warning for warning in warnings] == ([True] if warns else [])
+
+
+def test_an_alertmanager_that_has_lost_its_watchdog_is_not_healthy(alertmanager):
+    asked = {"checks": {"alerts": "alertname=DiskFull"}, "alertmanager_url": alertmanager.url}
+    assert codes(succeed("health_info", **asked)["cautions"]) == ["no_watchdog"]
+    alertmanager.fire("Watchdog")
+    result = fail("health_info", **asked, soak=2, say=lambda line: "stay healthy" in line and alertmanager.reset())
+    assert "Watchdog alert has gone" in result["msg"]
 
 
 def test_matchers_choose_the_alerts(alertmanager):
