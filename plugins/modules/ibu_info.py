@@ -108,7 +108,7 @@ def perform(options: Json, run: Run) -> Json:
     cluster = Cluster(options, run)
     now = Agent(cluster).first_look()
     blockers = preflight.outlook(cluster, wanted, now)
-    run.caution(*summary.cautions(now), *summary.rollback_expired(now))
+    run.caution(*summary.cautions(now), *summary.rollback_expired(now, cluster.now()))
     return {**summary.described(now), "armed": now.armed, "blockers": [blocker.as_dict() for blocker in blockers]}
 
 

@@ -10,12 +10,18 @@ description:
   - Aborts an Upgrade that still waits before the pivot, and would reboot the node unattended.
   - Waits for an upgrade or rollback that is past its pivot to end, then enables the hub's automatic import again if
     this collection disabled it.
+  - Leaves alone an upgrade that a live run follows. It takes up to 20 seconds to see that a run has died.
   - Keeps a Prep, and never finalizes or rolls back. Does nothing on a cluster without the Lifecycle Agent.
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - edgeops.maintenance.cluster
   - edgeops.maintenance.upgrade.task
   - edgeops.maintenance.attributes
+options:
+  force:
+    description: Act also if a live run follows the upgrade. That run then fails, and does not start it again.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -28,9 +34,13 @@ EXAMPLES = r"""
 
 RETURN = r"""
 outcome:
-  description: V(aborted), V(no_agent), or the phase that the cluster is in.
+  description: V(aborted), V(held), V(no_agent), or the phase that the cluster is in.
     The other keys of M(edgeops.maintenance.ibu) come with it.
   returned: success
+  type: str
+status:
+  description: V(held).
+  returned: when a live run follows the upgrade, and nothing was done
   type: str
 actions:
   description: What was done, each with C(time), C(object), C(what), C(why) and C(outcome).
@@ -53,7 +63,7 @@ def perform(options: Json, run: Run) -> Json:
     return Task(Goal.RESTORED, Request(options=options), run).perform()
 
 
-OPERATION = Operation({**CLUSTER_OPTIONS, **TASK_OPTIONS}, perform)
+OPERATION = Operation({**CLUSTER_OPTIONS, **TASK_OPTIONS, "force": {"type": "bool", "default": False}}, perform)
 
 
 def main() -> None:

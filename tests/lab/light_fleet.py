@@ -29,6 +29,7 @@ from .single_node import NEW, OLD
 
 IBUS = "/apis/lca.openshift.io/v1/imagebasedupgrades"
 MANAGED = "/apis/cluster.open-cluster-management.io/v1/managedclusters/"
+LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 _GROUPS = [
     "lca.openshift.io/v1",
     "cluster.open-cluster-management.io/v1",
@@ -153,11 +154,11 @@ class LightFleet:
                     seconds = float(parse_qs(query).get("timeoutSeconds", ["1800"])[0])
                     cluster.watchers[writer] = self._loop.call_later(seconds, _end_watch, cluster, writer)
                     continue
-                code, answer = self._answer(name, f"/{rest}", body)
+                code, answer = self._answer(name, first.split()[0], f"/{rest}", body)
                 data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
                 writer.write(b"HTTP/1.1 %d -\r\nContent-Length: %d\r\n\r\n%s" % (code, len(data), data))
 
-    def _answer(self, name: str, path: str, patch: Json | None) -> tuple[int, Any]:
+    def _answer(self, name: str, method: str, path: str, patch: Json | None) -> tuple[int, Any]:
         if name == "v2":
             return 200, _CONFIG if "/blobs/" in path else {"config": {"digest": digest_of(_CONFIG)}}
         if path == "/apis":
@@ -168,6 +169,8 @@ class LightFleet:
             cluster.managed = merged(cluster.managed, patch or {})
             return 200, cluster.managed
         cluster = self.clusters[name]
+        if path.startswith(LEASES):
+            return _lease(cluster.objects, method, path, patch or {})
         if patch:
             if patch["metadata"]["resourceVersion"] != cluster.ibu["metadata"]["resourceVersion"]:
                 return 409, {}
@@ -231,6 +234,18 @@ class LightFleet:
         _publish(cluster, stamp=False)
         cluster.away = False
         await asyncio.sleep(self._step_seconds)
+
+
+def _lease(objects: dict[str, Json], method: str, path: str, body: Json) -> tuple[int, Json]:
+    if method == "POST":
+        path = f"{path}/{body['metadata']['name']}"
+        return (409, {"reason": "AlreadyExists"}) if path in objects else (201, objects.setdefault(path, body))
+    if path not in objects:
+        return 404, {}
+    if method == "DELETE":
+        return 200, objects.pop(path)
+    objects[path] = merged(objects[path], body)
+    return 200, objects[path]
 
 
 def _new_cluster() -> Simulated:

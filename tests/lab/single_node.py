@@ -16,6 +16,7 @@ from .lifecycle_agent import LifecycleAgent
 from .processes import until
 
 OLD, NEW = "4.15.9", "4.16.3"
+HEARTBEAT = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/edgeops-maintenance-upgrade"
 
 
 class SingleNode:
@@ -90,6 +91,7 @@ class SingleNode:
                 if path_to(obj) in spoiled:
                     self.api.create(obj)
             self.run_release(OLD)
+            self.api.delete(HEARTBEAT)
             self.api.delete(self.agent.path)
         until(lambda: (self.ibu() or {}).get("status"), "the agent's object", pause=0.01)
         self.plane.forget_requests()

@@ -126,7 +126,7 @@ class Driver:
         """The stages that the product has written, by the audit log."""
         accepted = [e for e in self.node.plane.writes() if e.get("responseStatus", {}).get("code", 200) == 200]
         patches = [e["requestObject"] for e in accepted if "requestObject" in e and e["verb"] == "patch"]
-        return [patch["spec"]["stage"] for patch in patches if "spec" in patch]
+        return [patch["spec"]["stage"] for patch in patches if "stage" in patch.get("spec", {})]
 
     def behind(self, meddle: Callable[[Request, Callable[[], Reply]], Reply | None]) -> str:
         """A kubeconfig for a proxy, where `meddle` answers each request and may forward it. It serves no watch."""

@@ -374,7 +374,8 @@ class _Calls:
             return Call("ibu", common | {"state": "rolled_back", "reason": reason, "clean_up": upgrade.clean_up})
         if step is Step.DISARM:
             hub = ("hub_kubeconfig", "hub_context", "managed_cluster", "connect_timeout")
-            return Call("ibu_restore", common | {name: getattr(upgrade, name) for name in hub})
+            force = self.outline.preset == "restore" and self.change.presets.restore_force
+            return Call("ibu_restore", common | {name: getattr(upgrade, name) for name in hub} | {"force": force})
         look = {"step": "look", "window": upgrade.window, "visitor": self.change.host, "estimate": 1}
         return Call("window_step", self._own_cluster() | look)
 

@@ -223,6 +223,8 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             return {"record": Progress(PARKED), "message": parked}
         case Step.POWER_ON | Step.UNDO:
             return {"record": Progress(result["status"])}
+        case Step.DISARM if result.get("status") == "held" and change.preset == "restore":
+            return {"record": Progress("held")}
         case Step.RELEASE_FOR_TESTS:
             return {"testing": result["testing"]}
         case Step.ROLL_BACK:

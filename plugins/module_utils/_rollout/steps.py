@@ -391,7 +391,10 @@ def _reboot(change: Outline, seen: Seen) -> Iterator[Step]:
 
 def _undo(change: Outline, seen: Seen) -> Iterator[Step]:
     if seen.has_cluster:
-        yield from (Step.DISARM, Step.SHOW_LIFE, *[Step.POWER_ON] * change.may_power_off)
+        yield Step.DISARM
+        if seen.record.status == "held":
+            return
+        yield from (Step.SHOW_LIFE, *[Step.POWER_ON] * change.may_power_off)
         # Should that run die just now, its record must stay, as nothing else says that the machine may be off.
         yield from [Step.UNDO] * (seen.record.status != "held")
 

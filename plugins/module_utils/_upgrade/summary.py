@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 from .._core.data import Json
 from .._core.errors import Finding
@@ -42,7 +42,7 @@ def cautions(now: Reading) -> Iterator[Finding]:
         yield Finding("invalid_transition", LABEL, message, "It stays in the spec, and runs once it becomes valid.")
 
 
-def rollback_expired(now: Reading) -> Iterator[Finding]:
-    if now.rollback_expires and datetime.fromisoformat(now.rollback_expires) <= datetime.now(UTC):
+def rollback_expired(now: Reading, cluster_time: datetime) -> Iterator[Finding]:
+    if now.rollback_expires and datetime.fromisoformat(now.rollback_expires) <= cluster_time:
         message = f"The rollback expired at {now.rollback_expires}, with the old release's kubelet certificates."
         yield Finding("rollback_expired", LABEL, message, "After a rollback, approve the node's new CSRs by hand.")

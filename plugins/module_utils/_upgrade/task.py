@@ -12,11 +12,12 @@ from .._core.run import Run
 from . import summary
 from .agent import Agent, NoAgent, NoObject
 from .checks import preflight
+from .heartbeat import Heartbeat
 from .hub import HUB_OPTIONS, Hub
 from .plan import ABORTABLE, RETRYABLE, Goal, failure
 from .request import Request
 from .status import FAILURES, LABEL, Phase, Reading
-from .walk import AgentFailed, Walk
+from .walk import AbortedByAnother, AgentFailed, Walk
 
 TASK_OPTIONS: Json = {
     **HUB_OPTIONS,
@@ -27,13 +28,20 @@ _HUB_OVERTIME = 20
 _LONGEST_REBOOT = 1200
 # The goals of a run that may have been killed while the node rebooted.
 _SPAN_A_REBOOT = (Goal.UPGRADED, Goal.ROLLED_BACK)
+# The goals that a restore would interfere with.
+_SHOW_LIFE = (Goal.PREPARED, *_SPAN_A_REBOOT)
 
 
 class Aborted(TimedOut):
     """Time ran out before the pivot, and the agent has taken our abort."""
 
 
-_OUTCOMES: dict[type[MaintenanceError], str] = {Refused: "refused", TimedOut: "timed_out", Aborted: "aborted"}
+_OUTCOMES: dict[type[MaintenanceError], str] = {
+    Refused: "refused",
+    TimedOut: "timed_out",
+    Aborted: "aborted",
+    AbortedByAnother: "aborted",
+}
 
 
 class Task:
@@ -53,11 +61,15 @@ class Task:
         self._upgrade_in_sight = False
         self._hub = Hub.given(self._options, run)
         self._agent = self._connect()
-        self._walk = Walk(self._agent, request, self._hub)
+        self._heartbeat = Heartbeat(self._agent.cluster)
+        self._walk = Walk(self._agent, request, self._hub, self._heartbeat if goal in _SHOW_LIFE else None)
 
     def perform(self) -> Json:
         try:
-            self._release_hub(self._reach_goal())
+            start = self._first_look()
+            if self._goal is Goal.RESTORED and not self._options["force"] and self._heartbeat.is_anothers():
+                return summary.described(start) | {"outcome": "held", "status": "held"}
+            self._release_hub(self._reach_goal(start))
         except Cancelled:
             raise
         except MaintenanceError as error:
@@ -73,8 +85,13 @@ class Task:
             except MaintenanceError as trouble:
                 message = f"Automatic import may still be disabled. {trouble}"
                 self._run.caution(Finding("import_disabled", "The hub", message, "Then run restore."))
+            if self._heartbeat.is_beating and not self._agent.trouble:
+                self._heartbeat.end()
             self._report()
             raise
+        # The other goals end an upgrade, and with it the Lease of a run that was killed.
+        if self._heartbeat.is_beating or self._goal not in _SHOW_LIFE:
+            self._heartbeat.end()
         self._report()
         return {}
 
@@ -99,8 +116,7 @@ class Task:
         self._agent.expect_pivot(self._patience)
         return self._agent.first_look()
 
-    def _reach_goal(self) -> Reading:
-        start = self._first_look()
+    def _reach_goal(self, start: Reading) -> Reading:
         self._walk.history = start.history
         # Further back, the checks before each stage find this among the other blockers.
         if (

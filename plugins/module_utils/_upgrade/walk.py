@@ -11,21 +11,27 @@ from .._core.errors import MaintenanceError, Refused, TimedOut
 from . import content, record, summary
 from .agent import Agent
 from .checks import preflight
+from .heartbeat import Heartbeat
 from .hub import Hub
-from .plan import CLEANUP_FAILED, DONE, RETRYABLE, Goal, Step, Verb, expected_after, next_step
+from .plan import CLEANUP_FAILED, DONE, FINALIZABLE, RETRYABLE, Goal, Step, Verb, expected_after, next_step
 from .request import Request
 from .status import MANUAL_CLEANUP_DONE, TRIGGER_RECONCILE, Phase, Reading
 
 # A cleanup that fails again in the same words changes nothing on the object, so only time tells.
 _CLEANUP_RETRY = 120.0
+_UNDER_WAY = (Phase.PREPARING, Phase.PREPARED, Phase.BEFORE_PIVOT)
 
 
 class AgentFailed(MaintenanceError):
     """The Lifecycle Agent reports a failure."""
 
 
+class AbortedByAnother(MaintenanceError):
+    """The cluster has returned to Idle, and not at our request."""
+
+
 class Walk:
-    def __init__(self, agent: Agent, request: Request, hub: Hub | None) -> None:
+    def __init__(self, agent: Agent, request: Request, hub: Hub | None, heartbeat: Heartbeat | None) -> None:
         self.agent = agent
         self.run = agent.cluster.run
         # The agent empties it on the way to Idle.
@@ -34,6 +40,10 @@ class Walk:
         self.requested: set[str] = set()
         self._request = request
         self._hub = hub
+        self._heartbeat = heartbeat
+        # The upgrade that we follow has begun, so Idle would mean that someone else has aborted it.
+        self._under_way = False
+        self._finalizing = False
         self._retry = bool(request.options.get("retry"))
         self._may_confirm_cleanup = bool(request.options.get("manual_cleanup_done"))
         self._cleanup_confirmed = ("", 0.0)
@@ -45,6 +55,7 @@ class Walk:
     def to(self, goal: Goal, start: Reading | None = None) -> Reading:
         """Where the cluster is now, or in check mode, where it would be. That can be the `start` of the next walk."""
         now = start or self.agent.last or self.agent.first_look()
+        self._returning |= now.phase is Phase.ROLLING_BACK
         if goal is Goal.ROLLED_BACK and now.phase is Phase.BEFORE_PIVOT:
             self._returning = record.recalled(now, "boot_id") not in ("", self._boot_id())
         if self.run.check_mode:
@@ -63,7 +74,12 @@ class Walk:
             self.history = now.history or self.history
             if (step := self._step(goal, now)).verb is Verb.DONE:
                 return []
-            pending = self._take(step, now) if step.verb is Verb.REQUEST else step.text
+            if step.verb is Verb.REQUEST:
+                pending = self._take(step, now)
+            else:
+                pending = step.text
+                if not self._finalizing and now.phase is not Phase.FINALIZING:
+                    self._show_life()
         self.agent.follow()
         return [pending]
 
@@ -84,6 +100,12 @@ class Walk:
         step = next_step(goal, now, self._request, retry=self._retry, returning=self._returning)
         # Only a failure that was there before us is retried, never our own.
         self._retry &= not now.fresh or now.phase in RETRYABLE or now.phase is Phase.ROLLING_BACK
+        if step.stage == "Prep" and self._under_way:
+            raise AbortedByAnother(
+                "Someone else aborted the upgrade while this run followed it, so it was not started again. "
+                "Find out why, and then run this again."
+            )
+        self._under_way = step.stage != "Idle" and (self._under_way or now.phase in _UNDER_WAY)
         if step.verb is Verb.FAIL and now.phase in CLEANUP_FAILED and self._cleanup_is_retried(now):
             return Step(Verb.WAIT, f"the cleanup to be tried again after: {now.message}")
         if step.verb is Verb.FAIL and step.finding:
@@ -114,8 +136,14 @@ class Walk:
         if step.stage in ("Prep", "Upgrade"):
             patch = self._made_ready(step.stage, now)
         if step.stage == "Rollback":
-            self.run.caution(*summary.rollback_expired(now))
+            self.run.caution(*summary.rollback_expired(now, self.agent.cluster.now()))
             self._returning = True
+        self._finalizing = step.stage == "Idle" and now.phase in FINALIZABLE
+        if self._heartbeat and self._finalizing:
+            # First, as a later run skips a cluster that is finalized, and so would never remove the Lease.
+            self._heartbeat.end()
+        else:
+            self._show_life()
         self.requested.add(step.stage)
         return self.agent.write(
             now, patch, f"request stage {step.stage}", self._request.options.get("reason") or step.text
@@ -140,6 +168,10 @@ class Walk:
             raise TimedOut("Time ran out before the Upgrade stage, so it was not started. Run it again.")
         self._hold()
         return {"metadata": metadata, "spec": {"stage": stage}}
+
+    def _show_life(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.beat()
 
     def _hold(self) -> None:
         if self._hub and not self._holding:

@@ -27,6 +27,7 @@ circuits:
   provider-ip DELETE update: 1
   alertmanager DELETE silence/ID: 2
 upgrade:
+  cluster DELETE leases/edgeops-maintenance-upgrade: 1
   cluster PATCH imagebasedupgrades/upgrade: 1
   hub PATCH managedclusters/sno: 1
 power-cycle:

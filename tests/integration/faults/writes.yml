@@ -43,6 +43,8 @@ circuits:
   provider-optical DELETE update: 1
   provider-ip DELETE update: 1
 upgrade:
+  cluster POST leases: 1
+  cluster DELETE leases/edgeops-maintenance-upgrade: 1
   cluster PATCH imagebasedupgrades/upgrade: 3
   hub PATCH managedclusters/sno: 2
 ipmi:
@@ -111,8 +113,12 @@ extended:
   kytos DELETE maintenance/v1/edgeops-ID: 1
   alertmanager DELETE silence/ID: 2
 rollback:
+  cluster POST leases: 1
+  cluster DELETE leases/edgeops-maintenance-upgrade: 1
   cluster PATCH imagebasedupgrades/upgrade: 2
 content:
+  cluster POST leases: 1
+  cluster DELETE leases/edgeops-maintenance-upgrade: 1
   cluster POST configmaps: 2
   cluster POST secrets: 1
   cluster PATCH imagebasedupgrades/upgrade: 3

@@ -24,7 +24,8 @@ def test_18_and_19_import_is_disabled_from_the_upgrade_stage_to_its_confirmed_en
     sno.agent.script.hold.add("post-pivot")
     task = drive.start("upgraded", **hub.options)
     drive.until_in("post-pivot")
-    assert hub.writes()[0]["stageTimestamp"] < sno.plane.writes()[-1]["stageTimestamp"]
+    requests = [event for event in sno.plane.writes() if event["objectRef"]["resource"] == "imagebasedupgrades"]
+    assert hub.writes()[0]["stageTimestamp"] < requests[-1]["stageTimestamp"]
     assert NO_IMPORT in hub.annotations("sno")
     drive.release()
     assert [action["what"] for action in task.result()["actions"]] == plan
@@ -117,7 +118,8 @@ def test_runs_killed_in_prep_in_the_outage_and_after_a_real_pivot_are_finished_b
 
         assert drive.run("rolled_back", **hub.options)["version"] == OLD
         assert sno.api.get("/api/v1/namespaces/old-etcd")
-        written = [e["objectRef"]["apiVersion"] for e in sno.plane.writes() if e["responseStatus"]["code"] == 200]
+        accepted = [e["objectRef"] for e in sno.plane.writes() if e["responseStatus"]["code"] == 200]
+        written = [ref["apiVersion"] for ref in accepted if ref["resource"] == "imagebasedupgrades"]
         assert written == ["v1alpha1", "v1alpha1", "v1"]
 
 

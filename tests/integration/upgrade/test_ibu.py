@@ -71,7 +71,7 @@ def test_2_stale_valid_stages_get_one_nudge(sno, drive):
         sno.agent.script.asleep = True
         sno.api.patch(f"{sno.agent.path}/status", {"status": {"validNextStages": ["Idle"]}})
     assert drive.run("upgraded")["outcome"] == "upgraded"
-    assert sum(TRIGGER in json.dumps(event["requestObject"]) for event in sno.plane.writes()) == 1
+    assert sum(TRIGGER in json.dumps(event.get("requestObject")) for event in sno.plane.writes()) == 1
 
 
 def test_the_nudge_can_be_asked_for(sno, drive):
@@ -233,7 +233,7 @@ def test_nothing_is_written_while_the_agent_puts_its_object_back(sno, drive, mom
     task = drive.start("upgraded")
     drive.release()
     assert task.result()["outcome"] == "upgraded"
-    assert sno.plane.writes() == []
+    assert {event["objectRef"]["resource"] for event in sno.plane.writes()} <= {"leases"}
 
 
 def test_14_the_watchdog_and_its_switches_are_set_with_prep_on_a_new_object(sno, drive):
@@ -338,6 +338,24 @@ def test_a_rollback_is_resumed_while_the_old_etcd_still_shows_the_upgrade(sno, d
     task = drive.start("rolled_back")
     drive.release()
     assert task.result()["outcome"] == "rolled_back"
+
+
+def test_a_rollback_is_followed_when_the_old_etcd_returns_between_two_looks(sno, drive):
+    drive.to("rolling_back")
+    looks = []
+
+    def reboot_before_the_second_look(request, forward):
+        if request.path == sno.agent.path:
+            looks.append(request)
+            if len(looks) == 2:
+                sno.agent.script.hold = {"agent-start"}
+                sno.agent.wake()
+                drive.until_shown("UpgradeInProgress True InProgress")
+            elif len(looks) == 3:
+                drive.release()
+        return forward()
+
+    assert drive.run("rolled_back", kubeconfig=drive.behind(reboot_before_the_second_look))["outcome"] == "rolled_back"
 
 
 def test_a_request_whose_answer_is_lost_is_not_repeated(sno, drive):

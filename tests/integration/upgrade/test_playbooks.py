@@ -76,6 +76,7 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
         "imagebasedupgrades",
         "configmaps",
         "secrets",
+        "leases",
     }
 
 
@@ -155,7 +156,7 @@ def test_maintain_upgrades_and_tests_without_touching_the_node(sno, hub, ansible
     outcome = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_test_tasks=tests.name).succeeded()
     assert outcome.output.count("the test plan ran") == 1
     assert (sno.agent.started, len(hub.writes())) == (["Prep", "Upgrade", "Finalizing"], 2)
-    assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {"imagebasedupgrades"}
+    assert {event["objectRef"]["resource"] for event in sno.plane.writes()} == {"imagebasedupgrades", "leases"}
     again = ansible.run(MAINTAIN, maintain_action="upgrade", maintain_tasks=tests).succeeded()
     assert (again.changed, "the test plan ran" in again.output) == (0, False)
 

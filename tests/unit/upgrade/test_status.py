@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 import yaml
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade import summary
@@ -52,9 +54,9 @@ def test_upstreams_statuses_are_read_rightly_in_any_order_of_conditions(name):
 def test_a_cause_of_several_lines_the_history_and_the_expiry_are_kept():
     assert summary.described(read(sample("ibu-autorollback-postpivot-list"), ""))["cause"].endswith("exit status 125")
     assert [entry["stage"] for entry in read(sample("status-history"), "").history] == ["Prep", "Upgrade", "Rollback"]
-    assert [item.code for item in summary.rollback_expired(read(sample("status-upgrade-completed"), ""))] == [
-        "rollback_expired"
-    ]
+    completed = read(sample("status-upgrade-completed"), "")
+    assert [item.code for item in summary.rollback_expired(completed, datetime.now(UTC))] == ["rollback_expired"]
+    assert list(summary.rollback_expired(completed, datetime(2020, 1, 1, tzinfo=UTC))) == []
 
 
 @pytest.mark.parametrize(
