@@ -33,6 +33,12 @@ class Outcome:
         return self
 
 
+def _confined(hosts: dict[str, Any]) -> dict[str, Any]:
+    """A pretend host has no connection, and its name must not lead SSH to a real machine."""
+    nowhere = {"ansible_ssh_common_args": "-o ProxyCommand=false"}
+    return {name: own if "ansible_host" in (own or {}) else nowhere | (own or {}) for name, own in hosts.items()}
+
+
 class Ansible:
     """`hosts` maps each inventory name to its variables. Everything is written under `folder`."""
 
@@ -41,7 +47,7 @@ class Ansible:
         self.folder = folder
         self.programs = BIN
         self.inventory = folder / "inventory.json"
-        self.inventory.write_text(json.dumps({"all": {"hosts": hosts or {}}}, default=str))
+        self.inventory.write_text(json.dumps({"all": {"hosts": _confined(hosts or {})}}, default=str))
         # Neither the user's clusters nor their Ansible settings may leak into the lab.
         foreign = ("K8S_AUTH_", "KUBE", "ANSIBLE_")
         kept = {

@@ -112,7 +112,7 @@ def test_the_advisories_of_dnf_4_and_5_are_read_back(row, packages):
 
 def test_rpm_versions_are_ordered_as_rpm_orders_them():
     rising = ["1.0~rc1-1", "1.0-1", "1.0-1.el9", "1.0-1.el9_3", "1.0-10", "1.0^git1-1", "1.0a-1", "1.0.1-1", "1:0.1-1"]
-    assert sorted(rising[::-1], key=inventory.rpm_order) == rising
+    assert sorted([*rising[1::2], *rising[::2]], key=inventory.rpm_order) == rising
 
 
 @given(*[st.dictionaries(st.sampled_from("abcd"), st.integers(1, 12))] * 3)
