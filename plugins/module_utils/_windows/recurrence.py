@@ -42,7 +42,6 @@ def read_rule(value: str, zone: tzinfo) -> str:
         raise _refused(value, "INTERVAL and COUNT are whole numbers from 1. Correct it")
     if parts.keys() & {"BYSECOND", "BYEASTER"} or parts.keys() >= {"COUNT", "UNTIL"}:
         raise _refused(value, "BYSECOND, BYEASTER, and COUNT together with UNTIL are not supported. Remove it")
-    _check_weekdays(value, parts)
     if "UNTIL" in parts:
         typed = times.read_time(parts["UNTIL"], "UNTIL in repeat")
         if typed.day is None:
@@ -56,6 +55,7 @@ def read_rule(value: str, zone: tzinfo) -> str:
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise _refused(value, f"{error}. Write it as FREQ=WEEKLY;BYDAY=SA,SU") from None
     if possible is None:
+        check_weekdays(endless)
         raise _refused(value, "no day ever matches it. Check its BY parts")
     return _spelled(parts)
 
@@ -77,12 +77,13 @@ def starts(rule: str, first: datetime) -> Iterator[datetime]:
     return iter(rrulestr(_with_numbered_weekdays(rule), dtstart=first))
 
 
-def _check_weekdays(value: str, parts: dict[str, str]) -> None:
+def check_weekdays(rule: str) -> None:
     """dateutil would drop a number that RFC 5545 does not allow, and so open the window every week."""
+    parts = parts_of(rule)
     numbered = [day for day in parts.get("BYDAY", "").split(",") if re.search(r"\d", day)]
     if numbered and (parts["FREQ"] not in ("MONTHLY", "YEARLY") or "BYWEEKNO" in parts):
         cause = f"{numbered[0]} counts the weekdays of a month or a year"
-        raise _refused(value, f"{cause}. Write it as FREQ=MONTHLY;BYDAY={numbered[0]}, or leave the number out")
+        raise _refused(rule, f"{cause}. Write it as FREQ=MONTHLY;BYDAY={numbered[0]}, or leave the number out")
 
 
 def _with_numbered_weekdays(rule: str) -> str:

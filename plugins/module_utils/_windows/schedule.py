@@ -152,6 +152,9 @@ def schedule_from(options: Json, stored: Schedule | None = None, running: Span |
         repeat = (
             "" if given["repeat"].strip().lower() in ("never", "none") else recurrence.read_rule(given["repeat"], zone)
         )
+    # A stored window with such a rule must still be read, and ended if it is running.
+    if repeat and not running:
+        recurrence.check_weekdays(repeat)
     start = _start(typed["start"], zone, repeat, stored) if "start" in typed or not stored else stored.start
     freeze = recurrence.read_freeze(given["freeze"]) if "freeze" in given else stored.freeze if stored else ()
     schedule = Schedule(zone, start, None, None, repeat, freeze, zoned=bool(named))

@@ -17,6 +17,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records
 )
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record_copy import copy_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.stop_record import stop_record
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.unproven import unproven_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.firmware_record import Ledger
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_mark import marked_boot
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.intent import intent_of
@@ -50,6 +51,12 @@ def test_the_records_of_nodes_and_vms():
     assert holds(asdict(intent_of(OBJECT)), stored("state")["reboot"])
     assert finished_changes(OBJECT) == ["CHG-0"]
     assert holds(asdict(stop_record(ANNOTATIONS["edgeops.maintenance/stopped"], "a VM")), stored("stopped"))
+
+
+def test_the_unproven_work_of_a_node():
+    text = (FORMAT_1 / "unproven.json").read_text()
+    node = {"metadata": {"name": "any", "annotations": {"edgeops.maintenance/unproven": text}}}
+    assert holds(asdict(unproven_of(node)), json.loads(text))
 
 
 def test_the_records_of_upgrades_and_of_the_witness():

@@ -9,7 +9,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._windows impor
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from support import fail
+from support import fail, succeed
 
 DAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 
@@ -21,6 +21,22 @@ DAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 def test_a_numbered_weekday_needs_a_month_or_a_year_to_count_in(rule, tmp_path):
     refused = fail("window", name="w", store=tmp_path, start="2027-01-02T22:00Z", duration="30m", repeat=rule)
     assert ("FREQ=MONTHLY;BYDAY=" in refused["msg"], list(tmp_path.iterdir())) == (True, [])
+
+
+@pytest.mark.parametrize("state", ["scheduled", "started"])
+def test_a_window_that_was_stored_with_such_a_rule_can_be_read_and_removed_but_not_started(state, tmp_path):
+    window = {"name": "w", "store": tmp_path}
+    every_day = "FREQ=DAILY;BYDAY=MO,TU,WE,TH,FR,SA,SU"
+    succeed("window", **window, state=state, start="now", duration="1h", timezone="UTC", repeat=every_day)
+    [file] = tmp_path.glob("window-*.json")
+    file.write_text(file.read_text().replace("BYDAY=MO", "BYDAY=1MO"))
+    assert [row["state"] for row in succeed("window_info", **window)["windows"]] == [state]
+    if state == "scheduled":
+        assert "FREQ=MONTHLY;BYDAY=1MO" in fail("window", **window, state="started")["msg"]
+    else:
+        succeed("window", **window, state="ended")
+    succeed("window", **window, state="absent")
+    assert not file.exists()
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
