@@ -4,7 +4,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: files_unchanged
 short_description: Fail if a file that the user's tasks read has changed since the run began
-version_added: 0.2.0
+version_added: 0.3.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description: The role makes it a condition of each task of the user's, so that a file that was edited does not run.
 options:

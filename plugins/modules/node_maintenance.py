@@ -54,7 +54,7 @@ options:
       - For the playbooks. The C(revision) that M(edgeops.maintenance.site_info) gave for the node.
       - What the node had finished by then is done again.
     type: str
-    version_added: 0.2.0
+    version_added: 0.3.0
   wait_turn:
     description:
       - Wait while other nodes are in maintenance or the site is paused, instead of refusing.

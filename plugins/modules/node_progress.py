@@ -30,13 +30,13 @@ options:
     description: Instead, make all steps but the firmware due again, because the work has changed since they were done.
     type: bool
     default: false
-    version_added: 0.2.0
+    version_added: 0.3.0
   unproven:
     description:
       - Instead, remember on the node that its work has checks still to pass. That outlasts its maintenance.
       - The keys are C(work), C(checks), C(failed) and C(why). With no checks, it is forgotten.
     type: dict
-    version_added: 0.2.0
+    version_added: 0.3.0
   failure:
     description: Why the work has stopped. Left out, an earlier failure is cleared.
     type: str

@@ -30,7 +30,7 @@ options:
   id:
     description: With O(identify), the change of which each node says what it has done.
     type: str
-    version_added: 0.2.0
+    version_added: 0.3.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -72,7 +72,7 @@ id:
   description: O(id). In place of an id that a run has made up, that of the same work if a node has not finished it.
   returned: with O(identify)
   type: str
-  version_added: 0.2.0
+  version_added: 0.3.0
 cautions:
   description: What you should know about the connection.
   returned: always
