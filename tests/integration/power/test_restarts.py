@@ -116,11 +116,18 @@ def test_a_node_is_drained_and_rebooted_in_band_once(site, host, make_bmc, tmp_p
     assert [row["outcome"] for row in report["hosts"]] == ["done"]
 
 
-@pytest.mark.parametrize("lockdown", [None, False])
-def test_a_node_that_hangs_gets_a_hard_reset_with_recover(node, lockdown):
-    node.site.kubelet.halt("node-a")
-    assert node.reboot(prefer_shutdown=True, lockdown=lockdown, recover=True)["confirmed"]
-    assert node.bmc.resets == ["ForceRestart"]
+@pytest.mark.parametrize("given", [{}, pytest.param({"maintain_lockdown": False}, marks=pytest.mark.slow)])
+def test_a_node_that_hangs_gets_a_hard_reset_with_recover(site, host, make_bmc, tmp_path, given):
+    site.add_node("node-a")
+    site.add_node("node-b")
+    bmc = make_bmc(lambda: (host.reset(), site.kubelet.reboot("node-a")))
+    host.run("ip link set uplink down")
+    site.kubelet.halt("node-a")
+    variables = {"maintain_bmc": bmc.options, "maintain_kubeconfig": site.kubeconfig, "maintain_action": "reboot"}
+    ansible = Ansible(tmp_path, {"node-a": host.variables | variables | given})
+    ansible.run("edgeops.maintenance.maintain", maintain_recover=True, maintain_timeout=120).succeeded()
+    assert (host.record, bmc.resets) == ([], ["ForceRestart"])
+    assert not site.node("node-a")["spec"].get("unschedulable")
 
 
 def test_a_shutdown_that_hangs_while_the_node_still_reads_ready_is_recovered_too(node):
