@@ -80,6 +80,7 @@ cautions:
   elements: dict
 """
 
+import contextlib
 import hashlib
 from dataclasses import asdict
 
@@ -122,7 +123,9 @@ def perform(options: Json, run: Run) -> Json:
 
 
 def _unfinished_id(nodes: list[Json], change: str) -> str:
-    ids = (record.id for node in nodes if (record := _record(node)))
+    ids = [record.id for node in nodes if (record := _record(node))]
+    with contextlib.suppress(UnreadableRecord):
+        ids += [unproven.id for node in nodes if (unproven := unproven_of(node))]
     return next((other for other in ids if is_same_change(other, change)), change)
 
 

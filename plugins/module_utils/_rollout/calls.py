@@ -344,10 +344,9 @@ class _Calls:
     def _name_of_the_reboot(self) -> str:
         """A host without a cluster reboots once for each name, so other work under the same id needs another."""
         outline, seen = self.outline, self.seen
-        unproven = proof.owed(outline, seen)
-        if seen.outdated or seen.needs_reboot or (unproven and unproven.work != outline.fingerprint):
+        if seen.needs_reboot or (seen.outdated and not proof.owed(outline, seen)):
             return f"{outline.id} {self.board.rollout.holder}"
-        return outline.id
+        return " ".join(filter(None, (outline.id, outline.tasks_digest, seen.installed)))
 
     def _node(self) -> Json:
         return self.cluster | (self.change.etcd or {}) | {"node": self.change.node} if self.seen.has_cluster else {}

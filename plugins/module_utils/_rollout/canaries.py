@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from .._core.data import Json
 from . import schedule as schedules
 from .schedule import Schedule, Site
+from .seen import DONE, NOT_STARTED
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Candidate:
     held_up: bool = False
     # Earlier work has begun on one of its hosts, and has not passed.
     suspect: bool = False
+    # The outcome of its first host in the newest report, or `done` if that is any host's.
+    last: str = ""
 
 
 def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
@@ -33,19 +36,22 @@ def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
     able = [one for one in candidates if one.work and not (one.held_up or one.suspect)]
     chosen = [by_name[name] for name in named if by_name[name].work or by_name[name].held_up]
     chosen = [one for one in chosen if not one.suspect]
-    trials = _trials(able, suspects, chosen, count) if count or named else []
-    # A canary that failed on an earlier night is still one, whatever the budget.
-    first_with_work = [one for one in candidates if one.work or one.suspect][:count]
+    wants_canaries = bool(count or named)
+    retrials = _trials([one for one in suspects if not one.held_up], [], [], 0) if wants_canaries else []
+    trials = _trials(able, suspects, chosen, count) if wants_canaries else []
     canaries = {one.site.name for batch in trials for one in batch}
-    canaries |= {one.site.name for one in suspects if one in first_with_work or one.site.name in named}
+    canaries |= _earlier_canaries(candidates, count, named) if wants_canaries else set()
+    retried = [one for batch in retrials for one in batch]
+    stuck = [one for one in suspects if one.held_up or not one.work]
+    first = [stuck, *retrials, [one for one in suspects if one not in retried and one not in stuck]]
 
     rest = [one.site.name for one in able if one.site.name not in canaries]
     sized = schedules.batches_of(rest, total, fleet["batches"], f"{prefix}batches")
-    batches = [suspects, *trials, *([by_name[name] for name in batch] for batch in sized)]
+    batches = [*first, *trials, *([by_name[name] for name in batch] for batch in sized)]
     placed = {one.site.name for batch in batches for one in batch}
     batches.append([one for one in candidates if one.site.name not in placed])
 
-    numbers = _numbered(candidates) if count or named else {}
+    numbers = _numbered(candidates) if wants_canaries else {}
     budget = fleet["max_failures"]
     return Schedule(
         [
@@ -62,6 +68,14 @@ def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
         ],
         None if budget is None else schedules.amount(budget, total, f"{prefix}max_failures"),
     )
+
+
+def _earlier_canaries(candidates: Sequence[Candidate], count: int, named: list[str]) -> set[str]:
+    """The suspects that went first. One of them that fails again stops the rollout, whatever the budget."""
+    others = {one.last for one in candidates if not one.suspect}
+    went_alone = NOT_STARTED in others and DONE not in others
+    leading = {*named, *[one.site.name for one in candidates if one.work or one.suspect][:count]}
+    return {one.site.name for one in candidates if one.suspect and (went_alone or one.site.name in leading)}
 
 
 def _trials(

@@ -72,8 +72,9 @@ def is_suspect(change: Outline, seen: Seen) -> bool:
     if seen.node.get("worked"):
         alike = {PACKAGES} & set(change.work) | {with_digest(TASKS, change.tasks_digest)}
         return bool(seen.node["ours"] or alike.intersection(seen.node["done"]))
-    # The host's own word counts, where it has one.
-    return bool(seen.last.get("begun")) and not (seen.has_cluster or change.asks_host)
+    # The host's own word counts, where it has given one.
+    has_spoken = seen.answered if change.asks_host else seen.has_cluster
+    return bool(seen.last.get("begun")) and not has_spoken
 
 
 def lacking(behind: list[Json]) -> str:

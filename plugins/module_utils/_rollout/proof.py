@@ -90,10 +90,10 @@ def dead_end(change: Outline, seen: Seen) -> str:
     # A check that was never reached has shown nothing, so only the user's own are insisted on.
     needed = [check for check in unproven.checks if check in (Check.TESTS, Check.VERIFY)]
     if unproven.failed:
-        needed = unproven.checks[:1]
+        needed = [*unproven.checks[:1], *needed]
     if missing := [_VARIABLE_OF[Check(c)] for c in needed if c in _VARIABLE_OF and c not in checks_of(change)]:
         return f"{described(unproven)} It has failed until that check passes. Run again with {missing[0]}."
-    in_vain = unproven.failed and needed == [Check.CHECK_TASKS] and unproven.work == change.fingerprint
+    in_vain = unproven.failed and needed[:1] == [Check.CHECK_TASKS] and unproven.work == change.fingerprint
     if in_vain and seen.wanted:
         return f"{described(unproven)} The same work is not repeated. Correct maintain_check_tasks or maintain_tasks."
     return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -45,6 +46,10 @@ _STILL_NEEDED = (
     "maintain_check_tasks still set maintain_needed after the work, so the work has not helped. "
     "Make them set it only while the host needs work, or correct maintain_tasks."
 )
+_PERHAPS_IN_A_CLUSTER = (
+    "It does not answer, and no cluster is configured for it, so it may be a node that would not be drained. "
+    "Check its connection. Set maintain_kubeconfig if it is a node, or maintain_cluster to false if it is none."
+)
 _IN_A_CLUSTER = (
     "A kubelet runs on it, but no cluster is configured for it, so it would not be drained. "
     "Set maintain_kubeconfig, and check that Ansible reads the file that sets it. "
@@ -60,6 +65,10 @@ def after(change: Outline, seen: Seen, step: Step, result: Json) -> Seen:
         seen = replace(seen, worked=True)
     if step is Step.JUDGE_NEED:
         result = _against_the_host(change, seen)
+    elif step is Step.RECALL and Step.ADMIT in seen.taken and not result.get("failed"):
+        # A node that was out is asked only now.
+        seen = replace(seen, **_told_by_the_host(result))
+        result = _against_the_host(change, seen) or result
     elif step is Step.RECHECK and result.get("needed"):
         result = {"failed": True, "msg": _STILL_NEEDED}
     elif result.get("failed") and _can_do_without(step, change):
@@ -109,7 +118,8 @@ def lost(change: Outline, seen: Seen, step: Step) -> Seen:
         message = f"Ansible lost its connection during maintain_{FILE_OF.get(step, step)}."
         message = message if seen.away else "Ansible lost it."
     outcome = UNREACHABLE if step.stage < Stage.OPEN and not seen.has_cluster else UNFINISHED
-    seen = replace(seen, away="", worked=seen.worked or (bool(seen.away) and step in THE_WORK))
+    worked = seen.worked or (bool(seen.away) and step in THE_WORK)
+    seen = replace(seen, away="", worked=worked, suspect=seen.suspect or needs.is_suspect(change, seen))
     return replace(seen, failed_at=step, outcome=outcome, message=f"{message} Check its connection.")
 
 
@@ -119,6 +129,9 @@ def _against_the_host(change: Outline, seen: Seen) -> Json:
         return {"failed": True, "msg": cause}
     if seen.kubelet and not (seen.has_cluster or change.standalone):
         return {"failed": True, "msg": _IN_A_CLUSTER, "blockers": ["no_cluster"]}
+    is_unknown = Step.RECALL in seen.taken and not (seen.answered or seen.has_cluster or change.standalone)
+    if is_unknown and change.reboots and not change.own_options.get("recover"):
+        return {"failed": True, "msg": _PERHAPS_IN_A_CLUSTER, "silent": True}
     return {}
 
 
@@ -128,7 +141,10 @@ def _can_do_without(step: Step, change: Outline) -> bool:
 
 
 def _told_by_the_host(result: Json) -> dict[str, Any]:
-    told: dict[str, Any] = {"kubelet": bool(result.get("kubelet")), "answered": not result.get("silent")}
+    told: dict[str, Any] = {
+        "kubelet": bool(result.get("kubelet")),
+        "answered": "kubelet" in result and not result.get("silent"),
+    }
     if stored := result.get("unproven"):
         same = {key: stored[key] for key in ("id", "work", "checks", "failed", "why")}
         told["unproven"] = Unproven(**same, has_packages=bool(stored["packages"]))
@@ -178,9 +194,13 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
         case Step.OWE if result.get("silent"):
             return {"answered": False}
         case Step.REOPEN if seen.record.status == "leaving":
-            return {"record": Progress(), **_queued_again(seen)}
+            return {"record": Progress(), "unproven": None, **_queued_again(seen)}
         case Step.REOPEN:
-            return {"record": replace(seen.record, done=[part for part in seen.record.done if part == FIRMWARE])}
+            kept = [part for part in seen.record.done if part == FIRMWARE]
+            return {"record": replace(seen.record, done=kept), "unproven": None}
+        case Step.INSTALL:
+            versions = sorted(f"{row['name']} {row['new']}" for row in result.get("packages") or ())
+            return {"installed": hashlib.sha256(repr(versions).encode()).hexdigest()[:16] if versions else ""}
         case Step.PROVE_UPDATES:
             return {"behind": result.get("behind") or []}
         case Step.CHECK_VERSION:

@@ -174,11 +174,13 @@ def _stopped(host: str, seen: Seen, outcome: str, message: str) -> Seen:
 def candidate_of(site: Site, seens: Mapping[str, Seen]) -> Candidate:
     working = [seens[host] for wave in site.waves for host in wave]
     troubled = any(seen.outcome in TROUBLES for seen in seens.values())
+    earlier = [seen.last.get("outcome", "") for seen in seens.values()]
     return Candidate(
         site,
         frozenset(item for seen in working for item in _items(seen.pending)),
         held_up=troubled or any(seen.paused_at_first for seen in working) or _is_closed(working),
         suspect=any(seen.suspect and seen.outcome != SKIPPED for seen in seens.values()),
+        last=DONE if DONE in earlier else earlier[0],
     )
 
 

@@ -299,6 +299,8 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     yield Step.ADMIT
     if record.status not in ("drained", "leaving"):
         return
+    if is_out(seen) and change.uses_ledger and not _may_be_rebooting(change, record):
+        yield Step.RECALL
     if _may_have_newer_updates(change, record, seen):
         yield Step.FIND_UPDATES
     if is_stale(change, seen):
@@ -317,10 +319,15 @@ def _goes_back(change: Outline) -> bool:
     return change.asked.get("state") in ("aborted", "rolled_back")
 
 
+def _may_be_rebooting(change: Outline, record: Progress) -> bool:
+    return change.action_part not in record.done and (change.action == "reboot" or NEEDS_REBOOT in record.done)
+
+
 def _may_have_newer_updates(change: Outline, record: Progress, seen: Seen) -> bool:
-    """A node that has failed a check may have been offered the fix since. One in mid-reboot cannot be asked."""
-    booted = not change.reboots or change.action_part in record.done
-    return PACKAGES in record.done and booted and bool(seen.node.get("failed")) and not change.plan
+    """A node that has failed a check may have been offered the fix since."""
+    if change.plan or _may_be_rebooting(change, record):
+        return False
+    return PACKAGES in record.done and bool(seen.node.get("failed"))
 
 
 def _remember(step: Step, change: Outline, seen: Seen) -> Iterator[Step]:

@@ -32,10 +32,10 @@ def last_rows(folders: list[Path], hosts: list[str]) -> dict[str, Json]:
 
 
 def _is_of_work(row: Json) -> bool:
-    """A restore that found nothing to undo says nothing of the host."""
-    return row["outcome"] != SKIPPED or "change" in row
+    """A restore proves nothing."""
+    return row["outcome"] not in (SKIPPED, RESTORED) or "change" in row
 
 
 def _settled(row: Json) -> Json:
-    """Work that was put off, undone or never sent leaves the host in no doubt."""
-    return row | {"begun": False} if row["outcome"] in (DEFERRED, RESTORED, UNREACHABLE) else row
+    """Work that was put off or never sent leaves the host in no doubt."""
+    return row | {"begun": False} if row["outcome"] in (DEFERRED, UNREACHABLE) else row

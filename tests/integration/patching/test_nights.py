@@ -187,3 +187,36 @@ def test_a_kernel_without_its_initramfs_is_not_booted(fleet_of):
     for action in ("reboot_if_needed", "reboot"):
         assert fleet.night(maintain_action=action) == (2, ["failed"])
         assert "initramfs" in fleet.output and boot_of(host) == boot
+
+
+@pytest.mark.slow
+def test_a_fix_for_a_failed_test_gets_its_reboot(fleet_of):
+    fleet = fleet_of("a")
+    change = {"maintain_action": "reboot", "maintain_test_tasks": fleet.bad_version}
+    fleet.publish("app", "2")
+    assert fleet.night(**change) == (2, ["failed"])
+    boot = boot_of(fleet.hosts["a"])
+    assert fleet.night(**change) == (2, ["failed"])
+    assert boot_of(fleet.hosts["a"]) == boot
+    fleet.publish("app", "3")
+    assert fleet.night(**change) == (0, ["done"])
+    assert boot_of(fleet.hosts["a"]) != boot
+
+
+@pytest.mark.slow
+def test_a_failed_node_stops_the_rollout_without_its_test_and_without_its_ssh(fleet_of, site):
+    fleet = fleet_of("ab")
+    site.add_node("a")
+    inventory = json.loads(fleet.ansible.inventory.read_text())
+    inventory["all"]["children"]["site_a"]["vars"] = {"maintain_kubeconfig": str(site.kubeconfig)}
+    fleet.ansible.inventory.write_text(json.dumps(inventory))
+    fleet.publish("app", "2")
+    stopped = (2, ["failed", "not_started"])
+    assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
+    assert fleet.night() == stopped
+    assert "Run again with maintain_test_tasks" in fleet.output
+    fleet.ansible.run("edgeops.maintenance.restore").succeeded()
+    (fleet.hosts["a"].folder / "ssh").write_text("#!/bin/sh\nexit 255\n")
+    for _ in range(2):
+        assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
+    assert fleet.versions() == "21"

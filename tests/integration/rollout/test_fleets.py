@@ -74,3 +74,9 @@ def test_pause_finds_the_cluster_of_an_inventory_for_upgrades(site, tmp_path):
     ansible.run("edgeops.maintenance.pause").succeeded()
     leases = site.api.list("/apis/coordination.k8s.io/v1/namespaces/kube-system/leases")
     assert "edgeops-maintenance-pause" in [lease["metadata"]["name"] for lease in leases]
+
+
+def test_a_silent_host_is_not_taken_for_one_without_a_kubelet(roll):
+    roll.hosts = {"node-a": {"maintain_bmc": roll.bmcs["node-a"].options, "maintain_restart": "graceful"}}
+    assert roll.run(maintain_action="reboot", maintain_timeout=20).code == 2
+    assert (roll.outcomes(), roll.resets()) == (["unreachable"], [0, 0, 0])

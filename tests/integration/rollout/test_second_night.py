@@ -62,8 +62,13 @@ def test_without_an_id_the_nodes_that_have_finished_are_not_rebooted_again(roll)
     (roll.folder / "mended").touch()
     roll.run(**change).succeeded()
     assert (roll.resets(), roll.outcomes()) == ([1, 1, 1], ["skipped", "skipped", "done"])
-    roll.run(**change).succeeded()
+    (roll.folder / "mended").unlink()
+    assert roll.run(**change).code == 2
     assert roll.resets() == [2, 2, 2]
+    roll.run("restore").succeeded()
+    (roll.folder / "mended").touch()
+    roll.run(**change).succeeded()
+    assert roll.resets() == [2, 2, 3]
 
 
 def test_a_preview_with_a_blocker_fails_and_offers_no_plan(roll):

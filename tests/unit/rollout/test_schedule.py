@@ -18,9 +18,15 @@ def fleet_of(shapes):
     return sites
 
 
-def scheduled(sites, preset="maintain", *, work=None, held_up=(), suspects=(), **variables):
+def scheduled(sites, preset="maintain", *, work=None, held_up=(), suspects=(), last=None, **variables):
     candidates = [
-        Candidate(site, frozenset((work or {}).get(site.name, "x")), site.name in held_up, site.name in suspects)
+        Candidate(
+            site,
+            frozenset((work or {}).get(site.name, "x")),
+            site.name in held_up,
+            site.name in suspects,
+            (last or {}).get(site.name, ""),
+        )
         for site in sites
     ]
     return schedule_of(candidates, read_fleet(preset, "none", variables.get))
@@ -99,6 +105,19 @@ def test_work_that_the_canary_does_not_get_is_tried_at_one_other_site():
 def test_a_site_with_unproven_work_goes_first_and_one_that_cannot_work_goes_last():
     schedule = scheduled(fleet_of([[1]] * 4), held_up=["s0"], suspects=["s3"], maintain_batches="100%")
     assert batches(schedule) == [["s3"], ["s1", "s2"], ["s0"]]
+
+
+def test_sites_with_unproven_work_do_not_all_get_a_new_update_at_once():
+    schedule = scheduled(fleet_of([[1]] * 3), suspects=["s0", "s1", "s2"])
+    assert batches(schedule) == [["s0"], ["s1", "s2"]]
+
+
+@pytest.mark.parametrize(("other", "outcome"), [("not_started", "not_started"), ("done", "")])
+def test_a_canary_that_fails_again_stops_the_rollout_whatever_the_budget(other, outcome):
+    last = {"s0": other, "s1": "failed", "s2": "not_started"}
+    schedule = scheduled(fleet_of([[1]] * 3), suspects=["s1"], last=last, maintain_max_failures=1)
+    found = turns(schedule, {"s0-0-0": "", "s1-0-0": "failed", "s2-0-0": ""}, ["s1-0-0"], ["s1-0-0"])
+    assert found["s0-0-0"].outcome == outcome
 
 
 def test_a_canary_that_is_refused_in_its_turn_gives_way_to_one_other_site():
