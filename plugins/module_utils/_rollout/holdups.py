@@ -8,7 +8,7 @@ from .._core.data import Json, listing
 from .._nodes.act.carried import Carried, shortfalls
 from .._nodes.act.drain import may_remain
 from .._nodes.observe.model import Node, Pod
-from .._nodes.observe.workloads import replicas_of, scaled_kinds
+from .._nodes.observe.workloads import scaled_kinds, scales_of
 from .._nodes.records.record import Record
 from .._nodes.settings import Settings
 
@@ -24,8 +24,7 @@ def holdups(cluster: Cluster, node: Json, record: Record) -> str:
     if record.phase == "leaving" and is_ready(node):
         carried = Carried.of(record.carried)
         back = [Pod.of(obj) for namespace in carried.namespaces for obj in cluster.list(POD, namespace)]
-        scales = (replicas_of(kind, cluster.list(kind)) for kind in scaled_kinds(carried.ready))
-        wanted = {workload: count for scale in scales for workload, count in scale.items()}
-        short = shortfalls(carried, Node.of(node), back, wanted, Settings())
+        wanted, min_ready = scales_of({kind: list(cluster.list(kind)) for kind in scaled_kinds(carried.ready)})
+        short = shortfalls(carried, Node.of(node), back, wanted, Settings(), min_ready)
         return listing((item.text for item in short if not item.doubtful), _MOST)
     return ""

@@ -157,7 +157,7 @@ argument_specs:
         type: raw
         default: false
       maintain_platform_namespaces:
-        description: More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain. V(!NAME) removes one.
+        description: More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain, except the data of a registry or Prometheus. V(!NAME) removes one.
         type: raw
         default: []
       maintain_allow_control_plane_outage:

@@ -67,7 +67,7 @@ manual:
   cluster PUT virtualmachines/camera-gpu/start: 1
 returned:
   cluster POST leases: 1
-  cluster PATCH nodes/node-a: 5
+  cluster PATCH nodes/node-a: 7
   cluster DELETE leases/edgeops-maintenance: 1
   cluster POST virtualmachineinstancemigrations: 2
 parked:
