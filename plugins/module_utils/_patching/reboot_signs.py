@@ -35,6 +35,8 @@ _OTHER_SIGNS = (
 _IMAGE = re.compile(r"^(\d+) \S*/(?:boot/(?:vmlinuz|Image)-(\S+)|modules/([^/\s]+)/vmlinuz)$", re.M)
 _NO_KERNEL = re.compile(r"^0-rescue-|\.(old|bak|sig|signed|hmac|dpkg-\w+)$")
 _FLAVOUR = re.compile(r"(-[a-z][a-z0-9_]*)*(-\d+k)?(\+[a-z0-9-]+)?$")
+# From Debian 13 on, this is in the place of the ABI's number, and differs between kernels of one flavour.
+_DEBIAN_BUILD = re.compile(r"\+(deb\d+|bpo)[^-]*")
 # The RHEL family has these in the middle of the release.
 _VARIANT = re.compile(r"\.(rt)\d+\.|\.el\d+(uek)\b|\.(elrepo|debug)\b")
 _USERS = "maintain_reboot_check"
@@ -159,7 +161,7 @@ def _key(kind: str, *cause: object) -> str:
 
 
 def _flavour(release: str) -> str:
-    found = _FLAVOUR.search(release)
+    found = _FLAVOUR.search(_DEBIAN_BUILD.sub("", release))
     variants = "".join(f"+{''.join(names)}" for names in _VARIANT.findall(release))
     return variants + (found[0] if found else "")
 
