@@ -56,7 +56,7 @@ def _check(shell: Shell, options: Json) -> Json:
 
 def _find_pending(shell: Shell, options: Json) -> Json:
     survey, changes, behind = _survey(shell, options, kubelet.SCRIPT, refresh=True)
-    state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
+    state, reading = _state(shell, survey, options)
     lacking = _versions(changes, behind)
 
     def observed(known: Ledger) -> Ledger:
@@ -140,8 +140,8 @@ def _install(shell: Shell, options: Json) -> Json:
 
 def _reboot_check(shell: Shell, options: Json) -> Json:
     survey = look(shell, also=_state_script(options) + boot_files.SCRIPT + image_based.BOOTED)
-    reading = ledger_file.read(shell.label, survey.parts)
-    if reason := _state(shell, survey, options).signs.reason(reading.ledger.futile):
+    state, reading = _state(shell, survey, options)
+    if reason := state.signs.reason(reading.ledger.futile):
         _clear_for_boot(shell, survey.parts, options)
     return {"reboot": bool(reason), "reason": reason}
 
@@ -170,7 +170,7 @@ def _prove(shell: Shell, options: Json) -> Json:
     if not _wait_for_answer(shell, options["rebooted"]) and options["packages"] == "none":
         return {"kernel": None, "behind": []}
     survey, offered, behind = _survey(shell, options, image_based.BOOTED, refresh=False)
-    state, reading = _state(shell, survey, options), ledger_file.read(shell.label, survey.parts)
+    state, reading = _state(shell, survey, options)
     change, rebooted = _name(options, "id"), options["rebooted"]
     lacking = _versions(offered, behind)
 
@@ -223,10 +223,11 @@ def _state_script(options: Json) -> str:
     return ledger_file.READ + reboot_signs.script(options["reboot_check"])
 
 
-def _state(shell: Shell, survey: Survey, options: Json) -> HostState:
-    parts = survey.parts
-    signs = reboot_signs.read_signs(shell.label, parts, survey.manager, survey.inventory, options["reboot_check"])
-    return HostState(
+def _state(shell: Shell, survey: Survey, options: Json) -> tuple[HostState, Reading]:
+    parts, command = survey.parts, options["reboot_check"]
+    reading = ledger_file.read(shell.label, parts)
+    signs = reboot_signs.read_signs(shell.label, parts, survey.manager, survey.inventory, command, reading.now)
+    state = HostState(
         kernels=reboot_signs.kernels_of(parts),
         passed_over=reboot_signs.passed_over(parts),
         signs=signs,
@@ -234,6 +235,7 @@ def _state(shell: Shell, survey: Survey, options: Json) -> HostState:
         running_inventory=reboot_signs.running_inventory(parts, survey.inventory),
         deployment=parts["deployment"].text.strip() if "deployment" in parts else "",
     )
+    return state, reading
 
 
 def _ask_ledger(shell: Shell, also: str = "") -> Parts | None:

@@ -92,10 +92,11 @@ def script(users_command: str | None) -> str:
 
 
 def read_signs(
-    label: str, parts: Parts, manager: Manager | None, inventory: Inventory, users_command: str | None
+    label: str, parts: Parts, manager: Manager | None, inventory: Inventory, users_command: str | None, now: int
 ) -> Signs:
+    """`now` is on the host's clock. A time after it shows only that the clock is behind, as it may be after a boot."""
     signs, kernels, booted = [], kernels_of(parts), booted_at(parts)
-    if kernels.installed_at > booted:
+    if kernels.installed_at > booted and (kernels.newest != kernels.running or kernels.installed_at <= now):
         reason = f"kernel {kernels.newest} is installed, and {kernels.running} is running"
         if kernels.newest == kernels.running:
             reason = f"kernel {kernels.running} was updated after the boot"
@@ -109,7 +110,7 @@ def read_signs(
     if running_inventory(parts, inventory).versions != inventory.versions:
         key = _key("snapshot", *sorted((name, sorted(versions)) for name, versions in inventory.versions.items()))
         signs.append(Sign(key, "its default snapshot has other packages than the one that runs", is_proof=True))
-    recent = (name for name, moment in inventory.installed_at.items() if moment > booted)
+    recent = (name for name, moment in inventory.installed_at.items() if booted < moment <= now)
     if since := matching(recent, manager.unflagged if manager else ()):
         key = _key("updated", *((name, inventory.newest(name)) for name in since))
         signs.append(Sign(key, f"updated after the boot: {listing(since)}"))

@@ -197,3 +197,15 @@ def test_a_host_that_is_back_on_its_old_deployment_fails(debian):
     debian.run("touch /run/ostree/staged-deployment; echo 'echo b2 > /tmp/booted' >> /usr/local/bin/reboot")
     proof, rebooted = night(debian, "night-3", "none")
     assert rebooted and "failed" not in proof
+
+
+def test_a_clock_that_is_behind_after_the_boot_is_no_sign(host):
+    """As on a host whose clock has no battery, until it has reached its time server."""
+    offer_kernel(host)
+    host.have("libc6")
+    host.pending()
+    host.succeed("install")
+    host.run("reboot")
+    host.write("/local/bin/date", "#!/bin/sh\necho 1060\n")
+    host.run("echo btime 1000 > /var/lab/stat")
+    assert host.succeed("prove", rebooted=True)["behind"] == []
