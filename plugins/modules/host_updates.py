@@ -41,7 +41,8 @@ options:
     description:
       - Names or shell patterns of packages to hold. Kubernetes and container runtime packages are always held, unless
         a pattern that begins with C(!) releases them. The last pattern that matches decides.
-      - C(NAME=VERSION) holds only that version.
+      - C(NAME=VERSION) holds only that version. C(!NAME=VERSION) also lets V(check) offer a version that has failed
+        on the host and was taken off.
     type: list
     elements: str
     default: []

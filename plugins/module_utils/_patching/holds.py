@@ -42,6 +42,12 @@ def why_held(name: str, exclude: Sequence[str], version: str | None) -> str:
     return ""
 
 
+def is_released_by_version(name: str, exclude: Sequence[str], version: str | None) -> bool:
+    """Whether a pattern of the form !NAME=VERSION asks for it."""
+    releases = (pattern[1:] for pattern in exclude if pattern.startswith("!") and "=" in pattern)
+    return any(_matches(pattern, name, version) for pattern in releases)
+
+
 def _matches(pattern: str, name: str, version: str | None) -> bool:
     names, _, versions = pattern.partition("=")
     # apt adds a foreign architecture to the name, after a colon.

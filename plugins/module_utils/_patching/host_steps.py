@@ -58,6 +58,10 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     survey, changes, behind = _survey(shell, options, kubelet.SCRIPT, refresh=True)
     state, reading = _state(shell, survey, options)
     lacking = _versions(changes, behind)
+    taken_back = ledger.failed_and_taken_back(reading.ledger, survey.inventory)
+    # Before the failure is forgotten, as that would let these versions go to another site.
+    if fault := proof.repeated_failure(shell.label, taken_back, changes, behind, options["exclude"]):
+        raise MaintenanceError(f"Its earlier work has failed:\n- {fault}", blockers=[fault.as_dict()])
 
     def observed(known: Ledger) -> Ledger:
         known = ledger.without_gone_versions(known, survey.inventory)

@@ -177,6 +177,14 @@ def without_gone_versions(ledger: Ledger, inventory: Inventory) -> Ledger:
     return ledger
 
 
+def failed_and_taken_back(ledger: Ledger, inventory: Inventory) -> list[Change]:
+    """What the work that failed had installed, and the host no longer has."""
+    if not (ledger.unproven and ledger.unproven.failed):
+        return []
+    arrived = {(name, new) for entry in ledger.history if entry.install_ended for name, _old, new in entry.packages}
+    return [one for one in ledger.unproven.packages if (one.name, one.new) in arrived and is_taken_back(one, inventory)]
+
+
 def is_taken_back(change: Change, inventory: Inventory) -> bool:
     """Whether the package is removed, or no newer than before. A later version may still have the fault."""
     if not change.new or inventory.has(change.name, change.new):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._core.data import listing
 from .._core.errors import Finding
+from .holds import is_released_by_version
 from .inventory import Change, Inventory
 from .ledger import Ledger, is_taken_back
 from .offers import Behind
@@ -41,6 +42,30 @@ def missing_reboot(state: HostState, futile: Sequence[str], may_reboot: bool) ->
     elif state.signs.overruled:
         reasons.append(f"maintain_reboot_check asks for no reboot, but {state.signs.overruled[0].reason}")
     return [Behind("reboot", "", "; ".join(reasons))] if reasons else []
+
+
+def repeated_failure(
+    label: str,
+    taken_back: Sequence[Change],
+    offered: Sequence[Change],
+    behind: Sequence[Behind],
+    exclude: Sequence[str],
+) -> Finding | None:
+    """If the run would put back the very versions that failed. Once one is banned or superseded, it is other work."""
+    coming = {change.name: change.new for change in offered}
+    lacking = coming.keys() | {row.name for row in behind}
+    again = [one for one in taken_back if one.name in lacking]
+    if not again or any(
+        coming.get(name) != new or is_released_by_version(name, exclude, new) for name, _, new in again
+    ):
+        return None
+    named = listing(f"{name}={new}" for name, _old, new in again)
+    message = f"These failed on it and were taken off, and they are on offer again: {named}."
+    remedy = (
+        "Add the bad one to maintain_packages_exclude as NAME=VERSION, or wait for a newer version. "
+        "To try them again, add one there as !NAME=VERSION."
+    )
+    return Finding("failed_version_offered", label, message, remedy)
 
 
 def faults(

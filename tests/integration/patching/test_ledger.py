@@ -86,6 +86,29 @@ def test_a_newer_version_still_owes_the_test_and_the_old_one_does_not(failed):
     assert recalled(failed) is None
 
 
+def test_a_failed_version_that_was_taken_off_waits_for_a_decision(failed):
+    failed.run("dpkg -i /srv/apt/pool/app_1_all.deb; rm -f /var/cache/apt/*.bin")
+    for _ in range(2):
+        result = failed.fail("check", remember=True)
+        assert codes(result["blockers"]) == ["failed_version_offered"] and result["unproven"]["failed"]
+    assert "app=2" in result["msg"]
+    failed.fail("check", exclude=["!app"])
+    assert failed.offered(exclude=["!app=2"]) == {"app": "2"}
+    assert list(failed.behind("all", exclude=["app=2"])) == ["app=2"]
+    failed.repository.add("app", "3")
+    assert failed.offered() == {"app": "3"}
+
+
+def test_an_install_that_failed_is_tried_again(debian):
+    debian.repository.add("app", "2")
+    debian.pending()
+    debian.succeed("begin", **CHANGE, checks=["tests"])
+    debian.write("/etc/apt/apt.conf.d/fail", 'DPkg::Pre-Invoke { "false"; };\n')
+    debian.fail("install", **CHANGE)
+    debian.succeed("settle", **CHANGE, passed=False, checks=["tests"])
+    assert debian.offered() == {"app": "2"}
+
+
 def test_a_dead_mirror_does_not_hide_a_failure(failed):
     failed.run("sed -i s/8080/8081/ /etc/apt/sources.list")
     assert failed.fail("check")["unproven"]["failed"]

@@ -81,6 +81,19 @@ def test_a_failed_host_stops_the_rollout_also_when_it_cannot_be_tested_again(fle
     assert fleet.versions() == "21"
 
 
+@pytest.mark.slow
+def test_a_failed_version_that_was_taken_off_goes_to_no_site_again(fleet_of):
+    fleet = fleet_of("ab")
+    fleet.publish("app", "2")
+    tested = {"maintain_test_tasks": fleet.bad_version}
+    assert fleet.night(**tested, maintain_canaries=["b"]) == (2, ["not_started", "failed"])
+    fleet.hosts["b"].run("dpkg -i /srv/apt/pool/app_1_all.deb")
+    fleet.forget()
+    assert fleet.night(**tested) == (2, ["not_started", "failed"])
+    assert fleet.versions() == "11"
+    assert fleet.night(**tested, maintain_packages_exclude=["app=2"]) == (0, ["behind", "behind"])
+
+
 def test_a_host_that_does_not_answer_stops_nobody(fleet_of):
     fleet = fleet_of("ab")
     fleet.publish("app", "2")
