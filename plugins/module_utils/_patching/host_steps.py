@@ -10,7 +10,6 @@ from .._core.data import Json, listing
 from .._core.errors import MaintenanceError, Refused
 from .._core.run import Run
 from .._power.host_access import Host, Silent
-from .._power.lockdown.identity import BOOT_ID, identity
 from . import boot_files, image_based, installing, kubelet, ledger, ledger_file, proof, reboot_signs
 from .failures import Busy, when_free
 from .holds import check_patterns
@@ -19,8 +18,8 @@ from .ledger import Entry, Ledger
 from .ledger_file import QUICK, Reading
 from .offers import Behind
 from .proof import HostState
-from .shell import Parts, Shell, part
-from .survey import PackageSurvey, Survey, look, look_at_packages
+from .shell import Parts, Shell
+from .survey import PackageSurvey, Survey, look, look_at_packages, unless_controller
 
 _LONGEST_NAME, _LONGEST_WHY = 256, 600
 # Seconds for sshd to come, after the Node is Ready.
@@ -244,9 +243,8 @@ def _state(shell: Shell, survey: Survey, options: Json) -> tuple[HostState, Read
 
 def _ask_ledger(shell: Shell, also: str = "") -> Parts | None:
     """None if the host is the controller itself. It waits for no package manager."""
-    is_controller = part("controller", f'[ "$(cat {BOOT_ID} 2>/dev/null)" = "{identity()["boot_id"]}" ]')
     limit = min(QUICK, shell.run.timeout)
-    parts = shell.ask(f"{is_controller}[ $code != 0 ] || finish\nroot=\n{ledger_file.READ}{also}", limit)
+    parts = shell.ask(f"{unless_controller()}root=\n{ledger_file.READ}{also}", limit)
     return parts if parts["controller"].code else None
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from .._core.data import Json, timestamp
-from .inventory import Change, Inventory, rows, version_order
+from .inventory import Change, Inventory, rows, rpm_order
 
 # What is owed when nothing says which checks are.
 TESTS = ("tests",)
@@ -192,7 +192,8 @@ def is_taken_back(change: Change, inventory: Inventory) -> bool:
     present = inventory.newest(change.name)
     if present is None or change.old is None:
         return present is None
-    return _order(present) <= _order(change.old)
+    # dpkg has the same rules for epochs, numbers and tildes.
+    return rpm_order(present) <= rpm_order(change.old)
 
 
 def with_pending(
@@ -243,10 +244,3 @@ def _merged(earlier: Iterable[Change], later: Iterable[Change]) -> tuple[Change,
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
-
-
-def _order(version: str) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
-    """With the epoch first, and a tilde before the end of a version, as dpkg and RPM have it."""
-    epoch, _, rest = version.rpartition(":")
-    first, *others = (version_order(piece) for piece in rest.split("~"))
-    return version_order(epoch), [*first, *(run for piece in others for run in [(-3, ""), *piece]), (-2, "")]

@@ -91,8 +91,13 @@ def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also
     return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0, unfinished)
 
 
+def unless_controller() -> str:
+    """Shell text that ends the script on the controller itself. The part `controller` then has the code 0."""
+    is_ours = f'[ "$(cat {BOOT_ID} || echo none)" = "{identity()["boot_id"]}" ]'
+    return part("controller", is_ours) + "[ $code != 0 ] || finish\n"
+
+
 def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts:
-    ours = identity()["boot_id"]
     # An install that is under way looks interrupted, and asks for a reboot before its kernel can boot.
     branches = "".join(
         f"if {manager.is_used}; then\n{part('manager', f'echo {name}')}{manager.next_root}\n"
@@ -101,8 +106,7 @@ def _ask(shell: Shell, guards: str, surveys: dict[str, str], also: str) -> Parts
         for name, manager in MANAGERS.items()
     )
     parts = shell.ask(
-        part("controller", f'[ "$(cat {BOOT_ID} || echo none)" = "{ours}" ]')
-        + f"[ $code != 0 ] || finish\n{job.IS_RUNNING}[ $code != 0 ] || finish\n{_WHICH_SYSTEM}{guards}"
+        f"{unless_controller()}{job.IS_RUNNING}[ $code != 0 ] || finish\n{_WHICH_SYSTEM}{guards}"
         + f"{branches}se\n{part('manager', 'true')}root=\nfi\n{reboot_signs.SCRIPT}{also}"
     )
     if parts["controller"].code == 0:
