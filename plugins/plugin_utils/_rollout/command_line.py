@@ -20,7 +20,7 @@ from ...module_utils._core.secret_search import is_secret_name
 from ...module_utils._rollout.change import KNOWN
 from ...module_utils._rollout.outline import Outline
 from .._secrets import masked
-from .variable_secrets import secrets_of
+from .._variable_secrets import secrets_of
 
 _RESTORE = "edgeops.maintenance.restore"
 _HIDDEN = "..."

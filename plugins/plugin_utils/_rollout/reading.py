@@ -22,6 +22,7 @@ from ...module_utils._rollout.variables import Lookup, flag, is_blank, is_used, 
 from .. import _user_files
 from .._in_process import InProcessAction, plain
 from .._tasks import guard
+from .._tasks.expressions import templates_in
 from .._tasks.fleet_files import FleetFiles, HostFiles, TaskFile, runs_in_step
 from .._tasks.own_variables import OwnVariables
 
@@ -208,7 +209,7 @@ class Reader:
         files = [path for one in inputs for path in one.paths if path.is_file()]
         own = [*files, *filter(Path.is_file, map(Path, context.CLIARGS.get("args", ())))]
         sources = list(self._texts(tuple(own)))
-        sources += _templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
+        sources += templates_in([value for name, value in raw.items() if name not in _NOT_THE_USERS])
         return [
             f"{name} is not a variable of this collection, and nothing uses it. Did you mean {meant}? "
             "If it is your own, give it a clearly different name."
@@ -237,11 +238,3 @@ def _texts_around(files: tuple[Path, ...]) -> list[str]:
     folders = {file.parent / name for file in files for name in ("roles", "templates")}
     found = (*files, *(file for folder in folders for file in folder.rglob("*") if file.is_file()))
     return [file.read_text(errors="replace") for file in found if file.stat().st_size < _user_files.LARGEST_TEXT]
-
-
-def _templates_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and "{" in value:
-        yield value
-    elif isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)

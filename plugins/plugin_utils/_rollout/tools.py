@@ -37,9 +37,9 @@ from .._in_process import InProcessAction, display, plain
 from .._report.folder import ReportFolder
 from .._secrets import MASKER, masked
 from .._tasks import guard
+from .._variable_secrets import VariableSecrets, evaluated_for, secrets_of
 from . import playbook_run
 from .reading import Reader
-from .variable_secrets import VariableSecrets, evaluated_for, secrets_of
 
 # At import, so that their libraries are loaded before Ansible forks.
 _OPERATIONS: dict[str, Operation] = {

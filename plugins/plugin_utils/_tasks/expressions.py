@@ -53,6 +53,14 @@ def is_template(value: Any) -> bool:
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
+def templates_in(value: Any) -> Iterator[str]:
+    if is_template(value):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from templates_in(item)
+
+
 def uses_of(value: Any, key: str = "") -> Uses:
     """`key` is the one under which the value stands."""
     found = Uses()

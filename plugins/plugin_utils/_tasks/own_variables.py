@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.parsing.vault import is_encrypted_file
 
 from ...module_utils._core.data import Json
 from ...module_utils._rollout.binding import UNKNOWN, fingerprint, may_be_secret
 from ...module_utils._rollout.change import KNOWN
 from .._secrets import masked
+from .._vaults import is_a_vault
 from .expressions import Uses, uses_of
 from .scope import NotKnown, definition_of, is_of_the_run
 
@@ -46,12 +46,10 @@ class OwnVariables:
         return {name: UNKNOWN if name in hidden else _fingerprint(name, variables) for name in sorted(names)}
 
     def _learn_vaults(self, variables: Json) -> None:
-        """Ansible does not mark the values of a file that is encrypted as a whole."""
         files = {*getattr(self._loader, "_FILE_CACHE", ()), *variables.get("ansible_inventory_sources", ())}
-        for file in files - self._files:
-            with contextlib.suppress(OSError, AnsibleError), open(file, "rb") as content:
-                if is_encrypted_file(content):
-                    self._vaulted.update(_keys_in(self._loader.load_from_file(str(file))))
+        for file in filter(is_a_vault, files - self._files):
+            with contextlib.suppress(AnsibleError):
+                self._vaulted.update(_keys_in(self._loader.load_from_file(str(file))))
         self._files |= files
 
 

@@ -16,10 +16,12 @@ from ansible.plugins.loader import add_all_plugin_dirs
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
+from .._secrets import MASKER
 from .._user_files import LARGEST_TEXT
+from .._variable_secrets import secrets_defined_in
 from .contents import Contents
 from .expressions import Uses, uses_of
-from .task_file import as_list, first_sentence, load_data, load_tasks
+from .task_file import UserTask, as_list, first_sentence, load_data, load_tasks
 
 _OURS = Path(__file__).resolve().parents[3]
 _PARTS_OF_A_ROLE = ("tasks", "handlers", "defaults", "vars", "meta", "templates", "files", "library", "module_utils")
@@ -45,7 +47,7 @@ class Project:
         self.collections = tuple(task.collections or ())
         self.own_role = Role("", Path(task._role._role_path if task._role else loader.get_basedir()))
         self.contents = Contents()
-        self.tasks = functools.cache(functools.partial(load_tasks, loader))
+        self.tasks = functools.cache(self._tasks)
         self.role = functools.cache(self._role)
         self.mapping = functools.cache(self._mapping)
         self.template_uses = functools.cache(_template_uses)
@@ -82,6 +84,13 @@ class Project:
             return Path(self._loader.path_dwim_relative_stack(list(map(str, places)), folder, name))
         return None
 
+    def _tasks(self, file: Path, collections: tuple[str, ...], are_handlers: bool) -> list[UserTask]:
+        tasks = load_tasks(self._loader, file, collections, are_handlers)
+        for task in tasks:
+            if task.variables:
+                _learn_secrets(file, task.variables)
+        return tasks
+
     def _role(self, name: str, collections: tuple[str, ...], beside: Path | None) -> Role:
         try:
             found = RoleInclude.load(
@@ -100,10 +109,11 @@ class Project:
         return role
 
     def _mapping(self, file: Path) -> Json:
-        """A file of variables. One that cannot be read here, such as a vault, is still bound by its content."""
+        """A file of variables. One that cannot be read here, such as a locked vault, is still bound by its content."""
         with contextlib.suppress(MaintenanceError):
             if isinstance(data := load_data(self._loader, file), Mapping):
-                return dict(data)
+                _learn_secrets(file, variables := dict(data))
+                return variables
         return {}
 
 
@@ -119,6 +129,11 @@ def dependencies_in(meta: Json) -> Iterator[tuple[str, Json]]:
             yield str(name), {**entry, **(entry.get("vars") or {})}
         else:
             yield str(entry), {}
+
+
+def _learn_secrets(file: Path, variables: Json) -> None:
+    """These are not among a host's variables until the tasks run that may print them."""
+    MASKER.add(*secrets_defined_in(file, variables))
 
 
 def _template_uses(file: Path) -> Uses:

@@ -13,11 +13,11 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._core.data import Json
 from .._in_process import plain
+from .._vaults import is_vaulted
 from .expressions import LOOKUPS, is_template, uses_of
 
 # In a name, for each part that only the run will know.
 GAP = "\0"
-_VAULTED = ("AnsibleVaultEncryptedUnicode", "EncryptedString")
 _OF_THE_RUN = frozenset([*LOOKUPS, "now", "hostvars", "vars", "groups", "omit", "play_hosts", "environment"])
 _EXPRESSION = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
 # Up to ansible-core 2.18, every text is trusted.
@@ -30,7 +30,7 @@ class NotKnown(Exception):
 
 def definition_of(value: Any) -> Any:
     """A variable as it is written, with its templates left alone. It is never decrypted."""
-    if type(value).__name__ in _VAULTED:
+    if is_vaulted(value):
         raise NotKnown
     if isinstance(value, Mapping):
         return {str(key): definition_of(item) for key, item in value.items()}

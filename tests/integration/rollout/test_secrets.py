@@ -29,6 +29,33 @@ def encrypted(text):
     return VaultLib().encrypt(text, VaultSecret(b"open sesame")).decode()
 
 
+def test_the_secrets_that_the_users_roles_and_tasks_bring_are_masked(tmp_path):
+    ansible = Ansible(
+        tmp_path, {"edge": {"ansible_connection": "local"}}, {"ANSIBLE_ROLES_PATH": str(tmp_path / "roles")}
+    )
+    inline = encrypted("Zq7-inline").replace("\n", "\n      ")
+    files = {
+        "password": "open sesame",
+        "sealed.yml": encrypted("licence: Zq7-included"),
+        "roles/db/defaults/main.yml": "db_password: Zq7-default\ndb_name: the-orders",
+        "roles/db/vars/main.yml": encrypted("dsn: Zq7-of-a-role"),
+        "roles/db/tasks/main.yml": "- fail: {msg: '{{ licence }} {{ db_password }} {{ dsn }} {{ own }} {{ db_name }}'}",
+        "work.yml": f"- include_vars: sealed.yml\n- include_role: name=db\n  vars:\n    own: !vault |\n      {inline}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    change = {
+        "maintain_tasks": "work.yml",
+        "maintain_action": "none",
+        "maintain_become": False,
+        "maintain_report_dir": "out",
+    }
+    outcome = ansible.run(MAINTAIN, "--vault-password-file", "password", **change)
+    for text in (outcome.output, (tmp_path / "out/report.json").read_text()):
+        assert "the-orders" in text and "Zq7" not in text, outcome.output
+
+
 def written_to(site):
     return json.dumps([request.get("requestObject") for request in site.plane.requests()])
 

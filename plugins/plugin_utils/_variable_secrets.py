@@ -11,9 +11,11 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ...module_utils._core.data import Json
-from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._core.secret_search import is_secret_name, parts_of_a_secret_url, secrets_in
+from ..module_utils._core.data import Json
+from ..module_utils._core.errors import MaintenanceError
+from ..module_utils._core.secret_search import is_secret_name, parts_of_a_secret_url, secrets_in
+from ._tasks.expressions import is_template, templates_in
+from ._vaults import is_a_vault, is_vaulted
 
 # Ansible's own, and those that are large and hold no secret.
 _NOT_SEARCHED = frozenset(
@@ -24,12 +26,8 @@ _NOT_SEARCHED = frozenset(
 )
 # In a vault, these are judged by their names, as most of them are addresses, paths and settings that we must print.
 _SETTINGS = ("maintain_", "upgrade_", "preview_", "restore_", "witness_", "edgeops_", "ansible_")
-# The classes of a `!vault` value, from ansible-core 2.19 on and before it.
-_VAULTED = ("EncryptedString", "AnsibleVaultEncryptedUnicode")
-_VAULT_HEADER = b"$ANSIBLE_VAULT;"
 # The files that tasks read may also be whole images.
 _LONGEST_TASK_FILE = 2**18
-_TEMPLATE = re.compile(r"\{[{%]")
 # Not as a key, since to define a variable is not to use it.
 _WORD = re.compile(r"\b\w+\b(?!:\s)")
 
@@ -55,13 +53,20 @@ class VariableSecrets:
         yield from self._in_vaults()
 
     def _in_vaults(self) -> Iterator[str]:
-        """Ansible does not mark the values of a file that is encrypted as a whole, but it keeps the file's content."""
+        """Ansible keeps the content of the files that it has loaded."""
         loaded = dict(getattr(self._loader, "_FILE_CACHE", {}))
         for path in loaded.keys() - self._files:
-            if isinstance(loaded[path], dict) and _is_a_vault(Path(path)):
-                for name, value in loaded[path].items():
-                    yield from secrets_in(_literal(value, []), str(name), not str(name).startswith(_SETTINGS))
+            if isinstance(loaded[path], dict) and is_a_vault(path):
+                yield from secrets_defined_in(Path(path), loaded[path])
         self._files.update(loaded)
+
+
+def secrets_defined_in(file: Path, variables: Json) -> Iterator[str]:
+    is_encrypted = is_a_vault(file)
+    for name, value in variables.items():
+        yield from secrets_of(str(name), value)
+        if is_encrypted and not str(name).startswith(_SETTINGS):
+            yield from secrets_in(_literal(value, []), str(name), confidential=True)
 
 
 def secrets_of(name: str, value: Any) -> Iterator[str]:
@@ -99,18 +104,8 @@ def _used_through(words: set[str], variables: Json) -> set[str]:
     used: set[str] = set()
     while new := (words & variables.keys()) - _NOT_SEARCHED - used:
         used |= new
-        words = {
-            word for name in new for template in _templates_in(variables[name]) for word in _WORD.findall(template)
-        }
+        words = {word for name in new for template in templates_in(variables[name]) for word in _WORD.findall(template)}
     return used
-
-
-def _templates_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and _TEMPLATE.search(value):
-        yield value
-    elif isinstance(value, (dict, list)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _templates_in(item)
 
 
 def _has_a_secret_template(name: str, value: Any) -> bool:
@@ -119,18 +114,18 @@ def _has_a_secret_template(name: str, value: Any) -> bool:
     if isinstance(value, list):
         return any(_has_a_secret_template(name, item) for item in value)
     may_be_secret = is_secret_name(name) or name.startswith(_SETTINGS)
-    return may_be_secret and isinstance(value, str) and bool(_TEMPLATE.search(value))
+    return may_be_secret and is_template(value)
 
 
 def _literal(value: Any, vaulted: list[str]) -> Any:
     """Plain data without the templates. What is decrypted on the way is also added to `vaulted`."""
     if isinstance(value, str):
-        return None if _TEMPLATE.search(value) else value
+        return None if is_template(value) else value
     if isinstance(value, dict):
         return {key: _literal(item, vaulted) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_literal(item, vaulted) for item in value]
-    if type(value).__name__ not in _VAULTED:
+    if not is_vaulted(value):
         return value
     try:
         vaulted.append(text := str(value))
@@ -138,11 +133,3 @@ def _literal(value: Any, vaulted: list[str]) -> Any:
         # This run has not been given its vault's password, so no task can print it.
         return None
     return text
-
-
-def _is_a_vault(file: Path) -> bool:
-    try:
-        with file.open("rb") as content:
-            return content.read(len(_VAULT_HEADER)) == _VAULT_HEADER
-    except OSError:
-        return False
