@@ -28,6 +28,7 @@ options:
       install: Finishes an interrupted dpkg, and installs the updates. If that fails, it tries newer ones once.
       reboot_check: Says whether the host needs a reboot, once no install is under way. A yes must pass V(boot_check).
       boot_check: Waits for an install that is under way, and fails if the newest kernel has no initramfs.
+      await_install: Waits for an install that a killed run has left running. A host that does not answer passes.
       prove: Asks the host again after the work. It fails on an older kernel, a rollback or a reboot that did not help.
       settle: Records how the checks ended.
   packages:
@@ -68,7 +69,7 @@ options:
     description: Who runs the change, for the ledger.
     type: str
   work:
-    description: A digest of the change's work, for the ledger.
+    description: The change's work, as C(KIND:DIGEST). A failure of that kind is recalled, also after other work.
     type: str
   checks:
     description:
@@ -199,7 +200,18 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
-_STEPS = ["check", "recall", "stage", "begin", "install", "reboot_check", "boot_check", "prove", "settle"]
+_STEPS = [
+    "check",
+    "recall",
+    "stage",
+    "begin",
+    "install",
+    "reboot_check",
+    "boot_check",
+    "await_install",
+    "prove",
+    "settle",
+]
 OPERATION = Operation(
     {
         "step": {"type": "str", "required": True, "choices": _STEPS},

@@ -34,7 +34,7 @@ options:
   unproven:
     description:
       - Instead, remember on the node that its work has checks still to pass. That outlasts its maintenance.
-      - The keys are C(work), C(checks), C(failed) and C(why). With no checks, it is forgotten.
+      - The keys are C(work), C(checks), C(failed) and C(why). With no checks, that kind of work is forgotten.
     type: dict
     version_added: 0.3.0
   failure:
@@ -133,10 +133,8 @@ def perform(options: Json, run: Run) -> Json:
     return {}
 
 
-def _unproven(change: str, given: Json) -> Unproven | None:
-    if not given.get("checks"):
-        return None
-    checks, why = list(map(str, given["checks"])), str(given.get("why") or "")[:LONGEST_FAILURE]
+def _unproven(change: str, given: Json) -> Unproven:
+    checks, why = list(map(str, given.get("checks") or ())), str(given.get("why") or "")[:LONGEST_FAILURE]
     return Unproven(change, str(given.get("work") or ""), checks, bool(given.get("failed")), why)
 
 

@@ -31,6 +31,10 @@ options:
     description: With O(identify), the change of which each node says what it has done.
     type: str
     version_added: 0.3.0
+  kind:
+    description: With O(identify), the kind of work of which each node says whether it is unproven.
+    type: str
+    version_added: 0.3.0
   timeout:
     description: The seconds that the whole task may take.
     type: int
@@ -96,7 +100,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._nodes.records.finished import revision, work_under
 from ..module_utils._nodes.records.hold import is_same_change
 from ..module_utils._nodes.records.record import Record, record_of
-from ..module_utils._nodes.records.unproven import unproven_of
+from ..module_utils._nodes.records.unproven import kind_of, unproven_of
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -113,7 +117,7 @@ def perform(options: Json, run: Run) -> Json:
             nodes = list(cluster.list(NODE, metadata_only=not options["versions"]))
             identity = [*_uids_of(cluster, nodes)]
     change = _unfinished_id(nodes, options["id"] or "")
-    described = {"id": change, "nodes": {name_of(node): _described(node, change) for node in nodes}}
+    described = {"id": change, "nodes": {name_of(node): _described(node, change, options["kind"]) for node in nodes}}
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",
@@ -125,7 +129,7 @@ def perform(options: Json, run: Run) -> Json:
 def _unfinished_id(nodes: list[Json], change: str) -> str:
     ids = [record.id for node in nodes if (record := _record(node))]
     with contextlib.suppress(UnreadableRecord):
-        ids += [unproven.id for node in nodes if (unproven := unproven_of(node))]
+        ids += [unproven.id for node in nodes for unproven in unproven_of(node)]
     return next((other for other in ids if is_same_change(other, change)), change)
 
 
@@ -137,7 +141,7 @@ def _record(node: Json) -> Record | None:
         return Record()
 
 
-def _described(node: Json, change: str) -> Json:
+def _described(node: Json, change: str, kind: str | None) -> Json:
     record, info = _record(node), dig(node, "status", "nodeInfo", default={})
     found: Json = {
         "change": record.id if record else None,
@@ -148,7 +152,7 @@ def _described(node: Json, change: str) -> Json:
         failed = bool(record.failure) and record.phase != "draining"
         found |= {"done": record.done, "failed": failed, "worked": failed or bool(record.done or record.reboot)}
     try:
-        unproven = unproven_of(node)
+        unproven = next((one for one in unproven_of(node) if kind_of(one.work) == kind), None)
         found |= {"finished": work_under(node, change), "revision": revision(node)}
     except UnreadableRecord as error:
         return found | {"unreadable": str(error)}
@@ -172,6 +176,7 @@ OPERATION = Operation(
         "cluster": {"type": "bool"},
         "site": {"type": "str"},
         "id": {"type": "str"},
+        "kind": {"type": "str"},
         "via": {"type": "str"},
     },
     perform,

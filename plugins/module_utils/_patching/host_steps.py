@@ -10,7 +10,7 @@ from .._core.data import Json, listing
 from .._core.errors import MaintenanceError, Refused
 from .._core.run import Run
 from .._power.host_access import Host, Silent
-from . import boot_files, image_based, installing, kubelet, ledger, ledger_file, proof, reboot_signs
+from . import boot_files, image_based, installing, job, kubelet, ledger, ledger_file, proof, reboot_signs
 from .failures import Busy, when_free
 from .holds import check_patterns
 from .inventory import Change, rows
@@ -84,7 +84,7 @@ def _find_pending(shell: Shell, options: Json) -> Json:
         "reboot_expected": bool(now or later),
         "reboot_reason": now or later,
     }
-    return {"pending": pending, **_recalled(survey.parts, known)}
+    return {"pending": pending, **_recalled(survey.parts, known, options)}
 
 
 def _versions(changes: list[Change], behind: list[Behind]) -> dict[str, str]:
@@ -106,11 +106,12 @@ def _recall(shell: Shell, options: Json) -> Json:
         return {"kubelet": False, "unproven": None, "silent": True}
     if parts is None:
         return {"kubelet": False, "unproven": None}
-    return _recalled(parts, ledger_file.read(shell.label, parts).ledger)
+    return _recalled(parts, ledger_file.read(shell.label, parts).ledger, options)
 
 
-def _recalled(parts: Parts, known: Ledger) -> Json:
-    return {"kubelet": kubelet.runs(parts), "unproven": known.unproven.as_dict() if known.unproven else None}
+def _recalled(parts: Parts, known: Ledger, options: Json) -> Json:
+    owed = ledger.owed_by(known, _name(options, "work"))
+    return {"kubelet": kubelet.runs(parts), "unproven": owed.as_dict() if owed else None}
 
 
 def _begin(shell: Shell, options: Json) -> Json:
@@ -158,6 +159,17 @@ def _boot_check(shell: Shell, options: Json) -> Json:
         return {"silent": True}
     also = boot_files.SCRIPT + image_based.STAGED + image_based.BOOTED + ledger_file.READ
     _clear_for_boot(shell, look(shell, also=also).parts, options)
+    return {}
+
+
+def _await_install(shell: Shell, options: Json) -> Json:
+    """Only for our own. A host that cannot be asked is no reason to keep its node out of service."""
+    try:
+        parts = _ask_ledger(shell, job.IS_RUNNING)
+    except MaintenanceError:
+        return {"silent": True}
+    if parts and parts["job"].code == 0:
+        raise job.running(shell.label)
     return {}
 
 
@@ -284,6 +296,7 @@ _STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "install": _install,
     "reboot_check": _reboot_check,
     "boot_check": _boot_check,
+    "await_install": _await_install,
     "prove": _prove,
     "settle": _settle,
 }

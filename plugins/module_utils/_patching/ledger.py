@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from .._core.data import Json, timestamp
+from .._nodes.records.unproven import kind_of
 from .inventory import Change, Inventory, rows, rpm_order
 
 # What is owed when nothing says which checks are.
@@ -175,6 +176,16 @@ def without_gone_versions(ledger: Ledger, inventory: Inventory) -> Ledger:
     if added and all(is_taken_back(change, inventory) for change in added):
         return replace(ledger, unproven=None)
     return ledger
+
+
+def owed_by(ledger: Ledger, work: str) -> Unproven | None:
+    """The unproven work. Or else the last failure of work of this kind, if other work has passed since."""
+    kind = kind_of(work)
+    last = next((entry for entry in reversed(ledger.history) if kind and kind_of(entry.work) == kind), None)
+    is_other = ledger.unproven is None or not (ledger.unproven.packages or kind_of(ledger.unproven.work) == kind)
+    if is_other and last and last.passed is False and not last.packages:
+        return replace(_unproven(last, last.checks or TESTS), failed=True, why=last.why)
+    return ledger.unproven
 
 
 def failed_and_taken_back(ledger: Ledger, inventory: Inventory) -> list[Change]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._core.data import listing
 from .._core.errors import Finding
-from .holds import is_released_by_version
+from .holds import is_held, is_released_by_version
 from .inventory import Change, Inventory
 from .ledger import Ledger, is_taken_back
 from .offers import Behind
@@ -54,6 +54,8 @@ def repeated_failure(
     """If the run would put back the very versions that failed. Once one is banned or superseded, it is other work."""
     coming = {change.name: change.new for change in offered}
     lacking = coming.keys() | {row.name for row in behind}
+    # A hold on this host alone does not keep a version from the other sites.
+    coming |= {row.name: row.version for row in behind if not is_held(row.name, exclude, row.version)}
     again = [one for one in taken_back if one.name in lacking]
     if not again or any(
         coming.get(name) != new or is_released_by_version(name, exclude, new) for name, _, new in again

@@ -41,6 +41,7 @@ _HOST_UPDATES = {
     Step.DECIDE_REBOOT: "reboot_check",
     Step.CHECK_BOOT: "boot_check",
     Step.PROVE_UPDATES: "prove",
+    Step.AWAIT_INSTALL: "await_install",
 }
 _FIRMWARE = {
     Step.FIND_FIRMWARE: "check",
@@ -90,7 +91,8 @@ class _Calls:
             case Step.LOCATE:
                 # The others must also serve a cluster that is rebooting, or does not answer.
                 identify = self.outline.preset in ("maintain", "preview")
-                where = {"cluster": change.cluster, "site": change.site, "identify": identify, "id": self.outline.id}
+                where = {"cluster": change.cluster, "site": change.site, "identify": identify}
+                where |= {"id": self.outline.id, "kind": self.outline.kind}
                 where["versions"] = bool(change.packages or change.kubernetes_version)
                 return Call("site_info", self.cluster | where | timeout | {"via": self._way()})
             case Step.FIND_NODE:
@@ -255,6 +257,7 @@ class _Calls:
             "step": _HOST_UPDATES[step],
             "id": self.outline.id,
             "by": self.board.rollout.user,
+            "work": self.outline.fingerprint,
             "remember": self.outline.preset == "maintain",
             "rebooted": self._has_rebooted(),
             "packages": change.packages or "none",

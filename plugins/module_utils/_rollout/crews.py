@@ -58,7 +58,8 @@ def needs_fork(change: Outline, seen: Seen, stage: Stage) -> bool:
     if stage is Stage.CLOSE:
         return change.opens_window and (apart or "window_test_tasks" in change.files)
     if change.preset == "restore":
-        return (apart or (bool(change.upgrade_bastion) and stage is Stage.WORK)) and stage is not Stage.CHECK
+        elsewhere = bool(change.upgrade_bastion) or (PACKAGES in change.asked and seen.has_cluster)
+        return (apart or (elsewhere and stage is Stage.WORK)) and stage is not Stage.CHECK
     acts = change.preset in ("maintain", "upgrade")
     if (stage > Stage.CHECK and not acts) or (Stage.ASK < stage < Stage.WORK and seen.outcome):
         return False

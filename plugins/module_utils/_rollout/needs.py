@@ -61,7 +61,7 @@ def is_outdated(change: Outline, seen: Seen) -> bool:
 
 def is_stale(change: Outline, seen: Seen) -> bool:
     """Whether a step that an earlier run did on its half done node is no longer what is asked for."""
-    newer = PACKAGES in seen.record.done and is_out(seen) and bool(seen.pending.get(PACKAGES))
+    newer = PACKAGES in seen.record.done and is_out(seen) and bool(seen.pending.get(PACKAGES)) and not change.plan
     return newer or has_other_digest(seen.record.done, TASKS, change.tasks_digest)
 
 

@@ -78,10 +78,8 @@ class Outline:
     soaks: bool = False
     # Whether its unproven work is kept in its own ledger, and not on its Node. Known once it is located.
     uses_ledger: bool = False
-
-    @property
-    def tasks_digest(self) -> str:
-        return str(self.asked.get("task_files", {}).get(TASKS, ""))[:16]
+    # Of maintain_tasks, with all that they read and the user's variables that their templates use.
+    tasks_digest: str = ""
 
     @property
     def fingerprint(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum, auto
 
-from .._nodes.records.unproven import Unproven
+from .._nodes.records.unproven import Unproven, kind_of
 from .outline import PARK, Outline
 from .seen import Seen
 
@@ -52,12 +52,12 @@ def checks_from(first: Check, change: Outline) -> list[Check]:
 
 
 def owed(change: Outline, seen: Seen) -> Unproven | None:
-    """The host's unproven work, if it is this change's concern. Other work replaces it, unless it is packages."""
+    """The host's unproven work, if it is this change's concern. That of packages is every patch day's."""
     if not (unproven := seen.unproven) or not checks_of(change):
         return None
     if unproven.has_packages:
         return unproven if change.asks_host else None
-    return unproven if unproven.work.partition(":")[0] in ("", change.kind) else None
+    return unproven if kind_of(unproven.work) in ("", change.kind) else None
 
 
 def is_remembered(change: Outline, seen: Seen) -> bool:
@@ -71,16 +71,24 @@ def only_checks_are_due(change: Outline, seen: Seen) -> bool:
     unproven = owed(change, seen)
     if not unproven or unproven.work != change.fingerprint or Check.WORK in unproven.checks:
         return False
+    if seen.gets_packages:
+        return False
     # A node that is out is not asked before its turn. They run after its other checks.
     return seen.wanted is False or (seen.node.get("change") is not None and "check_tasks" in change.files)
 
 
-def described(unproven: Unproven) -> str:
+def _described(unproven: Unproven) -> str:
     if not unproven.id:
         return unproven.why
     if unproven.failed:
         return f"The change {unproven.id} failed on it: {unproven.why}"
     return f"The change {unproven.id} began on it, and its checks never ended."
+
+
+def doubt_about(change: Outline, seen: Seen) -> str:
+    """Why a host is a suspect."""
+    unproven = owed(change, seen)
+    return _described(unproven) if unproven else "Its work had begun in an earlier run, and has not passed."
 
 
 def dead_end(change: Outline, seen: Seen) -> str:
@@ -92,8 +100,8 @@ def dead_end(change: Outline, seen: Seen) -> str:
     if unproven.failed:
         needed = [*unproven.checks[:1], *needed]
     if missing := [_VARIABLE_OF[Check(c)] for c in needed if c in _VARIABLE_OF and c not in checks_of(change)]:
-        return f"{described(unproven)} It has failed until that check passes. Run again with {missing[0]}."
+        return f"{_described(unproven)} It has failed until that check passes. Run again with {missing[0]}."
     in_vain = unproven.failed and needed[:1] == [Check.CHECK_TASKS] and unproven.work == change.fingerprint
     if in_vain and seen.wanted:
-        return f"{described(unproven)} The same work is not repeated. Correct maintain_check_tasks or maintain_tasks."
+        return f"{_described(unproven)} The same work is not repeated. Correct maintain_check_tasks or maintain_tasks."
     return ""

@@ -87,8 +87,7 @@ def concluded(change: Outline, seen: Seen) -> Seen:
         remedy = "Repair it, or leave it out of the run to let the other sites go on."
         return replace(seen, outcome=FAILED, suspect=True, message=f"{earlier} {remedy}\n{seen.message}")
     if seen.outcome == DEFERRED and seen.suspect:
-        unproven = proof.owed(change, seen)
-        earlier = proof.described(unproven) if unproven else "Its work had begun in an earlier run, and has not passed."
+        earlier = proof.doubt_about(change, seen)
         return replace(seen, outcome=FAILED, message=f"{earlier} It cannot be checked again now. {seen.message}")
     return seen
 
@@ -182,7 +181,8 @@ def _learnt(change: Outline, seen: Seen, step: Step, result: Json) -> dict[str, 
             return {"wanted": result.get("needed")}
         case Step.FIND_UPDATES:
             behind = result["pending"].get("behind") or []
-            return {"pending": seen.pending | result["pending"], "behind": behind, **_told_by_the_host(result)}
+            found = {"pending": seen.pending | result["pending"], "gets_packages": bool(result["pending"]["packages"])}
+            return found | {"behind": behind} | _told_by_the_host(result)
         case Step.FIND_FIRMWARE:
             return {"pending": seen.pending | result["pending"]}
         case Step.JUDGE_NEED:

@@ -64,6 +64,8 @@ class Seen:
     wanted: bool | None = None
     # What it was found to need. It is dropped once the plan is made, as it can be long.
     pending: Json = field(default_factory=dict)
+    # Whether `pending` had packages.
+    gets_packages: bool = False
     # A digest of the packages that the change has installed on it.
     installed: str = ""
     # What the firmware, and then the host, said about a reboot after the work.

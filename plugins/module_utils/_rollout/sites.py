@@ -10,6 +10,7 @@ from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.records.finished import TESTS
 from .._nodes.records.hold import is_same_change
+from . import proof
 from . import variables as v
 from .canaries import Candidate, schedule_of
 from .change import ERRANDS
@@ -128,7 +129,9 @@ def judge(
         return Verdict(seen={**seens, **{host: _after_errand(first.preset, seens[host], survey) for host in pending}})
     others = [Finding(**blocker) for seen in seens.values() for blocker in seen.blockers]
     if first.preset == "preview":
-        return Verdict(seen={**seens, **{host: _previewed(seens[host], survey, bool(others)) for host in pending}})
+        return Verdict(
+            seen={**seens, **{host: _previewed(outlines[host], seens[host], survey, bool(others)) for host in pending}}
+        )
     found = {host: _with_site_plan(survey or {}, outlines[host], seens[host]) for host in hosts}
     paused = next((seen.paused_at_first for seen in seens.values() if seen.paused_at_first), "")
     found = {host: replace(seen, paused_at_first=paused) for host, seen in found.items()}
@@ -237,10 +240,14 @@ def _after_errand(preset: str, seen: Seen, answer: Json | None) -> Seen:
     return replace(seen, outcome=PAUSED, message=in_hand * seen.surveys)
 
 
-def _previewed(seen: Seen, survey: Json | None, blocked: bool) -> Seen:
+def _previewed(change: Outline, seen: Seen, survey: Json | None, blocked: bool) -> Seen:
     if not survey or "safe" not in survey:
         return replace(seen, outcome=FAILED, message=(survey or {}).get("msg", "Its site could not be previewed."))
-    return replace(seen, outcome=BLOCKED if blocked or survey["blockers"] else SAFE if survey["safe"] else UNCERTAIN)
+    if blocked or survey["blockers"]:
+        return replace(seen, outcome=BLOCKED)
+    if seen.suspect:
+        return replace(seen, outcome=UNCERTAIN, message=f"{proof.doubt_about(change, seen)} Its checks will run first.")
+    return replace(seen, outcome=SAFE if survey["safe"] else UNCERTAIN)
 
 
 def named_twice(nodes: Iterable[str]) -> list[Finding]:

@@ -99,6 +99,7 @@ class Step(StrEnum):
     SETTLE = auto()
     GIVE_BACK = auto()
     DISARM = auto()
+    AWAIT_INSTALL = auto()
     POWER_ON = auto()
     UNDO = auto()
     END = auto()
@@ -137,7 +138,7 @@ FILE_OF = {Step(name): name for name in TASK_FILES} | {Step.RECHECK: "check_task
 USERS_TASKS = tuple(FILE_OF)
 _ON_THE_HOST = (
     *(Step.RECALL, Step.FIND_UPDATES, Step.STAGE_PACKAGES, Step.INSTALL, Step.DECIDE_REBOOT, Step.PROVE_UPDATES),
-    *(Step.CHECK_HOST, Step.CHECK_BOOT, Step.PREPARE_HOST, Step.PROVE_ON_HOST),
+    *(Step.CHECK_HOST, Step.CHECK_BOOT, Step.PREPARE_HOST, Step.PROVE_ON_HOST, Step.AWAIT_INSTALL),
 )
 # These keep the record of unproven work.
 REMEMBER = (Step.OWE, Step.SETTLE, Step.NOTE_FAILURE)
@@ -219,9 +220,11 @@ def _ask(change: Outline, seen: Seen) -> Iterator[Step]:
             yield Step.RECALL
         if Step.CHECK_TASKS in change.files:
             yield Step.CHECK_TASKS
-        # A host that is left alone must still say whether earlier work has failed on it.
-        if change.asks_host:
-            yield Step.RECALL if seen.wanted is False else Step.FIND_UPDATES
+        # A host that is left alone must still say whether earlier work has failed on it, and then gets the fix.
+        if change.asks_host and seen.wanted is False:
+            yield Step.RECALL
+        if change.asks_host and (seen.wanted is not False or proof.owed(change, seen)):
+            yield Step.FIND_UPDATES
         if FIRMWARE in change.asked and seen.wanted is not False:
             yield Step.FIND_FIRMWARE
     yield Step.JUDGE_NEED
@@ -325,9 +328,7 @@ def _may_be_rebooting(change: Outline, record: Progress) -> bool:
 
 def _may_have_newer_updates(change: Outline, record: Progress, seen: Seen) -> bool:
     """A node that has failed a check may have been offered the fix since."""
-    if change.plan or _may_be_rebooting(change, record):
-        return False
-    return PACKAGES in record.done and bool(seen.node.get("failed"))
+    return PACKAGES in record.done and bool(seen.node.get("failed")) and not _may_be_rebooting(change, record)
 
 
 def _remember(step: Step, change: Outline, seen: Seen) -> Iterator[Step]:
@@ -401,6 +402,8 @@ def _undo(change: Outline, seen: Seen) -> Iterator[Step]:
         yield Step.DISARM
         if seen.record.status == "held":
             return
+        if PACKAGES in change.asked:
+            yield Step.AWAIT_INSTALL
         yield from (Step.SHOW_LIFE, *[Step.POWER_ON] * change.may_power_off)
         # Should that run die just now, its record must stay, as nothing else says that the machine may be off.
         yield from [Step.UNDO] * (seen.record.status != "held")

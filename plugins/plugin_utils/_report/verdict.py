@@ -17,7 +17,7 @@ NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "behind", "deferre
 UNDER_WAY = ("working", "waiting")
 _ADVICE = {
     BAD: "Fix the cause of each failure or blocker. Then run the same command again.",
-    ("uncertain",): "The scheduler may leave pods Pending. Read the cautions before you run the change.",
+    ("uncertain",): "Pods may be left Pending, or earlier work has not passed. Read why before you run the change.",
     ("parked",): "A parked node stays cordoned. To uncordon it, run restore with the id of this change.",
     ("behind",): "Some hosts lack an update or a reboot that this run cannot give them. The reasons are listed.",
     ("deferred",): "Run the same command again to do the deferred hosts.",

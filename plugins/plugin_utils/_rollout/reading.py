@@ -92,7 +92,11 @@ class Reader:
         outline = outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
         digests = {"task_files": found.digests} if found else {}
         bound = asdict(self._binding(change, outline.asked, found, plan)) if plan or self._preset == "preview" else {}
-        return replace(outline, asked=outline.asked | digests, plan=plan, bound=bound)
+        outline = replace(outline, asked=outline.asked | digests, plan=plan, bound=bound)
+        if found and (tasks := inputs.get("tasks")):
+            values = self._own_variables.fingerprints(tasks.templated, tasks.secrets, self.raw(host))
+            return replace(outline, tasks_digest=binding.fingerprint([found.digests["tasks"], *values.values()])[-16:])
+        return outline
 
     def digests(self, change: Change) -> dict[str, str]:
         """Of the task files, as the run found them. One with an edit since then has none."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jinja2
@@ -40,9 +40,12 @@ class Uses:
     # Those of the variables that become a secret.
     secrets: frozenset[str] = frozenset()
     sources: tuple[Source, ...] = ()
+    # Those of the variables that a template uses, and not only a condition.
+    templated: frozenset[str] = frozenset()
 
     def __or__(self, other: Uses) -> Uses:
-        return Uses(self.variables | other.variables, self.secrets | other.secrets, self.sources + other.sources)
+        variables, secrets = self.variables | other.variables, self.secrets | other.secrets
+        return Uses(variables, secrets, self.sources + other.sources, self.templated | other.templated)
 
     def as_secret(self) -> Uses:
         templates = tuple(source for source in self.sources if source.folder == "templates")
@@ -72,6 +75,7 @@ def uses_of(value: Any, key: str = "") -> Uses:
             found |= uses_of(item, key)
     elif is_template(value):
         found = _uses_in(str(value))
+        found = replace(found, templated=found.variables)
     elif isinstance(value, str) and key in _EXPRESSIONS:
         found = _uses_in(f"{{{{ {value} }}}}")
     return found.as_secret() if found.variables and may_be_secret(key) else found

@@ -41,6 +41,7 @@ class Inputs:
     # The names of the files that the tasks write on the controller.
     written: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
+    templated: set[str] = field(default_factory=set)
     secrets: set[str] = field(default_factory=set)
     # These two are sentences that are to follow the variable's name.
     faults: list[str] = field(default_factory=list)
@@ -175,6 +176,7 @@ class Walk:
     def _use(self, uses: Uses, task: UserTask, context: _Context) -> None:
         uses = uses.as_secret() if context.no_log else uses
         self._inputs.variables |= uses.variables - context.scope.assigned
+        self._inputs.templated |= uses.templated - context.scope.assigned
         self._inputs.secrets |= uses.secrets
         for source in uses.sources:
             for each in self._iterations(task, context) if is_template(source.name) else [context]:

@@ -1,11 +1,15 @@
 """Night after night over hosts with a real apt and no cluster, judged by what the hosts have."""
 
 import json
+import os
+import signal
 
 import pytest
 
 from lab.playbooks import Ansible
+from lab.processes import until
 
+STATE = "edgeops.maintenance/state"
 PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
 
 
@@ -219,10 +223,7 @@ def test_a_fix_for_a_failed_test_gets_its_reboot(fleet_of):
 @pytest.mark.slow
 def test_a_failed_node_stops_the_rollout_without_its_test_and_without_its_ssh(fleet_of, site):
     fleet = fleet_of("ab")
-    site.add_node("a")
-    inventory = json.loads(fleet.ansible.inventory.read_text())
-    inventory["all"]["children"]["site_a"]["vars"] = {"maintain_kubeconfig": str(site.kubeconfig)}
-    fleet.ansible.inventory.write_text(json.dumps(inventory))
+    in_a_cluster(fleet, site, "a")
     fleet.publish("app", "2")
     stopped = (2, ["failed", "not_started"])
     assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
@@ -233,3 +234,93 @@ def test_a_failed_node_stops_the_rollout_without_its_test_and_without_its_ssh(fl
     for _ in range(2):
         assert fleet.night(maintain_test_tasks=fleet.bad_version) == stopped
     assert fleet.versions() == "21"
+
+
+@pytest.mark.slow
+def test_a_corrected_variable_reaches_the_hosts_that_had_the_wrong_value(fleet_of):
+    fleet = fleet_of("ab")
+    work = fleet.tasks("work.yml", {"ansible.builtin.raw": "printf {{ wanted }} > /opt/lab/app"})
+    test = fleet.tasks("b.yml", {"ansible.builtin.fail": {}, "when": "wanted == 2 and inventory_hostname == 'b'"})
+    change = {"maintain_packages": "none", "maintain_action": "none", "maintain_site": "one"}
+    change |= {"maintain_tasks": work, "maintain_test_tasks": test}
+    assert fleet.night(**change, wanted=2) == (2, ["done", "failed"])
+    assert fleet.night(**change, wanted=3) == (0, ["done", "done"])
+    assert fleet.versions() == "33"
+
+
+@pytest.mark.slow
+def test_a_patch_night_does_not_erase_the_failure_of_another_change(fleet_of):
+    fleet = fleet_of("ab")
+    asked = {"ansible.builtin.raw": "cat /opt/lab/app", "register": "app"}
+    change = {
+        "maintain_packages": "none",
+        "maintain_action": "none",
+        "maintain_check_tasks": fleet.tasks(
+            "check.yml", asked, {"set_fact": {"maintain_needed": "{{ '1' in app.stdout }}"}}
+        ),
+        "maintain_tasks": fleet.tasks("work.yml", {"ansible.builtin.raw": "printf 2 > /opt/lab/app"}),
+        "maintain_test_tasks": fleet.bad_version,
+    }
+    assert fleet.night(**change) == (2, ["failed", "not_started"])
+    fleet.hosts["a"].repository.add("lib", "2", security=True)
+    assert fleet.night() == (0, ["done", "current"])
+    assert fleet.night(**change) == (2, ["failed", "not_started"])
+    assert fleet.versions() == "21"
+
+
+@pytest.mark.slow
+def test_a_hold_on_the_canary_does_not_send_its_bad_version_on_and_check_tasks_keep_no_fix_from_it(fleet_of):
+    fleet = fleet_of("ab")
+    asked = {"ansible.builtin.raw": "cat /opt/lab/app", "register": "app"}
+    check = fleet.tasks("check.yml", asked, {"set_fact": {"maintain_needed": "{{ '1' in app.stdout }}"}})
+    change = {"maintain_test_tasks": fleet.bad_version, "maintain_check_tasks": check}
+    fleet.publish("app", "2")
+    assert fleet.night(**change) == (2, ["failed", "not_started"])
+    preview = fleet.ansible.run("edgeops.maintenance.preview", **PATCH_DAY, **change).succeeded().output
+    assert "uncertain" in preview and "is safe to run" not in preview
+    fleet.hosts["a"].run("dpkg -i /srv/apt/pool/app_1_all.deb; apt-mark hold app; rm -f /var/cache/apt/*.bin")
+    assert fleet.night(**change) == (2, ["failed", "not_started"])
+    assert fleet.versions() == "11" and "NAME=VERSION" in fleet.output
+    fleet.hosts["a"].run("apt-mark unhold app; dpkg -i /srv/apt/pool/app_2_all.deb")
+    fleet.publish("app", "3")
+    assert fleet.night(**change) == (0, ["done", "done"])
+    assert fleet.versions() == "33"
+
+
+def in_a_cluster(fleet, site, name):
+    site.add_node(name)
+    inventory = json.loads(fleet.ansible.inventory.read_text())
+    inventory["all"]["children"][f"site_{name}"]["vars"] = {"maintain_kubeconfig": str(site.kubeconfig)}
+    fleet.ansible.inventory.write_text(json.dumps(inventory))
+
+
+@pytest.mark.slow
+def test_a_node_that_is_finished_under_a_plan_says_what_has_come_since(fleet_of, site):
+    fleet = fleet_of("a")
+    in_a_cluster(fleet, site, "a")
+    change = {"maintain_test_tasks": fleet.tasks("mended.yml", {"ansible.builtin.raw": "[ -e /opt/mended ]"})}
+    fleet.publish("app", "2")
+    fleet.ansible.run("edgeops.maintenance.preview", **PATCH_DAY, **change, maintain_report_dir="plan").succeeded()
+    assert fleet.night(**change, maintain_plan="plan/plan.json") == (2, ["failed"])
+    fleet.publish("app", "3")
+    fleet.hosts["a"].run("touch /opt/mended")
+    assert fleet.night(**change, maintain_plan="plan/plan.json") == (0, ["behind"])
+    assert fleet.versions() == "2"
+
+
+@pytest.mark.slow
+def test_restore_leaves_a_node_out_while_our_install_runs_on_it(fleet_of, site):
+    fleet = fleet_of("a")
+    in_a_cluster(fleet, site, "a")
+    host = fleet.hosts["a"]
+    fleet.publish("app", "2", postinst="touch /opt/begun; until [ -e /opt/go ]; do sleep 0.2; done")
+    run = fleet.ansible.start("edgeops.maintenance.maintain", **PATCH_DAY)
+    until(lambda: (host.root / "opt/begun").exists(), "the install to begin")
+    os.killpg(run.pid, signal.SIGKILL)
+    run.wait()
+    restore = fleet.ansible.start("edgeops.maintenance.restore", **PATCH_DAY)
+    assert any("wait" in line and "install" in line for line in restore.stdout)
+    assert STATE in site.node("a")["metadata"]["annotations"]
+    host.run("touch /opt/go")
+    restore.communicate()
+    assert restore.returncode == 0 and STATE not in site.node("a")["metadata"].get("annotations", {})

@@ -56,7 +56,7 @@ def test_the_records_of_nodes_and_vms():
 def test_the_unproven_work_of_a_node():
     text = (FORMAT_1 / "unproven.json").read_text()
     node = {"metadata": {"name": "any", "annotations": {"edgeops.maintenance/unproven": text}}}
-    assert holds(asdict(unproven_of(node)), json.loads(text))
+    assert holds({"works": list(map(asdict, unproven_of(node)))}, json.loads(text))
 
 
 def test_the_records_of_upgrades_and_of_the_witness():
