@@ -50,7 +50,7 @@ def test_it_stays_text_in_the_cluster_the_store_and_the_report(site, tmp_path, c
         assert (outcome.code, report["id"], report["windows"][0]["name"]) == (2, LINE, LINE), outcome.output[-3000:]
         assert (report["hosts"][0]["site"], LINES in report["hosts"][0]["message"]) == (LINE, True)
         record = json.loads(site.node("one")["metadata"]["annotations"]["edgeops.maintenance/state"])
-        assert (record["id"], record["reason"], LINE in record["failure"]) == (LINE, LINES, True)
+        assert (record["id"], record["reason"], record["failure"]) == (LINE, LINES, "A task failed.")
 
         outcome, report = run("restore")
         outcome.succeeded()

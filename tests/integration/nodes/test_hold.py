@@ -141,7 +141,12 @@ def test_an_id_that_was_stored_without_its_work_counts_as_all_done(trio, tasks):
 
 
 def test_work_without_an_id_is_done_if_its_twin_ended_after_it_began(trio, tasks):
-    tasks.enter(id="unnamed-abc-20200101T000000Z")
+    def revision():
+        return succeed("site_info", **tasks.common, identify=True)["nodes"]["node-a"]["revision"]
+
+    before = revision()
+    tasks.enter(id="unnamed-abc-20200101T000000Z", outdated=before)
     tasks.leave(finished=True)
-    assert tasks.enter(id="unnamed-abc-20200101T000003Z")["status"] == "finished"
-    assert tasks.enter(id="unnamed-abc-29990101T000000Z")["status"] == "drained"
+    # The times in the ids are those of other clocks, and decide nothing.
+    assert tasks.enter(id="unnamed-abc-29990101T000000Z", outdated=before)["status"] == "finished"
+    assert tasks.enter(id="unnamed-abc-20200101T000003Z", outdated=revision())["status"] == "drained"

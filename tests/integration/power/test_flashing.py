@@ -8,6 +8,9 @@ from lab.redfish import SYSTEM
 from lab.redfish_updates import HPE, LENOVO, OPENBMC, STANDARD, UpdateService, image
 from support import codes, fail, succeed
 
+# Seconds in which a busy machine gets as far as the wait that is to time out.
+PATIENCE = 8
+
 
 @pytest.fixture
 def update(bmc, tmp_path):
@@ -27,7 +30,7 @@ def states(service):
 def test_a_task_that_hands_over_to_a_job_is_not_the_end(bmc, update, part):
     service = UpdateService(bmc, LENOVO)
     service.held = True
-    assert "Timed out" in update(part, fail, timeout=2)["msg"]
+    assert "Timed out" in update(part, fail, timeout=PATIENCE)["msg"]
     assert (states(service), service.bmc_resets) == (["running"], [])
     service.held = False
     assert update(part)["pending"] == (part == "BIOS")
@@ -50,14 +53,14 @@ def test_another_update_that_begins_after_ours_holds_the_reset_back(bmc, update,
             service.held = True
 
     bmc.parts.append(another)
-    assert "Timed out" in update(part, fail, timeout=3)["msg"]
+    assert "Timed out" in update(part, fail, timeout=PATIENCE)["msg"]
     assert (states(service), service.bmc_resets) == (["staged", "running"], [])
 
 
 def test_an_ilo_that_makes_no_task_is_waited_for_while_it_writes(bmc, update):
     service = UpdateService(bmc, replace(HPE, has_tasks=False))
     bmc.parts.append(lambda request, path: setattr(service, "held", bool(service.flashes)))
-    assert "Timed out" in update("BIOS", fail, timeout=2)["msg"]
+    assert "Timed out" in update("BIOS", fail, timeout=PATIENCE)["msg"]
 
 
 @pytest.mark.parametrize("state", ["UserIntervention", "Stopping"])
