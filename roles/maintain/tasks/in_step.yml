@@ -19,12 +19,16 @@
     - name: Open
       ansible.builtin.import_tasks: open.yml
 
-    - name: Take the next wave
-      ansible.builtin.include_tasks: work.yml
-      loop: "{{ __maintain_turn.rounds }}"
-      loop_control:
-        loop_var: __maintain_round
-      when: inventory_hostname in __maintain_round
+    # Ansible orders the includes as their results arrive. So the first host goes first, and names all rounds.
+    - name: Put the waves in order
+      throttle: 1
+      block:
+        - name: Take the next wave
+          ansible.builtin.include_tasks: in_round.yml
+          loop: "{{ __maintain_turn.rounds }}"
+          loop_control:
+            loop_var: __maintain_round
+          when: inventory_hostname in __maintain_round or inventory_hostname == ansible_play_batch[0]
 
     - name: Close
       ansible.builtin.import_tasks: close.yml

@@ -80,3 +80,11 @@ def test_a_silent_host_is_not_taken_for_one_without_a_kubelet(roll):
     roll.hosts = {"node-a": {"maintain_bmc": roll.bmcs["node-a"].options, "maintain_restart": "graceful"}}
     assert roll.run(maintain_action="reboot", maintain_timeout=20).code == 2
     assert (roll.outcomes(), roll.resets()) == (["unreachable"], [0, 0, 0])
+
+
+def test_the_role_keeps_the_order_of_sites_that_is_not_the_inventorys(roll):
+    plain_sites(roll, a={}, b={}, c={})
+    play = [{"hosts": "all", "gather_facts": False, "roles": ["edgeops.maintenance.maintain"]}]
+    work = roll.tasks("work.yml", roll.logging())
+    roll.ansible().run(play, "--forks=1", maintain_canaries="c", maintain_tasks=work).succeeded()
+    assert roll.log() == ["c ran", "a ran", "b ran"]
