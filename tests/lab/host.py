@@ -116,9 +116,10 @@ class Host:
         return subprocess.run([self.folder / "ssh", "true"], **_CAPTURED).returncode == 0
 
     def module(self, name: str, **arguments: Any) -> dict[str, Any]:
-        """The result of one of the collection's real modules."""
+        """The result of one of the collection's real modules. Its Python finds a `sitecustomize.py` in the folder."""
         module = f"ansible_collections.edgeops.maintenance.plugins.modules.{name}"
-        command = [self.folder / "enter", "env", f"PYTHONPATH={CHECKOUT / '.dev'}", sys.executable, "-m", module]
+        path = f"PYTHONPATH={CHECKOUT / '.dev'}:{self.folder}"
+        command = [self.folder / "enter", "env", path, sys.executable, "-m", module]
         done = subprocess.run(command, input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}), **_CAPTURED)
         assert done.stdout, done.stderr
         return json.loads(done.stdout)

@@ -66,6 +66,15 @@ def test_it_replies_goes_silent_and_then_everything_comes_back(host):
     until(lambda: sorted(host.run(STATE).splitlines()) == sorted(before.splitlines()), "the network to be as it was")
 
 
+def test_a_module_that_is_slow_to_end_can_still_reply(host):
+    """As on a busy host, where Ansible takes seconds to remove the module's files."""
+    at_exit = "import atexit, os; atexit.register(os.system, 'sleep 4; ip -br link show up > /run/at-exit')"
+    (host.folder / "sitecustomize.py").write_text(at_exit)
+    lock_down(host)
+    assert "uplink" in host.run("cat /run/at-exit")
+    until(lambda: links_up(host) == ["lo"], "the links to go down")
+
+
 def test_a_kept_link_stays_up_and_what_is_built_on_it_loses_its_addresses(host):
     host.run(BUSY_NETWORK)
     result = lock_down(host, keep_links=["port"], undo_after=5)

@@ -53,6 +53,8 @@ class Guardian:
             self._line.send(_PROCEED)
         except OSError:
             raise LockdownError("The timer that undoes a lockdown does not answer. See the host's journal.") from None
+        # The guardian takes the line's end for the module's exit, so it must outlive this object.
+        self._line.detach()
 
     def _detach(self, orders: socket.socket, patience: float) -> NoReturn:
         code = 1
