@@ -72,7 +72,9 @@ argument_specs:
         description: Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host.
         type: raw
       maintain_check_tasks:
-        description: A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to false or true. It runs again after the work, and must not say true then.
+        description: >-
+          A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to
+          false or true. It runs again after the work, and must not say true then.
         type: raw
       maintain_stage_tasks:
         description: A file of tasks, such as downloads, that runs before the window opens and before any drain.
@@ -157,7 +159,9 @@ argument_specs:
         type: raw
         default: false
       maintain_platform_namespaces:
-        description: More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain, except the data of a registry or Prometheus. V(!NAME) removes one.
+        description: >-
+          More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain, except the data of a
+          registry or Prometheus. V(!NAME) removes one.
         type: raw
         default: []
       maintain_allow_control_plane_outage:
@@ -176,16 +180,22 @@ argument_specs:
         type: raw
         default: edgeops.maintenance/owner
       maintain_bmc:
-        description: A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover), and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for.
+        description: >-
+          A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover),
+          and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for.
         type: raw
       maintain_restart:
-        description: V(force) for a lockdown and one hard reset, or V(graceful) for the BMC's graceful restart. Unless set, the operating system is asked to reboot.
+        description: >-
+          V(force) for a lockdown and one hard reset, or V(graceful) for the BMC's graceful restart. Unless set, the
+          operating system is asked to reboot.
         type: raw
       maintain_disable_power_off:
         description: Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that.
         type: raw
       maintain_lockdown:
-        description: V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC asks it for a graceful restart. Unless set, it is on only for V(force) and switch tasks.
+        description: >-
+          V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC
+          asks it for a graceful restart. Unless set, it is on only for V(force) and switch tasks.
         type: raw
       maintain_lockdown_links:
         description: The links that lockdown takes down, if not the physical ones.
