@@ -34,7 +34,7 @@ def bare_site(folder):
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    """After the slices have run. At one site, every BMC refuses the reset."""
+    """After the slices have run on all sites at once. At one site, every BMC refuses the reset."""
     folder = tmp_path_factory.mktemp("fleet")
     with contextlib.ExitStack() as running, ThreadPoolExecutor() as pool:
         sites = dict(zip(SITES, pool.map(lambda s: running.enter_context(bare_site(folder / s)), SITES), strict=True))
@@ -45,7 +45,8 @@ def fleet(tmp_path_factory):
             for name, site in sites.items()
             for host, variables in inventory_of(site, site.bmcs, f"{name}-").items()
         }
-        answers = survey(maintain_id="CHG-3", maintain_action="reboot", maintain_timeout=300)
+        all_at_once = {"maintain_canaries": 0, "maintain_batches": "100%", "maintain_max_failures": "100%"}
+        answers = survey(maintain_id="CHG-3", maintain_action="reboot", maintain_timeout=300) | all_at_once
         slices = [share_of(hosts, number, 3) for number in range(3)]
         jobs = [Job(folder / f"slice-{n}", "maintain.yml", part, sliced(answers)) for n, part in enumerate(slices)]
         list(pool.map(Job.run_on_a_worker, jobs))
