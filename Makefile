@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-faults test-slow test-stock lint reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-faults test-slow test-long test-stock lint reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -34,6 +34,11 @@ test-slow: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/python -m lab.tools
 	$(VENV)/bin/pytest --numprocesses=$(WORKERS) --dist=loadfile -m 'slow and not exhaustive' $(ARGS)
+
+test-long: $(READY)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/python -m lab.tools
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) -m long $(ARGS)
 
 test-stock: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -71,7 +71,7 @@ def test_a_bad_package_is_on_one_of_six_sites_after_three_nights(fleet_of):
     assert fleet.night(maintain_test_tasks=fleet.bad_version) == (0, ["current"] * 6)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_host_stops_the_rollout_also_when_it_cannot_be_tested_again(fleet_of, tmp_path):
     fleet = fleet_of("ab")
     fleet.publish("app", "2")
@@ -85,7 +85,7 @@ def test_a_failed_host_stops_the_rollout_also_when_it_cannot_be_tested_again(fle
     assert fleet.versions() == "21"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_version_that_was_taken_off_goes_to_no_site_again(fleet_of):
     fleet = fleet_of("ab")
     fleet.publish("app", "2")
@@ -168,7 +168,7 @@ def test_a_host_with_a_kubelet_is_not_rebooted_for_want_of_a_kubeconfig(fleet_of
     assert boot_of(host) != boot and not fleet.report["cautions"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_without_an_id_the_hosts_that_have_finished_are_not_rebooted_again(fleet_of):
     fleet = fleet_of("ab")
     test = fleet.tasks("b.yml", {"ansible.builtin.raw": "[ ! -e /opt/broken ]"})
@@ -206,7 +206,7 @@ def test_a_kernel_without_its_initramfs_is_not_booted(fleet_of):
         assert "initramfs" in fleet.output and boot_of(host) == boot
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_fix_for_a_failed_test_gets_its_reboot(fleet_of):
     fleet = fleet_of("a")
     change = {"maintain_action": "reboot", "maintain_test_tasks": fleet.bad_version}
@@ -220,7 +220,7 @@ def test_a_fix_for_a_failed_test_gets_its_reboot(fleet_of):
     assert boot_of(fleet.hosts["a"]) != boot
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_failed_node_stops_the_rollout_without_its_test_and_without_its_ssh(fleet_of, site):
     fleet = fleet_of("ab")
     in_a_cluster(fleet, site, "a")
@@ -236,7 +236,7 @@ def test_a_failed_node_stops_the_rollout_without_its_test_and_without_its_ssh(fl
     assert fleet.versions() == "21"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_corrected_variable_reaches_the_hosts_that_had_the_wrong_value(fleet_of):
     fleet = fleet_of("ab")
     work = fleet.tasks("work.yml", {"ansible.builtin.raw": "printf {{ wanted }} > /opt/lab/app"})
@@ -248,7 +248,7 @@ def test_a_corrected_variable_reaches_the_hosts_that_had_the_wrong_value(fleet_o
     assert fleet.versions() == "33"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_patch_night_does_not_erase_the_failure_of_another_change(fleet_of):
     fleet = fleet_of("ab")
     asked = {"ansible.builtin.raw": "cat /opt/lab/app", "register": "app"}
@@ -268,7 +268,7 @@ def test_a_patch_night_does_not_erase_the_failure_of_another_change(fleet_of):
     assert fleet.versions() == "21"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_hold_on_the_canary_does_not_send_its_bad_version_on_and_check_tasks_keep_no_fix_from_it(fleet_of):
     fleet = fleet_of("ab")
     asked = {"ansible.builtin.raw": "cat /opt/lab/app", "register": "app"}
@@ -294,7 +294,7 @@ def in_a_cluster(fleet, site, name):
     fleet.ansible.inventory.write_text(json.dumps(inventory))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_node_that_is_finished_under_a_plan_says_what_has_come_since(fleet_of, site):
     fleet = fleet_of("a")
     in_a_cluster(fleet, site, "a")
@@ -308,7 +308,7 @@ def test_a_node_that_is_finished_under_a_plan_says_what_has_come_since(fleet_of,
     assert fleet.versions() == "2"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_restore_leaves_a_node_out_while_our_install_runs_on_it(fleet_of, site):
     fleet = fleet_of("a")
     in_a_cluster(fleet, site, "a")

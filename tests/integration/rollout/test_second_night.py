@@ -41,7 +41,7 @@ def test_a_test_that_failed_runs_again_after_restore(roll):
     assert roll.outcomes() == ["current"] * 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("check", ["maintain_test_tasks", "maintain_verify_tasks"])
 def test_a_corrected_file_runs_on_every_node_that_had_the_wrong_one(roll, check):
     change = {"maintain_id": "CHG-1", "maintain_action": "reboot", "maintain_hosts": "node-a,node-b"}
@@ -54,7 +54,7 @@ def test_a_corrected_file_runs_on_every_node_that_had_the_wrong_one(roll, check)
         assert (roll.resets(), cordoned(roll)) == ([2, 2, 0], [])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_without_an_id_the_nodes_that_have_finished_are_not_rebooted_again(roll):
     change = {"maintain_action": "reboot", "maintain_test_tasks": roll.tasks("test.yml", failing_on(roll, "witness"))}
     assert roll.run(**change).code == 2
