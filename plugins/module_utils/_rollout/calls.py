@@ -14,7 +14,7 @@ from .board import Board
 from .change import ERRANDS, REBOOTS, Change
 from .outline import ACTION, FIRMWARE, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED, TASKS, Outline
 from .seen import FAILED, NOT_STARTED, TROUBLES, UNFINISHED, Seen
-from .steps import CHECK_OF, REMEMBER, Step, drains
+from .steps import CHECK_OF, REMEMBER, Step, drains, uncordons_first
 
 MODULES = (
     *("site_info", "impact_info", "node_maintenance", "node_maintenance_info", "node_progress"),
@@ -223,8 +223,8 @@ class _Calls:
         return self.change.reason or f"change {self.outline.id}"
 
     def _returning(self, step: Step) -> Json:
-        """A node that is watched has had its VMs back by the time that it is given up."""
-        wanted = self.change.return_vms and not (step is Step.GIVE_BACK and self.outline.is_watched)
+        """A node that is uncordoned first has had its VMs back by the time that it is given up."""
+        wanted = self.change.return_vms and not (step is Step.GIVE_BACK and uncordons_first(self.outline))
         return {"return_vms": wanted, "migration_timeout": self.change.migration_timeout}
 
     def _own_cluster(self) -> Json:

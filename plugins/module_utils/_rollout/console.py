@@ -27,7 +27,7 @@ from .seen import (
     UNREACHABLE,
     Seen,
 )
-from .steps import USERS_TASKS, Stage, Step
+from .steps import USERS_TASKS, Stage, Step, uncordons_first
 
 _WORK = {
     "packages": "install updates",
@@ -121,7 +121,7 @@ def after_step(step: Step, change: Outline, seen: Seen, result: Json, took: floa
         case Step.RESET | Step.PROVE_ON_HOST if result.get("confirmed"):
             sent = f" ({result['reset_type']})" if result.get("reset_type") else ""
             return f"rebooted{sent}, and up again after {duration(took)}"
-        case Step.UNCORDON | Step.GIVE_BACK if (step is Step.UNCORDON) == change.is_watched:
+        case Step.UNCORDON | Step.GIVE_BACK if (step is Step.UNCORDON) == uncordons_first(change):
             return f"back in service, with its workloads Ready after {duration(took)}{_returned(result)}"
         case Step.POWER_ON if result["status"] == "powered_on":
             return "powered on, as its reboot had left it off"

@@ -168,6 +168,11 @@ def drains(change: Outline, seen: Seen) -> bool:
     return seen.has_cluster and change.action != "upgrade"
 
 
+def uncordons_first(change: Outline) -> bool:
+    """Whether the node keeps its place once it is back in service, as its work is proven only then."""
+    return bool(proof.checks_of(change))
+
+
 def is_on_the_host(step: Step, change: Outline) -> bool:
     return step in _ON_THE_HOST or (step in REMEMBER and change.uses_ledger)
 
@@ -313,7 +318,7 @@ def _take_turn(change: Outline, record: Progress, seen: Seen) -> Iterator[Step]:
     if record.status == "drained" and PARK in change.asked:
         yield from (*_remember(Step.SETTLE, change, seen), Step.PARK)
         return
-    if change.is_watched:
+    if uncordons_first(change):
         yield from (Step.UNCORDON, *_watch(change))
     yield from (*_remember(Step.SETTLE, change, seen), Step.GIVE_BACK)
 

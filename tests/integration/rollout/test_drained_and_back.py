@@ -61,6 +61,24 @@ def test_a_node_whose_agent_does_not_return_stays_closed_until_a_later_night_fin
 
 
 @pytest.mark.slow
+def test_work_whose_tests_passed_is_unproven_while_the_node_is_not_back(roll):
+    site = roll.site
+    change = {"maintain_test_tasks": roll.tasks("test.yml", roll.logging()), "maintain_timeout": 12, **REBOOT}
+
+    def unproven():
+        stored = site.node("node-a")["metadata"]["annotations"].get("edgeops.maintenance/unproven")
+        return [work["failed"] for work in json.loads(stored)["works"]] if stored else []
+
+    site.add(m.workload("DaemonSet", "csi-node", nodeSelector={m.HOSTNAME: "node-a"}))
+    site.kubelet.start_seconds = 1000
+    assert roll.run(**change).code != 0
+    assert (roll.log(), unproven()) == (["node-a ran"], [True])
+    site.kubelet.start_seconds = 0
+    roll.run(**change).succeeded()
+    assert (unproven(), cordoned(site), roll.resets()) == ([], False, [1, 0, 0])
+
+
+@pytest.mark.slow
 def test_the_next_node_waits_until_the_moved_pod_has_been_ready_for_its_minimum(roll):
     site = roll.site
     database = m.workload("StatefulSet", "db", 2, affinity=m.apart("db"))

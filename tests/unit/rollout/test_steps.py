@@ -281,7 +281,7 @@ def test_the_order_of_a_whole_reboot():
     files = dict.fromkeys(("tasks", "switch_tasks", "test_tasks"), "")
     run = Run("run", Cluster("a", 1), Outline(id="CHG-1", action="reboot", files=files, touches_host=True))
     run.to_its_end()
-    assert run.seen["a"].taken[-14:] == [
+    assert run.seen["a"].taken[-15:] == [
         *("admit", "owe", "tasks", "record_tasks", "intend", "prepare_host", "switch_tasks", "reset", "record_action"),
-        *("test_tasks", "record_tests", "settle", "give_back", "end"),
+        *("test_tasks", "record_tests", "uncordon", "settle", "give_back", "end"),
     ]
