@@ -230,7 +230,8 @@ def test_a_failure_after_lockdown_takes_the_intent_back_and_the_next_run_finishe
     }
     ansible = Ansible(tmp_path, {"node-a": host.variables | variables})
     outcome = ansible.run("edgeops.maintenance.maintain", broken=True)
-    assert outcome.code and "The switch said {{ no }}. The machine was not reset" in outcome.output, outcome.output
+    assert outcome.code and "A task failed. The machine was not reset" in outcome.output, outcome.output
+    assert "can send one.\n  The switch said {{ no }}." in outcome.output, outcome.output
     assert (node.intent, node.bmc.resets, host.answers()) == ({}, [], False)
     # Sooner than its timer would bring it back.
     host.reset()

@@ -51,7 +51,7 @@ def test_a_node_that_comes_back_sick_halts_its_site_and_counts_against_the_budge
     )
     hosts = {host: own | REBOOT | {"maintain_health": {"url": url}} for host, own in roll.hosts.items()}
     hosts["next-site"] = {"maintain_cluster": False}
-    fleet = {"maintain_batches": [1], "maintain_max_failures": 0}
+    fleet = {"maintain_canaries": 0, "maintain_batches": [1], "maintain_max_failures": 0}
 
     failures = maintain(hosts, **fleet, maintain_health_timeout=60 if good_answers else 2, maintain_soak=600)
     assert (why in failures["node-a"], "It answers 500." in failures["node-a"]) == (True, True), failures
