@@ -24,7 +24,7 @@ test-unit: $(READY)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 tests/unit $(ARGS)
 
 test-guest: $(READY)
-	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m guest $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m 'guest and not long' $(ARGS)
 
 test-faults: $(READY)
 	$(VENV)/bin/python -m lab.programs
@@ -38,7 +38,8 @@ test-slow: $(READY)
 test-long: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/python -m lab.tools
-	$(VENV)/bin/pytest --numprocesses=$(WORKERS) -m long $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=$(WORKERS) -m 'long and not guest' $(ARGS)
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m 'long and guest' $(ARGS)
 
 test-stock: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -14,8 +14,10 @@ def test_every_role_has_a_scenario():
     assert roles == {"maintain" if name == "default" else name for name in SCENARIOS}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize(
+    "scenario",
+    [pytest.param(name, marks=pytest.mark.slow if name == "default" else pytest.mark.long) for name in SCENARIOS],
+)
 def test_scenario(scenario, tmp_path):
     env = Ansible(tmp_path).env | {"XDG_CACHE_HOME": str(CACHE.parent)}
     command = [shutil.which("molecule", path=BIN), "test", "--scenario-name", scenario]

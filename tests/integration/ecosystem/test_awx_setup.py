@@ -99,7 +99,7 @@ def test_a_pause_asks_only_where_and_why(made):
     assert [question["variable"] for question in pause["survey_spec"]["spec"]] == ["maintain_hosts", "maintain_reason"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_modules_of_awx_set_the_workflow_up_and_a_second_run_adds_nothing(tmp_path):
     with AwxApi() as awx:
         ansible = Ansible(tmp_path, env=awx.env | {"ANSIBLE_COLLECTIONS_PATH": str(peer_collections())})

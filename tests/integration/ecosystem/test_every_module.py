@@ -104,7 +104,7 @@ def test_check_mode_gives_the_same_plan_on_a_bastion_and_writes_nothing(world, b
         assert ours == theirs
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_acting_gives_the_same_result_on_a_bastion_and_under_async(world, bastion, tmp_path):
     results = []
     for name, way in {"here": IN_PROCESS, "there": BASTION, "async": ASYNC}.items():

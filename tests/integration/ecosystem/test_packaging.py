@@ -172,7 +172,7 @@ def test_antsibull_finds_no_fault_in_the_docs(tarball, tmp_path):
     assert user.call("antsibull-docs", "lint-collection-docs", "--plugin-docs", user.collection) == ""
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_galaxy_takes_the_tarball_without_a_warning(published, tmp_path):
     user = User(tmp_path, programs=tools.environment("galaxy-importer"))
     output = user.call("python", "-m", "galaxy_importer.main", published)

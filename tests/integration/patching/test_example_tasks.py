@@ -24,7 +24,7 @@ from lab.kubernetes_hosts import (
 from lab.processes import until
 from support import debian_program
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture

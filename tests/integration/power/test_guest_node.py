@@ -196,6 +196,7 @@ def test_drained_locked_down_and_reset_once(paired, maintenance, request):
     assert removed["deaf"] - evicted["deaf"] >= timedelta(seconds=10)
 
 
+@pytest.mark.long
 def test_by_default_it_shuts_down_cleanly(paired, maintenance):
     restarts = paired.guest.console.read_text(errors="replace").count("reboot: Restarting system")
     change = maintenance()

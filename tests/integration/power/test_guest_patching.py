@@ -179,6 +179,7 @@ def test_a_run_killed_inside_dpkg_is_finished_by_the_next(cluster, repository, r
     assert (runs.reported["outcome"], runs.cordons, runs.bmc.resets, runs.boots) == ("done", 1, [], 0)
 
 
+@pytest.mark.long
 def test_the_kubelet_goes_to_the_next_minor_once_the_task_file_installs_it(cluster, runs):
     change = {"maintain_kubernetes_version": "1.34.3", "maintain_id": "CHG-134"}
     restart = {"ansible.builtin.raw": "systemctl restart kubelet"}
