@@ -21,6 +21,7 @@ from .._core.errors import Finding, MaintenanceError
 NAME = "edgeops-maintenance-upgrade"
 _EVERY = 4.0
 _BEATS_IN_A_TERM = 5
+_TIME_TO_END = 5
 _PATH = LEASE.path(NAME, NAMESPACE)
 
 
@@ -45,11 +46,12 @@ class Heartbeat:
 
     def end(self) -> None:
         """Removes the Lease, whoever made it. One that is left only makes the next restore wait for its term."""
-        if self._cluster.run.check_mode:
+        run, transport = self._cluster.run, self._cluster.transport
+        if run.check_mode:
             return
-        with contextlib.suppress(ApiError, Unreachable):
-            if self._term or self._cluster.transport.request("GET", _PATH, retry=False):
-                self._cluster.transport.request("DELETE", _PATH, retry=False)
+        with contextlib.suppress(ApiError, Unreachable), run.overtime(_TIME_TO_END), run.within(_TIME_TO_END):
+            if self._term or transport.request("GET", _PATH, retry=False):
+                transport.request("DELETE", _PATH)
         self.is_beating, self._due, self._term = False, -math.inf, 0
 
     def is_anothers(self) -> bool:
