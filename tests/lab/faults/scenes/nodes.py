@@ -22,6 +22,7 @@ from .workloads import HOME, Occupied
 
 NODE = "node-a"
 FINISHED, STATE = "edgeops.maintenance/finished", "edgeops.maintenance/state"
+UNPROVEN = "edgeops.maintenance/unproven"
 # The labels of the writes that many tests aim at.
 NODE_PATCH, RESET = f"cluster PATCH nodes/{NODE}", "bmc POST Systems/1/Actions/ComputerSystem.Reset"
 IPMI_RESET = "bmc POST chassis/hard-reset"
@@ -41,11 +42,14 @@ class Drain(Occupied):
     def faults(self, finished: bool) -> list[str]:
         return [*super().faults(finished), *self._faults_of_the_node(finished)]
 
+    def _may_stay(self, finished: bool) -> set[str]:
+        return {FINISHED}
+
     def _faults_of_the_node(self, finished: bool) -> list[str]:
         spec, marks = self.site.node(NODE)["spec"], self.marks()
         return [
             *unless(spec in ({}, {"taints": [UNREACHABLE]}, {"taints": [NOT_READY]}), f"the node is left with {spec}"),
-            *unless(marks.keys() <= {FINISHED}, f"the node is left with {marks}"),
+            *unless(marks.keys() <= self._may_stay(finished), f"the node is left with {marks}"),
             *unless(not finished or CHANGE in marks.get(FINISHED, ""), "the change is not recorded as finished"),
         ]
 
@@ -90,6 +94,10 @@ class Returned(Drain):
 
     def _most_migrations(self) -> int:
         return 2 * self.rounds
+
+    def _may_stay(self, finished: bool) -> set[str]:
+        """Restore does not stand in for the soak, so the next run must still know that it is owed."""
+        return {FINISHED} if finished else {FINISHED, UNPROVEN}
 
     def faults(self, finished: bool) -> list[str]:
         tied = self.site.vmi("router")["spec"].get("nodeSelector")
