@@ -277,7 +277,7 @@ class Control:
             uses_host=lockdown or in_band or node is None,
             host_may_be_silent=bmc_steps_in,
             force_if_silent=force_if_silent,
-            forced=not in_band and plan.requests[:1] == ("ForceRestart",),
+            forced=not in_band and plan.requests[:1] in (("ForceRestart",), ("ForceOff",)),
             # Also where a BMC has no forced request, and gets a graceful one instead.
             graceful=manner.restart == "graceful" or any(name.startswith("Graceful") for name in plan.requests),
             disable_power_off=bool(forbidder),
