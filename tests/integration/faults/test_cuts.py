@@ -35,8 +35,8 @@ IN_DOUBT = [
     for name, reset in {"reboot": RESET, "ipmi": IPMI_RESET, "power-cycle": RESET}.items()
     for cut in (Cut(AFTER, NODE_PATCH, 3), Cut(BEFORE, LEASE, 2), Cut(AFTER, LEASE, 2), Cut(BEFORE, reset))
 ]
-# Here alone, restore waits its whole minute for the reset to show.
-WAITED_OUT = ("reboot", Cut(BEFORE, RESET), "restore")
+# Restore waits a whole minute for the reset to show.
+WAITED_OUT = [(*case, "restore") for case in IN_DOUBT]
 # The node is finished, so the next run skips it, and writes nothing.
 LEASE_STAYS = ("kured", Cut(BEFORE, "cluster DELETE leases/edgeops-maintenance", 2), "maintain")
 LEFT_OFF = ("power-cycle", Cut(AFTER, RESET), "restore")
@@ -44,7 +44,7 @@ LEFT_OFF = ("power-cycle", Cut(AFTER, RESET), "restore")
 
 def sample():
     """For each scene that is cut at every write, a cut before one and a cut after one."""
-    dice, quick = random.Random(SEED), [case for case in CASES if case != WAITED_OUT]
+    dice, quick = random.Random(SEED), [case for case in CASES if case not in WAITED_OUT]
     return [
         dice.choice([case for case in quick if (case[0], case[1].moment) == (name, moment)])
         for name in WRITES
@@ -65,8 +65,6 @@ def test_a_killed_run(name, cut, sequel, stage, sequences):
         assert "run again with maintain_recover" in scene.play(sequences, sequel, lab_proof_timeout=2).output
         assert scene.received() == []
         more = {"maintain_recover": True}
-    elif scene.reset_in_doubt() and (name, cut, sequel) != WAITED_OUT:
-        scene.age_the_intent()
     scene.play(sequences, sequel, **more).succeeded()
     if (name, cut, sequel) == LEASE_STAYS:
         assert scene.judge(finished=True) == ["the lock edgeops-maintenance is left"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ... import harvester, stock_tools
@@ -157,12 +156,6 @@ class Reset(Drain, ABC):
 
     def reset_in_doubt(self) -> bool:
         return bool(json.loads(self.marks().get(STATE, "{}")).get("reboot")) and not self.received()
-
-    def age_the_intent(self) -> None:
-        """As if the run was killed an hour ago, so that restore has no reset to wait for."""
-        record = json.loads(self.marks()[STATE])
-        record["reboot"]["time"] = (datetime.now(UTC) - timedelta(hours=1)).isoformat()
-        self.site.api.patch(f"/api/v1/nodes/{NODE}", {"metadata": {"annotations": {STATE: json.dumps(record)}}})
 
     def faults(self, finished: bool) -> list[str]:
         received, allowed = self.received(), [[*self.reset] * times for times in range(self.rounds + 1)]
