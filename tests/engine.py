@@ -37,7 +37,7 @@ class Tools:
 
     def call(self, host, call, say, on_action):
         arguments = call.arguments | self._overrides.get(call.step, {})
-        return attempt(call.module, check_mode=call.rehearsal, say=say, **arguments)
+        return part("wording").reworded(attempt(call.module, check_mode=call.rehearsal, say=say, **arguments), call)
 
     def keep(self, host, call, is_over):
         options = call.arguments | {"cancelled": lambda: is_over(self._board)}

@@ -69,7 +69,12 @@ def test_a_deleted_node_fails_the_run_and_restore_starts_its_vms_elsewhere(cut, 
     outcome = scene.play(sequences, "maintain", Once(cut, delete), lab_proof_timeout=8)
     assert outcome.code == 2, outcome.output
     assert "Node node-a was deleted" in outcome.output or "has no node 'node-a'" in outcome.output
-    scene.play(sequences, "restore").succeeded()
+    # Its machine may be down, so it counts as out of service until someone gives it up.
+    was_reset = cut == Cut(BEFORE, RESET)
+    if was_reset:
+        refused = scene.play(sequences, "restore")
+        assert refused.code == 2 and "set restore_force" in refused.output, refused.output
+    scene.play(sequences, "restore", restore_force=was_reset).succeeded()
     restarted = ("router", "licence-server", "camera-gpu")
     until(lambda: {site.host_of(vm) for vm in restarted} == {"node-b"}, "the VMs to run on the other node")
     assert (scene.locks(), len(scene.bmc.resets) <= 1) == ([], True)
