@@ -180,11 +180,10 @@ def test_the_last_releases_sample_opens_by_name(net, step):
 def test_the_stored_sample_of_two_definitions_opens(net, step):
     shutil.copytree(RELEASED.parents[1] / "format-2/store", net.store)
     assert step("restore", "oslo-1", {"name": "night"})["window"]["timezone"] == ZONES["oslo"]
-    windows = succeed("window_info", store=net.store, name="night")["windows"]
-    assert [(window["state"], window["hosts"]) for window in windows] == [
-        ("started", {"lima-1": "working"}),
-        ("ended", {}),
-    ]
+    lima, oslo = succeed("window_info", store=net.store, name="night")["windows"]
+    assert (lima["state"], lima["hosts"], lima["ended_at"]) == ("started", {"lima-1": "working"}, None)
+    # Its state is not compared, as a daily window shows as scheduled again from the next day on.
+    assert oslo["ended_at"] and oslo["hosts"] == {}
 
 
 def test_status_shows_a_site_its_own_window(site, step, windows, net, tmp_path):
