@@ -23,11 +23,15 @@ def outcomes(job):
 
 
 @pytest.mark.slow
-def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp_path):
+def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp_path, request):
     site.add_node("node-a")
     site.add_node("node-b")
     pod = manifests.workload("Deployment", "shop", 1)
     site.add(pod, on="node-a")
+    # It too allows a new Lease, and the audit log names whichever role the server met first.
+    bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings"
+    site.api.delete(f"{bindings}/edgeops-maintenance-upgrade")
+    request.addfinalizer(site.plane.install_rbac)
     # The node stays down until the job has said, while it still runs, that it waits for it.
     site.kubelet.boot_seconds, usual = 3600, site.kubelet.boot_seconds
 
@@ -60,7 +64,7 @@ def test_a_survey_and_three_credentials_drive_a_reboot_inside_a_window(site, tmp
     assert any(write.method == "PATCH" and write.status == 200 for write in kytos.writes())
     assert outcomes(job) == {"node-a": "done"}
     # The files that docs/first-run.md applies are enough, where the lab applies all.
-    reasons = " ".join(request["annotations"]["authorization.k8s.io/reason"] for request in site.plane.requests())
+    reasons = " ".join(event["annotations"]["authorization.k8s.io/reason"] for event in site.plane.requests())
     assert set(re.findall(r'Role "edgeops-maintenance-(.*?)"', reasons)) - {"read-power"} == {
         "read-nodes",
         "drain",
