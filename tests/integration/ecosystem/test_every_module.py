@@ -92,7 +92,7 @@ def test_the_table_misses_no_module(world):
     assert ON_THE_CONTROLLER <= MODULES
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_check_mode_gives_the_same_plan_on_a_bastion_and_writes_nothing(world, bastion, tmp_path):
     with world.afresh() as steps:
         given = files_in(world.folder)

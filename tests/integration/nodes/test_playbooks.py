@@ -207,7 +207,7 @@ def test_hosts_without_a_cluster_take_turns_halt_on_a_failure_and_resume(tmp_pat
     assert report(ansible)["cautions"] == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_three_sites_finish_with_two_forks(trio, bmcs, tmp_path):
     with Site(tmp_path / "2") as second, Site(tmp_path / "3") as third:
         second.two_and_a_witness()

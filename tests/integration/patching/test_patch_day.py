@@ -70,7 +70,7 @@ def test_a_host_is_current_only_when_no_fix_is_missing(debian, tmp_path):
     assert "Add the distribution's security repository" in said
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_host_whose_kernel_script_failed_is_not_rebooted_until_it_has_worked(
     new_rpm_repository, new_rpm_host, tmp_path
 ):

@@ -78,7 +78,7 @@ def test_work_whose_tests_passed_is_unproven_while_the_node_is_not_back(roll):
     assert (unproven(), cordoned(site), roll.resets()) == ([], False, [1, 0, 0])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_next_node_waits_until_the_moved_pod_has_been_ready_for_its_minimum(roll):
     site = roll.site
     database = m.workload("StatefulSet", "db", 2, affinity=m.apart("db"))

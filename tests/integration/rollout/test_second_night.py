@@ -19,7 +19,7 @@ def cordoned(roll):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_test_that_failed_runs_again_after_restore(roll):
     undone = (
         f"(inventory_hostname ~ ' ran') not in lookup('file', '{roll.folder}/log', errors='ignore') | default('', true)"

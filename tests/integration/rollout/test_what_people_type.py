@@ -75,7 +75,7 @@ def test_the_message_of_a_task_under_no_log_stays_hidden(roll, variable):
     assert "hunter2" not in "".join([ours, json.dumps(roll.site.node("node-a")), *stored])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_nodes_behind_different_bastions_are_one_site(roll, bastion):
     roll.hosts["node-b"]["maintain_bastion"] = "bastion"
     roll.hosts["bastion"] = bastion.variables
