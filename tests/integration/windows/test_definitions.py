@@ -182,8 +182,10 @@ def test_the_stored_sample_of_two_definitions_opens(net, step):
     assert step("restore", "oslo-1", {"name": "night"})["window"]["timezone"] == ZONES["oslo"]
     lima, oslo = succeed("window_info", store=net.store, name="night")["windows"]
     assert (lima["state"], lima["hosts"], lima["ended_at"]) == ("started", {"lima-1": "working"}, None)
-    # Its state is not compared, as a daily window shows as scheduled again from the next day on.
     assert oslo["ended_at"] and oslo["hosts"] == {}
+    # From its record, as a daily window that has ended shows as scheduled again from the next day on.
+    (record,) = net.store.glob(f"window-*-{oslo['variant']}.json")
+    assert json.loads(record.read_text())["phase"] == "ended"
 
 
 def test_status_shows_a_site_its_own_window(site, step, windows, net, tmp_path):
