@@ -64,14 +64,6 @@ options:
   turn_timeout:
     description: Stop waiting for the turn after so many seconds, with RV(status=waiting) and no failure.
     type: int
-  after:
-    description: Nodes that should go first. An idle cluster waits 20 seconds for them to begin.
-    type: list
-    elements: str
-  gone:
-    description: Nodes whose runs are known to have ended, and which are not waited for.
-    type: list
-    elements: str
   not_after:
     description: The latest time, with its zone, at which the drain may start. Later, RV(status=deferred).
     type: str
@@ -213,8 +205,6 @@ OPERATION = Operation(
         "outdated": {"type": "str"},
         "wait_turn": {"type": "bool", "default": False},
         "turn_timeout": {"type": "int"},
-        "after": {"type": "list", "elements": "str"},
-        "gone": {"type": "list", "elements": "str"},
         "not_after": {"type": "str"},
         "ours_only": {"type": "bool", "default": False},
         "wait_recovery": {"type": "bool", "default": False},

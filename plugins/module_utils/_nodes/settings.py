@@ -68,8 +68,6 @@ class Settings:
     migration_timeout: int | None = None
     migration_fallback: str = "fail"
     wait_turn: bool = False
-    after: list[str] = field(default_factory=list)
-    gone: list[str] = field(default_factory=list)
     turn_timeout: int | None = None
     not_after: datetime | None = None
     ours_only: bool = False

@@ -40,8 +40,6 @@ from .carried import last_pod_blockers, with_carried
 from .recovery import baseline_of
 
 LEASE_NAME = "edgeops-maintenance"
-# How long an idle cluster waits for a node of an earlier wave to begin. It may have failed before its admission.
-_HEAD_START = 20.0
 # How often what has no watch is read while it holds a node: other tools' signs, and the copies of deleted Nodes.
 _SIGNS_EVERY = 2.0
 
@@ -73,7 +71,7 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         if paused and queue:
             queue.heed_pause()
             continue
-        working = [other.name for other in snapshot.nodes.values() if other is not node and _at_work(other, settings)]
+        working = [other.name for other in snapshot.nodes.values() if other is not node and _at_work(other)]
         if awaited := is_awaited(node, settings.recover):
             working.append(name)
         returning = working if settings.wait_turn and run.check_mode else []
@@ -209,10 +207,10 @@ def _absent(nodes: Iterable[Node]) -> set[_Absence]:
     }
 
 
-def _at_work(node: Node, settings: Settings) -> bool:
+def _at_work(node: Node) -> bool:
     """In a maintenance that can be expected to end, ours or another tool's."""
     if node.in_maintenance:
-        return not failure_of(node.raw) and node.name not in settings.gone
+        return not failure_of(node.raw)
     return is_awaited(node, recover=False)
 
 
@@ -241,7 +239,7 @@ class _Queue:
         self._nodes = Watch(cluster, NODE)
         self._name = name
         self._settings = settings
-        self._began = self._idle_since = time.monotonic()
+        self._began = time.monotonic()
         self._pause: PauseWatch | None = None
         self.gave_up = False
 
@@ -276,17 +274,10 @@ class _Queue:
         if record_of(own.raw):
             return []
         if self._pause and (paused := self._pause.pending()):
-            self._idle_since = time.monotonic()
             return paused
         away = [node for node in nodes if node is not own and node.out]
-        if working := [_turn_after(node) for node in away if _at_work(node, self._settings)]:
-            self._idle_since = time.monotonic()
+        if working := [_turn_after(node) for node in away if _at_work(node)]:
             members = held(members_of(raw), {node.name: node.hold for node in nodes if node.hold})
             if turn_blockers(nodes, members, [self._name], self._settings) or self._stalled_on == _absent(nodes):
                 return working
-        elif away:
-            return []
-        earlier = filter(None, map(self._nodes.get, set(self._settings.after) - set(self._settings.gone)))
-        unbegun = [n for n in earlier if not in_maintenance(n) and self._settings.id not in finished_changes(n)]
-        patient = time.monotonic() - self._idle_since < _HEAD_START
-        return [f"its turn, after {name_of(node)}" for node in unbegun if patient]
+        return []
