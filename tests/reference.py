@@ -1,4 +1,4 @@
-"""`make reference`: writes docs/reference.md from the plugins and roles, and pins what is new in them."""
+"""`make reference`: writes the roles' defaults and argument specs, then docs/reference.md, and pins what is new."""
 
 import json
 import re
@@ -128,6 +128,11 @@ def reference():
 
 if __name__ == "__main__":
     init_plugin_loader([str(CHECKOUT / ".dev")])
+    # It imports the collection, which the line above makes possible.
+    import role_files
+
+    for path, text in role_files.files().items():
+        path.write_text(text)
     REFERENCE.write_text(reference())
     pinned = json.loads(INTERFACE.read_text()) if INTERFACE.exists() else {"offered": [], "required": required()}
     known = {line.split(" takes ")[0] for line in pinned["offered"]}

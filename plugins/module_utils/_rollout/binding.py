@@ -8,29 +8,16 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar, cast
 
 from .._core.data import Json
 from .._core.secret_search import is_secret_name, without_secrets
 from .._nodes.settings import UNNAMED
 from .._upgrade import documents
 from . import variables as v
-from .change import KNOWN, TASK_FILES, Change, Upgrade, read_change
+from .change import SETTINGS, TASK_FILES, Change, RunVariables, Upgrade, read_change
 
-# Every other variable is bound. Each is here without its prefix, maintain_ or upgrade_.
-HARMLESS = frozenset(
-    [
-        # How the controller reaches the sites. The plan has the cluster's own identity.
-        *("kubeconfig", "context", "bastion", "etcd", "hub_kubeconfig", "hub_context"),
-        *("pull_secret_file", "registry_ca_cert"),
-        # How long the run waits before it gives up.
-        *("timeout", "turn_timeout", "health_timeout", "connect_timeout"),
-        # What it says, and where.
-        *("reason", "owner_key", "report_dir", "notify"),
-        # The plan names its hosts.
-        *("hosts", "plan"),
-    ]
-)
+T = TypeVar("T")
 # In place of a value that is a secret, or that the preview could not evaluate.
 UNKNOWN = "(not known)"
 _FIELDS = {"maintain_": v.names_of(Change, ""), "upgrade_": v.names_of(Upgrade, "")}
@@ -52,9 +39,9 @@ class Binding:
     """What a plan binds of one host, beside `Outline.asked`."""
 
     # The collection's variables that are not at their default, by their full names.
-    settings: Json = field(default_factory=dict)
+    settings: dict[str, object] = field(default_factory=dict)
     # Those that hold for the whole fleet, likewise.
-    fleet: Json = field(default_factory=dict)
+    fleet: dict[str, object] = field(default_factory=dict)
     # A fingerprint of each variable of the user's that their tasks use.
     variables: dict[str, str] = field(default_factory=dict)
     # Each task that reads files which cannot be known beforehand.
@@ -64,7 +51,7 @@ class Binding:
 
 
 def is_harmless(variable: str) -> bool:
-    return variable.partition("_")[2] in HARMLESS
+    return variable in SETTINGS and not SETTINGS[variable].bound
 
 
 def is_access(key: str) -> bool:
@@ -77,14 +64,14 @@ def may_be_secret(name: str) -> bool:
     return is_access(name.removesuffix("_url")) or bool(_MAY_BE_SECRET.search(name.lower()))
 
 
-def without_access(value: Any) -> Any:
+def without_access(value: object) -> object:
     if isinstance(value, Mapping):
         return {key: without_access(item) for key, item in value.items() if not is_access(str(key))}
     return [without_access(item) for item in value] if isinstance(value, list) else value
 
 
-def settings_of(change: Change, asked: Json) -> Json:
-    """From the fields of the change, so that a new variable is bound unless it is added to HARMLESS."""
+def settings_of(change: Change, asked: Mapping[str, object]) -> dict[str, object]:
+    """From the fields of the change, so that a new variable is bound unless it says otherwise."""
     upgrades = change.action == "upgrade"
     given = _given(change, Change(change.host, node=change.host), "maintain_")
     if upgrades:
@@ -109,7 +96,7 @@ def settings_of(change: Change, asked: Json) -> Json:
     return settings
 
 
-def fleet_of(action: str, lookup: v.Lookup) -> Json:
+def fleet_of(action: str, lookup: v.Lookup) -> dict[str, object]:
     """The bound variables that are no field of the change."""
     prefix = "upgrade_" if action == "upgrade" else "maintain_"
     given = {name: lookup(name) for name in _of_the_fleet() if name.startswith(prefix)}
@@ -120,33 +107,36 @@ def fleet_of(action: str, lookup: v.Lookup) -> Json:
     }
 
 
-def shown(value: Any) -> Any:
+def shown(value: object) -> object:
     return inert(without_secrets(without_access(value)))
 
 
-def fingerprint(value: Any) -> str:
+def fingerprint(value: object) -> str:
     text = json.dumps(without_secrets(value), sort_keys=True, default=str)
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-def inert(value: Any) -> Any:
+def inert(value: T) -> T:
     """Tenants choose the names of owners and circuits, and the plan becomes a variable of the next AWX job."""
     if isinstance(value, dict):
-        return {key: inert(item) for key, item in value.items()}
+        return cast(T, {key: inert(item) for key, item in value.items()})
     if isinstance(value, list):
-        return [inert(item) for item in value]
-    return _BEGINS_JINJA.sub("{ ", value) if isinstance(value, str) else value
+        return cast(T, [inert(item) for item in value])
+    if isinstance(value, str):
+        return cast(T, _BEGINS_JINJA.sub("{ ", value))
+    return value
 
 
-def _given(values: Change | Upgrade, defaults: Change | Upgrade, prefix: str) -> Json:
+def _given(values: Change | Upgrade, defaults: Change | Upgrade, prefix: str) -> dict[str, object]:
     found = {name: getattr(values, name) for name in _FIELDS[prefix]}
     return {prefix + name: value for name, value in found.items() if value not in (getattr(defaults, name), [])}
 
 
 @functools.cache
 def _of_the_fleet() -> list[str]:
-    fields = {name for names in _FIELDS.values() for name in names}
-    return sorted(name for name in KNOWN if name.partition("_")[2] not in fields and not is_harmless(name))
+    bound_by_a_field = {setting.follows for setting in v.settings_in(Upgrade).values()}
+    bound = {name for name, setting in v.settings_in(RunVariables).items() if setting.bound}
+    return sorted(bound - bound_by_a_field)
 
 
 @functools.cache

@@ -1,11 +1,16 @@
-"""What one host is to undergo: the roles' variables, typed."""
+"""The table of the roles' variables, and what one host is to undergo by them.
+
+`make reference` writes the roles' defaults, their argument specs and the reference from the fields here.
+
+A plan binds every variable unless it has `bound=False`. That is for how the controller reaches a site, how long it
+waits, and what it reports and where. The plan names its hosts and each cluster's own identity by itself.
+"""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
@@ -15,7 +20,10 @@ from .._patching.holds import check_patterns
 from .._patching.version_rules import read_version
 from .._power.firmware_plan import read_firmware
 from . import variables as v
-from .variables import Lookup, variable
+from .variables import STR, Lookup, Spec, variable
+
+# A user's dict, whose keys the module that takes it checks.
+Options = dict[str, object]
 
 CONTROLLER = "localhost"
 # Every playbook is the same engine with one of these.
@@ -26,30 +34,32 @@ REBOOTS = ("reboot", "reboot_if_needed")
 TASK_FILES = ("check_tasks", "stage_tasks", "tasks", "switch_tasks", "test_tasks", "verify_tasks", "window_test_tasks")
 _ETCD_KEYS = ("endpoints", "ca_cert", "client_cert", "client_key")
 _OF_A_REBOOT = ("bmc", "restart", "disable_power_off", "lockdown", "switch_tasks", "allow_disabling")
+_OF_A_BMC = ("bmc", "disable_power_off")
 _OF_AN_ERRAND = ("kubeconfig", "context", "cluster", "site", "bastion", "reason")
 _AROUND_AN_UPGRADE = ("check_tasks", "stage_tasks", "verify_tasks", "health", "health_timeout", "soak", "turn_timeout")
 _NOT_WITH_AN_UPGRADE = ("packages", "kubernetes_version", "firmware", "park")
-_OF_A_RESTORE = (
-    *("kubeconfig", "context", "bastion", "hub_kubeconfig", "hub_context"),
-    *("managed_cluster", "timeout", "connect_timeout"),
-)
+_OF_A_CLUSTER = ("kubeconfig", "context", "bastion")
+_OF_A_RESTORE = (*_OF_A_CLUSTER, "hub_kubeconfig", "hub_context", "managed_cluster", "timeout", "connect_timeout")
 _OF_A_PLAN = ("state", "seed_image", "seed_version", "test_tasks")
 _STATES = ("prepared", "upgraded", "finalized", "aborted", "rolled_back")
+_ACTIONS = ("none", *REBOOTS, "upgrade")
+_ON_FAILED_TEST = ("rollback", "keep")
+_TIMEOUT_BY_ACTION = "{{ 7200 if 'upgrade' in [maintain_action, __maintain_preset | default('')] else 1800 }}"
 
 
-def _etcd(value: Any, name: str) -> Json:
-    given: Json = v.mapping(value, name) or {}
+def _etcd(value: object, name: str) -> Options:
+    given = v.mapping(value, name) or {}
     if unknown := given.keys() - set(_ETCD_KEYS):
         raise MaintenanceError(f"{name} has {listing(sorted(unknown))}. Its keys are {listing(_ETCD_KEYS)}.")
     return {f"etcd_{key}": item for key, item in given.items()}
 
 
-def _packages(value: Any, name: str) -> str:
-    kind: str = v.one_of("none", "security", "all")(value, name)
+def _packages(value: object, name: str) -> str:
+    kind = v.one_of("none", "security", "all")(value, name)
     return "" if kind == "none" else kind
 
 
-def _held_back(value: Any, name: str) -> list[str]:
+def _held_back(value: object, name: str) -> list[str]:
     check_patterns(patterns := [v.text(item, name) for item in v.items(value, name) or ()], name)
     return patterns
 
@@ -58,42 +68,82 @@ def _held_back(value: Any, name: str) -> list[str]:
 class Upgrade:
     """The `upgrade_` variables. None leaves the choice to the module."""
 
-    kubeconfig: Any = variable(v.as_given)
-    context: str | None = variable(v.text)
-    bastion: str = variable(v.text, CONTROLLER)
-    state: str = variable(v.one_of(*_STATES), "finalized")
-    seed_image: str | None = variable(v.text)
-    seed_version: str | None = variable(v.text)
-    seed_cpus: int | None = variable(v.at_least(1))
-    seed_reserved_cpus: str | None = variable(v.text)
-    pull_secret: str | None = variable(v.text)
-    pull_secret_file: list[str] | None = variable(v.paths)
-    oadp_content: list[Any] | None = variable(v.items)
-    oadp_files: list[str] | None = variable(v.paths)
-    extra_manifests: list[Any] | None = variable(v.items)
-    extra_manifest_files: list[str] | None = variable(v.paths)
-    manifest_count: int | None = variable(v.at_least(0))
-    init_monitor_timeout: int | None = variable(v.seconds_or_zero)
-    auto_rollback: Json | None = variable(v.mapping)
-    check_seed: bool | None = variable(v.flag)
-    registry_ca_cert: str | None = variable(v.text)
-    registry_validate_certs: bool | None = variable(v.flag)
-    ignore_blockers: list[str] | None = variable(v.items)
-    agent_namespace: str | None = variable(v.text)
-    hub_kubeconfig: Any = variable(v.as_given)
-    hub_context: str | None = variable(v.text)
-    managed_cluster: str | None = variable(v.text)
-    test_tasks: str = variable(v.text, "")
-    on_failed_test: str = variable(v.one_of("rollback", "keep"), "rollback")
-    retry: bool | None = variable(v.flag)
-    clean_up: bool | None = variable(v.flag)
-    manual_cleanup_done: bool | None = variable(v.flag)
-    abort_on_timeout: bool | None = variable(v.flag)
-    timeout: int | None = variable(v.seconds)
-    connect_timeout: int | None = variable(v.seconds_or_zero)
-    window: Json | None = variable(v.mapping)
-    id: str = variable(v.text_up_to(LONGEST_ID), "")
-    report_dir: str = variable(v.text, "")
+    kubeconfig: object = variable(v.as_given, None, bound=False, follows="maintain_kubeconfig")
+    """The cluster's kubeconfig, as a path or as its content."""
+    context: str | None = variable(v.text, None, bound=False, follows="maintain_context", spec=STR)
+    """The context in it."""
+    bastion: str = variable(v.text, CONTROLLER, bound=False, follows="maintain_bastion", spec=STR)
+    """The host that can reach the cluster, the hub and the registry."""
+    state: str = variable(v.one_of(*_STATES), "finalized", spec=Spec("str", choices=_STATES))
+    """How far to go. C(upgraded) leaves the upgrade open for a soak. A blank is refused, as the default cannot be
+    undone."""
+    seed_image: str | None = variable(v.text, None, follows="maintain_seed_image", spec=STR)
+    """The seed image."""
+    seed_version: str | None = variable(v.text, None, follows="maintain_seed_version", spec=STR)
+    """The release in it."""
+    seed_cpus: int | None = variable(v.at_least(1), None)
+    """How many CPUs the seed's node has."""
+    seed_reserved_cpus: str | None = variable(v.text, None, spec=STR)
+    """The seed's reserved CPUs, such as C(0-1,32-33)."""
+    pull_secret: str | None = variable(v.text, None, spec=STR)
+    """The name of the Secret to pull the seed with."""
+    pull_secret_file: list[str] | None = variable(v.paths, None, bound=False, spec=STR)
+    """A pull secret on the controller, to make that Secret from."""
+    oadp_content: list[object] | None = variable(v.items, None, role_default=[], spec=Spec("list", "raw"))
+    """ConfigMaps with OADP Backups and Restores that the cluster has already."""
+    oadp_files: list[str] | None = variable(v.paths, None, role_default=[], spec=Spec("list", "str"))
+    """Files on the controller with Backups and Restores, to make a ConfigMap from."""
+    extra_manifests: list[object] | None = variable(v.items, None, role_default=[], spec=Spec("list", "raw"))
+    """ConfigMaps with extra manifests that the cluster has already."""
+    extra_manifest_files: list[str] | None = variable(v.paths, None, role_default=[], spec=Spec("list", "str"))
+    """Files on the controller with extra manifests, to make a ConfigMap from."""
+    manifest_count: int | None = variable(v.at_least(0), None)
+    """How many manifests the cluster's policies must hold for the new release."""
+    init_monitor_timeout: int | None = variable(v.seconds_or_zero, None)
+    """Seconds that the new release has before it rolls back."""
+    auto_rollback: Options | None = variable(v.mapping, None, role_default={})
+    """The switches C(init_monitor), C(post_reboot_config) and C(upgrade_completion)."""
+    check_seed: bool | None = variable(v.flag, None, role_default=True)
+    """Whether to read the seed's labels from its registry."""
+    registry_ca_cert: str | None = variable(v.text, None, bound=False, spec=STR)
+    """The file with the registry's CA."""
+    registry_validate_certs: bool | None = variable(v.flag, None, role_default=True)
+    """Whether to verify the registry's certificate."""
+    ignore_blockers: list[object] | None = variable(v.items, None, role_default=[], spec=Spec("list", "str"))
+    """The codes of checks that are only cautions."""
+    agent_namespace: str | None = variable(v.text, None, role_default="openshift-lifecycle-agent", spec=STR)
+    """The Lifecycle Agent's namespace."""
+    hub_kubeconfig: object = variable(v.as_given, None, bound=False)
+    """The hub on which to disable automatic import during the Upgrade stage."""
+    hub_context: str | None = variable(v.text, None, bound=False, spec=STR)
+    """The hub's context."""
+    managed_cluster: str | None = variable(v.text, None, role_default="{{ inventory_hostname }}", spec=STR)
+    """The cluster's name on the hub. It defaults to the inventory name."""
+    test_tasks: str = variable(v.text, "", follows="maintain_test_tasks", spec=STR)
+    """A task file that tests the new release."""
+    on_failed_test: str = variable(
+        v.one_of(*_ON_FAILED_TEST), "rollback", spec=Spec("str", choices=(*_ON_FAILED_TEST, ""))
+    )
+    """Whether a failed test rolls back, or keeps the upgrade open."""
+    retry: bool | None = variable(v.flag, None, role_default=False)
+    """Whether to start over where an earlier attempt has failed or was rolled back."""
+    clean_up: bool | None = variable(v.flag, None, role_default=False)
+    """Whether to return to Idle after a failure or a rollback, which deletes the failed release's logs."""
+    manual_cleanup_done: bool | None = variable(v.flag, None, role_default=False)
+    """Tell an agent in AbortFailed or FinalizeFailed that you have cleaned up by hand."""
+    abort_on_timeout: bool | None = variable(v.flag, None, role_default=True)
+    """Whether to abort an Upgrade that still waits before the pivot when time runs out."""
+    timeout: int | None = variable(v.seconds, None, bound=False, follows="maintain_timeout")
+    """Seconds for all stages together, and again for what follows a test plan. By default C(maintain_timeout), or
+    7200."""
+    connect_timeout: int | None = variable(v.seconds_or_zero, None, bound=False, role_default=1200)
+    """Seconds to wait for a cluster that an earlier run may have left rebooting."""
+    window: Json | None = variable(v.mapping, None, follows="maintain_window")
+    """A window outside the cluster, by C(name) and its store. The playbook upgrades only while it is open."""
+    id: str = variable(v.text_up_to(LONGEST_ID), "", follows="maintain_id", spec=STR)
+    """The change's name in the report. Left out, it is made from the time."""
+    report_dir: str = variable(v.text, "", bound=False, follows="maintain_report_dir", spec=STR)
+    """The folder for the report. Left out, it is maintenance-reports/ID."""
 
     @property
     def reboots(self) -> bool:
@@ -104,10 +154,18 @@ class Upgrade:
 class Presets:
     """The variables of the preview and of restore."""
 
-    preview_check_hosts: bool = variable(v.flag, False)
-    preview_fail_on_blockers: bool = variable(v.flag, True)
-    restore_force: bool = variable(v.flag, False)
-    restore_window: Json | None = variable(v.mapping)
+    preview_fail_on_blockers: bool = variable(v.flag, True, bound=False)
+    """Fail the hosts of a site that has blockers."""
+    preview_check_hosts: bool = variable(v.flag, False, bound=False)
+    """Also make the checks of C(maintain) on task files, BMCs, hosts and an upgrade's seed, and fail the hosts that do
+    not pass."""
+    restore_window: Options | None = variable(
+        v.mapping, None, bound=False, role_default="{{ maintain_window | default({}) }}"
+    )
+    """The window to end, as a dict of the options of M(edgeops.maintenance.window). It defaults to
+    C(maintain_window)."""
+    restore_force: bool = variable(v.flag, False, bound=False)
+    """Also uncordon a node that is not Ready, and take a node over from a running job, which then fails."""
 
 
 @dataclass(frozen=True)
@@ -115,71 +173,135 @@ class Change:
     """The `maintain_` variables. It holds secrets, so each task reads it anew, and it is never stored."""
 
     host: str
-    kubeconfig: Any = variable(v.as_given)
-    context: str | None = variable(v.text)
-    node: str = variable(v.text, "")
-    cluster: bool | None = variable(v.flag)
+    kubeconfig: object = variable(v.as_given, None, bound=False)
+    """The cluster's kubeconfig, as a path or as its content. If empty, the C(K8S_AUTH_*) variables are used."""
+    context: str | None = variable(v.text, None, bound=False)
+    """The context in the kubeconfig."""
+    node: str = variable(v.text, "", role_default="{{ inventory_hostname }}")
+    """The node's name in the cluster. It defaults to the inventory name."""
+    cluster: bool | None = variable(v.flag, None)
+    """Whether the host is a node of a cluster. If empty, it is true when any cluster is configured."""
     site: str = variable(v.text, "")
-    bastion: str = variable(v.text, CONTROLLER)
-    etcd: Json | None = variable(_etcd)
+    """The site's name in reports. Hosts without a cluster take turns within their site."""
+    bastion: str = variable(v.text, CONTROLLER, bound=False)
+    """The host from which the cluster, the BMC and the window's systems are reached."""
+    etcd: Options | None = variable(_etcd, None, bound=False, role_default={})
+    """A dict of C(endpoints), C(ca_cert), C(client_cert) and C(client_key), to ask etcd itself about its members."""
 
-    action: str = variable(v.one_of("none", *REBOOTS, "upgrade"), "none")
+    action: str = variable(v.one_of(*_ACTIONS), "none", spec=Spec("str", choices=(*_ACTIONS, "")))
+    """What is done to each node after the user's tasks. Empty is V(none)."""
     id: str = variable(v.text_up_to(LONGEST_ID), "")
-    reason: str = variable(v.text_up_to(LONGEST_REASON), "")
+    """The change's name, such as a ticket. A node that has finished it is skipped."""
+    reason: str = variable(v.text_up_to(LONGEST_REASON), "", bound=False)
+    """Why, for the Node's record and the report."""
     tasks: str = variable(v.text, "")
+    """A file of tasks with the work itself, run on each drained node."""
     test_tasks: str = variable(v.text, "")
-    window: Json | None = variable(v.mapping)
+    """A file of tasks with the test plan, run before the node is uncordoned."""
+    window: Json | None = variable(v.mapping, None, role_default={})
+    """A dict of the options of M(edgeops.maintenance.window). The run opens and closes that window."""
     window_estimate: int = variable(v.seconds, 600)
+    """How long one node's work takes. A node starts only if that much of the window is left."""
     window_test_tasks: str = variable(v.text, "")
-    timeout: int = variable(v.seconds, 1800)
-    turn_timeout: int = variable(v.seconds_or_zero, 21600)
-    report_dir: str = variable(v.text, "")
+    """A file of tasks that tests the network items before services return to them."""
+    timeout: int = variable(v.seconds, 1800, bound=False, role_default=_TIMEOUT_BY_ACTION)
+    """How long each of a node's steps may take, in seconds or as V(5 min). It is 30 min, or 2 h for an upgrade."""
+    turn_timeout: int = variable(v.seconds_or_zero, 21600, bound=False)
+    """How long a node may wait for its turn behind other runs and tools. With V(0) it does not wait."""
+    report_dir: str = variable(v.text, "", bound=False)
+    """The report's folder on the controller. It defaults to C(maintenance-reports/ID) in the current one."""
 
     check_tasks: str = variable(v.text, "")
+    """A file of tasks that runs on each host first, in the preview too. It may set the fact C(maintain_needed) to false
+    or true. It runs again after the work, and must not say true then."""
     stage_tasks: str = variable(v.text, "")
-    packages: str = variable(_packages, "")
-    packages_exclude: list[str] | None = variable(_held_back)
-    reboot_check: str | None = variable(v.text)
+    """A file of tasks, such as downloads, that runs before the window opens and before any drain."""
+    packages: str = variable(_packages, "", role_default="none")
+    """Which updates are installed, V(none), V(security) or V(all)."""
+    packages_exclude: list[str] | None = variable(_held_back, None, role_default=[])
+    """Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a
+    Kubernetes or runtime package."""
+    reboot_check: str | None = variable(v.text, None)
+    """For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the
+    distribution's own signs decide."""
     kubernetes_version: str = variable(read_version, "")
+    """The kubelet version that each node must end with. C(maintain_tasks) install it."""
     kubernetes_unmanaged: bool = variable(v.flag, False)
-    firmware: list[Json] | None = variable(v.typed_as_yaml(read_firmware))
+    """Say that Rancher does not manage the version of this imported cluster."""
+    firmware: list[Options] | None = variable(v.typed_as_yaml(read_firmware), None, role_default=[])
+    """A list of the options of M(edgeops.maintenance.bmc_firmware), one for each component."""
 
-    health: list[Json] | None = variable(v.typed_as_yaml(read_checks))
-    health_timeout: int = variable(v.seconds, 300)
+    health: list[Options] | None = variable(v.typed_as_yaml(read_checks), None, role_default=[])
+    """A list of the checks of M(edgeops.maintenance.health_info). They must pass before each node's drain, and after
+    its uncordon."""
+    health_timeout: int = variable(v.seconds, 300, bound=False)
+    """How long a node waits for those checks to pass."""
     verify_tasks: str = variable(v.text, "")
+    """A file of tasks that runs when the node is back in service, before the next node starts."""
     soak: int = variable(v.seconds_or_zero, 0)
+    """How long a node must stay healthy after that."""
     park: bool = variable(v.flag, False)
+    """Leave the node cordoned after the work, until C(restore) is given C(maintain_id)."""
     return_vms: bool = variable(v.flag, False)
+    """Migrate the VMs back to the node where they began."""
 
     max_unavailable: int = variable(v.at_least(1), 1)
+    """How many nodes of one cluster may be in maintenance at once."""
     force: bool = variable(v.flag, False)
+    """Stop the VMs that cannot move or have a shutdown strategy, and leave them off."""
     recover: bool = variable(v.flag, False)
-    driver: str | None = variable(v.one_of("auto", "direct", "harvester"))
+    """Skip the drain and the lockdown of a node that hangs, and allow one more reset."""
+    driver: str | None = variable(v.one_of("auto", "direct", "harvester"), None, role_default="auto")
+    """V(auto), V(direct) or V(harvester), as in M(edgeops.maintenance.node_maintenance)."""
     delete_emptydir_data: bool = variable(v.flag, False)
+    """Evict pods whose emptyDir data is lost with them."""
     delete_unmanaged: bool = variable(v.flag, False)
+    """Evict pods that no controller would recreate."""
     allow_pending: bool = variable(v.flag, False)
-    platform_namespaces: list[str] | None = variable(v.items)
+    """Evict pods that may stay Pending until their node is back."""
+    platform_namespaces: list[object] | None = variable(v.items, None, role_default=[], spec=Spec(shows_default=True))
+    """More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain, except the data of a
+    registry or Prometheus. V(!NAME) removes one."""
     allow_control_plane_outage: bool = variable(v.flag, False)
-    migration_timeout: int | None = variable(v.seconds)
-    migration_fallback: str | None = variable(v.one_of("fail", "restart", "shutdown"))
-    owner_key: str | None = variable(v.text)
+    """Take the only control-plane node of a cluster that has other nodes."""
+    migration_timeout: int | None = variable(v.seconds, None)
+    """The seconds that one VM's migration may take."""
+    migration_fallback: str | None = variable(v.one_of("fail", "restart", "shutdown"), None, role_default="fail")
+    """V(fail), V(restart) or V(shutdown), for a VM whose migration does not converge."""
+    owner_key: str | None = variable(v.text, None, bound=False, role_default="edgeops.maintenance/owner")
+    """The label or annotation that names a workload's owner."""
 
-    bmc: Json | None = variable(v.mapping)
-    restart: str | None = variable(v.one_of("force", "graceful"))
-    disable_power_off: bool | None = variable(v.flag)
-    lockdown: bool | None = variable(v.flag)
-    lockdown_links: list[str] | None = variable(v.items)
-    lockdown_keep_links: list[str] | None = variable(v.items)
-    lockdown_services: list[str] | None = variable(v.items)
-    lockdown_undo_after: int | None = variable(v.seconds)
+    bmc: Options | None = variable(v.mapping, None, role_default={})
+    """A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover),
+    and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for."""
+    # The role leaves this and lockdown empty, as the default restart is none of those that they name.
+    restart: str | None = variable(v.one_of("force", "graceful"), None)
+    """V(force) for a lockdown and one hard reset, or V(graceful) for the BMC's graceful restart. Unless set, the
+    operating system is asked to reboot."""
+    disable_power_off: bool | None = variable(v.flag, None)
+    """Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that."""
+    lockdown: bool | None = variable(v.flag, None)
+    """V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC asks
+    it for a graceful restart. Unless set, it is on only for V(force) and switch tasks."""
+    lockdown_links: list[object] | None = variable(v.items, None, role_default=[])
+    """The links that lockdown takes down, if not the physical ones."""
+    lockdown_keep_links: list[object] | None = variable(v.items, None, role_default=[])
+    """Links that lockdown leaves up, such as one that the BMC shares."""
+    lockdown_services: list[object] | None = variable(v.items, None, role_default=[])
+    """The services that lockdown stops, if not the usual kubelet and agents."""
+    lockdown_undo_after: int | None = variable(v.seconds, None)
+    """The seconds after which a locked host that was not reset comes back by itself."""
     become: bool = variable(v.flag, True)
+    """Whether package updates, lockdown and an in-band reboot escalate to root."""
     switch_tasks: str = variable(v.text, "")
-    allow_disabling_power_off: bool | None = variable(v.flag)
+    """A file of tasks that switches the host's network, between lockdown and reset."""
+    allow_disabling_power_off: bool | None = variable(v.flag, None, role_default=False)
+    """Accept that the network is switched while a machine that cannot be powered off still runs."""
 
     upgrade: Upgrade = field(default_factory=Upgrade)
     presets: Presets = field(default_factory=Presets)
     # The content of the upgrade's files, as options of the ibu module.
-    documents: Json = field(default_factory=dict)
+    documents: dict[str, str | list[str]] = field(default_factory=dict)
     # Every bad value, each with its remedy.
     faults: tuple[str, ...] = ()
 
@@ -194,40 +316,81 @@ class Change:
         return f"{UNNAMED}{self.kind}-{began}"
 
 
-# Those that the fleet has once, and those that the upgrade's defaults follow.
-_OTHERS = ("hosts", "canaries", "batches", "max_failures")
-KNOWN = frozenset(
-    [
-        *v.names_of(Change, "maintain_"),
-        *v.names_of(Upgrade, "upgrade_"),
-        *(f"{role}_{name}" for role in ("maintain", "upgrade") for name in _OTHERS),
-        *(f"maintain_{name}" for name in ("seed_image", "seed_version", "plan", "notify")),
-    ]
-)
+@dataclass(frozen=True)
+class RunVariables:
+    """Those that are no part of one host's change. Each is read where it is used."""
+
+    maintain_hosts: object = variable(v.as_given, "all", bound=False)
+    """The playbooks' host pattern. No role takes it."""
+    maintain_plan: object = variable(v.as_given, None, bound=False)
+    """The C(plan.json) that the preview wrote, as a path or as its content. The run does no more than it shows."""
+    maintain_notify: list[str] | None = variable(v.urls, None, bound=False, role_default=[])
+    """Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host."""
+
+    # The role leaves these empty, as a play that orders its hosts itself is refused only if they are set.
+    maintain_canaries: object = variable(v.as_given, 1, role_default="")
+    """The sites that go first, by their names or a host's, or how many to pick among those that have the work and may
+    do it now. By default 1."""
+    maintain_batches: object = variable(v.as_given, ("10%", "100%"), role_default="")
+    """How many sites each further batch has, as counts or percentages. The last repeats. By default a tenth, and then
+    the rest."""
+    maintain_max_failures: object = variable(v.as_given, 0, role_default="")
+    """How many sites may fail, as a count or a percentage, before no more start. By default 0."""
+
+    # These count only through the upgrade's variables that follow them.
+    maintain_seed_image: object = variable(v.as_given, None)
+    """The seed image of an upgrade."""
+    maintain_seed_version: object = variable(v.as_given, None)
+    """The release in the seed image."""
+
+    upgrade_hosts: object = variable(v.as_given, "all", bound=False)
+    """The playbook's host pattern. Each host is one single-node cluster. Left at C(all), it follows
+    C(maintain_hosts)."""
+    upgrade_canaries: object = variable(v.as_given, 1, follows="maintain_canaries", spec=Spec(shows_default=True))
+    """The names of the clusters that go first, or how many to take from the front."""
+    upgrade_batches: object = variable(
+        v.as_given, (5, 25, 50), follows="maintain_batches", spec=Spec(shows_default=True)
+    )
+    """The size of each further batch, as a count or a percentage. The last repeats."""
+    upgrade_max_failures: object = variable(
+        v.as_given, 0, follows="maintain_max_failures", spec=Spec(shows_default=True)
+    )
+    """How many clusters may fail, as a count or a percentage, before no more start."""
+
+
+# Each dataclass of the table, with what its variables have before its fields' names.
+PREFIXES: dict[type, str] = {Change: "maintain_", Upgrade: "upgrade_", Presets: "", RunVariables: ""}
+SETTINGS = {
+    prefix + name: setting for kind, prefix in PREFIXES.items() for name, setting in v.settings_in(kind).items()
+}
+KNOWN = frozenset(name for name in SETTINGS if name.startswith(("maintain_", "upgrade_")))
 
 
 def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     """What this run has no use for is not read, as it may hold a secret that only other runs are given."""
     faults: list[str] = []
-    presets = Presets(**v.read_all(Presets, "", lookup, faults)) if preset in ("preview", "restore") else Presets()
+    presets = Presets()
+    if preset in ("preview", "restore"):
+        presets = v.build(Presets, v.read_all(Presets, "", lookup, faults))
     acts = preset in ("maintain", "upgrade") or (preset == "preview" and presets.preview_check_hosts)
     given = _read_maintain(preset, acts, lookup, faults)
     if preset in (*ERRANDS, "restore") or given.get("action") == "upgrade":
         given = _with_the_upgrades_cluster(given, lookup, faults)
-    change = Change(host, **{"node": host, **given}, presets=presets)
+    change = v.build(Change, {"host": host, "node": host, "presets": presets, **given})
     if preset in ("maintain", "preview"):
         faults += _at_odds(change, given)
     if (acts and change.action == "upgrade") or preset == "restore":
         given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: acts or name in _OF_A_RESTORE)
-        change = replace(change, upgrade=(upgrade := Upgrade(**{"managed_cluster": host, **given})))
+        change = replace(change, upgrade=v.build(Upgrade, {"managed_cluster": host, **given}))
     elif change.action == "upgrade":
         # The preview's plan names the seed and the test plan.
         given = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: name in _OF_A_PLAN)
-        change = replace(change, upgrade=Upgrade(**given), test_tasks=given.get("test_tasks", ""))
+        upgrade = v.build(Upgrade, given)
+        change = replace(change, upgrade=upgrade, test_tasks=upgrade.test_tasks)
     if acts and change.action == "upgrade":
         if not faults and (state := lookup("upgrade_state")) is not None and v.is_blank(state):
             faults.append(f"upgrade_state is blank, and its default cannot be undone. Give one of: {listing(_STATES)}.")
-        change = replace(change, test_tasks=upgrade.test_tasks)
+        change = replace(change, test_tasks=change.upgrade.test_tasks)
     if preset == "upgrade":
         change = replace(change, id=change.upgrade.id, report_dir=change.upgrade.report_dir)
     elif preset == "restore" and not faults and lookup("restore_window") is not None:
@@ -235,20 +398,22 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
     return replace(change, faults=tuple(dict.fromkeys(faults)))
 
 
-def _with_the_upgrades_cluster(given: Json, lookup: Lookup, faults: list[str]) -> Json:
+def _with_the_upgrades_cluster(given: dict[str, object], lookup: Lookup, faults: list[str]) -> dict[str, object]:
     """An inventory that is written for upgrades alone names its clusters with the `upgrade_` variables."""
     if given.get("kubeconfig") or given.get("context"):
         return given
-    own = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: name in ("kubeconfig", "context", "bastion"))
+    own = v.read_all(Upgrade, "upgrade_", lookup, faults, lambda name: name in _OF_A_CLUSTER)
     return given | own if own.keys() - {"bastion"} else given
 
 
-def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -> Json:
-    def only(names: tuple[str, ...], faults: list[str] = faults) -> Json:
+def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -> dict[str, object]:
+    def only(names: tuple[str, ...], faults: list[str] = faults) -> dict[str, object]:
         return v.read_all(Change, "maintain_", lookup, faults, lambda name: name in names)
 
+    if preset == "status":
+        return only((*_OF_AN_ERRAND, "window"))
     if preset in ERRANDS:
-        return only((*_OF_AN_ERRAND, *["window"] * (preset == "status")))
+        return only(_OF_AN_ERRAND)
     if preset == "upgrade":
         return {"action": "upgrade", **only(_AROUND_AN_UPGRADE)}
     given = v.read_all(Change, "maintain_", lookup, faults, lambda name: not name.startswith(_OF_A_REBOOT))
@@ -256,13 +421,19 @@ def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -
     if acts and reboots:
         return given | v.read_all(Change, "maintain_", lookup, faults, lambda name: name.startswith(_OF_A_REBOOT))
     if preset == "restore":
-        # To power on a machine that was left off. Restore does the rest without them.
-        return given | (only(("bmc", "disable_power_off"), []) if reboots else {})
-    # The preview's plan has the digest of each task file.
-    return given | only(("switch_tasks",) * reboots + ("bmc", "disable_power_off") * bool(given.get("firmware")))
+        if reboots:
+            # To power on a machine that was left off. Restore does the rest without them.
+            given |= only(_OF_A_BMC, faults=[])
+        return given
+    if given.get("firmware"):
+        given |= only(_OF_A_BMC)
+    if reboots:
+        # The preview's plan has the digest of each task file.
+        given |= only(("switch_tasks",))
+    return given
 
 
-def _at_odds(change: Change, given: Json) -> Iterator[str]:
+def _at_odds(change: Change, given: dict[str, object]) -> Iterator[str]:
     """Values that are good by themselves, and cannot go together."""
     if change.action == "upgrade" and (others := [f"maintain_{n}" for n in _NOT_WITH_AN_UPGRADE if given.get(n)]):
         yield f"{listing(others)} cannot go with maintain_action upgrade, which replaces the image. Leave one out."

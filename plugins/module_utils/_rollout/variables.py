@@ -2,62 +2,110 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import field, fields
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import TypeVar
 
 from .._ansible import converted, entries_of
-from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.operation import LONGEST_TIMEOUT
 from .._core.yaml_faults import located
 from .._windows.times import read_length
 
+T = TypeVar("T")
+D = TypeVar("D")
 # A variable's value by its name, or None if it is not defined.
-Lookup = Callable[[str], Any]
+Lookup = Callable[[str], object]
 # From a value that is not blank, and its variable's name, to the typed value.
-Reader = Callable[[Any, str], Any]
+Reader = Callable[[object, str], T]
 _MOST_SLIPS = 2
 
 
-def variable(read: Reader, default: Any = None) -> Any:
-    """A field that is read from the variable of its name. Blank is the default."""
-    return field(default_factory=lambda: default, metadata={"read": read})
+@dataclass(frozen=True)
+class Spec:
+    """What a role's argument spec has for a variable. Raw lets a survey's text and blanks through to the reader."""
+
+    type: str = "raw"
+    elements: str = ""
+    choices: tuple[str, ...] = ()
+    # Also where the role's default is empty, or follows another variable.
+    shows_default: bool = False
 
 
-def names_of(kind: Any, prefix: str) -> list[str]:
-    return [prefix + item.name for item in fields(kind) if "read" in item.metadata]
+RAW = Spec()
+STR = Spec("str")
 
 
-def read_all(kind: Any, prefix: str, lookup: Lookup, faults: list[str], wanted: Callable[[str], bool] = bool) -> Json:
+@dataclass(frozen=True)
+class Setting:
+    """One row of the table in change.py."""
+
+    read: Reader[object]
+    # What a blank stands for. None leaves the choice to the module that takes it.
+    default: object
+    # Whether an approved plan holds a run to the value.
+    bound: bool
+    # The variable whose value it has unless it is set.
+    follows: str
+    # For the role's defaults, where that is not `default`.
+    role_default: object
+    spec: Spec
+
+
+def variable(
+    read: Reader[T], default: D, *, bound: bool = True, follows: str = "", role_default: object = None, spec: Spec = RAW
+) -> T | D:
+    """A field that is read from the variable of its name. The docstring below the field is its description."""
+    return field(default=default, metadata={"setting": Setting(read, default, bound, follows, role_default, spec)})
+
+
+@functools.cache
+def settings_in(kind: type) -> dict[str, Setting]:
+    """By the names of the dataclass's fields."""
+    return {item.name: item.metadata["setting"] for item in fields(kind) if "setting" in item.metadata}
+
+
+def names_of(kind: type, prefix: str) -> list[str]:
+    return [prefix + name for name in settings_in(kind)]
+
+
+def read_all(
+    kind: type, prefix: str, lookup: Lookup, faults: list[str], wanted: Callable[[str], bool] = bool
+) -> dict[str, object]:
     """The fields of a dataclass. A bad value is left at its default, and adds to `faults`."""
     values = {}
-    for item in fields(kind):
+    for name, setting in settings_in(kind).items():
         try:
-            if "read" in item.metadata and wanted(item.name) and not is_blank(value := lookup(prefix + item.name)):
-                values[item.name] = item.metadata["read"](value, prefix + item.name)
+            if wanted(name) and not is_blank(value := lookup(prefix + name)):
+                values[name] = setting.read(value, prefix + name)
         except MaintenanceError as error:
             faults.append(str(error))
     return values
 
 
-def is_blank(value: Any) -> bool:
+def build(kind: Callable[..., T], values: Mapping[str, object]) -> T:
+    """The dataclass with what `read_all` gave. `variable` holds each reader to its field's type."""
+    return kind(**values)
+
+
+def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def as_given(value: Any, name: str) -> Any:
+def as_given(value: object, name: str) -> object:
     return value
 
 
-def text(value: Any, name: str) -> str:
+def text(value: object, name: str) -> str:
     if isinstance(value, (dict, list)):
         raise MaintenanceError(f"{name} is a {'list' if isinstance(value, list) else 'dict'}. Give it as text.")
     return str(value).strip()
 
 
-def text_up_to(longest: int) -> Reader:
-    def read(value: Any, name: str) -> str:
+def text_up_to(longest: int) -> Reader[str]:
+    def read(value: object, name: str) -> str:
         if len(given := text(value, name)) > longest:
             raise MaintenanceError(f"{name} has {len(given)} characters. Shorten it to {longest}.")
         return given
@@ -65,8 +113,8 @@ def text_up_to(longest: int) -> Reader:
     return read
 
 
-def one_of(*choices: str) -> Reader:
-    def read(value: Any, name: str) -> str:
+def one_of(*choices: str) -> Reader[str]:
+    def read(value: object, name: str) -> str:
         if (given := text(value, name)) not in choices:
             raise MaintenanceError(f"{name} is {given[:80]!r}. It must be one of: {', '.join(choices)}.")
         return given
@@ -74,45 +122,48 @@ def one_of(*choices: str) -> Reader:
     return read
 
 
-def flag(value: Any, name: str) -> Any:
-    return converted("bool", value, f"{name} is {str(value)[:80]!r}. Give true or false.")
+def flag(value: object, name: str) -> bool:
+    return bool(converted("bool", value, f"{name} is {str(value)[:80]!r}. Give true or false."))
 
 
-def at_least(least: int) -> Reader:
-    def read(value: Any, name: str) -> Any:
+def at_least(least: int) -> Reader[int]:
+    def read(value: object, name: str) -> int:
         fault = f"{name} is {str(value)[:80]!r}. Give a whole number, {least} or more."
-        if isinstance(value, bool) or (number := converted("int", value, fault)) < least:
+        if isinstance(value, bool) or (number := int(converted("int", value, fault))) < least:
             raise MaintenanceError(fault)
         return number
 
     return read
 
 
-def seconds(value: Any, name: str) -> int:
+def seconds(value: object, name: str) -> int:
     if (length := int(read_length(value, name).total_seconds())) > LONGEST_TIMEOUT:
         raise MaintenanceError(f"{name} is {value}, which is over {LONGEST_TIMEOUT // 86400} days. Shorten it.")
     return length
 
 
-def seconds_or_zero(value: Any, name: str) -> int:
+def seconds_or_zero(value: object, name: str) -> int:
     return 0 if str(value).strip() == "0" else seconds(value, name)
 
 
-def mapping(value: Any, name: str) -> Any:
+def mapping(value: object, name: str) -> dict[str, object] | None:
+    if not value:
+        return None
     # The value is not quoted, as it may hold a password.
-    return converted("dict", value, f"{name} is not a dict. Write it as keys and values.") if value else None
+    given: dict[str, object] = converted("dict", value, f"{name} is not a dict. Write it as keys and values.")
+    return given
 
 
-def items(value: Any, name: str) -> list[Any] | None:
+def items(value: object, name: str) -> list[object] | None:
     if isinstance(value, dict):
         return [value] if value else None
-    return (value if isinstance(value, list) else entries_of(str(value))) or None
+    return list(value if isinstance(value, list) else entries_of(str(value))) or None
 
 
-def typed_as_yaml(read: Reader) -> Reader:
+def typed_as_yaml(read: Reader[T]) -> Reader[T]:
     """A survey and `-e name=value` can only give text."""
 
-    def parsed(value: Any, name: str) -> Any:
+    def parsed(value: object, name: str) -> T:
         if not isinstance(value, str):
             return read(value, name)
         import yaml
@@ -125,14 +176,14 @@ def typed_as_yaml(read: Reader) -> Reader:
     return parsed
 
 
-def urls(value: Any, name: str) -> list[str]:
+def urls(value: object, name: str) -> list[str]:
     """A URL may have commas, and is never quoted, as it may hold a secret."""
     if isinstance(value, dict):
         raise MaintenanceError(f"{name} is a dict. Give a list of URLs.")
     return [url for item in (value if isinstance(value, list) else [value]) if item for url in str(item).split()]
 
 
-def paths(value: Any, name: str) -> list[str]:
+def paths(value: object, name: str) -> list[str]:
     given = [item for item in (value if isinstance(value, list) else [value]) if item]
     if any(isinstance(item, dict | list) or "{" in str(item) for item in given):
         # Not quoted: it may be a secret that was pasted in place of its path.

@@ -155,7 +155,7 @@ def drift(then, now):
 
 
 @pytest.mark.parametrize("name", [*names_of(Change, "maintain_"), *names_of(Upgrade, "upgrade_")])
-def test_every_variable_is_bound_unless_it_is_listed_as_harmless_or_names_a_file(name):
+def test_every_variable_is_bound_unless_it_is_harmless_or_names_a_file(name):
     prefix, _, field = name.partition("_")
     then = change_of(maintain_packages="all") if prefix == "maintain" else change_of(maintain_action="upgrade")
     values = {"firmware": [BIOS | {"image": "a.bin", "parameters": {}}], "max_unavailable": 2, "bmc": {"address": "b"}}
@@ -170,7 +170,7 @@ def test_every_variable_is_bound_unless_it_is_listed_as_harmless_or_names_a_file
     else:
         now = replace(then, upgrade=replace(then.upgrade, **{field: value}))
     is_a_path = field.endswith(("tasks", "_files"))
-    assert bool(drift(then, now)) == (field not in binding.HARMLESS and not is_a_path)
+    assert bool(drift(then, now)) == (not binding.is_harmless(name) and not is_a_path)
 
 
 def test_logins_and_a_controllers_paths_are_neither_in_the_plan_nor_compared():

@@ -3,11 +3,18 @@ from dataclasses import fields
 
 import pytest
 import yaml
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import KNOWN, Change, read_change
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import binding
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import (
+    KNOWN,
+    SETTINGS,
+    Change,
+    read_change,
+)
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.variables import is_used, likely_typos
 from hypothesis import given
 from hypothesis import strategies as st
 
+import role_files
 from lab.programs import CHECKOUT
 
 anything = st.recursive(
@@ -30,6 +37,34 @@ def test_the_roles_document_exactly_the_variables_that_are_read():
         name for file in CHECKOUT.glob("roles/maintain/defaults/main/*") for name in yaml.safe_load(file.read_text())
     }
     assert documented == defaults == KNOWN - {"maintain_hosts"}
+
+
+def test_the_roles_defaults_and_argument_specs_are_current():
+    stale = [str(path) for path, text in role_files.files().items() if path.read_text() != text]
+    assert stale == [], "run `make reference`"
+
+
+def test_only_these_may_differ_from_the_plan():
+    reaching = {"kubeconfig", "context", "bastion", "etcd", "hub_kubeconfig", "hub_context"}
+    reaching |= {"pull_secret_file", "registry_ca_cert"}
+    waiting = {"timeout", "turn_timeout", "health_timeout", "connect_timeout"}
+    reporting = {"reason", "owner_key", "report_dir", "notify"}
+    harmless = reaching | waiting | reporting | {"hosts", "plan"}
+    assert set(filter(binding.is_harmless, KNOWN)) == {name for name in KNOWN if name.partition("_")[2] in harmless}
+
+
+@pytest.mark.parametrize(("action", "prefix"), [("reboot", "maintain_"), ("upgrade", "upgrade_")])
+def test_a_plan_binds_the_order_of_the_fleet(action, prefix):
+    bound = binding.fleet_of(action, dict.fromkeys(KNOWN, 2).get)
+    assert bound == {f"{prefix}{name}": "2" for name in ("canaries", "batches", "max_failures")}
+
+
+def test_an_upgrades_variable_follows_that_of_maintain_with_the_same_name():
+    twins = {name: name.replace("upgrade_", "maintain_") for name in KNOWN if name.startswith("upgrade_")}
+    # The playbook chooses between the two host patterns itself.
+    del twins["upgrade_hosts"]
+    follows = {name: setting.follows for name, setting in SETTINGS.items() if setting.follows}
+    assert follows == {name: twin for name, twin in twins.items() if twin in KNOWN}
 
 
 def test_a_blank_is_the_roles_default():
