@@ -61,7 +61,19 @@ _CAUSES = (
     ),
 )
 _LOGINS = re.compile(r"(?<=://)[^/\s]*@|(?<=[\w/])\?[^\s'\"\]]+")
+# The most exact first: dpkg, rpm, and then their front ends. An error goes on in the indented lines below it.
+_ERRORS = [
+    re.compile(rf"(?:{start}).*(?:\n[ \t].*){{0,{more_lines}}}", re.M)
+    for start, more_lines in (
+        (r"^dpkg(?:-deb)?: (?:error|unrecoverable)", 2),
+        (r"^error: |Error unpacking rpm package", 0),
+        (r"^E: |^Error: |^Problem(?: \d+)?: |^Transaction failed|^File /", 6),
+    )
+]
+# How many lines before an error are quoted. A failed script has its last words there.
+LINES_BEFORE = 5
 _QUOTED = 700
+_RECORDED = 350
 _LOCK_POLL = 3.0
 
 
@@ -74,19 +86,50 @@ def busy(label: str, lock: str) -> Busy:
 
 
 def failure(label: str, what: str, output: str) -> MaintenanceError:
-    """`what` completes "Could not"."""
-    lines = [" ".join(line.split()) for line in _LOGINS.sub("", output).splitlines() if line.strip()]
+    """`what` completes "Could not".
+
+    A Node's record keeps only the first line, and many can read it. So that line has the package manager's own error,
+    and what a package's script has printed comes later.
+    """
+    output = "\n".join(line for line in _LOGINS.sub("", output).splitlines() if line.strip())
+    lines = _lines(output)
     # A script that calls the package manager meets the lock of its own install, and no wait would end that.
     if (locked := [line for line in lines if _LOCKED.search(line)]) and not re.search(SCRIPT_FAILED, output):
         return busy(label, locked[0])
+    errors, before = _errors(output)
     for code, sign, cause, remedy in _CAUSES:
         if telling := [line for line in lines if re.search(sign, line)]:
-            finding = Finding(code, label, f"{cause} It says: {_quoted(telling[:2])}", remedy)
+            finding = Finding(code, label, f"{cause} It says: {_first_of(telling[:2])}", remedy)
             break
     else:
-        said = f"The package manager failed. It says: {_quoted(lines)}"
+        said = f"The package manager failed. It says: {_first_of(errors)}"
         finding = Finding("package_manager_failed", label, said, "Correct that on the host, and run again.")
-    return MaintenanceError(f"Could not {what}:\n- {finding}", blockers=[finding.as_dict()])
+    message = [f"Could not {what}. {finding.message}"]
+    if before and finding.code in ("script_failed", "package_manager_failed"):
+        message.append(f"Before that: {_quoted(before[-LINES_BEFORE:])}")
+    return MaintenanceError("\n".join([*message, finding.remedy]), blockers=[finding.as_dict()])
+
+
+def _lines(text: str) -> list[str]:
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+
+
+def _errors(output: str) -> tuple[list[str], list[str]]:
+    """The most exact errors, and the lines before the first of them. If none is marked as one, it is the last line."""
+    for pattern in _ERRORS:
+        if found := list(pattern.finditer(output)):
+            return [" ".join(match[0].split()) for match in found], _lines(output[: found[0].start()])
+    lines = _lines(output)
+    return lines[-1:], lines[:-1]
+
+
+def _first_of(errors: list[str]) -> str:
+    """The first one, and as many more as a Node's record has room for."""
+    kept: list[str] = []
+    for error in dict.fromkeys(errors):
+        if len(" ".join([*kept, error])) <= (_RECORDED if kept else _QUOTED):
+            kept.append(error)
+    return _quoted(kept)
 
 
 def _quoted(lines: list[str]) -> str:

@@ -12,7 +12,8 @@ from .._core.data import Json, listing
 
 WIDTH = 120
 _GAP = "  "
-_LONGEST_DETAILS = 400
+# Longer details keep their start, which holds the whole of a failure that a Node records, and their end.
+_DETAILS_START, _DETAILS_END = 520, 200
 # More sites than this with the same row, such as a window that they share, get one row together.
 _FEW = 3
 
@@ -89,8 +90,8 @@ def _laid_out(rows: Sequence[Row]) -> Iterator[str]:
     widths = [min(widest, max(len(row[column]) for row in rows)) for column, widest in enumerate(_WIDEST)]
     widths.append(WIDTH - sum(widths) - len(_GAP) * len(widths))
     for row in rows:
-        if len(details := row.details) > _LONGEST_DETAILS:
-            details = f"{details[: _LONGEST_DETAILS // 2]} ... {details[-_LONGEST_DETAILS // 2 :]}"
+        if len(details := row.details) > _DETAILS_START + _DETAILS_END:
+            details = f"{details[:_DETAILS_START]} ... {details[-_DETAILS_END:]}"
         cells = [_wrapped(text, width) or ["-"] for text, width in zip((*row[:-1], details), widths, strict=True)]
         for line in zip_longest(*cells, fillvalue=""):
             yield _GAP.join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip()

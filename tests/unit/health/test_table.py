@@ -1,3 +1,4 @@
+from ansible_collections.edgeops.maintenance.plugins.modules.node_progress import LONGEST_FAILURE
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,3 +48,9 @@ SITES = st.builds(
 @given(st.dictionaries(TEXT, SITES | st.fixed_dictionaries({"error": TEXT}), max_size=5))
 def test_any_text_fits_120_columns_and_sends_no_control_code(sites):
     assert all(len(line) <= 120 and line.isprintable() for line in table(sites).split("\n"))
+
+
+def test_the_longest_failure_that_a_node_records_is_shown_whole():
+    failure = " ".join(f"w{number:03}" for number in range(LONGEST_FAILURE // 5))
+    text = table({"oslo": QUIET | {"out": [NODE | {"note": f"{failure}. Done so far: packages."}]}})
+    assert failure in " ".join(text.split())
