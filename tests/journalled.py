@@ -49,6 +49,8 @@ class Change:
             self.record(host, {"pending": software | {"reboot_expected": True, "reboot_reason": f"r{text}"}})
             self.end(host, "failed", f"m{text}")
         self.plan([host], 1, estimate=60, harm={"workloads": {f"w{text}": {"owner": f"o{text}", "outages": 1}}})
+        entered = {"object": f"Node {host}", "what": "entered maintenance and was cordoned", "outcome": "done"}
+        self.record(host, actions=[entered | {"time": timestamp()}])
         self.drain(host, pod(f"p{text}", host, "outage", owner=f"o{text}"))
         self.record(host, software | {"kernel": versions, "phases": [{"phase": f"d{text}", "seconds": 1}]})
         return self

@@ -9,9 +9,10 @@ from typing import Any
 
 from ...module_utils._core.data import Json, listing
 from ...module_utils._rollout.console import duration
+from .causes import without_repeats
 from .impact import exceeds_plan, plans_in_force
 from .model import PREVIEW
-from .verdict import NEED_ATTENTION, UNDER_WAY, roughly, state_of
+from .verdict import BAD, NEED_ATTENTION, UNDER_WAY, roughly, state_of
 
 _HOST = {"Site": "site", "Host": "name", "Outcome": "outcome", "Message": "message"}
 _FINDING = {"Site": "site", "Object": "object", "Finding": "message", "Remedy": "remedy"}
@@ -120,6 +121,7 @@ class Table:
 
 def tables(report: Json, most_names: int | None = None) -> list[Table]:
     """Only those that have rows, without their empty columns, and with the site only where there are several."""
+    report = without_repeats(report)
     one_site = len({host["site"] for host in report["hosts"]}) < 2
     content = report | _rows(report, _Names(len(report["hosts"]), most_names))
     found = []
@@ -166,8 +168,10 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
     estimates = {
         (row["site"], row["host"]): roughly(row["seconds"]) for row in report["estimates"] if row["site"] not in blocked
     }
+    with_a_cause = [_host(host) for host in hosts if state_of(host) in BAD]
+    others = [_host(host) for host in hosts if state_of(host) in NEED_ATTENTION and state_of(host) not in BAD]
     return {
-        "attention": names.each([_host(host) for host in hosts if state_of(host) in NEED_ATTENTION], "name"),
+        "attention": _Names(0, names.most).grouped(with_a_cause, "name") + names.each(others, "name"),
         "hosts": names.each([_host(host) for host in hosts if state_of(host) not in NEED_ATTENTION], "name"),
         "cautions": _Names(0, names.most).grouped(map(_caution, report["cautions"]), "object"),
         "behind": names.grouped((row["host"], item) for row in report["behind"] for item in row["lacks"]),

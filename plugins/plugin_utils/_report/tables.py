@@ -11,7 +11,7 @@ from ansible.utils.display import Display
 from ...module_utils._core.data import Json
 from ...module_utils._rollout.console import printable
 from .sections import Table, tables
-from .verdict import summary, verdict
+from .verdict import out_of_service, summary, verdict
 
 # On the terminal. The files have everything.
 _MOST_ROWS, _MOST_NAMES = 100, 6
@@ -24,7 +24,7 @@ _GAP, _INDENT = "  ", "    "
 def as_markdown(report: Json) -> str:
     said = verdict(report)
     lines = [f"# {_escaped(report['title'])}: {_escaped(report['id'])}", ""]
-    lines += [" ".join([f"**{said.headline}**", *said.advice]), "", _escaped(summary(report))]
+    lines += [" ".join([f"**{said.headline}**", *map(_escaped, said.advice)]), "", _escaped(summary(report))]
     for table in tables(report):
         headings, *rows = ([_escaped(cell) for cell in row] for row in [table.headings, *table.rows])
         lines += ["", f"## {table.title}", ""]
@@ -42,13 +42,13 @@ def as_markdown(report: Json) -> str:
 def as_text(report: Json, width: int = 0) -> str:
     """The verdict is at both ends, as a terminal shows only the last lines."""
     width, said = width or Display().columns or _PLAIN_WIDTH, verdict(report)
-    lines = ["", *_wrapped(said.headline, width)]
+    lines = ["", *_wrapped(printable(" ".join([said.headline, *out_of_service(report)])), width)]
     for table in tables(report, _MOST_NAMES):
         shown = table.rows if table.is_urgent else table.rows[:_MOST_ROWS]
         lines += ["", table.title.upper(), *_laid_out(table, shown, width)]
         if left := len(table.rows) - len(shown):
             lines.append(f"... and {left} more, which the report's files list.")
-    ending = [" ".join([said.headline, *said.advice]), printable(summary(report))]
+    ending = [printable(" ".join([said.headline, *said.advice])), printable(summary(report))]
     return "\n".join([*lines, "", *(line for text in ending for line in _wrapped(text, width))])
 
 

@@ -17,8 +17,10 @@ _SUBJECTS = {
     "VirtualMachine": "vm",
     "VirtualMachineInstance": "vm",
     "BMC": "power",
-    "Host": "power",
+    "Host": "host",
 }
+# The rest of what is done on a host, such as a download, has nothing to do with its power.
+_POWER_ON_A_HOST = ("reboot in-band", "prove the reboot", "send no reset")
 
 
 @dataclass(slots=True)
@@ -50,12 +52,14 @@ def timeline(actions: list[Json]) -> Timeline:
     ticks: list[tuple[float, str]] = []
     for action, moment, offset in zip(actions, moments, offsets, strict=False):
         place = 100 * offset / (offsets[-1] or 1)
-        kind = (
-            "failed"
-            if action["outcome"].startswith("failed")
-            else _SUBJECTS.get(action["object"].split(" ")[0], "other")
-        )
-        lanes.setdefault(action["host"], Lane(action["host"])).marks.append((place, kind, action))
+        lanes.setdefault(action["host"], Lane(action["host"])).marks.append((place, _kind(action), action))
         if not ticks or place - ticks[-1][0] >= 100 / _TICKS:
             ticks.append((place, f"{moment:%H:%M:%S}"))
     return Timeline(sorted(lanes.values(), key=lambda lane: lane.span), ticks)
+
+
+def _kind(action: Json) -> str:
+    if action["outcome"].startswith("failed"):
+        return "failed"
+    subject = _SUBJECTS.get(action["object"].split(" ")[0], "other")
+    return "power" if subject == "host" and action["what"] in _POWER_ON_A_HOST else subject

@@ -10,11 +10,13 @@ from ...module_utils._rollout.console import duration
 from ...module_utils._rollout.seen import STOPPED
 from .impact import exceeds_plan
 from .model import PREVIEW
+from .nodes_out import nodes_out
 
 BAD = ("failed", "unfinished", "unreachable", "unreported", "refused", "blocked")
 # The most urgent first.
 NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "behind", "deferred")
 UNDER_WAY = ("working", "waiting")
+_MOST_NODES = 30
 _ADVICE = {
     BAD: "Fix the cause of each failure or blocker. Then run the same command again.",
     ("uncertain",): "Pods may be left Pending, or earlier work has not passed. Read why before you run the change.",
@@ -59,6 +61,7 @@ def verdict(report: Json) -> Verdict:
         advice.append(f"A later run finished {listing(stopped)} after a failure. The actions below give the cause.")
     total, troubled = states.total(), sum(states[state] for state in NEED_ATTENTION)
     busy = sum(states[state] for state in UNDER_WAY)
+    advice = out_of_service(report) + advice
     tone = "bad" if any(states[state] for state in BAD) else "busy" if busy else "warning"
     attention = f"{troubled} of {counted(total, 'host')} need{'s' * (troubled == 1)} attention."
     if busy:
@@ -90,6 +93,13 @@ def summary(report: Json) -> str:
     hosts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in outcomes.most_common())
     rest = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
+
+
+def out_of_service(report: Json) -> list[str]:
+    is_over = not any(state_of(host) in UNDER_WAY for host in report["hosts"])
+    leads = ("Left cordoned", "Left in maintenance") if is_over else ("Cordoned", "In maintenance")
+    groups = zip(leads, nodes_out(report), strict=True)
+    return [f"{lead}: {listing(nodes, _MOST_NODES)}." for lead, nodes in groups if nodes]
 
 
 def _harm(report: Json) -> list[str]:
