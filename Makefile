@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-faults test-slow test-long test-stock lint reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-faults test-slow test-long test-stock lint sanity reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -51,6 +51,10 @@ lint: $(READY)
 	$(VENV)/bin/mypy
 	$(VENV)/bin/ansible-lint --offline </dev/null
 	$(VENV)/bin/ansible-lint --offline --config-file=/dev/null --profile=production examples </dev/null
+
+# ARGS="--test pylint" runs one test, also one that is otherwise left out.
+sanity: $(READY)
+	tests/sanity/run $(ARGS)
 
 reference: $(READY)
 	$(VENV)/bin/python -m reference
