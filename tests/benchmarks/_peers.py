@@ -1,6 +1,5 @@
-"""The peer collections and our first release, installed apart from the project's own environment."""
+"""The peer collections and an earlier commit of ours, installed apart from the project's own environment."""
 
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from lab.programs import CACHE, CHECKOUT
 
 PEERS = "ansible==12.3.0"
-RELEASE = "09f5388"
+BASELINE = "3859283"
 
 
 def peer_collections() -> Path:
@@ -22,20 +21,14 @@ def peer_collections() -> Path:
     return target
 
 
-def first_release() -> dict[str, str]:
-    """The environment in which Ansible finds that release instead of the checkout."""
-    target = CACHE / RELEASE / "ansible_collections/edgeops/maintenance"
+def baseline() -> dict[str, str]:
+    """The environment in which Ansible finds that commit instead of the checkout."""
+    target = CACHE / BASELINE / "ansible_collections/edgeops/maintenance"
     if not (target / "galaxy.yml").exists():
         target.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=CHECKOUT, check=True, capture_output=True)
+        archive = subprocess.run(["git", "archive", BASELINE], cwd=CHECKOUT, check=True, capture_output=True)
         subprocess.run(["tar", "-xC", target], input=archive.stdout, check=True)
-    return {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)}
-
-
-def childrens_cpu() -> float:
-    """Of the processes that have ended, such as ansible-playbook with all its workers."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / BASELINE)}
 
 
 def verdict(figures: list[tuple[str, float, float]]) -> bool:

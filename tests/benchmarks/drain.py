@@ -3,26 +3,30 @@
 import contextlib
 import os
 import statistics
-import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from lab import manifests as m
 from lab.api import ApiFailure, path_to
+from lab.controller import Mirror
+from lab.kubelet import is_true
 from lab.kubevirt import ENDED, VERSION, phase
 from lab.playbooks import Ansible
 from lab.processes import until
-from lab.programs import CACHE, program
+from lab.programs import program
 from lab.site import Site
 
-from ._peers import RELEASE, childrens_cpu, first_release, peer_collections, verdict
+from ._peers import peer_collections, verdict
+from ._processes import Measured, Usage
 
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 NODE = "node-a"
+Tool = Callable[[Site], Usage]
 
 
 def pods(site: Site) -> None:
@@ -38,71 +42,85 @@ def vms(site: Site) -> None:
     site.add(*(m.vm(f"vm{n}", evictionStrategy="LiveMigrate") for n in range(20)), on=NODE)
 
 
-def playbook(site: Site, task: dict, env: dict[str, str] | None = None) -> None:
+def playbook(site: Site, task: dict, env: dict[str, str] | None = None) -> Usage:
     play = [{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]
-    Ansible(site.plane.folder / "ansible", env=env).run(play).succeeded()
+    return Measured.playbook(Ansible(site.plane.folder / "ansible", env=env), play).finish()
 
 
-def ours(site: Site, env: dict[str, str] | None = None) -> None:
-    playbook(site, {"edgeops.maintenance.node_maintenance": {"kubeconfig": site.kubeconfig, "name": NODE}}, env)
+def ours(site: Site) -> Usage:
+    return playbook(site, {"edgeops.maintenance.node_maintenance": {"kubeconfig": site.kubeconfig, "name": NODE}})
 
 
-def released(site: Site) -> None:
-    ours(site, {"ANSIBLE_COLLECTIONS_PATH": str(CACHE / RELEASE)})
-
-
-@cache
 def empty_playbook() -> float:
     """The median of runs with one task that does nothing."""
+    play = [{"hosts": "localhost", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {}}]}]
     times = []
-    with tempfile.TemporaryDirectory() as folder:
-        for _ in range(ROUNDS):
-            began = time.monotonic()
-            play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"ansible.builtin.debug": {}}]}
-            Ansible(Path(folder)).run([play]).succeeded()
-            times.append(time.monotonic() - began)
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            times.append(Measured.playbook(Ansible(Path(folder)), play).finish().seconds)
     return statistics.median(times)
 
 
-def k8s_drain(site: Site) -> None:
+def k8s_drain(site: Site) -> Usage:
     options = {"kubeconfig": site.plane.kubeconfig_for("peer"), "name": NODE}
     options["delete_options"] = {"wait_sleep": 1, "wait_timeout": 600, "ignore_daemonsets": True}
     loop = {"register": "drain", "until": "drain is succeeded", "retries": 300, "delay": 1}
-    playbook(
+    return playbook(
         site, {"kubernetes.core.k8s_drain": options, **loop}, {"ANSIBLE_COLLECTIONS_PATH": str(peer_collections())}
     )
 
 
-def kubectl(site: Site) -> None:
+def kubectl(site: Site) -> Usage:
     access = [f"--kubeconfig={site.plane.kubeconfig_for('peer')}", f"--cache-dir={site.plane.folder / 'cache'}"]
     command = [program("kubectl"), *access, "drain", NODE, "--ignore-daemonsets", "--delete-emptydir-data"]
-    subprocess.run(command, check=True, capture_output=True)
+    return Measured(command).finish()
 
 
-def own_need(site: Site) -> None:
-    """Everything asked for as soon as the cluster allows it, from a process that is already running."""
-    site.api.patch(f"/api/v1/nodes/{NODE}", {"spec": {"unschedulable": True}})
-    (_migrate_all if site.kubevirt else _evict_all)(site)
+def own_need(site: Site) -> Usage:
+    """Everything asked for as soon as it is safe and the cluster allows it, from a process that is already running."""
+    with contextlib.ExitStack() as stack:
+        watched = Mirror(site.api, "/api/v1/pods", threading.Event())
+        stack.callback(watched.stop)
+        watched.synced.wait()
+        began = time.monotonic()
+        site.api.patch(f"/api/v1/nodes/{NODE}", {"spec": {"unschedulable": True}})
+        if site.kubevirt:
+            _migrate_all(site)
+        else:
+            _evict_all(site, watched)
+        return Usage(time.monotonic() - began, 0, 0, "")
 
 
-def _evict_all(site: Site) -> None:
+def _evict_all(site: Site, watched: Mirror) -> None:
     def evicted(pod: dict) -> bool:
         name = pod["metadata"]["name"]
         with contextlib.suppress(ApiFailure):
             return bool(site.api.call("POST", f"{path_to(pod)}/eviction", m.manifest("policy/v1", "Eviction", name)))
         return False
 
-    # The pods of one Deployment go in turn, as the API server makes evictions under one budget conflict.
+    def is_here(pod: dict) -> bool:
+        return pod["spec"].get("nodeName") == NODE
+
+    def app_of(pod: dict) -> str:
+        return pod["metadata"]["generateName"]
+
+    def serves_elsewhere(app: str) -> bool:
+        return any(app_of(pod) == app and not is_here(pod) and is_true(pod) for pod in watched.items())
+
+    def move(app: str) -> None:
+        """In turn, as evictions under one budget conflict. The last pod serves until a replacement is Ready."""
+        *others, last = apps[app]
+        for pod in others:
+            until(partial(evicted, pod), "an eviction", pause=0.05)
+        until(partial(serves_elsewhere, app), "a replacement", pause=0.02)
+        until(partial(evicted, last), "an eviction", pause=0.05)
+
     apps: dict[str, list[dict]] = {}
-    for pod in site.pods(NODE):
-        apps.setdefault(pod["metadata"]["generateName"], []).append(pod)
+    for pod in filter(is_here, watched.items()):
+        apps.setdefault(app_of(pod), []).append(pod)
     with ThreadPoolExecutor(len(apps)) as pool:
-        list(
-            pool.map(
-                lambda pods: [until(partial(evicted, pod), "an eviction", pause=0.05) for pod in pods], apps.values()
-            )
-        )
-    until(lambda: not site.pods(NODE), "an empty node", pause=0.05)
+        list(pool.map(move, apps))
+    until(lambda: all(phase(pod) in ENDED for pod in watched.items() if is_here(pod)), "an empty node", pause=0.01)
 
 
 def _migrate_all(site: Site) -> None:
@@ -112,7 +130,7 @@ def _migrate_all(site: Site) -> None:
     until(lambda: sum(phase(obj) in ENDED for obj in site.kubevirt.migrations.items()) == 20, "migrations", pause=0.01)
 
 
-def measure(load: Callable[[Site], None], tool: Callable[[Site], None]) -> tuple[float, int, float]:
+def measure(load: Callable[[Site], None], tool: Tool) -> tuple[float, int, float]:
     with tempfile.TemporaryDirectory() as folder, Site(Path(folder), crds="short" if load is vms else None) as site:
         site.two_and_a_witness()
         load(site)
@@ -120,15 +138,13 @@ def measure(load: Callable[[Site], None], tool: Callable[[Site], None]) -> tuple
         if site.kubevirt:
             site.kubevirt.migration_seconds = 0.5
         site.plane.forget_requests()
-        began, before = time.monotonic(), childrens_cpu()
-        tool(site)
-        took, cpu = time.monotonic() - began, childrens_cpu() - before
+        usage = tool(site)
         if left := site.pods(NODE):
             raise RuntimeError(f"{tool.__name__} left {len(left)} pods on the node")
-        return took, len(site.plane.requests()), cpu
+        return usage.seconds, len(site.plane.requests()), usage.cpu
 
 
-def compare(title: str, load: Callable[[Site], None], *tools: Callable[[Site], None]) -> dict[str, tuple[float, float]]:
+def compare(title: str, load: Callable[[Site], None], *tools: Tool) -> dict[str, tuple[float, float]]:
     rounds = [[measure(load, tool) for tool in tools] for _ in range(ROUNDS)]
     medians = {}
     for tool, runs in zip(tools, zip(*rounds, strict=True), strict=True):
@@ -140,35 +156,29 @@ def compare(title: str, load: Callable[[Site], None], *tools: Callable[[Site], N
     return medians
 
 
-def targets(title: str, load: Callable[[Site], None], *others: Callable[[Site], None]) -> bool:
-    first_release()
+def targets(title: str, load: Callable[[Site], None], *others: Tool) -> bool:
     print(f"An empty playbook: {(empty := empty_playbook()):.2f} s")
     took = {tool: figures[0] for tool, figures in compare(title, load, ours, own_need, *others).items()}
     figures = [
         (f"{title}, seconds over the own need and an empty playbook", took["ours"] - took["own_need"] - empty, 0.5)
     ]
-    if "released" in took:
-        figures.append((f"{title}, time as a share of {RELEASE}'s", took["ours"] / took["released"], 1))
+    if k8s_drain in others:
+        figures.append((f"{title}, time as a share of k8s_drain's", took["ours"] / took["k8s_drain"], 0.5))
     return verdict(figures)
 
 
 def peers() -> bool:
-    peer_collections()
     figures = []
-    for title, load, others in (
-        ("100 pods", pods, [kubectl, k8s_drain]),
-        ("30 pods under budgets", budgets, [kubectl]),
-    ):
-        run = compare(title, load, ours, *others)
-        for peer in others:
-            print(f"{title}: {run[peer.__name__][0] / run['ours'][0]:.1f} times faster than {peer.__name__}")
+    for title, load in {"100 pods": pods, "30 pods under budgets": budgets}.items():
+        run = compare(title, load, ours, kubectl)
+        print(f"{title}: {run['kubectl'][0] / run['ours'][0]:.1f} times as fast as kubectl")
         figures.append((f"{title}, requests as a share of kubectl's", run["ours"][1] / run["kubectl"][1], 1))
     return verdict(figures)
 
 
 PARTS = {
-    "pods": partial(targets, "100 pods", pods, released),
-    "budgets": partial(targets, "30 pods under budgets", budgets, released),
+    "pods": partial(targets, "100 pods", pods, k8s_drain),
+    "budgets": partial(targets, "30 pods under budgets", budgets),
     "vms": partial(targets, "20 VMs", vms),
     "peers": peers,
 }

@@ -1,10 +1,7 @@
 """The preview playbook for one node of a large cluster, against kubectl get -o json of the same objects."""
 
-import os
 import statistics
-import subprocess
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +11,9 @@ from lab.api import Json, path_to
 from lab.control_plane import ControlPlane
 from lab.playbooks import Ansible
 from lab.programs import program
+
+from ._peers import verdict
+from ._processes import Measured
 
 ROUNDS = 3
 PODS_A_NODE, VMS_A_NODE = 30, 4
@@ -65,13 +65,9 @@ def fill_node(plane: ControlPlane, number: int) -> None:
 
 
 def timed(command: list[str], **options: object) -> tuple[float, float]:
-    """Seconds, and the megabytes of the largest process."""
-    began = time.monotonic()
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, **options)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed")
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    """Seconds and megabytes."""
+    usage = Measured(command, **options).finish()
+    return usage.seconds, usage.megabytes
 
 
 def measure(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
@@ -87,7 +83,7 @@ def measure(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
         "json",
         "nodes,pods,virtualmachines,virtualmachineinstances",
     ]
-    runs = [(*timed(ours, env=ansible.env, cwd=ansible.folder), *timed(peer)) for _ in range(ROUNDS)]
+    runs = [(*timed(ours, env=ansible.env, cwd=ansible.folder), *timed(peer, keep_output=False)) for _ in range(ROUNDS)]
     seconds, megabytes, peer_seconds, peer_megabytes = map(statistics.median, zip(*runs, strict=True))
     size = f"{nodes} nodes, {nodes * PODS_A_NODE} pods, {nodes * VMS_A_NODE} VMs"
     print(
@@ -97,16 +93,19 @@ def measure(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
     return seconds, megabytes, peer_seconds
 
 
-def main() -> bool:
+def main(nodes: int = 500) -> bool:
     with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder), workloads=False) as plane:
         plane.install_crds(kubevirt.definitions(upstream=False))
         sizes = []
-        for first, last in ((0, 50), (50, 500)):
+        for first, last in ((0, nodes // 10), (nodes // 10, nodes)):
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(lambda number: fill_node(plane, number), range(first, last)))
             sizes.append(measure(plane, last))
     (small, _, _), (large, megabytes, peer) = sizes
-    print(
-        f"share of kubectl's time (1): {large / peer:.2f}; MB (500): {megabytes:.0f}; growth (12): {large / small:.1f}"
+    return verdict(
+        [
+            ("Our time as a share of kubectl's", large / peer, 0.5),
+            ("MB", megabytes, 500),
+            (f"Time for {nodes} nodes over time for {nodes // 10}", large / small, 12),
+        ]
     )
-    return large <= peer and megabytes < 500 and large / small <= 12

@@ -3,7 +3,6 @@
 import json
 import socket
 import tempfile
-import time
 from pathlib import Path
 
 from lab import manifests
@@ -11,7 +10,8 @@ from lab.api import path_to
 from lab.light_fleet import LightFleet
 from lab.playbooks import Ansible
 
-from ._peers import childrens_cpu, verdict
+from ._peers import verdict
+from ._processes import Measured
 
 SITES = 100
 
@@ -31,9 +31,7 @@ def cost(folder: Path, count: int, silent: int) -> tuple[float, float]:
             config = json.loads(file.read_text())
             config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{mute.getsockname()[1]}/{name}"
             file.write_text(json.dumps(config))
-        before, began = childrens_cpu(), time.monotonic()
-        output = Ansible(folder, hosts).run("edgeops.maintenance.status").succeeded().output
-        seconds, cpu = time.monotonic() - began, childrens_cpu() - before
+        seconds, cpu, _, output = Measured.playbook(Ansible(folder, hosts), "edgeops.maintenance.status").finish()
     assert (f"{count} sites: {silent} not answering." if silent else f"\n{count} site{'s' * (count > 1)}.") in output, (
         output[-4000:]
     )

@@ -1,10 +1,8 @@
 """What a fleet's upgrade costs the controller, and how soon an end state is reported."""
 
-import os
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +15,8 @@ from lab.programs import CHECKOUT
 from lab.single_node import NEW, SingleNode
 from lab.upgrade_driver import CAUSE, Driver
 
-from ._peers import RELEASE, childrens_cpu, first_release, verdict
+from ._peers import BASELINE, baseline, verdict
+from ._processes import Measured
 
 PLAYBOOK = "edgeops.maintenance.upgrade"
 FORKS = 5
@@ -32,8 +31,8 @@ class Cost(NamedTuple):
     forks: int
 
 
-def cost(folder: Path, count: int, env: dict[str, str] | None = None) -> Cost:
-    """Of clusters that upgrade at once. They run in this process. The first release needs a fork for each.
+def cost(folder: Path, count: int, env: dict[str, str] | None = None, samples_waits: bool = True) -> Cost:
+    """Of clusters that upgrade at once. They run in this process.
 
     All wait together before their pivot, and again in their reboot. The CPU that samples those waits is told apart.
     """
@@ -41,54 +40,44 @@ def cost(folder: Path, count: int, env: dict[str, str] | None = None) -> Cost:
         clusters = fleet.clusters.values()
         for cluster in clusters:
             cluster.held = cluster.stays_away = True
-        together, before = {"upgrade_canaries": 0, "upgrade_batches": [count]}, childrens_cpu()
-        ansible, began = Ansible(folder, fleet.hosts(), env), time.monotonic()
-        process = ansible.start(PLAYBOOK, f"--forks={count if env else FORKS}", **fleet.variables(), **together)
+        together = {"upgrade_canaries": 0, "upgrade_batches": [count]}
+        ansible = Ansible(folder, fleet.hosts(), env)
+        run = Measured.playbook(ansible, PLAYBOOK, f"--forks={FORKS}", **fleet.variables(), **together)
 
         def waiting(there: Callable[[Simulated], object]) -> float:
-            until(lambda: process.poll() is not None or all(map(there, clusters)), "every host", 900, pause=0.5)
-            assert process.poll() is None, output.result()[-4000:]
+            until(lambda: not run.is_running or all(map(there, clusters)), "every host", 900, pause=0.1)
+            assert run.is_running, "The playbook has ended early."
+            if not samples_waits:
+                return 0
             time.sleep(SETTLE)
-            used = cpu_so_far(process.pid)
+            used = run.cpu_so_far()
             time.sleep(SAMPLE)
-            return cpu_so_far(process.pid) - used
+            return run.cpu_so_far() - used
 
-        with process, ThreadPoolExecutor(1) as pool:
-            output = pool.submit(process.stdout.read)
-            try:
-                followed = waiting(lambda cluster: "Upgrade" in cluster.times)
-                summaries = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(process.pid)]
-                for cluster in clusters:
-                    cluster.held = False
-                rebooting = waiting(lambda cluster: cluster.away)
-            finally:
-                for cluster in clusters:
-                    cluster.held = cluster.stays_away = False
-            assert process.wait() == 0, output.result()[-4000:]
+        try:
+            followed = waiting(lambda cluster: "Upgrade" in cluster.times)
+            megabytes, forks = run.megabytes(), run.forks()
+            for cluster in clusters:
+                cluster.held = False
+            rebooting = waiting(lambda cluster: cluster.away)
+        finally:
+            for cluster in clusters:
+                cluster.held = cluster.stays_away = False
+            usage = run.finish()
         for cluster in clusters:
             assert (cluster.release, cluster.ibu["spec"]["stage"]) == (NEW, "Idle")
             assert not cluster.managed["metadata"]["annotations"]
-    megabytes = sum(int(text.partition("\nPss:")[2].split()[0]) for text in summaries) / 1024
-    found = Cost(childrens_cpu() - before - followed - rebooting, megabytes, len(summaries) - 1)
+    found = Cost(usage.cpu - followed - rebooting, megabytes, forks)
     print(
-        f"{count} clusters, {RELEASE if env else 'now'}: {found.cpu / count:.2f} s of CPU each, {megabytes:.0f} MB, "
-        f"{found.forks} forks, {time.monotonic() - began:.0f} s. Waiting takes {followed / SAMPLE:.0%} of a core "
-        f"before the pivot, and {rebooting / SAMPLE:.0%} in the reboot",
+        f"{count} clusters, {BASELINE if env else 'now'}: {found.cpu / count:.3f} s of CPU each, {megabytes:.0f} MB, "
+        f"{forks} forks, {usage.seconds:.0f} s",
         flush=True,
     )
+    if samples_waits:
+        print(
+            f"Waiting takes {followed / SAMPLE:.0%} of a core before the pivot, {rebooting / SAMPLE:.0%} in the reboot"
+        )
     return found
-
-
-def cpu_so_far(pid: int) -> float:
-    stats = (Path(f"/proc/{member}/stat").read_text().rpartition(")")[2].split() for member in family(pid))
-    return sum(int(ticks) for stat in stats for ticks in stat[11:13]) / os.sysconf("SC_CLK_TCK")
-
-
-def family(pid: int) -> list[int]:
-    children = [
-        int(child) for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
-    ]
-    return [pid, *(member for child in children for member in family(child))]
 
 
 def slowest_report(folder: Path) -> float:
@@ -118,10 +107,11 @@ def report() -> bool:
         return verdict([("Seconds to report an end state, at worst", slowest_report(Path(scratch)), 2)])
 
 
-def against_the_release() -> bool:
+def against_the_baseline(count: int = FLEET) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
-        then, now = cost(Path(scratch, "then"), FLEET // 10, first_release()), cost(Path(scratch, "now"), FLEET // 10)
-    return verdict([(f"CPU for {FLEET // 10} clusters, as a share of {RELEASE}'s", now.cpu / then.cpu, 1)])
+        then = cost(Path(scratch, "then"), count, baseline(), samples_waits=False)
+        now = cost(Path(scratch, "now"), count, samples_waits=False)
+    return verdict([(f"CPU for {count} clusters, as a share of {BASELINE}'s", now.cpu / then.cpu, 1)])
 
 
 def whole_fleet() -> bool:
@@ -131,10 +121,10 @@ def whole_fleet() -> bool:
         [
             (f"Seconds of CPU for each of {FLEET} clusters", many.cpu / FLEET, 0.2),
             ("MB in all", many.megabytes, 1024),
-            ("Forks", many.forks, FORKS),
+            ("Forks below the playbook", many.forks, FORKS),
             (f"CPU for {FLEET} over CPU for {FLEET // 10}", many.cpu / few.cpu, 12),
         ]
     )
 
 
-PARTS = {"report": report, "release": against_the_release, "fleet": whole_fleet}
+PARTS = {"report": report, "cpu": against_the_baseline, "fleet": whole_fleet}
