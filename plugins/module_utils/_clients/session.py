@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from .._core.errors import MaintenanceError, MissingLibrary
@@ -31,7 +31,7 @@ except ImportError:
 
 LARGEST_REPLY = 2**30
 _CONNECT_TIMEOUT = 5.0
-_CHUNK = 2**22
+_CHUNK = 2**18
 _HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "edgeops.maintenance"}
 # Before the cause, urllib3 names its own object, in a way that differs between its releases.
 _LIBRARY_PREFIX = re.compile(
@@ -103,8 +103,12 @@ class Session:
         timeout: float,
         largest: int = LARGEST_REPLY,
         stream: bool = False,
+        patience: Callable[[], float] | None = None,
     ) -> Reply:
-        """Sends `body` as JSON. It repeats nothing and follows no redirect, which would send a login elsewhere."""
+        """Sends `body` as JSON. It repeats nothing and follows no redirect, which would send a login elsewhere.
+
+        `patience` is asked before each piece of the reply how long to wait for it, and may raise to end the reading.
+        """
         fields = urllib3.HTTPHeaderDict(list(headers))
         fields.extend({name: value for name, value in _HEADERS.items() if name not in fields})
         try:
@@ -120,7 +124,7 @@ class Session:
             )
             if stream and response.status < 300:
                 return Reply(response.status, response.headers, stream=response)
-            return Reply(response.status, response.headers, _content(response, url, largest))
+            return Reply(response.status, response.headers, _content(response, url, largest, patience))
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise NoAnswer(error) from None
 
@@ -189,17 +193,30 @@ def _manager(through: str, settings: dict[str, Any]) -> Any:
     return SOCKSProxyManager(through, **settings)
 
 
-def _content(response: Any, url: str, largest: int) -> bytes:
+def _content(response: Any, url: str, largest: int, patience: Callable[[], float] | None) -> bytes:
     chunks, size = [], 0
-    for chunk in iter(partial(response.read, _CHUNK), b""):
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > largest:
-            response.close()
-            raise MaintenanceError(
-                f"The reply of {url.partition('?')[0]} is over {largest >> 20} MiB. Check the address."
-            )
+    try:
+        while chunk := _next_piece(response, patience):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > largest:
+                raise MaintenanceError(
+                    f"The reply of {url.partition('?')[0]} is over {largest >> 20} MiB. Check the address."
+                )
+    except MaintenanceError:
+        response.close()
+        raise
     response.release_conn()
     return b"".join(chunks)
+
+
+def _next_piece(response: Any, patience: Callable[[], float] | None) -> bytes:
+    if patience is None:
+        return bytes(response.read(_CHUNK))
+    if not response.isclosed():
+        seconds = patience()
+        if open_socket := getattr(response.connection, "sock", None):
+            open_socket.settimeout(seconds)
+    return bytes(response.read1(_CHUNK))
 
 
 def _date(text: str) -> datetime | None:

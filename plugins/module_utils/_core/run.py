@@ -63,6 +63,7 @@ class Run:
         self._on_action = on_action
         self._masker = masker or Masker()
         self._news = threading.Event()
+        self._before_pause: list[Callable[[], None]] = []
         # How to bring up to date each copy that the current look has read.
         self._consulted: set[Callable[[], bool]] = set()
 
@@ -115,10 +116,13 @@ class Run:
 
     def guard(self) -> None:
         """Called before every write and in every pause, as a worker outlives a cancelled job."""
-        if self._cancelled():
-            raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
+        self.raise_if_cancelled()
         for check in list(self._guards):
             check()
+
+    def raise_if_cancelled(self) -> None:
+        if self._cancelled():
+            raise Cancelled("The job was cancelled. Run it again to finish, or run the restore playbook.")
 
     @contextmanager
     def guarded_by(self, check: Callable[[], object]) -> Iterator[None]:
@@ -157,6 +161,10 @@ class Run:
         """Tells `wait` that a watch's copy was read. `refresh` asks the server, and says if the copy was behind."""
         self._consulted.add(refresh)
 
+    def before_pause(self, call: Callable[[], None]) -> None:
+        """Calls it once, when `wait` next finds that there is something to wait for."""
+        self._before_pause.append(call)
+
     def sleep(self, seconds: float) -> None:
         """Pause, but never past the deadline or a cancellation."""
         until = time.monotonic() + min(seconds, self.remaining())
@@ -193,6 +201,9 @@ class Run:
             if now - shown_at >= (_QUIETEST if left != shown else _HEARTBEAT):
                 self.say(f"waiting for {listing(left, most=4)}")
                 shown, shown_at = left, now
+            due, self._before_pause = self._before_pause, []
+            for call in due:
+                call()
             until = min(deadline, now + spaced(poll))
             while (span := until - time.monotonic()) > 0 and not self._news.wait(min(span, _between_guards())):
                 self.guard()

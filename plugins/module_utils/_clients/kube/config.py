@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 import socket
 import tempfile
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from ..._core.run import Run
 from .. import proxy
 from ..session import Session, tls_context
 from ..urls import with_scheme
-from . import identity, kubeconfig
+from . import identity, kubeconfig, sharing
 
 try:
     # The whole package, as its client still imports after the rest has failed for want of PyYAML.
@@ -70,6 +72,8 @@ class Connection:
     proxy: str | None
     ca: bytes | None
     impersonation: identity.Headers
+    # None for a module by itself.
+    shared: sharing.SharedCluster | None
 
     def stands_in_for(self, other: Connection) -> bool:
         """Whether only the credentials differ."""
@@ -110,9 +114,12 @@ def connect(options: Json, run: Run) -> Connection:
         configuration, impersonation = _configured(chosen_settings(options), run, scratch)
         host = _checked_address(str(configuration.host), run)
         through = proxy.chosen(host, run, configuration.proxy)
-        session = _session(configuration, through, run)
+        _require_files(configuration)
+        key = (host, through, tuple(impersonation), _tls_key(configuration))
+        shared = sharing.borrow(key, run, lambda owner: _session(configuration, through, owner))
+        session = shared.session if shared else _session(configuration, through, run)
         ca = configuration.ssl_ca_cert and Path(configuration.ssl_ca_cert).read_bytes()
-    connection = Connection(host, session, configuration, through or None, ca, impersonation)
+    connection = Connection(host, session, configuration, through or None, ca, impersonation, shared)
     token = (connection.authorization() or "").partition(" ")[2]
     run.hide(token)
     if not (token.isascii() and token.isprintable()):
@@ -135,12 +142,27 @@ def _configured(settings: Json, run: Run, scratch: str) -> tuple[Any, identity.H
     return configuration, impersonation
 
 
-def _session(configuration: Any, through: str, run: Run) -> Session:
-    ca, cert, key = configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
-    for path in filter(None, (ca, cert, key)):
+def _tls_files(configuration: Any) -> tuple[str | None, str | None, str | None]:
+    return configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file
+
+
+def _require_files(configuration: Any) -> None:
+    for path in filter(None, _tls_files(configuration)):
         if not os.path.isfile(path):
             shown = "given as text" if "-----BEGIN" in path else path
             raise MaintenanceError(f"The certificate or key {shown} is not a file. Give the path of a PEM file.")
+        if not os.access(path, os.R_OK):
+            raise MaintenanceError(f"The certificate or key {path} cannot be read. Check its permissions.")
+
+
+def _tls_key(configuration: Any) -> Hashable:
+    """Equal where two connections trust the same server, and show it the same certificate."""
+    digests = tuple(path and hashlib.sha256(Path(path).read_bytes()).digest() for path in _tls_files(configuration))
+    return digests, bool(configuration.verify_ssl), configuration.tls_server_name
+
+
+def _session(configuration: Any, through: str, run: Run) -> Session:
+    ca, cert, key = _tls_files(configuration)
     # Now, while a kubeconfig's inline key is still on disk.
     context = tls_context("The cluster", ca, bool(configuration.verify_ssl), cert, key)
     settings: Json = {"maxsize": CONNECTIONS, "socket_options": _socket_options()}

@@ -30,6 +30,9 @@ class Lock:
         self._namespace = namespace
         self._holder = f"{os.environ.get('JOB_ID') or socket.gethostname()}-{secrets.token_hex(4)}"
         self._silence = SilenceTimer()
+        self._contended = False
+        # That of the Lease when it was last seen to be ours.
+        self._our_version = ""
 
     def __enter__(self) -> Lock:
         self._cluster.run.wait(self._acquire, poll=0.1)
@@ -38,8 +41,9 @@ class Lock:
     def __exit__(self, *exception: object) -> None:
         # Failing to release only makes the next holder wait for the expiry.
         with contextlib.suppress(MaintenanceError), self._cluster.run.overtime(3):
-            if (lease := self._read()) and self._is_ours(lease):
-                self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=_version(lease))
+            released = self._our_version and self._delete(self._our_version)
+            if not released and (lease := self._read()) and self._is_ours(lease):
+                self._delete(_version(lease))
 
     @contextlib.contextmanager
     def renewed(self) -> Iterator[None]:
@@ -78,7 +82,7 @@ class Lock:
                 return []
             if not self._abandoned(lease):
                 return [f"{LEASE.label(self._name, self._namespace)} to be released or to expire"]
-            self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=_version(lease))
+            self._delete(_version(lease))
             return []
 
         if first:
@@ -86,7 +90,10 @@ class Lock:
 
     def held(self) -> bool:
         """False if we were so slow that another run took the lock over."""
-        return self._is_ours(self._read() or {})
+        return self._note_if_ours(self._read() or {})
+
+    def _delete(self, version: str) -> bool:
+        return self._cluster.delete(LEASE, self._name, self._namespace, resourceVersion=version)
 
     def _read(self) -> Json | None:
         return self._cluster.get(LEASE, self._name, self._namespace)
@@ -99,18 +106,22 @@ class Lock:
             if error.code != 404:
                 raise
             return False
-        if not self._is_ours(lease):
+        if not self._note_if_ours(lease):
             return False
         renewal = {"metadata": {"resourceVersion": _version(lease)}, "spec": {"renewTime": micro_time()}}
-        self._cluster.patch(LEASE, self._name, self._namespace, renewal, retry=False)
-        return True
+        return self._note_if_ours(self._cluster.patch(LEASE, self._name, self._namespace, renewal, retry=False))
 
     def _is_ours(self, lease: Json) -> bool:
         return bool(dig(lease, "spec", "holderIdentity") == self._holder)
 
+    def _note_if_ours(self, lease: Json) -> bool:
+        self._our_version = _version(lease) if self._is_ours(lease) else ""
+        return bool(self._our_version)
+
     def _acquire(self) -> list[str]:
         spec = {"holderIdentity": self._holder, "leaseDurationSeconds": SECONDS, "renewTime": micro_time()}
-        if (lease := self._read()) is None:
+        # The Lease is there only while it is held, so the first try does not look for it.
+        if not self._contended or (lease := self._read()) is None:
             metadata = {"name": self._name, "namespace": self._namespace}
             lease = self._cluster.create(LEASE, {"metadata": metadata, "spec": spec}) or self._read() or {}
         elif not self._is_ours(lease) and self._abandoned(lease):
@@ -120,8 +131,9 @@ class Lock:
             except ApiError as error:
                 if error.code not in (404, 409):
                     raise
-        if self._is_ours(lease):
+        if self._note_if_ours(lease):
             return []
+        self._contended = True
         holder = dig(lease, "spec", "holderIdentity", default="another run")
         return [f"another task to release its lock ({LEASE.label(self._name, self._namespace)}, held by {holder})"]
 

@@ -6,6 +6,7 @@ import contextlib
 import json
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,12 +14,15 @@ from urllib.parse import urlencode
 
 from ..._core.crowd import spaced
 from ..._core.data import Json, dig
-from ..._core.errors import MaintenanceError
+from ..._core.errors import MaintenanceError, TimedOut
 from ..._core.run import Run
 from ..session import NoAnswer, Reply
 from . import config
+from .sharing import SharedCluster
 
 _READ_TIMEOUT = 30.0
+# How often a reply that is slow to arrive looks whether its task was cancelled.
+_CANCEL_CHECK = 0.5
 # A request that is sent at the deadline, or after it, still gets this long.
 _LEAST_PATIENCE = 2.0
 _FIRST_CONTACT_TRIES = 3
@@ -107,8 +111,13 @@ class Transport:
         self._last_reply: tuple[Reply, float] | None = None
         self._renewing = threading.Lock()
         self._closed = False
+        self._asked_discovery = False
         self.host = self._connection.host
         run.cleanup.callback(self._close)
+
+    @property
+    def shared(self) -> SharedCluster | None:
+        return self._connection.shared
 
     def request(
         self,
@@ -121,6 +130,19 @@ class Transport:
         retry: bool = True,
     ) -> Json:
         """Retried through outages until the deadline, so a write must be safe to repeat, or set `retry` false."""
+        return self.parsed(self.fetch(method, path, body, query=query, headers=headers, retry=retry))
+
+    def fetch(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Json | None = None,
+        headers: dict[str, str] | None = None,
+        retry: bool = True,
+    ) -> bytes:
+        """As `request`, but the reply is not parsed."""
         attempt = 0
         silence = self._silence
         if retry and silence and self._time_left() <= 0 and time.monotonic() - silence.until < _LEAST_PATIENCE:
@@ -129,9 +151,10 @@ class Transport:
         while True:
             try:
                 within = self._time_left() if retry else None
-                data = self.send(method, path, body, query=query, headers=headers, within=within).data
-                break
+                return self.send(method, path, body, query=query, headers=headers, within=within).data
             except (ApiError, Unreachable) as error:
+                if retry and self._looked_for_a_start(error):
+                    continue
                 attempt += 1
                 pause = self._pause_after(error, attempt) if retry else None
                 if pause is None or self._time_left() <= pause:
@@ -139,6 +162,8 @@ class Transport:
                 if attempt % 40 == 4:
                     self.run.say(f"waiting for the API server: {error}")
                 self.run.sleep(pause)
+
+    def parsed(self, data: bytes) -> Json:
         try:
             answer = json.loads(data or b"{}")
         except ValueError:
@@ -166,6 +191,9 @@ class Transport:
             if self.run.check_mode and "dryRun" not in query:
                 raise AssertionError(f"{method} {path} in check mode")
         sent = {"Accept": _ACCEPT}
+        if stream_for is None:
+            sent["Accept-Encoding"] = "gzip"
+        self._asked_discovery |= path == "/apis"
         if authorization := self._connection.authorization():
             sent["Authorization"] = authorization
         patience = max(self.run.remaining() if within is None else within, _LEAST_PATIENCE)
@@ -178,6 +206,7 @@ class Transport:
                 [*(sent | (headers or {})).items(), *self._connection.impersonation],
                 timeout=stream_for or min(_READ_TIMEOUT, patience),
                 stream=stream_for is not None,
+                patience=self._patience_with_reply(method, path, began, patience),
             )
         except NoAnswer as error:
             raise self._unanswered(error, began) from None
@@ -185,6 +214,8 @@ class Transport:
         # Every account may read the discovery, once a starting server knows its own rules.
         if self._away or (path, reply.status, self._back_at) == ("/apis", 403, None):
             self._away, self._back_at = False, time.monotonic()
+        # Where the discovery is shared, an object that is absent may be the cluster's first answer.
+        self._reached |= reply.status == 404 and self.shared is not None
         if reply.status >= 300:
             raise self._heeded(ApiError(method, path, reply.status, reply.data, reply.retry_after, self._title))
         self._reached, self._rejected_at = True, None
@@ -221,6 +252,44 @@ class Transport:
         warming_up = self._back_at is not None and now - self._back_at < _WARM_UP
         return warming_up or (code == 401 and self._reached and waited < _RENEWAL)
 
+    def require_time_to_read(self, path: str, began: float) -> None:
+        """For a list of many pages, each of which would otherwise get its least patience after the deadline."""
+        if self.run.remaining() <= 0 and time.monotonic() - began > _LEAST_PATIENCE:
+            raise self._too_slow(path, began)
+        if time.monotonic() - began > _CANCEL_CHECK:
+            self.run.raise_if_cancelled()
+
+    def _patience_with_reply(self, method: str, path: str, began: float, allowed: float) -> Callable[[], float]:
+        """A socket's timeout starts again with each byte, so it does not end a reply that trickles in."""
+        checked_at = time.monotonic()
+
+        def seconds_for_next_piece() -> float:
+            nonlocal checked_at
+            now = time.monotonic()
+            # The reply to a write says what has been done, and is short.
+            if method == "GET" and now - checked_at > _CANCEL_CHECK:
+                checked_at = now
+                self.run.raise_if_cancelled()
+                if now - began > allowed:
+                    raise self._too_slow(path, began)
+            return min(_READ_TIMEOUT, max(began + allowed - now, _LEAST_PATIENCE))
+
+        return seconds_for_next_piece
+
+    def _too_slow(self, path: str, began: float) -> TimedOut:
+        return TimedOut(
+            f"Timed out after {time.monotonic() - began:.0f} s, while the {self._title}'s reply to GET {path} "
+            "was still arriving. The link is slow: run it again with a longer timeout."
+        )
+
+    def _looked_for_a_start(self, error: ApiError | Unreachable) -> bool:
+        """Only a refused discovery tells a starting server's 403 from a lasting one, and a shared one was not asked."""
+        if not (self.shared and isinstance(error, ApiError) and error.code == 403) or self._asked_discovery:
+            return False
+        with contextlib.suppress(ApiError, Unreachable):
+            self.send("GET", "/apis")
+        return True
+
     def _time_left(self) -> float:
         """One outage is waited out for the task's timeout at most, whatever overtime the task takes to clean up."""
         silent_for = time.monotonic() - silence.since if (silence := self._silence) else 0.0
@@ -231,11 +300,15 @@ class Transport:
         cause = NoAnswer(f"it gave no answer for {now - since:.0f} s") if error.mute else error
         unreachable = Unreachable(self.host, cause, self._title)
         self._away, self._silence = True, _Silence(since, now, unreachable)
+        if self.shared:
+            self.shared.note_outage()
         return unreachable
 
     def _heeded(self, refusal: ApiError) -> ApiError:
         """Prepares the next request, so that callers that retry by themselves behave as well as `request` does."""
         self._away |= refusal.from_gateway
+        if self.shared and (refusal.from_gateway or refusal.starting):
+            self.shared.note_outage()
         if refusal.throttled and refusal.retry_after:
             self._quiet_until = time.monotonic() + refusal.retry_after
         if refusal.code == 401 and self._reached:

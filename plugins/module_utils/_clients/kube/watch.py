@@ -130,6 +130,7 @@ class _Stream:
         self._tolerant = tolerant
         self._version = ""
         self._closed = threading.Event()
+        self._needed = threading.Event()
         self._response: Any = None
 
     def list(self, retry: bool) -> None:
@@ -142,10 +143,15 @@ class _Stream:
         self.trouble = None
 
     def start(self) -> None:
+        """Following costs a connection, so it begins once the task has to wait, or the list is no longer fresh."""
+        if self.trouble:
+            self._needed.set()
+        self._cluster.run.before_pause(self._needed.set)
         in_background(self._follow)
 
     def close(self) -> None:
         self._closed.set()
+        self._needed.set()
         if (response := self._response) is not None:
             with contextlib.suppress(OSError, ValueError, RuntimeError):
                 response.shutdown()
@@ -153,6 +159,7 @@ class _Stream:
     def _follow(self) -> None:
         transport = self._cluster.transport
         denials, failures = 0, 0
+        self._needed.wait(_FRESH)
         while not self._closed.is_set():
             began, stale = time.monotonic(), bool(self.trouble)
             try:
