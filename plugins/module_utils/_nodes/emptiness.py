@@ -9,10 +9,11 @@ from .._core.data import Json
 from .._core.errors import Finding, Refused
 from .act.drain import may_remain
 from .observe.guests import Vmi
-from .observe.snapshot import Snapshot, observe
+from .observe.snapshot import Scope, Snapshot, observe
 from .plan.other_tools import hold_blockers
 from .plan.planner import plan_for
 from .plan.steps import Action
+from .plan.storage_rules import stranded_volumes
 from .records.record import record_of
 from .settings import Settings
 
@@ -22,7 +23,10 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
     settings = Settings(
         driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True, etcd=etcd or {}
     )
-    snapshot = observe(cluster, [name], settings)
+    snapshot = observe(cluster, [name], settings, Scope.NODE)
+    if stranded_volumes(snapshot, [name], ()):
+        # A pod on any node may use such a volume.
+        snapshot = observe(cluster, [name], settings)
     node = snapshot.nodes[name]
     if locked_down:
         # It is NotReady by our own doing, and is not excused as a node that hangs is.

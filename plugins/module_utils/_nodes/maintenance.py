@@ -56,14 +56,16 @@ _TIME_TO_RESTART = 30
 
 def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result |= {"workloads": [], "done": [], "paused": ""}
-    with_record_back(cluster, existing_node(cluster, name))
+    node = with_record_back(cluster, existing_node(cluster, name))
     admitted: tuple[Plan, Record] | str = "overtaken"
     while admitted == "overtaken":
         patience = settings.turn_timeout if settings.wait_turn else 0
-        if run.holder and not run.check_mode and not hold.take(cluster, name, settings, patience):
-            return {"status": "waiting"}
+        if run.holder and not run.check_mode and record_of(node):
+            if not hold.take(cluster, name, settings, patience):
+                return {"status": "waiting"}
+            node = existing_node(cluster, name)
         if settings.id:
-            record = record_of(node := existing_node(cluster, name))
+            record = record_of(node)
             if record and record.parked:
                 return _stays_parked(name, record, settings, run)
             if record is None and has_finished(node, settings):
@@ -72,6 +74,8 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             if record and ours and WORK in record.done and not held_by_another_change(name, record, settings):
                 return {"status": "leaving", "done": record.done}
         admitted = admit(cluster, name, settings, run)
+        if admitted == "overtaken":
+            node = existing_node(cluster, name)
     if isinstance(admitted, str):
         if admitted == "deferred":
             run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
@@ -328,7 +332,7 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
     if (change := patch(node)) is None:
         return node
     what = "was uncordoned" if "unschedulable" in change.get("spec", {}) else "began to leave maintenance"
-    written = run.do(f"Node {name}", what, why, lambda: cluster.update(NODE, name, None, patch))
+    written = run.do(f"Node {name}", what, why, lambda: cluster.update(NODE, name, None, patch, node))
     return node | {"spec": node["spec"] | change.get("spec", {})} if run.check_mode else written
 
 

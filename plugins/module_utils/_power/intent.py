@@ -12,7 +12,7 @@ from .._core import records
 from .._core.data import Json, dig, listing, timestamp
 from .._nodes.act.carried import with_last_containers
 from .._nodes.observe.snapshot import Snapshot
-from .._nodes.records.record import Record, amend, existing_node, record_of
+from .._nodes.records.record import Record, amend, record_of
 from .._nodes.records.record_copy import drop_copy, keep_copy
 
 
@@ -60,9 +60,10 @@ def claim(cluster: Cluster, node: Json, recover: bool, forced: bool, snapshot: S
     seen = intent_of(node)
     recovering = recover and (seen.count > 0 or not is_ready(node))
     ours = Intent(boot_id_of(node), timestamp(), seen.count + 1, secrets.randbelow(2**48) + 1, recovering, forced)
-    if _swap(cluster, name_of(node), seen, ours, snapshot) != ours:
+    written = _swap(cluster, node, ours, snapshot)
+    if intent_of(written) != ours:
         return 0
-    keep_copy(cluster, existing_node(cluster, name_of(node)))
+    keep_copy(cluster, written)
     return ours.claim
 
 
@@ -72,7 +73,7 @@ def withdraw(cluster: Cluster, node: Json, number: int) -> bool:
         return False
     drop_copy(cluster, name_of(node))
     earlier = replace(seen, count=seen.count - 1, claim=0, recovered=False)
-    _swap(cluster, name_of(node), seen, earlier if earlier.count else Intent())
+    _swap(cluster, node, earlier if earlier.count else Intent())
     return True
 
 
@@ -80,17 +81,20 @@ def record_proof(cluster: Cluster, node: Json) -> None:
     seen = intent_of(node)
     # First, so that no copy outlasts the intent that leads a later run to it.
     drop_copy(cluster, name_of(node))
-    _swap(cluster, name_of(node), seen, replace(seen, new_boot_id=boot_id_of(node), proved=timestamp()))
+    _swap(cluster, node, replace(seen, new_boot_id=boot_id_of(node), proved=timestamp()))
 
 
-def _swap(cluster: Cluster, name: str, expected: Intent, wanted: Intent, snapshot: Snapshot | None = None) -> Intent:
+def _swap(cluster: Cluster, node: Json, wanted: Intent, snapshot: Snapshot | None = None) -> Json:
+    """Replaces the intent if it is still that of `node`. The answer is the Node as it then is."""
+    name, expected = name_of(node), intent_of(node)
+
     def change(record: Record) -> Record:
         if _parsed(record.reboot, name) != expected:
             return record
         record = with_last_containers(snapshot, name, record) if snapshot else record
         return replace(record, reboot=asdict(wanted) if wanted.count else {})
 
-    return _parsed(amend(cluster, name, change).reboot, name)
+    return amend(cluster, name, change, node)
 
 
 def _parsed(stored: Json, name: str) -> Intent:

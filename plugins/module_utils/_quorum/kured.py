@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from datetime import datetime
 
 from .._clients.kube.cluster import Cluster
@@ -16,11 +17,13 @@ US = "edgeops.maintenance/hold"
 _NAME_LABELS = ("app.kubernetes.io/name", "app", "name")
 
 
-def find_kured(cluster: Cluster) -> list[Json]:
-    """Its DaemonSets. A Helm release gives them a name of its own, and a label."""
+def find_kured(cluster: Cluster, daemon_sets: Iterable[Json] | None = None) -> list[Json]:
+    """Its DaemonSets, among those that the caller has just listed, if it has. A Helm release names and labels them."""
+    if daemon_sets is None:
+        daemon_sets = cluster.list(DAEMON_SET, metadata_only=True)
     found = (
         cluster.get(DAEMON_SET, name_of(obj), namespace_of(obj))
-        for obj in cluster.list(DAEMON_SET, metadata_only=True)
+        for obj in daemon_sets
         if "kured" in (name_of(obj), *map(labels_of(obj).get, _NAME_LABELS)) or LOCK in annotations_of(obj)
     )
     return [obj for obj in found if obj]

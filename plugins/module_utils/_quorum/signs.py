@@ -44,9 +44,9 @@ class Signs:
     read_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
-def observe_signs(cluster: Cluster) -> Signs:
+def observe_signs(cluster: Cluster, daemon_sets: Iterable[Json] | None = None) -> Signs:
     upgrades = cluster.list(HARVESTER_UPGRADE, "harvester-system", labels="harvesterhci.io/latestUpgrade=true")
-    return Signs(find_kured(cluster), list(cluster.list(UPGRADE_PLAN)), list(upgrades), cluster.now())
+    return Signs(find_kured(cluster, daemon_sets), list(cluster.list(UPGRADE_PLAN)), list(upgrades), cluster.now())
 
 
 def holds_of(nodes: Iterable[Json], signs: Signs) -> dict[str, ToolHold]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -22,7 +23,7 @@ from ..._quorum.members import members_of
 from ..._quorum.roster import held
 from ..._quorum.signs import Signs, ToolHold, holds_of, observe_signs
 from ..observe.model import Node
-from ..observe.snapshot import Snapshot, observe
+from ..observe.snapshot import Scope, Snapshot, observe
 from ..plan.cluster_rules import turn_blockers
 from ..plan.other_tools import is_awaited, once_released
 from ..plan.planner import plan_for
@@ -55,11 +56,11 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
     queue = _Queue(cluster, name, settings) if settings.wait_turn and not run.check_mode else None
     while True:
         if queue:
-            run.wait(queue.ahead, remedy="Finish or restore that maintenance, or allow a longer timeout.")
+            queue.await_turn()
             if queue.gave_up:
                 run.result["paused"] = pause_of(cluster)
                 return "waiting"
-        snapshot = observe(cluster, [name], settings)
+        snapshot = observe(cluster, [name], settings, Scope.DRAIN)
         node = snapshot.nodes[name]
         begun = record_of(node.raw)
         taken = begun and run.holder not in ("", begun.holder) and not run.check_mode
@@ -165,8 +166,10 @@ def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: 
     with Lock(cluster, LEASE_NAME) as lock:
         # Before the second look, which then shows whether kured was quicker.
         kured_lock.take(cluster, find_kured(cluster) if snapshot.signs.kured else ())
-        unchanged = _absent(_with_holds(known_nodes(cluster, [node.name]), observe_signs(cluster))) == judged
-        if unchanged and not pause_of(cluster) and _write_if_unchanged(cluster, node.raw, patch):
+        with ThreadPoolExecutor(2) as pool:
+            signs, paused = pool.submit(observe_signs, cluster), pool.submit(pause_of, cluster)
+            unchanged = _absent(_with_holds(known_nodes(cluster, [node.name]), signs.result())) == judged
+        if unchanged and not paused.result() and _write_if_unchanged(cluster, node.raw, patch):
             if lock.held():
                 return True
             # Another run may have been admitted on a view without our record, so we step back and queue again.
@@ -236,12 +239,16 @@ class _Queue:
         self._cluster = cluster
         self._signs, self._signs_read = Signs(), -math.inf
         self._copies: dict[str, Json] = {}
-        self._nodes = Watch(cluster, NODE)
         self._name = name
         self._settings = settings
         self._began = time.monotonic()
         self._pause: PauseWatch | None = None
         self.gave_up = False
+
+    def await_turn(self) -> None:
+        remedy = "Finish or restore that maintenance, or allow a longer timeout."
+        with closing(Watch(self._cluster, NODE)) as nodes:
+            self._cluster.run.wait(lambda: self._awaited(nodes.items()), remedy=remedy)
 
     def heed_pause(self) -> None:
         self._pause = self._pause or PauseWatch(self._cluster)
@@ -252,13 +259,12 @@ class _Queue:
         self._signs, self._signs_read = snapshot.signs, time.monotonic()
         self._copies = copies(self._cluster)
 
-    def ahead(self) -> list[str]:
-        ahead, patience = self._ahead(), self._settings.turn_timeout
+    def _awaited(self, listed: list[Json]) -> list[str]:
+        ahead, patience = self._ahead(listed), self._settings.turn_timeout
         self.gave_up = bool(ahead and patience and time.monotonic() - self._began > patience)
         return [] if self.gave_up else ahead
 
-    def _ahead(self) -> list[str]:
-        listed = self._nodes.items()
+    def _ahead(self, listed: list[Json]) -> list[str]:
         if time.monotonic() - self._signs_read > _SIGNS_EVERY:
             if holds_of(listed, self._signs):
                 self._signs, self._signs_read = observe_signs(self._cluster), time.monotonic()

@@ -57,6 +57,7 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
         plan.steps = [migrations.changed.get(step.subject.uid, step) for step in plan.steps]
     known = {step.subject.uid for step in plan.steps}
     newcomers = [pod for pod in map(Pod.of, pods.items()) if _is_newcomer(pod, known, evict)]
+    pods.close()
     rebinding = plan.rebinding()
     back = [pod for pod in newcomers if pod.bound_by_maker and pod.controller.get("uid") in rebinding]
     message = "Its controller puts it on this node whatever the cordon says, so it is left there."

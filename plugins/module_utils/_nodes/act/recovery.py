@@ -6,6 +6,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
@@ -46,7 +47,8 @@ def await_recovery(cluster: Cluster, name: str, record: Record, agents: Agents, 
     scales = {kind: Watch(cluster, kind) for kind in scaled_kinds(carried.ready)}
     doubt_ends = time.monotonic() + min(BENEFIT_OF_DOUBT, run.remaining() / 2)
     doubted: list[Shortfall] = []
-    nodes, budgets, volumes, replicas = (Watch(cluster, kind) for kind in (NODE, BUDGET, VOLUME, REPLICA))
+    with ThreadPoolExecutor(4) as pool:
+        nodes, budgets, volumes, replicas = pool.map(functools.partial(Watch, cluster), (NODE, BUDGET, VOLUME, REPLICA))
     pods_in = functools.cache(lambda namespace: Watch(cluster, POD, namespace))
     differences: list[Finding] = []
 

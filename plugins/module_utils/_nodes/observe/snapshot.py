@@ -6,17 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import TypeVar
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import DAEMON_SET, NAMESPACE, POD, Kind, labels_of, name_of
+from ..._clients.kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, Kind, field_is, labels_of, name_of
 from ..._core.data import Json, dig
 from ..._quorum.members import Member
 from ..._quorum.roster import observe_roster
 from ..._quorum.signs import Signs, holds_of, observe_signs
 from ..records.record import unknown_node
-from ..records.record_copy import known_nodes
+from ..records.record_copy import copies, with_deleted
 from ..settings import Settings
 from .backups import Backup, observe_backups
 from .budgets import BUDGET, Budget
@@ -141,28 +142,56 @@ class Snapshot:
         return totals
 
 
-def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Snapshot:
+class Scope(Enum):
+    """How much of the rest of the cluster a snapshot has. A large cluster's pods are most of what is downloaded."""
+
+    WHOLE = auto()
+    # For one node: the other nodes' pods only if they can bear on its drain.
+    DRAIN = auto()
+    # For one node: no other pods, budgets or namespaces. It tells what is on the node, and not where that can go.
+    NODE = auto()
+
+
+def observe(cluster: Cluster, names: Collection[str], settings: Settings, scope: Scope = Scope.WHOLE) -> Snapshot:
     """The cluster as it bears on these nodes, which must exist."""
-    raw_nodes = [_slim_node(node) for node in known_nodes(cluster, besides=names)]
-    known = sorted(map(name_of, raw_nodes))
+    listed = list(cluster.list(NODE))
+    known = sorted(map(name_of, listed))
     for name in names:
         if name not in known:
             raise unknown_node(name, known)
-    key = settings.owner_key
+    key, asked = settings.owner_key, set(names)
+
+    def read_pods(scope: Scope) -> list[Pod]:
+        selectors = [None] if scope is Scope.WHOLE else [field_is("spec.nodeName", name) for name in names]
+        return [Pod.of(obj, key) for fields in selectors for obj in cluster.list(POD, fields=fields)]
+
+    def read_budgets() -> list[Budget]:
+        return [] if scope is Scope.NODE else [Budget.of(obj) for obj in cluster.list(BUDGET)]
+
+    def read_namespaces() -> dict[str, Json]:
+        return {} if scope is Scope.NODE else {name_of(o): o for o in cluster.list(NAMESPACE, metadata_only=True)}
+
     # Side by side, as a site may be far away.
     with ThreadPoolExecutor(4) as pool:
-        pods = pool.submit(lambda: [Pod.of(obj, key) for obj in cluster.list(POD)])
+        first_pods = pool.submit(read_pods, scope)
+        kept = pool.submit(copies, cluster)
         vms = pool.submit(lambda: {key_of(obj): Vm.of(obj, key) for obj in cluster.list(VM)})
         vmis = pool.submit(lambda: [Vmi.of(obj, key) for obj in cluster.list(VMI)])
-        budgets = pool.submit(lambda: [Budget.of(obj) for obj in cluster.list(BUDGET)])
-        daemon_sets = pool.submit(lambda: {key_of(obj) for obj in cluster.list(DAEMON_SET, metadata_only=True)})
-        spaces = pool.submit(lambda: {name_of(o): o for o in cluster.list(NAMESPACE, metadata_only=True)})
+        budgets = pool.submit(read_budgets)
+        spaces = pool.submit(read_namespaces)
         storage = pool.submit(observe_storage, cluster)
         harvester = pool.submit(cluster.get, HARVESTER_SETTING, "server-version")
-        signs = observe_signs(cluster)
+        listed_sets = list(cluster.list(DAEMON_SET, metadata_only=True))
+        daemon_sets, signs = set(map(key_of, listed_sets)), observe_signs(cluster, listed_sets)
+        raw_nodes = [_slim_node(node) for node in with_deleted(listed, kept.result(), besides=names)]
         members = observe_roster(cluster, raw_nodes, settings.etcd, signs)
-        asked = set(names)
-        leaving = [pod for pod in pods.result() if pod.node in asked]
+        pods = first_pods.result()
+        if scope is Scope.DRAIN and (
+            not all(_stays(pod, daemon_sets) for pod in pods)
+            or _involves_other_pods(asked, vmis.result(), storage.result(), budgets.result())
+        ):
+            pods = read_pods(Scope.WHOLE)
+        leaving = [pod for pod in pods if pod.node in asked]
         scales = pool.submit(observe_scales, cluster, leaving)
         jobs = pool.submit(observe_jobs, cluster, leaving)
     version = harvester.result()
@@ -172,20 +201,36 @@ def observe(cluster: Cluster, names: Collection[str], settings: Settings) -> Sna
         nodes={name_of(node): Node.of(node, holds.get(name_of(node))) for node in sorted(raw_nodes, key=name_of)},
         signs=signs,
         members=members,
-        pods=pods.result(),
+        pods=pods,
         vms=vms.result(),
         vmis=vmis.result(),
         backups=observe_backups(cluster) if any(vm.always for vm in vms.result().values()) else [],
         budgets=budgets.result(),
-        daemon_sets=daemon_sets.result(),
+        daemon_sets=daemon_sets,
         namespaces={name: labels_of(obj) for name, obj in spaces.result().items()},
         uid=dig(spaces.result(), "kube-system", "metadata", "uid", default=""),
-        claim_terms=_claim_terms(cluster) if any(pod.claims for pod in pods.result()) else {},
+        claim_terms=_claim_terms(cluster) if any(pod.claims for pod in pods) else {},
         storage=storage.result(),
         replicas=replicas,
         min_ready=min_ready,
         jobs=jobs.result(),
         harvester_version=(version.get("value") or version.get("default") or "") if version else None,
+    )
+
+
+def _stays(pod: Pod, daemon_sets: Collection[Key]) -> bool:
+    """Whatever runs on the other nodes."""
+    return pod.mirror or (
+        pod.of_daemon_set and not pod.ended and (pod.namespace, pod.controller["name"]) in daemon_sets
+    )
+
+
+def _involves_other_pods(names: set[str], vmis: list[Vmi], storage: Storage, budgets: list[Budget]) -> bool:
+    """A VM needs room, a replica may have users elsewhere, and a budget may be short only of pods that have ended."""
+    return (
+        any(not vmi.ended and (vmi.node in names or not vmi.node) for vmi in vmis)
+        or any(volume.healthy_on & names for volume in storage.volumes)
+        or any(budget.healthy < budget.expected for budget in budgets)
     )
 
 

@@ -125,18 +125,22 @@ def stored(record: Record | None) -> dict[str, str | None]:
     return {STATE: records.encode(asdict(record))} if record else {STATE: None, BEAT: None}
 
 
-def amend(cluster: Cluster, name: str, change: Callable[[Record], Record]) -> Record:
-    """Rewrite the record of a node in maintenance. `change` is called again if someone wrote in between."""
+def amend(cluster: Cluster, name: str, change: Callable[[Record], Record], just_read: Json | None = None) -> Json:
+    """Rewrite the record of a node in maintenance, and give the Node. `change` is called again after another's write.
+
+    The Node that was `just_read` saves reading it, unless it has changed since.
+    """
 
     def patch(node: Json) -> Json | None:
         if (record := held_record(node, cluster.run)) is None:
             raise MaintenanceError(f"Node {name} is not in a maintenance of ours. Run node_maintenance first.")
         return None if (changed := change(record)) == record else {"metadata": {"annotations": stored(changed)}}
 
-    node = cluster.update(NODE, name, None, patch)
-    if node is None or (record := record_of(node)) is None:
+    # Only a write is checked against the server's version, so "nothing to do" needs a Node that is read now.
+    node = cluster.update(NODE, name, None, patch, just_read if just_read and patch(just_read) else None)
+    if node is None or record_of(node) is None:
         raise deleted(name)
-    return record
+    return node
 
 
 def finished_record(node: Json) -> Json:
