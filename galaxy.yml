@@ -1,7 +1,7 @@
 ---
 namespace: edgeops
 name: maintenance
-version: 0.3.0
+version: 0.4.0
 readme: README.md
 description: Patch, reboot and upgrade machines at edge sites where nobody can press a button
 authors:

@@ -15,10 +15,10 @@ dependencies:
   # The Python libraries come from the collection's requirements.txt.
   galaxy:
     collections:
-      - name: collection/edgeops-maintenance-0.3.0.tar.gz
+      - name: collection/edgeops-maintenance-0.4.0.tar.gz
         type: file
   system:
     - openssh-clients [platform:rpm]
 additional_build_files:
-  - src: ../build/edgeops-maintenance-0.3.0.tar.gz
+  - src: ../build/edgeops-maintenance-0.4.0.tar.gz
     dest: collection

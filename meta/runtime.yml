@@ -2,29 +2,22 @@
 requires_ansible: ">=2.18.0,<2.23"
 action_groups:
   k8s:
-    - firmware_step
     - health_info
     - ibu
     - ibu_info
-    - ibu_restore
     - impact_info
     - kubernetes_version
     - node_maintenance
     - node_maintenance_info
-    - node_progress
     - node_removal
     - node_role
     - quorum_info
     - reboot
-    - reboot_host
-    - reboot_step
-    - site_info
     - site_pause
     - status_info
     - vm_strategy
     - window
     - window_info
-    - window_step
     - witness_plan
     - witness_policy
     - witness_storage

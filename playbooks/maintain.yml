@@ -1,5 +1,5 @@
 ---
 - name: Maintain the nodes
-  ansible.builtin.import_playbook: plays/rollout.yml
+  ansible.builtin.import_playbook: plays/with_work.yml
   vars:
     __maintain_preset: maintain

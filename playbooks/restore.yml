@@ -1,5 +1,5 @@
 ---
 - name: Undo what a failed run left
-  ansible.builtin.import_playbook: plays/rollout.yml
+  ansible.builtin.import_playbook: plays/with_work.yml
   vars:
     __maintain_preset: restore

@@ -1,5 +1,5 @@
 ---
 - name: Show what is under way at each site
-  ansible.builtin.import_playbook: plays/rollout.yml
+  ansible.builtin.import_playbook: plays/without_work.yml
   vars:
     __maintain_preset: status

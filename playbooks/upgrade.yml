@@ -1,6 +1,6 @@
 ---
 - name: Upgrade the clusters, batch by batch
-  ansible.builtin.import_playbook: plays/rollout.yml
+  ansible.builtin.import_playbook: plays/with_work.yml
   vars:
     __maintain_preset: upgrade
     # Whoever narrows the preview with maintain_hosts does not mean to upgrade the whole fleet.

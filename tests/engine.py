@@ -1,9 +1,10 @@
 """The rollout engine in this process, for hosts that need nothing of Ansible."""
 
 import importlib
-import tempfile
+import secrets
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from support import PLUGINS, attempt
@@ -17,31 +18,20 @@ def part(name):
     return importlib.import_module(f"{PLUGINS}.module_utils._rollout.{name}")
 
 
-class Tools:
-    """What the rollout action lends the driver. `overrides` has other options for the module calls of some steps."""
+class Runtime:
+    """What the coordinator lends the engine. `overrides` has other options for the operations of some steps."""
 
     check_mode = False
 
-    def __init__(self, preset, hosts, board, overrides):
-        self.place = part("crews").Place("localhost")
-        self._preset, self._hosts, self._board, self._overrides = preset, hosts, board, overrides
+    def __init__(self, overrides=None):
+        self._overrides = overrides or {}
 
-    def change(self, host):
-        given = self._hosts[host]
-        followed = {f"upgrade_{name}": given.get(f"maintain_{name}") for name in _FOLLOWED}
-        files = {option: given[name] for name, option in _DOCUMENTS.items() if name in given}
-        documents = {option: [Path(file).read_text() for file in paths] for option, paths in files.items()}
-        if file := given.get("upgrade_pull_secret_file"):
-            documents["pull_secret_json"] = Path(file).read_text()
-        return replace(part("change").read_change(self._preset, host, (followed | given).get), documents=documents)
+    def perform(self, host, request, say, on_action, is_over):
+        options = {**request.options, **self._overrides.get(request.step, {})}
+        return attempt(request.operation, check_mode=request.is_rehearsal, say=say, cancelled=is_over, **options)
 
-    def call(self, host, call, say, on_action):
-        arguments = call.arguments | self._overrides.get(call.step, {})
-        return part("wording").reworded(attempt(call.module, check_mode=call.rehearsal, say=say, **arguments), call)
-
-    def keep(self, host, call, is_over):
-        options = call.arguments | {"cancelled": lambda: is_over(self._board)}
-        threading.Thread(target=attempt, args=(call.module,), kwargs=options, daemon=True).start()
+    def task_digests(self, host):
+        return {}
 
     def journal(self, host, site, result=None, **entry):
         """No report is written."""
@@ -49,36 +39,70 @@ class Tools:
     def update_report(self):
         """There is none."""
 
-    def task_files(self, host):
-        return {}
+    def notify(self, message):
+        """Nobody listens."""
 
     def say(self, text):
         print(text)
 
-    def cancelled(self):
+    def is_cancelled(self):
         return False
 
-    def stalled(self, waiting):
+
+class Tasks:
+    """A playbook that is at every stage at once."""
+
+    def __init__(self):
+        self.news = threading.Event()
+
+    def enter(self, stage):
+        """It is there already."""
+
+    def release(self, host):
+        """No task waits."""
+
+    def is_ready(self, host):
+        return True
+
+    def is_lost(self, host):
         return False
+
+    def have_ended(self):
+        return False
+
+
+def change_of(preset, host, given):
+    followed = {f"upgrade_{name}": given.get(f"maintain_{name}") for name in _FOLLOWED}
+    files = {option: given[name] for name, option in _DOCUMENTS.items() if name in given}
+    documents = {option: [Path(file).read_text() for file in paths] for option, paths in files.items()}
+    if file := given.get("upgrade_pull_secret_file"):
+        documents["pull_secret_json"] = Path(file).read_text()
+    change = part("change").read_change(preset, host, (followed | given).get)
+    return replace(change, documents=documents)
+
+
+def rollout_of(preset, hosts, runtime, tasks, holder, began="now"):
+    """`hosts` has each one's variables."""
+    run, members = part("host").RunContext(runtime, tasks, holder), []
+    for name, given in hosts.items():
+        change = change_of(preset, name, given)
+        files = {file: getattr(change, file) for file in part("change").TASK_FILES if getattr(change, file)}
+        members.append(part("host").Host(change, part("spec").spec_of(change, preset, began, files), run))
+    fleet = part("sites").read_fleet(preset, "none", next(iter(hosts.values())).get)
+    return part("rollout").Rollout(run, members, fleet)
+
+
+def follow_workflow(rollout):
+    part("workflows.presets").WORKFLOWS[rollout.preset](rollout, part("notices").Notifier(rollout))
 
 
 def run_engine(preset, hosts, overrides=None):
-    """`hosts` has each one's variables. The answer is why those that failed did."""
-    engines, stage = part("engine"), part("steps").Stage
-    with tempfile.TemporaryDirectory() as folder:
-        board = part("board").Board(Path(folder, "board"))
-        tools, began = Tools(preset, hosts, board, overrides or {}), engines.began_now()
-        engine = engines.Engine(board, tools)
-        outlines = {h: part("outline").outline_of(tools.change(h), preset, began, {}, True, False) for h in hosts}
-        fleet = part("sites").read_fleet(preset, "none", next(iter(hosts.values())).get)
-        engine.begin(outlines, {}, fleet, {"groups": {}, "earlier": {}})
-        for step in (stage.LOCATE, stage.ASK, "ask", stage.CHECK, "plan", stage.DOWNLOAD, "open", stage.OPEN):
-            if isinstance(step, str):
-                engine.end_play(step)
-            else:
-                assert not any(engine.drive(host, step) for host in hosts)
-        assert not any(engine.drive(host, stage.WORK) for host in board.get("crews"))
-        assert not any(engine.drive(host, stage.CLOSE) for host in hosts)
-        engine.close()
-        failures = {host: part("console").failure_of(board, host, strict=True) for host in hosts}
+    """The answer is why those hosts that failed did."""
+    records = importlib.import_module(f"{PLUGINS}.module_utils._nodes.records.finished")
+    sharing = importlib.import_module(f"{PLUGINS}.module_utils._clients.kube.sharing")
+    holder, began = secrets.token_hex(8), datetime.now(UTC).strftime(records.BEGAN)
+    rollout = rollout_of(preset, hosts, Runtime(overrides), Tasks(), holder, began)
+    with sharing.shared_clusters():
+        follow_workflow(rollout)
+    failures = {host.name: part("console").failure_of(host, strict=True) for host in rollout.hosts}
     return {host: failure for host, failure in failures.items() if failure}

@@ -11,11 +11,7 @@ from lab.programs import CHECKOUT
 
 REFERENCE = CHECKOUT / "docs" / "reference.md"
 INTERFACE = CHECKOUT / "tests" / "unit" / "compatibility" / "interface.json"
-INTERNAL = {
-    *("rollout", "rollout_hosts", "host_pattern", "site_info", "turn_info", "task_files_info", "node_progress"),
-    *("reboot_step", "reboot_host", "window_step", "ibu_restore", "ibu_rollout_info", "report_entry"),
-    *("host_updates", "firmware_step", "witness_plan", "documents", "files_unchanged"),
-}
+INTERNAL = {"rollout", "operation", "rollout_hosts", "host_pattern", "witness_plan", "files_unchanged"}
 # What a user's own playbook is most likely to call, in that order. The rest follow by name.
 FIRST = (
     *("maintain", "preview", "restore", "upgrade", "witness"),

@@ -16,10 +16,11 @@ NEXT_YEAR = date.today().year + 1
 
 
 def attempt(module, /, *, check_mode=False, diff=False, say=print, warn=print, cancelled=lambda: False, **arguments):
-    """The result of a module run in this process, as its action plugin runs it."""
+    """The result of a module or an operation, run in this process, as its action plugin runs it."""
     adapter = importlib.import_module(f"{PLUGINS}.module_utils._ansible")
     core = importlib.import_module(f"{PLUGINS}.module_utils._core.operation")
-    operation = importlib.import_module(f"{PLUGINS}.modules.{module}").OPERATION
+    operations = importlib.import_module(f"{PLUGINS}.module_utils._operations.registry").OPERATIONS
+    operation = operations.get(module) or importlib.import_module(f"{PLUGINS}.modules.{module}").OPERATION
     arguments = adapter.without_blanks(operation.argument_spec, json.loads(json.dumps(arguments, default=str)))
     try:
         options = adapter.validated(operation.argument_spec, arguments, **operation.rules)

@@ -1,7 +1,7 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 from __future__ import annotations
 
-from ..modules import impact_info
+from ..module_utils._operations import impact_info
 from ..plugin_utils._in_process import InProcessAction
 
 

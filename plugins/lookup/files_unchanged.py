@@ -43,8 +43,7 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core.data import listing
-from ..plugin_utils._rollout import playbook_run
-from ..plugin_utils._tasks import exit_code, guard
+from ..plugin_utils._tasks import guard
 
 
 class LookupModule(LookupBase):
@@ -52,7 +51,6 @@ class LookupModule(LookupBase):
         host, play = str(variables["inventory_hostname"]), str(kwargs["play"])
         if multiprocessing.parent_process() is None:
             # Only a meta task is judged in the playbook's own process, where an error would end the run for all hosts.
-            exit_code.watch(playbook_run.board_of(host, play == "alone").path, host)
             return [True]
         for snapshot in guard.snapshots_of(host, play).values():
             if snapshot.file == terms[0] and (edited := snapshot.edited(kwargs.get("has_begun", True))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import select
 import sys
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
@@ -35,11 +36,28 @@ def run_module(operation: Operation) -> None:
     """A module's `main`."""
     spec, left_out = _noting_omissions(operation.argument_spec)
     module = _QuietModule(spec, supports_check_mode=True, **operation.rules)
+    _finish(module, operation, module.params | left_out)
+
+
+def carry_operation(operations: Mapping[str, Operation]) -> None:
+    """The `main` of the module that runs any of these by its name."""
+    spec = {"name": {"type": "str", "required": True}, "options": {"type": "dict", "default": {}}}
+    module = _QuietModule(spec, supports_check_mode=True)
+    if (operation := operations.get(module.params["name"])) is None:
+        module.fail_json(f"No operation is called {module.params['name']!r}. Use a playbook or a role instead.")
+    try:
+        options = validated(operation.argument_spec, module.params["options"], **operation.rules)
+    except MaintenanceError as error:
+        module.fail_json(str(error))
+    _finish(module, operation, options)
+
+
+def _finish(module: _QuietModule, operation: Operation, options: Json) -> None:
     # `execute` masks them. Ansible would also mask the password `edge` in the node's name `edge-1`.
     module.no_log_values.clear()
     result = execute(
         operation,
-        module.params | left_out,
+        options,
         check_mode=module.check_mode,
         diff=module._diff,
         warn=module.warn,

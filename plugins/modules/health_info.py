@@ -109,25 +109,7 @@ cautions:
 """
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.alertmanager import ALERTMANAGER_OPTIONS
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._core.operation import Operation
-from ..module_utils._health.verdict import prove_health
-
-OPERATION = Operation(
-    {
-        **CLUSTER_OPTIONS,
-        **ALERTMANAGER_OPTIONS,
-        "checks": {"type": "raw"},
-        "node": {"type": "str"},
-        "soak": {"type": "int", "default": 0},
-        "wait_turn": {"type": "bool", "default": False},
-        "turn_timeout": {"type": "int", "default": 30},
-        "timeout": {"type": "int", "default": 300},
-    },
-    prove_health,
-    acts=False,
-)
+from ..module_utils._operations.health_info import OPERATION
 
 
 def main() -> None:

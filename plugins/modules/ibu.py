@@ -156,40 +156,7 @@ actions:
 """
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._core.data import Json
-from ..module_utils._core.operation import Operation
-from ..module_utils._core.run import Run
-from ..module_utils._upgrade import request
-from ..module_utils._upgrade.plan import Goal
-from ..module_utils._upgrade.task import TASK_OPTIONS, Task
-
-SPEC: Json = {
-    **CLUSTER_OPTIONS,
-    **request.SEED_OPTIONS,
-    **TASK_OPTIONS,
-    "state": {
-        "type": "str",
-        "required": True,
-        "choices": ["prepared", "upgraded", "finalized", "aborted", "rolled_back"],
-    },
-    "finalize": {"type": "bool", "default": False},
-    "reason": {"type": "str"},
-    "retry": {"type": "bool", "default": False},
-    "clean_up": {"type": "bool", "default": False},
-    "not_after": {"type": "str"},
-    "abort_on_timeout": {"type": "bool", "default": True},
-    "abort_timeout": {"type": "int", "default": 300},
-    "manual_cleanup_done": {"type": "bool", "default": False},
-    "trigger_reconcile": {"type": "bool", "default": False},
-}
-
-
-def perform(options: Json, run: Run) -> Json:
-    return Task(Goal(options["state"]), request.parse(options, run), run).perform()
-
-
-OPERATION = Operation(SPEC, perform)
+from ..module_utils._operations.ibu import OPERATION
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ options:
         elements: str
       outdated:
         description:
-          - For the playbooks. The C(revision) that M(edgeops.maintenance.site_info) gave for the node.
+          - For the playbooks. A mark of what the node had finished when the run began.
           - What the node had finished by then is done again.
         type: str
         version_added: 0.3.0
@@ -183,72 +183,7 @@ window:
 """
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.cluster import Cluster
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._core.data import Json
-from ..module_utils._core.operation import Operation
-from ..module_utils._core.run import Run
-from ..module_utils._nodes.observe.snapshot import Snapshot, observe
-from ..module_utils._nodes.plan.capacity import NOT_MODELLED
-from ..module_utils._nodes.plan.estimate import estimate
-from ..module_utils._nodes.plan.harm import harm_of, unplanned_circuits
-from ..module_utils._nodes.plan.room_rules import TIGHT_ROOM
-from ..module_utils._nodes.plan.waves import preview
-from ..module_utils._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
-from ..module_utils._windows.impact import NETWORK_OPTIONS, disabled, network_impact
-
-SUBJECTS = ("nodes", "switches", "links", "interfaces", "window")
-
-
-def perform(options: Json, run: Run) -> Json:
-    settings, names = Settings.of(options), list(dict.fromkeys(options["nodes"] or ()))
-    snapshot = observe(Cluster(options, run), names, settings) if names else Snapshot({})
-    seen = preview(snapshot, names, settings)
-    workloads = [row for plan in seen.plans.values() for row in plan.rows()]
-    run.caution(*(caution for plan in seen.plans.values() for caution in plan.cautions))
-    harm = harm_of(snapshot, seen.roll, seen.hits)
-    network = network_impact(options, run, workloads, harm["workloads"])
-    harm["disabled_circuits"] = circuits = disabled(network["services"])
-    drift = seen.drift + (unplanned_circuits(settings.approved, circuits) if settings.approved else [])
-    own = (blocker for plan in seen.plans.values() for blocker in plan.blockers)
-    blockers = dict.fromkeys([*own, *network["blockers"], *drift])
-    return network | {
-        "safe": not blockers and all(caution.code != TIGHT_ROOM for caution in run.cautions),
-        "blockers": [blocker.as_dict() for blocker in blockers],
-        "workloads": workloads,
-        "waves": seen.waves,
-        "harm": harm,
-        "estimate": estimate(snapshot, seen.waves, settings),
-        "already_finished": seen.finished,
-        "begun": [name for name in names if snapshot.nodes[name].in_maintenance],
-        "not_modelled": list(NOT_MODELLED),
-    }
-
-
-OPERATION = Operation(
-    {
-        **CLUSTER_OPTIONS,
-        **PLAN_OPTIONS,
-        **NETWORK_OPTIONS,
-        "nodes": {"type": "list", "elements": "str"},
-        "per_node": {
-            "type": "list",
-            "elements": "dict",
-            "options": {"name": {"type": "str", "required": True}, **PER_NODE_OPTIONS},
-        },
-        "max_unavailable": {"type": "int"},
-        "single_node": {**SINGLE_NODE, "default": "stop_vms"},
-        "id": {"type": "str"},
-        "wait_turn": {"type": "bool", "default": False},
-        "order": {"type": "list", "elements": "list"},
-        "return_vms": {"type": "bool", "default": False},
-        "approved": {"type": "dict"},
-        "timeout": {"type": "int", "default": 300},
-    },
-    perform,
-    rules={"required_one_of": [SUBJECTS]},
-    acts=False,
-)
+from ..module_utils._operations.impact_info import OPERATION
 
 
 def main() -> None:

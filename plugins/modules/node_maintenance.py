@@ -51,7 +51,7 @@ options:
     elements: str
   outdated:
     description:
-      - For the playbooks. The C(revision) that M(edgeops.maintenance.site_info) gave for the node.
+      - For the playbooks. A mark of what the node had finished when the run began.
       - What the node had finished by then is done again.
     type: str
     version_added: 0.3.0
@@ -172,50 +172,7 @@ cautions:
 """
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.cluster import Cluster
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._core.data import Json
-from ..module_utils._core.operation import Operation
-from ..module_utils._core.run import Run
-from ..module_utils._nodes.events import narrate
-from ..module_utils._nodes.maintenance import enter, leave
-from ..module_utils._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, WORK_OPTION, Settings
-
-
-def perform(options: Json, run: Run) -> Json:
-    settings = Settings.of(options)
-    change = enter if options["state"] == "present" else leave
-    # In a rolling run, the API server may be away with another node, or restarting after this one's work.
-    cluster = Cluster(options, run, patient=settings.finished or settings.keep_place or settings.wait_turn)
-    narrate(cluster, options["name"], "Drain" if change is enter else "Return")
-    return change(cluster, options["name"], settings, run)
-
-
-OPERATION = Operation(
-    {
-        **CLUSTER_OPTIONS,
-        **DRAIN_OPTIONS,
-        "name": {"type": "str", "required": True},
-        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-        "timeout": {"type": "int", "default": 900},
-        "single_node": {**SINGLE_NODE, "default": "refuse"},
-        "id": {"type": "str"},
-        "holder": {"type": "str"},
-        "work": WORK_OPTION,
-        "outdated": {"type": "str"},
-        "wait_turn": {"type": "bool", "default": False},
-        "turn_timeout": {"type": "int"},
-        "not_after": {"type": "str"},
-        "ours_only": {"type": "bool", "default": False},
-        "wait_recovery": {"type": "bool", "default": False},
-        "finished": {"type": "bool", "default": False},
-        "keep_place": {"type": "bool", "default": False},
-        "require_ready": {"type": "bool", "default": False},
-        "return_vms": {"type": "bool", "default": False},
-        "approved": {"type": "dict"},
-    },
-    perform,
-)
+from ..module_utils._operations.node_maintenance import OPERATION
 
 
 def main() -> None:

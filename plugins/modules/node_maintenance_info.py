@@ -41,37 +41,8 @@ nodes:
   elements: dict
 """
 
-from collections import defaultdict
-
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.cluster import Cluster
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._clients.kube.kinds import NODE, name_of
-from ..module_utils._core.data import Json
-from ..module_utils._core.operation import Operation
-from ..module_utils._core.run import Run
-from ..module_utils._nodes.observe.guests import VM
-from ..module_utils._nodes.observe.model import key_of
-from ..module_utils._nodes.records.record import existing_node
-from ..module_utils._nodes.records.stop_record import awaited_node
-from ..module_utils._nodes.standing import standing
-from ..module_utils._quorum.signs import holds_of, observe_signs
-
-
-def perform(options: Json, run: Run) -> Json:
-    cluster = Cluster(options, run)
-    nodes = [existing_node(cluster, options["name"])] if options["name"] else list(cluster.list(NODE))
-    holds = holds_of(nodes, observe_signs(cluster))
-    rows = [standing(node) | {"held_by": str(holds.get(name_of(node), ""))} for node in nodes]
-    stopped = defaultdict(list)
-    for vm in cluster.list(VM, metadata_only=True):
-        stopped[awaited_node(vm)].append("/".join(key_of(vm)))
-    return {"nodes": [row | {"stopped_vms": stopped[row["name"]]} for row in rows]}
-
-
-OPERATION = Operation(
-    {**CLUSTER_OPTIONS, "name": {"type": "str"}, "timeout": {"type": "int", "default": 60}}, perform, acts=False
-)
+from ..module_utils._operations.node_maintenance_info import OPERATION
 
 
 def main() -> None:

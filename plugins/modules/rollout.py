@@ -4,22 +4,26 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: rollout
-short_description: Take the hosts of a play through one stage of a maintenance
+short_description: Start the coordinator of a run, or serve it
 version_added: 0.2.0
 author: The edgeops.maintenance maintainers (!UNKNOWN)
 description:
-  - The engine behind the playbooks and roles, which are the way to use it.
-  - It performs steps until the next one needs Ansible, and hands that one back.
+  - The tasks of the playbooks and roles, which are the way to use it.
 extends_documentation_fragment:
   - edgeops.maintenance.attributes
 options:
-  stage:
-    description: The stages come in this order, and V(rescue) follows a failure in the user's tasks.
+  call:
+    description:
+      - The calls come in this order. V(serve) waits until the host has a file of the user's to run.
+      - V(fail) follows a failure in such a file.
     type: str
     required: true
-    choices:
-      [join, read, locate, ask, asked, check, schedule, download, downloaded,
-       open, work, rescue, close, report, conclude]
+    choices: [join, begin, plan, serve, fail, report, conclude]
+  stage:
+    description: The stage that V(serve) is for.
+    type: str
+    choices: [look, download, work, close]
+    default: work
   preset:
     description: The playbook whose variables are read.
     type: str
@@ -37,7 +41,7 @@ options:
 EXAMPLES = r"""
 - name: Take part in the run
   edgeops.maintenance.rollout:
-    stage: join
+    call: join
 """
 
 RETURN = r"""
@@ -51,14 +55,12 @@ from ..module_utils._ansible import run_module
 from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
-_STAGES = [
-    *("join", "read", "locate", "ask", "asked", "check", "schedule", "download", "downloaded"),
-    *("open", "work", "rescue", "close", "report", "conclude"),
-]
+_CALLS = ["join", "begin", "plan", "serve", "fail", "report", "conclude"]
 _PRESETS = ["maintain", "upgrade", "preview", "restore", "status", "pause", "unpause"]
 OPERATION = Operation(
     {
-        "stage": {"type": "str", "required": True, "choices": _STAGES},
+        "call": {"type": "str", "required": True, "choices": _CALLS},
+        "stage": {"type": "str", "choices": ["look", "download", "work", "close"], "default": "work"},
         "preset": {"type": "str", "choices": _PRESETS, "default": "maintain"},
         "play": {"type": "str", "choices": ["ours", "users", "alone"], "default": "users"},
     },

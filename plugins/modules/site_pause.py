@@ -64,54 +64,8 @@ actions:
   elements: dict
 """
 
-import contextlib
-
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.cluster import Cluster
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._clients.kube.kinds import NODE, name_of
-from ..module_utils._clients.kube.marks import in_maintenance
-from ..module_utils._core.data import Json
-from ..module_utils._core.errors import MaintenanceError, TimedOut
-from ..module_utils._core.operation import Operation
-from ..module_utils._core.run import Run
-from ..module_utils._nodes.act.admission import sweep_lease
-from ..module_utils._nodes.records.pause import PauseWatch, pause, pause_of, unpause
-from ..module_utils._nodes.records.signature import sign
-
-
-def perform(options: Json, run: Run) -> Json:
-    if options["wait"] < 0:
-        raise MaintenanceError(f"wait is {options['wait']}. Give 0 or more seconds.")
-    signature = sign(options["by"], options["reason"], run)
-    cluster = Cluster(options, run, patient=options["state"] == "query")
-    if options["state"] == "absent":
-        unpause(cluster)
-        return {"paused": ""}
-    if options["state"] == "present":
-        paused = pause(cluster, signature)
-        # An admission that holds the lock now may have missed the pause. Any later one sees it.
-        sweep_lease(cluster)
-        return {"paused": paused, "begun": [name_of(node) for node in cluster.list(NODE) if in_maintenance(node)]}
-    if (paused := pause_of(cluster)) and options["wait"]:
-        watch = PauseWatch(cluster)
-        with contextlib.suppress(TimedOut):
-            run.wait(watch.pending, timeout=options["wait"])
-        paused = watch.paused()
-    return {"paused": paused}
-
-
-OPERATION = Operation(
-    {
-        **CLUSTER_OPTIONS,
-        "state": {"type": "str", "choices": ["present", "absent", "query"], "default": "present"},
-        "reason": {"type": "str"},
-        "by": {"type": "str"},
-        "wait": {"type": "int", "default": 0},
-        "timeout": {"type": "int", "default": 120},
-    },
-    perform,
-)
+from ..module_utils._operations.site_pause import OPERATION
 
 
 def main() -> None:

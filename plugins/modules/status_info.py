@@ -76,20 +76,7 @@ cautions:
 """
 
 from ..module_utils._ansible import run_module
-from ..module_utils._clients.kube.config import CLUSTER_OPTIONS
-from ..module_utils._core.operation import Operation
-from ..module_utils._rollout.site_status import site_status
-
-OPERATION = Operation(
-    {
-        **CLUSTER_OPTIONS,
-        "window": {"type": "dict"},
-        "hosts": {"type": "list", "elements": "str", "default": []},
-        "timeout": {"type": "int", "default": 3},
-    },
-    site_status,
-    acts=False,
-)
+from ..module_utils._operations.status_info import OPERATION
 
 
 def main() -> None:

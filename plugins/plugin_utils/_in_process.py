@@ -39,8 +39,6 @@ class InProcessAction(ActionBase):
     controller_only: ClassVar[bool] = False
     # The keys of the result that the role's next tasks work with, and that are therefore never masked.
     read_back: ClassVar[tuple[str, ...]] = ()
-    # Set in a process that the task has left behind, and that watches the playbook by itself.
-    outlives_its_task = False
     _supports_check_mode = True
 
     def __init_subclass__(cls) -> None:
@@ -78,7 +76,7 @@ class InProcessAction(ActionBase):
         return plain(self._templar.template(self.variables[name])) if name in self.variables else default
 
     def is_cancelled(self) -> bool:
-        return not self.outlives_its_task and job_is_gone()
+        return job_is_gone()
 
     def is_local(self) -> bool:
         local = self._connection.transport == "local" and not self._task.become and not self._task.async_val

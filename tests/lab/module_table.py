@@ -20,17 +20,13 @@ from .site import Site
 
 # These never run as a real module elsewhere: they work on the controller, or from it on the host's own connection.
 ON_THE_CONTROLLER = {
-    "host_updates",
-    "ibu_rollout_info",
     "lockdown",
     "reboot",
-    "reboot_host",
     "report",
-    "report_entry",
     "rollout",
-    "task_files_info",
-    "turn_info",
 }
+# These are no modules of their own, but go through the module `operation`.
+CARRIED = {"site_info", "node_progress", "firmware_step", "reboot_step", "window_step", "ibu_restore"}
 _CLASSES = path_of("storage.k8s.io/v1", "StorageClass")
 _KYTOS_TOKEN = "lab-kytos-token"
 _JOIN_TOKEN = "lab-join-token"
@@ -132,4 +128,5 @@ class World:
             Step("quorum_info", token | {"api_key": "stale-secret"}, changes=False, fails=True),
             Step("bmc_info", bmc | {"password": "stale-secret"}, changes=False, fails=True),
             Step("reboot_step", {"step": "check", "bmc": [bmc["password"]]}, False, True),
+            Step("bmc_power", bmc | {"state": "mistyped"}, changes=False, fails=True),
         ]

@@ -7,7 +7,17 @@ from lab.programs import CHECKOUT
 LAYERS = [
     *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_patching"),
     *("_circuits", "_windows", "_upgrade", "_health"),
-    *("_ansible", "_rollout", "modules", "plugin_utils", "action", "inventory", "lookup", "doc_fragments"),
+    *(
+        "_ansible",
+        "_operations",
+        "_rollout",
+        "modules",
+        "plugin_utils",
+        "action",
+        "inventory",
+        "lookup",
+        "doc_fragments",
+    ),
 ]
 
 

@@ -61,12 +61,6 @@ def manner_of(target: str, asked: Asked, fenced: bool = False, hung: bool = Fals
     return manner
 
 
-def may_use_host(lockdown: bool | None, restart: str | None, bmc: Json | None, switches: bool) -> bool:
-    """Whether a playbook's reboot of a cluster's node can need the host's own connection, whatever the node is."""
-    manner = manner_of("", Asked(lockdown, _restart_of(restart, bmc), bool(bmc), True, switches))
-    return manner.in_band or manner.lockdown
-
-
 def _restart_of(restart: str | None, bmc: Json | None) -> str | None:
     said = (restart, (bmc or {}).get("restart"))
     # Whoever asks for graceful wins, so that a setting elsewhere never escalates.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import fields
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from .._core import records
 from .._core.data import Json, dig, listing, timestamp
@@ -14,11 +14,10 @@ from .._core.errors import Finding, MaintenanceError
 from .._core.masking import MASK
 from .._nodes.plan.harm import NOT_IN_PLAN, PREVIEW_AGAIN, checked_harm
 from .._nodes.settings import PER_NODE_OPTIONS
-from .binding import UNKNOWN, Binding, inert, settings_of
-from .board import Board
-from .change import Change
-from .outline import Outline, outline_of
-from .seen import TROUBLES, Seen
+from .binding import UNKNOWN, Binding, inert
+from .replies import PackageRow, Pending, Survey, from_json
+from .spec import HostSpec
+from .state import TROUBLES, HostState
 
 FILE = "plan.json"
 ARTIFACT = "maintain_plan"
@@ -34,18 +33,35 @@ _OF_A_RESTART = ("restart", "disable_power_off")
 _PERMISSIONS = (*PER_NODE_OPTIONS, "maintain_allow_disabling_power_off")
 
 
-def plan_of(board: Board) -> Json:
-    sites = {entry["name"]: _site(board, site, entry["hosts"]) for site, entry in board.get("sites").items()}
-    first = board.outline(board.rollout.hosts[0])
-    named = first.id if first.named else ""
-    return {"kind": _KIND, "format": _FORMAT, "id": named, "made": timestamp(), "sites": sites}
+class ApprovedPart(TypedDict):
+    """A host's entry in a plan. `part_for` adds the harm at its site, and the plan's id."""
+
+    node: str
+    in_cluster: bool
+    outcome: str
+    asked: dict[str, object]
+    pending: Pending
+    bound: NotRequired[dict[str, object]]
+    harm: NotRequired[object]
+    id: NotRequired[str]
+
+
+class PreviewedSite(NamedTuple):
+    hosts: Mapping[str, tuple[HostSpec, HostState]]
+    survey: Survey
+
+
+def plan_of(sites: Mapping[str, PreviewedSite], change: str) -> Json:
+    """`change` is the id, if the user has given one."""
+    planned = {name: _site(site) for name, site in sites.items()}
+    return {"kind": _KIND, "format": _FORMAT, "id": change, "made": timestamp(), "sites": planned}
 
 
 def as_text(plan: Json) -> str:
     return json.dumps(plan, indent=2) + "\n"
 
 
-def is_content(value: Any) -> bool:
+def is_content(value: object) -> bool:
     """Whether maintain_plan is the plan itself, and not the path of its file."""
     return not isinstance(value, str) or value.lstrip("\ufeff \t\r\n").startswith("{")
 
@@ -80,9 +96,20 @@ def read_plan(content: Json | str | bytes) -> Json:
     return dict(plan)
 
 
-def part_for(plan: Json, host: str) -> Json | None:
+def part_for(plan: Json, host: str) -> ApprovedPart | None:
     site = next((site for site in plan["sites"].values() if host in site["hosts"]), None)
-    return site and {**site["hosts"][host], "harm": site.get("harm"), "id": plan.get("id")}
+    if site is None:
+        return None
+    # `read_plan` has checked its shape.
+    return cast(ApprovedPart, {**site["hosts"][host], "harm": site.get("harm"), "id": plan.get("id")})
+
+
+def harm_of(part: ApprovedPart | None) -> object:
+    return part.get("harm") if part else None
+
+
+def packages_of(part: ApprovedPart | None) -> list[PackageRow] | None:
+    return part["pending"].get("packages") if part else None
 
 
 def is_of_the_same_change(plan: Json, other: Json) -> bool:
@@ -97,11 +124,11 @@ def is_of_the_same_change(plan: Json, other: Json) -> bool:
     return bool(shared) and all(ours[name] == theirs[name] for name in shared)
 
 
-def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding]:
+def differences(part: ApprovedPart | None, spec: HostSpec, state: HostState) -> list[Finding]:
     """What the run would do to this host beyond its part of the plan. The planner judges the harm to workloads."""
-    if seen.outcome:
+    if state.outcome:
         return []
-    subject = f"Node {outline.node}"
+    subject = f"Node {spec.node}"
     if part is None:
         remedy = (
             "Leave it out of maintain_hosts, or run the preview with it and have the new plan approved. "
@@ -111,10 +138,10 @@ def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding
     if part["outcome"] in TROUBLES:
         return [Finding(NOT_IN_PLAN, subject, "Its preview failed, so the plan says nothing about it.", PREVIEW_AGAIN)]
     undo = f"Go back to what was approved. Or {PREVIEW_AGAIN[0].lower()}{PREVIEW_AGAIN[1:]}"
-    asked = [*_other_machine(part, outline, seen), *_other_request(part, outline)]
-    unbound = Binding(**outline.bound).unbound if "bound" in part else []
+    asked = [*_other_machine(part, spec, state), *_other_request(part, spec)]
+    unbound = spec.bound.unbound if "bound" in part else []
     name_them = "Name the file or role plainly, or by variables of the inventory. Or run without maintain_plan."
-    found = [] if asked else list(_more_work(part, seen.pending))
+    found = [] if asked else list(_more_work(part, state.pending))
     return [
         *(Finding(NOT_IN_PLAN, subject, message, undo) for message in asked),
         *(Finding(NOT_IN_PLAN, subject, message, name_them) for message in unbound),
@@ -122,53 +149,46 @@ def differences(part: Json | None, outline: Outline, seen: Seen) -> list[Finding
     ]
 
 
-def has_other_check(part: Json | None, outline: Outline) -> bool:
+def has_other_check(part: ApprovedPart | None, spec: HostSpec) -> bool:
     """Whether maintain_check_tasks, which run before the rest is compared, may not be the approved ones."""
-    if not (outline.plan and dig(outline.asked, "task_files", "check_tasks")):
+    if not (spec.plan and "check_tasks" in spec.digests):
         return False
-    if part is None or ("bound" in part and Binding(**outline.bound).unbound):
+    if part is None or ("bound" in part and spec.bound.unbound):
         return True
-    return any(_other_request(part, outline))
+    return any(_other_request(part, spec))
 
 
-def edits(outline: Outline, change: Change, digests: dict[str, str]) -> list[Finding]:
-    """What has changed since the run read it. `change` and the task files' `digests` are as they are now."""
-    names = [
-        f"The file of maintain_{name}, or one that it reads,"
-        for name, digest in outline.asked.get("task_files", {}).items()
+def edits(spec: HostSpec, digests: dict[str, str]) -> list[Finding]:
+    """The task files that have changed since the run read them. `digests` are as they are now."""
+    remedy = "Undo the edit if it was not meant for this change. Then run it again."
+    message = "The file of maintain_{}, or one that it reads, has changed since this run began."
+    return [
+        Finding(_CHANGED, f"Node {spec.node}", message.format(name), remedy)
+        for name, digest in spec.digests.items()
         if digests.get(name) != digest
     ]
-    if outline.plan and not change.faults:
-        then = Binding(**outline.bound).settings | {
-            key: outline.asked[key] for key in outline.asked.keys() - {"task_files"}
-        }
-        asked = outline_of(change, outline.preset, "", outline.files, in_process=True, alone=False).asked
-        now = settings_of(change, asked) | asked
-        names += sorted(_variable_of(key) for key in then.keys() | now.keys() if then.get(key) != now.get(key))
-    remedy = "Undo the edit if it was not meant for this change. Then run it again."
-    return [
-        Finding(_CHANGED, f"Node {outline.node}", f"{name} has changed since this run began.", remedy) for name in names
-    ]
 
 
-def _site(board: Board, site: str, hosts: list[str]) -> Json:
-    survey = board.get("survey", site) or {}
+def _site(site: PreviewedSite) -> Json:
+    survey = site.survey
     return {
-        "hosts": {host: _host(board.outline(host), board.seen(host)) for host in hosts},
-        "estimate_seconds": survey.get("estimate"),
-        "owners": [{key: inert(row[key]) for key in ("owner", "outages", "moves")} for row in survey.get("owners", ())],
-        "harm": inert(survey.get("harm")),
+        "hosts": {name: _host(spec, state) for name, (spec, state) in site.hosts.items()},
+        "estimate_seconds": survey.estimate,
+        "owners": [
+            {"owner": inert(row["owner"]), "outages": row["outages"], "moves": row["moves"]} for row in survey.owners
+        ],
+        "harm": inert(survey.harm),
     }
 
 
-def _host(outline: Outline, seen: Seen) -> Json:
+def _host(spec: HostSpec, state: HostState) -> ApprovedPart:
     return {
-        "node": outline.node,
-        "in_cluster": seen.has_cluster,
-        "outcome": seen.outcome,
-        "asked": outline.asked,
-        "bound": {key: value for key, value in outline.bound.items() if value},
-        "pending": seen.pending,
+        "node": spec.node,
+        "in_cluster": state.has_cluster,
+        "outcome": state.outcome,
+        "asked": spec.asked,
+        "bound": {key: value for key, value in asdict(spec.bound).items() if value},
+        "pending": state.pending,
     }
 
 
@@ -181,7 +201,7 @@ def _is_host(host: Any) -> bool:
     return whole and isinstance(host["asked"].get("task_files") or {}, dict) and _is_binding(host.get("bound", {}))
 
 
-def _is_binding(bound: Any) -> bool:
+def _is_binding(bound: object) -> bool:
     kinds = {item.name: type(getattr(Binding(), item.name)) for item in fields(Binding)}
     return isinstance(bound, dict) and all(type(value) is kinds.get(key) for key, value in bound.items())
 
@@ -190,20 +210,20 @@ def _unreadable(cause: str) -> MaintenanceError:
     return MaintenanceError(f"Cannot read maintain_plan: {cause}. Give the {FILE} that the preview wrote, unchanged.")
 
 
-def _other_machine(part: Json, outline: Outline, seen: Seen) -> Iterator[str]:
-    if part["node"] != outline.node:
-        yield f"maintain_node is {outline.node}, and the plan has {part['node']}."
+def _other_machine(part: ApprovedPart, spec: HostSpec, state: HostState) -> Iterator[str]:
+    if part["node"] != spec.node:
+        yield f"maintain_node is {spec.node}, and the plan has {part['node']}."
     # An upgrade does not look for its cluster beforehand.
-    if part["in_cluster"] != seen.has_cluster and outline.action != "upgrade":
-        now, then = ("a", "none") if seen.has_cluster else ("no", "one")
+    if part["in_cluster"] != state.has_cluster and spec.action != "upgrade":
+        now, then = ("a", "none") if state.has_cluster else ("no", "one")
         yield f"It has {now} cluster in this run, and had {then} in the plan."
 
 
-def _other_request(part: Json, outline: Outline) -> Iterator[str]:
+def _other_request(part: ApprovedPart, spec: HostSpec) -> Iterator[str]:
     """A plan of the first release has no binding, and binds only what it has."""
-    now, digests = Binding(**outline.bound), outline.asked.get("task_files") or {}
+    now, digests = spec.bound, spec.digests
     if "bound" in part:
-        then = Binding(**part["bound"])
+        then = from_json(Binding, part["bound"])
         yield from _other_settings(then.settings | then.fleet, now.settings | now.fleet)
         yield from _other_variables(then.variables, now.variables)
     else:
@@ -211,21 +231,28 @@ def _other_request(part: Json, outline: Outline) -> Iterator[str]:
         if part["id"]:
             yield from _other_settings({"maintain_id": part["id"]}, {"maintain_id": now.settings.get("maintain_id")})
     # What is excluded from no packages does not matter.
-    skipped = ("task_files",) if outline.asked.get("packages") else ("task_files", "exclude")
+    skipped = ("task_files",) if spec.asked.get("packages") else ("task_files", "exclude")
     approved, asked = (
         {key: value for key, value in request.items() if value and key not in skipped}
-        for request in (part["asked"], outline.asked)
+        for request in (part["asked"], spec.asked)
     )
     yield from _other_settings(approved, asked)
-    yield from _other_files(part["asked"].get("task_files") or {}, digests)
+    yield from _other_files(dig(part, "asked", "task_files", default={}), digests)
 
 
-def _other_settings(approved: Json, asked: Json) -> Iterator[str]:
+def _other_settings(approved: Mapping[str, object], asked: Mapping[str, object]) -> Iterator[str]:
     for key in sorted(approved.keys() | asked.keys()):
         then, now = approved.get(key), asked.get(key)
         if key == "maintain_bmc" and then == UNKNOWN:
             # The preview had no login for it. How it restarts the host is still bound.
-            then, now = {}, {name: value for name, value in (now or {}).items() if name in _OF_A_RESTART}
+            then, now = (
+                {},
+                {
+                    name: value
+                    for name, value in (now if isinstance(now, dict) else {}).items()
+                    if name in _OF_A_RESTART
+                },
+            )
         if not _is_same(then, now) and not _is_less(key, now, then):
             planned = "does not set it" if then is None else f"has {_shown(then)}"
             yield f"{_variable_of(key)} is {'not set' if now is None else _shown(now)}, and the plan {planned}."
@@ -241,7 +268,7 @@ def _other_variables(then: dict[str, str], now: dict[str, str]) -> Iterator[str]
             yield f"The variable {name}, which your tasks use, has changed since the plan was made."
 
 
-def _other_files(then: Json, now: Json) -> Iterator[str]:
+def _other_files(then: dict[str, str], now: dict[str, str]) -> Iterator[str]:
     for key in sorted(key for key in then.keys() | now.keys() if then.get(key) != now.get(key)):
         name = f"maintain_{key.removeprefix('maintain_')}"
         if key in then and key in now:
@@ -254,7 +281,7 @@ def _other_files(then: Json, now: Json) -> Iterator[str]:
             )
 
 
-def _is_same(then: Any, now: Any) -> bool:
+def _is_same(then: object, now: object) -> bool:
     """Where the preview masked a secret in a text, the run may have any text."""
     if then == now:
         return True
@@ -262,14 +289,14 @@ def _is_same(then: Any, now: Any) -> bool:
     return bool(re.fullmatch(r'(?:[^"\\]|\\.)*'.join(map(re.escape, parts)), json.dumps(now, sort_keys=True)))
 
 
-def _is_less(key: str, now: Any, then: Any) -> bool:
+def _is_less(key: str, now: object, then: object) -> bool:
     """Whether it can only do a part of what was approved."""
     if key in _PERMISSIONS:
         return not now
     if key == "packages":
         return not now or then == "all"
     if key == "max_unavailable":
-        return isinstance(then, int) and (now or 1) < then
+        return isinstance(then, int) and isinstance(now, int | None) and (now or 1) < then
     if key == "state":
         order = ("prepared", "upgraded", "finalized")
         return now in order and then in order and order.index(now) < order.index(then)
@@ -281,7 +308,7 @@ def _is_less(key: str, now: Any, then: Any) -> bool:
     return False
 
 
-def _more_work(part: Json, pending: Json) -> Iterator[str]:
+def _more_work(part: ApprovedPart, pending: Pending) -> Iterator[str]:
     if part["outcome"] in _WITHOUT_WORK:
         yield "It needed nothing when the plan was made, and needs work now."
     for key, name, what in (("packages", "name", "packages"), ("firmware", "component", "firmware")):
@@ -290,9 +317,9 @@ def _more_work(part: Json, pending: Json) -> Iterator[str]:
             yield f"It would get {what} that the plan does not show: {listing(more)}."
 
 
-def _versions(pending: Json, key: str, name: str) -> list[str]:
-    return [f"{row.get(name)} {row.get('new') or '(removed)'}" for row in pending.get(key) or ()]
+def _versions(pending: Pending, key: str, name: str) -> list[str]:
+    return [f"{row.get(name)} {row.get('new') or '(removed)'}" for row in dig(pending, key, default=())]
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return (value if isinstance(value, str) else json.dumps(value))[:300]

@@ -5,10 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from .._core.data import Json
 from . import schedule as schedules
 from .schedule import Schedule, Site
-from .seen import DONE, NOT_STARTED
+from .state import DONE, NOT_STARTED
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """The variables that order the sites, as they were typed, and the prefix of their names."""
+
+    prefix: str
+    canaries: list[str]
+    batches: list[str]
+    # None sets no limit.
+    max_failures: str | None
 
 
 @dataclass(frozen=True)
@@ -24,12 +34,12 @@ class Candidate:
     last: str = ""
 
 
-def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
+def schedule_of(candidates: Sequence[Candidate], fleet: Fleet) -> Schedule:
     """Sites with unproven work go first, then the canaries, then the batches, and last those that cannot work now."""
-    prefix, total = fleet["prefix"], len(candidates)
+    prefix, total = fleet.prefix, len(candidates)
     by_name = {one.site.name: one for one in candidates}
     site_of = {host: one.site.name for one in candidates for host in one.site.hosts}
-    given = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet["canaries"]]
+    given = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet.canaries]
     count, named = schedules.canaries_of(list(by_name), given, f"{prefix}canaries")
 
     suspects = [one for one in candidates if one.suspect]
@@ -46,13 +56,13 @@ def schedule_of(candidates: Sequence[Candidate], fleet: Json) -> Schedule:
     first = [stuck, *retrials, [one for one in suspects if one not in retried and one not in stuck]]
 
     rest = [one.site.name for one in able if one.site.name not in canaries]
-    sized = schedules.batches_of(rest, total, fleet["batches"], f"{prefix}batches")
+    sized = schedules.batches_of(rest, total, fleet.batches, f"{prefix}batches")
     batches = [*first, *trials, *([by_name[name] for name in batch] for batch in sized)]
     placed = {one.site.name for batch in batches for one in batch}
     batches.append([one for one in candidates if one.site.name not in placed])
 
     numbers = _numbered(candidates) if wants_canaries else {}
-    budget = fleet["max_failures"]
+    budget = fleet.max_failures
     return Schedule(
         [
             replace(

@@ -2,82 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .._core.data import Json, listing
+from .._core.data import listing
 from .._nodes.records.finished import has_other_digest, with_digest
 from .._patching import image_based
 from . import proof
-from .outline import FIRMWARE, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, Outline
-from .seen import Seen
+from .replies import BehindRow, Pending
+from .spec import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, HostSpec
+from .state import DEFERRED, HostState
 
 
-def is_out(seen: Seen) -> bool:
+def is_out(state: HostState) -> bool:
     """A node that is in a maintenance already may be rebooting, so it is asked nothing, and is never current."""
-    return seen.node.get("change") is not None
+    return state.node.change is not None
 
 
-def is_resumed(seen: Seen) -> bool:
+def is_resumed(state: HostState) -> bool:
     """Whether it is this change that has begun its node."""
-    return seen.begun and bool(seen.node.get("ours"))
+    return state.begun and state.node.ours
 
 
-def is_half_done(seen: Seen) -> bool:
+def is_half_done(state: HostState) -> bool:
     """Without a cluster, only the report knows that an earlier run of this change has worked on the host."""
-    return not seen.has_cluster and bool(seen.earlier.get("begun"))
+    return not state.has_cluster and state.earlier.begun
 
 
-def lacks_version(change: Outline, seen: Seen) -> bool:
-    return bool(change.version) and seen.node.get("kubelet") != change.version
+def may_be_rebooting(spec: HostSpec, state: HostState) -> bool:
+    return spec.action_part not in state.done and (spec.action == "reboot" or NEEDS_REBOOT in state.done)
 
 
-def skips_tasks(change: Outline, seen: Seen) -> bool:
-    """The user's tasks install the version, so a node that has it, and needs only other work, does without them."""
-    return bool(change.version) and not (lacks_version(change, seen) or is_out(seen) or seen.wanted)
+def drains(spec: HostSpec, state: HostState) -> bool:
+    return state.has_cluster and spec.action != "upgrade"
 
 
-def pending_of(change: Outline, seen: Seen) -> Json:
-    if not lacks_version(change, seen):
-        return seen.pending
-    return seen.pending | {"kubernetes": {"old": seen.node.get("kubelet", ""), "new": change.version}}
+def uses_ledger(spec: HostSpec, state: HostState) -> bool:
+    """Whether its unproven work is kept in its own ledger, and not on its Node."""
+    # Whether a reboot is needed can be asked without root, which the ledger needs.
+    return not state.has_cluster or (spec.asks_host and (spec.become or PACKAGES in spec.asked))
 
 
-def is_needed(change: Outline, seen: Seen) -> bool:
-    if is_out(seen) or is_half_done(seen) or proof.owed(change, seen):
-        return True
-    if seen.wanted is not None:
-        return seen.wanted
-    return _is_for_every_node(change) or bool(_observed(change, seen))
-
-
-def is_outdated(change: Outline, seen: Seen) -> bool:
-    """Whether the host is seen to need again what it has done under this id. An id covers only the work that it did."""
-    if (done := seen.node.get("finished") if seen.has_cluster else seen.earlier.get("work")) is None:
+def is_recalled(spec: HostSpec, state: HostState) -> bool:
+    """Whether a host without a cluster is asked for its ledger and its kubelet, as nothing else would ask it."""
+    if state.has_cluster or spec.asks_host or spec.action == "upgrade":
         return False
-    again = [step for step in _observed(change, seen) if step in done or not done]
-    asked_again = seen.wanted or proof.owed(change, seen)
-    return bool(again or asked_again) or has_other_digest(done, TASKS, change.tasks_digest)
+    if spec.checks:
+        has_questions = not spec.standalone or bool(proof.checks_of(spec))
+        return has_questions and (spec.reboots or any(name != "window_test_tasks" for name in spec.files))
+    return spec.preset == "preview" and "check_tasks" in spec.files
 
 
-def is_stale(change: Outline, seen: Seen) -> bool:
-    """Whether a step that an earlier run did on its half done node is no longer what is asked for."""
-    newer = PACKAGES in seen.record.done and is_out(seen) and bool(seen.pending.get(PACKAGES)) and not change.plan
-    return newer or has_other_digest(seen.record.done, TASKS, change.tasks_digest)
+def deferred_with(spec: HostSpec, state: HostState, peers: Iterable[HostState]) -> str:
+    """Why a host whose turn has come is deferred as a peer was, if it is."""
+    deferred = [peer for peer in peers if peer.outcome == DEFERRED and not is_resumed(state)]
+    if deferred and spec.version:
+        return "A node that must get the new version first was deferred."
+    # A pause that has outlasted one node's turn is not waited out again by each of the others.
+    return next((peer.message for peer in deferred if peer.paused), "")
 
 
-def is_suspect(change: Outline, seen: Seen) -> bool:
-    """Whether work of this kind has begun on the host in an earlier run, and has not passed."""
-    if proof.owed(change, seen):
+def lacks_version(spec: HostSpec, state: HostState) -> bool:
+    return bool(spec.version) and state.node.kubelet != spec.version
+
+
+def skips_tasks(spec: HostSpec, state: HostState) -> bool:
+    """The user's tasks install the version, so a node that has it, and needs only other work, does without them."""
+    return bool(spec.version) and not (lacks_version(spec, state) or is_out(state) or state.wanted)
+
+
+def pending_of(spec: HostSpec, state: HostState) -> Pending:
+    if not lacks_version(spec, state):
+        return state.pending
+    return state.pending | {"kubernetes": {"old": state.node.kubelet, "new": spec.version}}
+
+
+def is_needed(spec: HostSpec, state: HostState) -> bool:
+    if is_out(state) or is_half_done(state) or proof.owed(spec, state):
         return True
-    if seen.node.get("worked"):
-        alike = {PACKAGES} & set(change.work) | {with_digest(TASKS, change.tasks_digest)}
-        return bool(seen.node["ours"] or alike.intersection(seen.node["done"]))
+    if state.wanted is not None:
+        return state.wanted
+    return _is_for_every_node(spec) or bool(_observed(spec, state))
+
+
+def is_outdated(spec: HostSpec, state: HostState) -> bool:
+    """Whether the host is seen to need again what it has done under this id. An id covers only the work that it did."""
+    if (done := state.node.finished if state.has_cluster else state.earlier.work) is None:
+        return False
+    again = [step for step in _observed(spec, state) if step in done or not done]
+    asked_again = state.wanted or proof.owed(spec, state)
+    return bool(again or asked_again) or has_other_digest(done, TASKS, spec.tasks_digest)
+
+
+def is_stale(spec: HostSpec, state: HostState) -> bool:
+    """Whether a step that an earlier run did on its half done node is no longer what is asked for."""
+    newer = PACKAGES in state.done and is_out(state) and bool(state.pending.get("packages")) and not spec.plan
+    return newer or has_other_digest(state.done, TASKS, spec.tasks_digest)
+
+
+def is_suspect(spec: HostSpec, state: HostState) -> bool:
+    """Whether work of this kind has begun on the host in an earlier run, and has not passed."""
+    if proof.owed(spec, state):
+        return True
+    if state.node.worked:
+        alike = {PACKAGES} & set(spec.work) | {with_digest(TASKS, spec.tasks_digest)}
+        return bool(state.node.ours or alike.intersection(state.node.done))
     # The host's own word counts, where it has given one.
-    has_spoken = seen.answered if change.asks_host else seen.has_cluster
-    return bool(seen.last.get("begun")) and not has_spoken
+    has_spoken = state.answered if spec.asks_host else state.has_cluster
+    return state.last.begun and not has_spoken
 
 
-def lacking(behind: list[Json]) -> str:
+def lacking(behind: list[BehindRow]) -> str:
     """Each reason once, with all that it holds back."""
     reasons: dict[str, list[str]] = {}
     for row in behind:
@@ -86,37 +120,37 @@ def lacking(behind: list[Json]) -> str:
     return " ".join(f"It lacks {listing(names)}: {reason}." for reason, names in reasons.items())
 
 
-def faults_of(change: Outline, seen: Seen) -> Iterator[str]:
+def faults_of(spec: HostSpec, state: HostState) -> Iterator[str]:
     """What is wrong with the variables, now that it is known what the host is."""
-    yield from change.faults
-    if change.preset not in ("maintain", "preview") or change.faults:
+    yield from spec.faults
+    if spec.preset not in ("maintain", "preview") or spec.faults:
         return
-    if unreadable := seen.node.get("unreadable"):
+    if unreadable := state.node.unreadable:
         yield unreadable
     for name in ("kubernetes_version", PARK):
-        if name in change.asked and not seen.has_cluster:
+        if name in spec.asked and not state.has_cluster:
             yield f"maintain_{name} is for the nodes of a cluster, and this host has none. Set maintain_kubeconfig."
-    if PACKAGES in change.asked and (refusal := image_based.refusal(change.node, seen.node.get("os_image", ""))):
+    if PACKAGES in spec.asked and (refusal := image_based.refusal(spec.node, state.node.os_image)):
         yield str(refusal)
 
 
-def _observed(change: Outline, seen: Seen) -> list[str]:
+def _observed(spec: HostSpec, state: HostState) -> list[str]:
     """The steps that the host has been found to need."""
-    pending = pending_of(change, seen)
+    pending = pending_of(spec, state)
     signs = {
-        PACKAGES: pending.get(PACKAGES) or pending.get("interrupted"),
-        FIRMWARE: pending.get(FIRMWARE),
+        PACKAGES: pending.get("packages") or pending.get("interrupted"),
+        FIRMWARE: pending.get("firmware"),
         TASKS: pending.get("kubernetes"),
-        REBOOT_IF_NEEDED: change.action == REBOOT_IF_NEEDED and pending.get("reboot"),
+        REBOOT_IF_NEEDED: spec.action == REBOOT_IF_NEEDED and pending.get("reboot"),
     }
     return [step for step, sign in signs.items() if sign]
 
 
-def _is_for_every_node(change: Outline) -> bool:
+def _is_for_every_node(spec: HostSpec) -> bool:
     """With a version to reach, the user's tasks and a reboot are the way to it."""
-    if PARK in change.asked:
+    if PARK in spec.asked:
         return True
-    if change.version:
+    if spec.version:
         return False
-    asks = change.asks_host or FIRMWARE in change.asked
-    return not asks or "tasks" in change.files or change.action in ("reboot", "upgrade")
+    asks = spec.asks_host or FIRMWARE in spec.asked
+    return not asks or "tasks" in spec.files or spec.action in ("reboot", "upgrade")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import StrEnum, auto
 
 from .._nodes.records.unproven import Unproven, kind_of
-from .outline import PARK, Outline
-from .seen import Seen
+from .spec import PARK, HostSpec
+from .state import HostState
 
 
 class Check(StrEnum):
@@ -31,50 +31,50 @@ _VARIABLE_OF = {
 }
 
 
-def checks_of(change: Outline) -> list[Check]:
+def checks_of(spec: HostSpec) -> list[Check]:
     """Empty if nothing judges the work. An image based upgrade keeps its own record."""
-    returns = PARK not in change.asked
+    returns = PARK not in spec.asked
     wanted = {
-        Check.PROOF: change.asks_host,
-        Check.TESTS: "test_tasks" in change.files,
-        Check.CHECK_TASKS: "check_tasks" in change.files,
-        Check.VERIFY: returns and "verify_tasks" in change.files,
-        Check.HEALTH: returns and (change.checks_health or change.soaks),
+        Check.PROOF: spec.asks_host,
+        Check.TESTS: "test_tasks" in spec.files,
+        Check.CHECK_TASKS: "check_tasks" in spec.files,
+        Check.VERIFY: returns and "verify_tasks" in spec.files,
+        Check.HEALTH: returns and (spec.checks_health or spec.soaks),
     }
     checks = [check for check, is_wanted in wanted.items() if is_wanted]
-    return [Check.WORK, *checks] if checks and change.action != "upgrade" else []
+    return [Check.WORK, *checks] if checks and spec.action != "upgrade" else []
 
 
-def checks_from(first: Check, change: Outline) -> list[Check]:
+def checks_from(first: Check, spec: HostSpec) -> list[Check]:
     """What is still to pass once `first` has failed."""
     order = list(Check)
-    return [check for check in checks_of(change) if order.index(check) >= order.index(first)]
+    return [check for check in checks_of(spec) if order.index(check) >= order.index(first)]
 
 
-def owed(change: Outline, seen: Seen) -> Unproven | None:
+def owed(spec: HostSpec, state: HostState) -> Unproven | None:
     """The host's unproven work, if it is this change's concern. That of packages is every patch day's."""
-    if not (unproven := seen.unproven) or not checks_of(change):
+    if not (unproven := state.unproven) or not checks_of(spec):
         return None
     if unproven.has_packages:
-        return unproven if change.asks_host else None
-    return unproven if kind_of(unproven.work) in ("", change.kind) else None
+        return unproven if spec.asks_host else None
+    return unproven if kind_of(unproven.work) in ("", spec.kind) else None
 
 
-def is_remembered(change: Outline, seen: Seen) -> bool:
+def is_remembered(spec: HostSpec, state: HostState) -> bool:
     """Whether this run keeps the host's record of unproven work. That of others' packages is left to their runs."""
-    others = seen.unproven is not None and seen.unproven.has_packages and not change.asks_host
-    return bool(checks_of(change)) and not others and (seen.has_cluster or seen.answered)
+    others = state.unproven is not None and state.unproven.has_packages and not spec.asks_host
+    return bool(checks_of(spec)) and not others and (state.has_cluster or state.answered)
 
 
-def only_checks_are_due(change: Outline, seen: Seen) -> bool:
+def only_checks_are_due(spec: HostSpec, state: HostState) -> bool:
     """The same work has ended on the host, and maintain_check_tasks do not ask for it again."""
-    unproven = owed(change, seen)
-    if not unproven or unproven.work != change.fingerprint or Check.WORK in unproven.checks:
+    unproven = owed(spec, state)
+    if not unproven or unproven.work != spec.fingerprint or Check.WORK in unproven.checks:
         return False
-    if seen.gets_packages:
+    if state.pending.get("packages"):
         return False
     # A node that is out is not asked before its turn. They run after its other checks.
-    return seen.wanted is False or (seen.node.get("change") is not None and "check_tasks" in change.files)
+    return state.wanted is False or (state.node.change is not None and "check_tasks" in spec.files)
 
 
 def _described(unproven: Unproven) -> str:
@@ -85,23 +85,23 @@ def _described(unproven: Unproven) -> str:
     return f"The change {unproven.id} began on it, and its checks never ended."
 
 
-def doubt_about(change: Outline, seen: Seen) -> str:
+def doubt_about(spec: HostSpec, state: HostState) -> str:
     """Why a host is a suspect."""
-    unproven = owed(change, seen)
+    unproven = owed(spec, state)
     return _described(unproven) if unproven else "Its work had begun in an earlier run, and has not passed."
 
 
-def dead_end(change: Outline, seen: Seen) -> str:
+def dead_end(spec: HostSpec, state: HostState) -> str:
     """Why this run cannot prove the host's earlier work. Empty if it can, or if there is none."""
-    if not (unproven := owed(change, seen)):
+    if not (unproven := owed(spec, state)):
         return ""
     # A check that was never reached has shown nothing, so only the user's own are insisted on.
     needed = [check for check in unproven.checks if check in (Check.TESTS, Check.VERIFY)]
     if unproven.failed:
         needed = [*unproven.checks[:1], *needed]
-    if missing := [_VARIABLE_OF[Check(c)] for c in needed if c in _VARIABLE_OF and c not in checks_of(change)]:
+    if missing := [_VARIABLE_OF[Check(c)] for c in needed if c in _VARIABLE_OF and c not in checks_of(spec)]:
         return f"{_described(unproven)} It has failed until that check passes. Run again with {missing[0]}."
-    in_vain = unproven.failed and needed[:1] == [Check.CHECK_TASKS] and unproven.work == change.fingerprint
-    if in_vain and seen.wanted:
+    in_vain = unproven.failed and needed[:1] == [Check.CHECK_TASKS] and unproven.work == spec.fingerprint
+    if in_vain and state.wanted:
         return f"{_described(unproven)} The same work is not repeated. Correct maintain_check_tasks or maintain_tasks."
     return ""

@@ -6,11 +6,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
 
 from .._core.data import listing, nearest
 from .._core.errors import MaintenanceError
-from .seen import DEFERRED, NOT_STARTED, TROUBLES
+from .state import DEFERRED, NOT_STARTED, TROUBLES
 
 MOST_SITES = 100_000
 _AMOUNT = re.compile(r"\s*([0-9]{1,9})\s*(%?)\s*")
@@ -149,7 +148,7 @@ def _turns_within(site: Site, outcomes: Mapping[str, str], turn: Turn) -> dict[s
     return found
 
 
-def amount(value: Any, total: int, option: str) -> int:
+def amount(value: str, total: int, option: str) -> int:
     """A count, or a percentage of the fleet rounded down."""
     match = _AMOUNT.fullmatch(str(value))
     if not match or (match[2] and int(match[1]) > 100):
@@ -168,7 +167,7 @@ def canaries_of(sites: Sequence[str], canaries: Sequence[str], option: str = "ca
     return 0, [name for name in names if name]
 
 
-def batches_of(sites: Sequence[str], total: int, sizes: Sequence[Any], option: str = "batches") -> list[list[str]]:
+def batches_of(sites: Sequence[str], total: int, sizes: Sequence[str], option: str = "batches") -> list[list[str]]:
     """A percentage is one of `total`. The last size repeats."""
     if total > MOST_SITES:
         raise MaintenanceError(f"The rollout has {total} clusters. Split it into parts of {MOST_SITES}.")

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from .._core.data import Json, listing
+from .._core.instants import age_text
 
 WIDTH = 120
 _GAP = "  "
@@ -40,15 +41,6 @@ def table(sites: dict[str, Json]) -> str:
     if quiet := [name for name, rows in by_site.items() if not rows]:
         lines += _wrapped(f"Nothing is under way at: {listing(quiet, most=30)}.", WIDTH)
     return "\n".join([*lines, *_wrapped(_summary(list(sites.values())), WIDTH)])
-
-
-def age_text(seconds: int | None) -> str:
-    if seconds is None:
-        return ""
-    minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86400
-    if days:
-        return f"{days} d {hours % 24} h"
-    return f"{hours} h {minutes % 60} min" if hours else f"{minutes} min" if minutes else f"{seconds} s"
 
 
 def _rows(site: str, status: Json) -> Iterator[Row]:

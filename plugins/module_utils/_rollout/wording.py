@@ -1,4 +1,4 @@
-"""A module's message, in the names that the user of a playbook types."""
+"""An operation's message, in the names that the user of a playbook types."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from collections.abc import Mapping
 
 from .._core.data import Json
-from .calls import Call
 from .change import KNOWN
-from .steps import Step
+from .runtime import Request
 
 # The options whose variable is not their own name after a prefix.
 _RENAMED = {
@@ -20,7 +19,7 @@ _RENAMED = {
     "extra_manifests_yaml": "upgrade_extra_manifest_files",
 }
 # Where a word has another meaning than in the rest of the run.
-_IN_A_MODULE = {
+_IN_AN_OPERATION = {
     "health_info": {"timeout": "maintain_health_timeout"},
     "ibu": {"state": "upgrade_state"},
 }
@@ -49,16 +48,16 @@ _PHRASES = {
 }
 
 
-def variables_of(call: Call) -> dict[str, str]:
-    """The variable that sets each option, in this call."""
+def variables_of(request: Request) -> dict[str, str]:
+    """The variable that sets each option, in this request."""
     # An upgrade's variables default to those of maintain, so they count wherever both exist.
-    prefixes = ("maintain_", "upgrade_") if call.module.startswith("ibu") else ("upgrade_", "maintain_")
+    prefixes = ("maintain_", "upgrade_") if request.operation.startswith("ibu") else ("upgrade_", "maintain_")
     found = {name.removeprefix(prefix): name for prefix in prefixes for name in KNOWN if name.startswith(prefix)}
-    found |= _RENAMED | _IN_A_MODULE.get(call.module, {})
-    if call.step in (Step.UNDO, Step.POWER_ON, Step.DISARM):
+    found |= _RENAMED | _IN_AN_OPERATION.get(request.operation, {})
+    if request.step in ("undo", "power_on", "disarm"):
         found |= _IN_A_RESTORE
-    not_given = {name for name in _ONE_WORD if name not in call.arguments}
-    if call.module != "ibu":
+    not_given = {name for name in _ONE_WORD if name not in request.options}
+    if request.operation != "ibu":
         not_given.add("state")
     return {option: variable for option, variable in found.items() if option not in not_given}
 
@@ -77,11 +76,11 @@ def in_role_words(text: str, variables: Mapping[str, str]) -> str:
     return _OPTION.sub(variable_for, _BOTH_NAMES.sub(one_name, text))
 
 
-def reworded(result: Json, call: Call) -> Json:
+def reworded(result: Json, request: Request) -> Json:
     """A finding's message may quote a user's text, and is left alone."""
     if not any(result.get(key) for key in ("failed", "blockers", "cautions")):
         return result
-    variables = variables_of(call)
+    variables = variables_of(request)
     findings = {
         key: [row | {"remedy": in_role_words(row["remedy"], variables)} for row in result[key]]
         for key in ("blockers", "cautions")

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils._core import records
 from ...module_utils._core.data import Json
-from ...module_utils._rollout.seen import NOT_STARTED, TROUBLES
+from ...module_utils._rollout.state import NOT_STARTED, TROUBLES
 from .._journal import digest
 from .folder import LARGEST_REPORT
 from .model import LISTS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._core.data import Json
-from ...module_utils._rollout.seen import STOPPED
+from ...module_utils._rollout.state import STOPPED
 
 _FAILED = "failed: "
 # Their reason is the cause of a failure.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._rollout.seen import DEFERRED, RESTORED, SKIPPED, UNREACHABLE
+from ...module_utils._rollout.state import DEFERRED, RESTORED, SKIPPED, UNREACHABLE
 from .folder import FILES, read_report
 from .model import PREVIEW
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._core.data import Json, listing
-from ...module_utils._rollout.console import duration
+from ...module_utils._rollout.progress import duration
 from .causes import without_repeats
 from .impact import exceeds_plan, plans_in_force
 from .model import PREVIEW

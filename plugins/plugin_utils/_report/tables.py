@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ansible.utils.display import Display
 
 from ...module_utils._core.data import Json
-from ...module_utils._rollout.console import printable
+from ...module_utils._rollout.progress import printable
 from .sections import Table, tables
 from .verdict import out_of_service, summary, verdict
 

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ...module_utils._core.data import Json, listing
-from ...module_utils._rollout.console import duration
-from ...module_utils._rollout.seen import STOPPED
+from ...module_utils._rollout.progress import duration
+from ...module_utils._rollout.state import STOPPED
 from .impact import exceeds_plan
 from .model import PREVIEW
 from .nodes_out import nodes_out

@@ -18,7 +18,8 @@ from ansible.parsing.splitter import parse_kv
 from ...module_utils._core.data import Json
 from ...module_utils._core.secret_search import is_secret_name
 from ...module_utils._rollout.change import KNOWN
-from ...module_utils._rollout.outline import Outline
+from ...module_utils._rollout.console import Commands
+from ...module_utils._rollout.spec import HostSpec
 from .._secrets import masked
 from .._variable_secrets import secrets_of
 
@@ -33,18 +34,18 @@ _SHORT_NARROWING = re.compile(r"-([vbkKCDJ]*)[lt](.*)", re.DOTALL)
 _NEEDS_NO_QUOTES = re.compile(r"[\w@%+:,./~*-]*")
 
 
-def commands(in_awx: bool, hosts: list[str], change: Outline) -> Json:
+def commands(in_awx: bool, hosts: list[str], spec: HostSpec) -> Commands:
     if in_awx:
-        return {"carry_on": "Relaunch this job.", "undo": f"Launch the template of {_RESTORE} with the same answers."}
+        return Commands("Relaunch this job.", f"Launch the template of {_RESTORE} with the same answers.")
     extra_vars = context.CLIARGS.get("extra_vars", ())
     # Whatever narrowed this run may mean nothing to restore, which would then undo other changes on other hosts.
     narrowed = ["--limit", ",".join(hosts)]
-    if change.named and not any(_variables_in(given).get("maintain_id") == change.id for given in extra_vars):
-        narrowed = ["-e", _as_extra_vars({"maintain_id": change.id}), *narrowed]
+    if spec.named and not any(_variables_in(given).get("maintain_id") == spec.id for given in extra_vars):
+        narrowed = ["-e", _as_extra_vars({"maintain_id": spec.id}), *narrowed]
     return of(sys.argv, context.CLIARGS.get("args", ()), extra_vars, narrowed)
 
 
-def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str], narrowed: Sequence[str]) -> Json:
+def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str], narrowed: Sequence[str]) -> Commands:
     words = [Path(argv[0]).name]
     for word in argv[1:]:
         given = max((value for value in extra_vars if value and word.endswith(value)), key=len, default="")
@@ -53,7 +54,7 @@ def of(argv: Sequence[str], playbooks: Sequence[str], extra_vars: Sequence[str],
     undo = shlex.join([*(_RESTORE if word == playbooks[0] else word for word in kept), *narrowed])
     if not all(playbook.startswith("edgeops.maintenance.") for playbook in playbooks):
         undo += "  # and, with -e, any variables that your playbook sets, such as maintain_kubeconfig"
-    return {"carry_on": shlex.join(words), "undo": undo}
+    return Commands(shlex.join(words), undo)
 
 
 def _without_narrowing(words: Sequence[str]) -> Iterator[str]:

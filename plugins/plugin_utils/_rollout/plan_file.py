@@ -11,16 +11,22 @@ from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._core.files import unwritable, write_atomically
 from ...module_utils._rollout import approval
-from ...module_utils._rollout.board import Board
-from ...module_utils._rollout.seen import BLOCKED, TROUBLES
+from ...module_utils._rollout.replies import Survey
+from ...module_utils._rollout.rollout import Rollout
+from ...module_utils._rollout.state import BLOCKED, TROUBLES
 from .._in_process import display
 from .._journal import digest
 from .._report.folder import ReportFolder
 from .._secrets import masked
 
 
-def publish_plan(board: Board, folder: ReportFolder, check_mode: bool) -> Json:
-    plan = masked(approval.plan_of(board))
+def publish_plan(rollout: Rollout, folder: ReportFolder, check_mode: bool) -> Json:
+    sites = {
+        site.name: approval.PreviewedSite({h.name: (h.spec, h.state) for h in site.hosts}, site.survey or Survey())
+        for site in rollout.sites
+    }
+    first = rollout.hosts[0].spec
+    plan = masked(approval.plan_of(sites, first.id if first.named else ""))
     hosts = [host for site in plan["sites"].values() for host in site["hosts"].values()]
     unbound = list(dict.fromkeys(task for host in hosts for task in host["bound"].get("unbound", ())))
     for task in unbound:

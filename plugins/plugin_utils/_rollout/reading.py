@@ -1,4 +1,4 @@
-"""Each host's variables and files, as the task that drives it finds them."""
+"""Each host's variables and files, as the task that begins a run finds them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,22 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._core.secret_search import secrets_in
 from ...module_utils._rollout import approval, binding
 from ...module_utils._rollout.change import KNOWN, TASK_FILES, Change, read_change
-from ...module_utils._rollout.outline import Outline, outline_of
+from ...module_utils._rollout.spec import HostSpec, spec_of
 from ...module_utils._rollout.variables import Lookup, flag, is_blank, is_used, likely_typos, urls
 from .. import _user_files
 from .._in_process import InProcessAction, plain
+from .._secrets import MASKER
 from .._tasks import guard
 from .._tasks.expressions import templates_in
 from .._tasks.fleet_files import FleetFiles, HostFiles, TaskFile, runs_in_step
 from .._tasks.own_variables import OwnVariables
+from .._variable_secrets import VariableSecrets
 
 _DOCUMENTS = {"oadp_files": "oadp_yaml", "extra_manifest_files": "extra_manifests_yaml"}
+_BMC_LOGIN = ("edgeops_bmc_username", "edgeops_bmc_password")
 _NOT_THE_USERS = ("hostvars", "groups", "vars", "ansible_facts")
 # Our playbooks run the other files in a play whose hosts do not wait for each other.
 _IN_OUR_LINEAR_PLAYS = ("check_tasks", "window_test_tasks")
@@ -41,9 +45,10 @@ class Reader:
         self._document = functools.cache(_user_files.document)
         self._texts = functools.cache(_texts_around)
         self._typos = functools.cache(likely_typos)
-        self._plans: dict[Any, tuple[str, Any]] = {}
-        # The approved plans that hosts have named, by the name that their outlines have for them.
-        self.plans: dict[str, Json] = {}
+        self._plans: dict[object, tuple[Json, object]] = {}
+        self._secrets = VariableSecrets(action._loader)
+        # The variables with which each host's BMC is logged in to.
+        self.logins: dict[str, dict[str, object]] = {}
         self.raw = functools.lru_cache(maxsize=1)(self._raw)
 
     @functools.cached_property
@@ -74,33 +79,41 @@ class Reader:
             templar.available_variables = own
 
     def change(self, host: str) -> Change:
-        return self._change(self._preset, host, functools.partial(self.variable, host))
+        change = self._change(self._preset, host, functools.partial(self.variable, host))
+        self.logins[host] = {name: self.variable(host, name) for name in _BMC_LOGIN if change.bmc}
+        MASKER.add(*self._secrets.written_in(self.raw(host)))
+        MASKER.add(*secrets_in([vars(change), vars(change.upgrade), self.logins[host]]))
+        return change
 
-    def outline(self, change: Change, began: str) -> Outline:
+    def spec(self, change: Change, began: str, environment: str) -> HostSpec:
         host, faults = change.host, list(change.faults)
-        in_process, plan = True, ""
+        in_process, plan = True, {}
         with _noted_in(faults):
-            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else ""
+            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else {}
         found = self._task_files(change, bool(plan), faults)
         inputs = found.inputs if found else {}
         faults += self._misspelt(host, change, found)
         with _noted_in(faults):
             if not is_blank(asked := self.variable(host, "edgeops_in_process")):
                 in_process = flag(asked, "edgeops_in_process")
-        alone = any(self._action._task.environment or ())
         files = {name: str(one.file) for name, one in inputs.items()}
-        outline = outline_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, alone)
-        digests = {"task_files": found.digests} if found else {}
-        bound = asdict(self._binding(change, outline.asked, found, plan)) if plan or self._preset == "preview" else {}
-        outline = replace(outline, asked=outline.asked | digests, plan=plan, bound=bound)
-        if found and (tasks := inputs.get("tasks")):
+        spec = spec_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, environment)
+        if plan or self._preset == "preview":
+            bound = self._binding(change, spec.asked, found, plan)
+            spec = replace(spec, bound=bound, plan=bool(plan), plan_made=str(plan.get("made")))
+        if found:
+            spec = replace(spec, asked=spec.asked | {"task_files": found.digests}, digests=found.digests)
+        if tasks := inputs.get("tasks"):
             values = self._own_variables.fingerprints(tasks.templated, tasks.secrets, self.raw(host))
-            return replace(outline, tasks_digest=binding.fingerprint([found.digests["tasks"], *values.values()])[-16:])
-        return outline
+            return replace(spec, tasks_digest=binding.fingerprint([spec.digests["tasks"], *values.values()])[-16:])
+        return spec
 
-    def digests(self, change: Change) -> dict[str, str]:
+    def approved(self, host: str) -> approval.ApprovedPart | None:
+        return approval.part_for(self._plan(host), host)
+
+    def digests(self, host: str) -> dict[str, str]:
         """Of the task files, as the run found them. One with an edit since then has none."""
-        snapshots = guard.snapshots_of(change.host, self._play)
+        snapshots = guard.snapshots_of(host, self._play)
         return {name: snapshot.digest for name, snapshot in snapshots.items() if not snapshot.edited()}
 
     def receivers(self, host: str) -> list[str]:
@@ -144,7 +157,9 @@ class Reader:
     def _variable_of(self, task_file: str) -> str:
         return f"{'upgrade' if (self._preset, task_file) == ('upgrade', 'test_tasks') else 'maintain'}_{task_file}"
 
-    def _binding(self, change: Change, asked: Json, found: HostFiles | None, plan: str) -> binding.Binding:
+    def _binding(
+        self, change: Change, asked: dict[str, object], found: HostFiles | None, plan: Json
+    ) -> binding.Binding:
         host, inputs = change.host, found.inputs if found else {}
         unread: list[str] = []
 
@@ -162,7 +177,7 @@ class Reader:
             change = replace(as_run, id=change.id)
         used = {name for one in inputs.values() for name in one.variables}
         secrets = {name for one in inputs.values() for name in one.secrets}
-        is_first_release = bool(plan and inputs) and "bound" not in (approval.part_for(self.plans[plan], host) or {})
+        is_first_release = bool(plan and inputs) and "bound" not in (approval.part_for(plan, host) or {})
         return binding.Binding(
             binding.settings_of(change, asked) | dict.fromkeys(unread, binding.UNKNOWN),
             binding.fleet_of(change.action, public),
@@ -171,7 +186,7 @@ class Reader:
             {name: self._files.plain_digest(one.file) for name, one in inputs.items() if is_first_release},
         )
 
-    def _plan(self, host: str) -> str:
+    def _plan(self, host: str) -> Json:
         """A fleet's plan is large, so it is read once for all the hosts that share it."""
         given = self.raw(host).get("maintain_plan")
         key = self.variable(host, "maintain_plan") if isinstance(given, str) else id(given)
@@ -182,15 +197,14 @@ class Reader:
             self._plans[key] = self._read_plan(host, self.variable(host, "maintain_plan")), given
         return self._plans[key][0]
 
-    def _read_plan(self, host: str, value: Any) -> str:
+    def _read_plan(self, host: str, value: Any) -> Json:
         if is_blank(value):
-            return ""
+            return {}
         if not approval.is_content(value):
             value = _user_files.content_of(
                 "maintain_plan", self._find(host, "maintain_plan", value.strip()), approval.LARGEST_PLAN
             )
-        self.plans[name := str(len(self.plans) + 1)] = approval.read_plan(value)
-        return name
+        return approval.read_plan(value)
 
     def _raw(self, host: str) -> Json:
         """hostvars would lack the variables of the play and of the role."""

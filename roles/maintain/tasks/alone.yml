@@ -6,7 +6,7 @@
   block:
     - name: Read the variables
       edgeops.maintenance.rollout:
-        stage: read
+        call: begin
         preset: upgrade
         play: alone
       delegate_to: localhost

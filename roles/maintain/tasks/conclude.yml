@@ -1,7 +1,7 @@
 ---
 - name: Give each host its result
   edgeops.maintenance.rollout:
-    stage: conclude
+    call: conclude
     play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false

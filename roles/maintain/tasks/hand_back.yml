@@ -1,5 +1,4 @@
 ---
-# One file for every kind of hand-back, so that under the linear strategy no host's driver runs before a peer's tasks.
 - name: Run the user's tasks
   module_defaults:
     group/edgeops.maintenance.k8s:
@@ -12,11 +11,11 @@
   rescue:
     - name: Note the failure
       edgeops.maintenance.rollout:
-        stage: rescue
+        call: fail
         play: "{{ __maintain_play }}"
       delegate_to: localhost
       become: false
       register: __maintain_failure
 
 - name: Go on
-  ansible.builtin.import_tasks: drive.yml
+  ansible.builtin.import_tasks: serve.yml

@@ -1,5 +1,5 @@
 ---
-# A whole run within one play of the user's, whose hosts go from task to task together.
+# A whole run within one play of the user's.
 - name: Go through the stages
   vars:
     __maintain_play: users
@@ -7,17 +7,8 @@
     - name: Join
       ansible.builtin.import_tasks: join.yml
 
-    - name: Read
-      ansible.builtin.import_tasks: read.yml
-
-    - name: Ask
-      ansible.builtin.import_tasks: ask.yml
-
-    - name: Plan
-      ansible.builtin.import_tasks: plan.yml
-
-    - name: Open
-      ansible.builtin.import_tasks: open.yml
+    - name: Look
+      ansible.builtin.import_tasks: look.yml
 
     # Ansible orders the includes as their results arrive. So the first host goes first, and names all rounds.
     - name: Put the waves in order
@@ -25,13 +16,13 @@
       block:
         - name: Take the next wave
           ansible.builtin.include_tasks: in_round.yml
-          loop: "{{ __maintain_turn.rounds }}"
+          loop: "{{ __maintain_plan.rounds }}"
           loop_control:
             loop_var: __maintain_round
           when: inventory_hostname in __maintain_round or inventory_hostname == ansible_play_batch[0]
 
-    - name: Close
-      ansible.builtin.import_tasks: close.yml
-
     - name: Report
       ansible.builtin.import_tasks: report.yml
+
+    - name: Conclude
+      ansible.builtin.import_tasks: conclude.yml

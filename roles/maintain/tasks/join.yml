@@ -1,8 +1,10 @@
 ---
 - name: Take part in the run
   edgeops.maintenance.rollout:
-    stage: join
+    call: join
+    play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
   # A fork for each host of a fleet would take longer than the status itself.
   run_once: "{{ __maintain_preset == 'status' }}" # noqa: run-once[task]
+  register: __maintain_joined

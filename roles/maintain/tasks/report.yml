@@ -1,7 +1,14 @@
 ---
+- name: Test the window
+  ansible.builtin.include_tasks: serve.yml
+  vars:
+    __maintain_stage: close
+    __maintain_title: Test and close the window
+  when: __maintain_joined.closes
+
 - name: Close the window, and report
   edgeops.maintenance.rollout:
-    stage: report
+    call: report
     play: "{{ __maintain_play }}"
   delegate_to: localhost
   become: false
@@ -13,6 +20,3 @@
     data: "{{ __maintain_written.artifacts }}"
     aggregate: false
   run_once: "{{ __maintain_play == 'ours' }}" # noqa: run-once[task]
-
-- name: Conclude
-  ansible.builtin.import_tasks: conclude.yml

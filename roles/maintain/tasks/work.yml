@@ -1,6 +1,6 @@
 ---
 - name: Work
-  ansible.builtin.import_tasks: drive.yml
+  ansible.builtin.import_tasks: serve.yml
   vars:
     __maintain_stage: work
     __maintain_title: Do the work

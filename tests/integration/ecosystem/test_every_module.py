@@ -8,12 +8,12 @@ import sys
 import pytest
 
 from lab.awx import Job
-from lab.module_table import ON_THE_CONTROLLER, World
+from lab.module_table import CARRIED, ON_THE_CONTROLLER, World
 from lab.processes import free_port
 from lab.programs import CHECKOUT
 from lab.single_node import SingleNode
 
-MODULES = {file.stem for file in CHECKOUT.glob("plugins/modules/*.py")}
+MODULES = {file.stem for file in CHECKOUT.glob("plugins/modules/*.py")} - {"operation"}
 IN_PROCESS = {"delegate_to": "localhost"}
 BASTION = {"delegate_to": "bastion"}
 ASYNC = {"delegate_to": "bastion", "async": 600, "poll": 1}
@@ -35,12 +35,16 @@ def world(site, sno, tmp_path):
     return World(site, sno, tmp_path / "world")
 
 
+def task_of(step, number):
+    arguments = {key: f"{{{{ steps[{number}].{key} }}}}" for key in step.arguments}
+    if step.module in CARRIED:
+        return {"edgeops.maintenance.operation": {"name": step.module, "options": arguments}}
+    return {f"edgeops.maintenance.{step.module}": arguments}
+
+
 def play(world, steps, way, bastion, folder):
     """The results that runner's events carry, at -vvvv and in diff mode."""
-    tasks = [
-        {f"edgeops.maintenance.{step.module}": {key: f"{{{{ steps[{n}].{key} }}}}" for key in step.arguments}, **way}
-        for n, step in enumerate(steps)
-    ]
+    tasks = [task_of(step, number) | way for number, step in enumerate(steps)]
     plays = [{"hosts": "node", "gather_facts": False, "diff": True, "ignore_errors": True, "tasks": tasks}]
     # Ansible polls a delegated async task with the Python of the inventory host.
     node = {"steps": [step.arguments for step in steps], "ansible_python_interpreter": sys.executable}
@@ -88,7 +92,7 @@ def files_in(folder):
 
 def test_the_table_misses_no_module(world):
     with world.afresh() as steps:
-        assert {step.module for step in steps if not step.fails} == MODULES - ON_THE_CONTROLLER
+        assert {step.module for step in steps if not step.fails} == MODULES - ON_THE_CONTROLLER | CARRIED
     assert ON_THE_CONTROLLER <= MODULES
 
 

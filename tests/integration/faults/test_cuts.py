@@ -8,6 +8,7 @@ import pytest
 
 from lab.faults.cases import cuts, read_writes, sampled
 from lab.faults.cutter import AFTER, BEFORE, Cut, Cutter, LosesOneReply, is_a_sign_of_life
+from lab.faults.runners import Coordinators, Playbooks, PlaybooksAlone
 from lab.faults.scenes.nodes import IPMI_RESET, NODE_PATCH, RESET
 from lab.processes import until
 
@@ -104,10 +105,14 @@ BY_PLAYBOOK = [
 ]
 
 
-@pytest.mark.parametrize(("name", "cut", "sequel"), sampled(BY_PLAYBOOK, BY_PLAYBOOK[:1]))
-def test_a_killed_playbook(name, cut, sequel, stage, playbooks):
+KILLERS = {"all": Playbooks, "playbook": PlaybooksAlone, "coordinator": Coordinators}
+KILLED = [(*case, victim) for case in BY_PLAYBOOK for victim in KILLERS]
+
+
+@pytest.mark.parametrize(("name", "cut", "sequel", "victim"), sampled(KILLED, [(*BY_PLAYBOOK[0], "coordinator")]))
+def test_a_killed_playbook_or_coordinator(name, cut, sequel, victim, stage, playbooks, tmp_path):
     scene = stage(name)
-    scene.cut_off(playbooks, "maintain", cut)
+    scene.cut_off(KILLERS[victim](tmp_path), "maintain", cut)
     assert scene.faults(finished=False), "the cut must leave something to mend"
     scene.play(playbooks, sequel).succeeded()
     assert scene.judge(finished=sequel == "maintain") == []

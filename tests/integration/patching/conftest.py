@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._ansible import validated, without_blanks
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.operation import execute
+from ansible_collections.edgeops.maintenance.plugins.module_utils._operations.host_updates import OPERATION
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.host_steps import take_step
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_access import Answer, Silent
-from ansible_collections.edgeops.maintenance.plugins.modules.host_updates import OPERATION
 
 from lab.apt_repository import AptRepository
 from lab.package_host import MIRROR, PackageHost

@@ -11,7 +11,6 @@ import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_access import Silent
 
 from lab.apt_repository import HOLD, PAUSED
-from lab.playbooks import Ansible
 from lab.processes import until
 from support import codes
 
@@ -276,18 +275,3 @@ def test_silence_is_told_apart_from_failure(debian):
         assert debian.succeed(step)["silent"]
     for step in ("check", "stage", "begin", "install", "reboot_check", "prove", "settle"):
         assert debian.fail(step, passed=True, timeout=1)["silent"]
-
-
-def test_the_steps_in_a_play_of_the_users(debian, new_host, tmp_path):
-    gone = new_host("debian", "gone")
-    (gone.folder / "ssh").write_text("#!/bin/sh\necho 'ssh: connect to host: No route to host' >&2; exit 255\n")
-    module = "edgeops.maintenance.host_updates"
-    tasks = [
-        {module: {"step": "begin", **CHANGE, "checks": ["tests"]}, "register": "begun", "ignore_errors": True},
-        {"ansible.builtin.assert": {"that": "begun.silent | default(false) == (inventory_hostname == 'gone')"}},
-        {module: {"step": "settle", **CHANGE}, "register": "unsaid", "ignore_errors": True},
-        {"ansible.builtin.assert": {"that": "unsaid is failed and 'passed' in unsaid.msg"}},
-    ]
-    ansible = Ansible(tmp_path / "ansible", {"edge": debian.variables, "gone": gone.variables})
-    ansible.run([{"hosts": "all", "gather_facts": False, "tasks": tasks}]).succeeded()
-    assert (recalled(debian)["by"], recalled(debian)["failed"]) == (CHANGE["by"], False)

@@ -90,13 +90,17 @@ def test_a_host_whose_kernel_script_failed_is_not_rebooted_until_it_has_worked(
     assert host.run("cat /var/lab/boot_id") != boot
 
 
-def test_the_module_in_a_play_of_the_users_gets_its_environment(debian, tmp_path):
-    debian.repository.add("app", "2", postinst='echo "$NEEDRESTART_MODE $NOTE" > /tmp/seen')
-    install = {"step": "install", "packages": "all", "approved_packages": "{{ checked.pending.packages }}"}
-    tasks = [
-        {"edgeops.maintenance.host_updates": {"step": "check", "packages": "all"}, "register": "checked"},
-        {"edgeops.maintenance.host_updates": install, "environment": {"NEEDRESTART_MODE": "a", "NOTE": "it's $(text)"}},
-    ]
-    ansible = Ansible(tmp_path / "ansible", {"edge": debian.variables})
-    assert ansible.run([{"hosts": "all", "gather_facts": False, "tasks": tasks}]).succeeded().changed == 1
-    assert debian.run("cat /tmp/seen") == "a it's $(text)\n"
+def test_each_hosts_install_gets_the_environment_of_the_users_play(new_debian, tmp_path):
+    hosts = {name: new_debian(name) for name in ("one", "two")}
+    for host in hosts.values():
+        host.repository.add("app", "2", postinst='echo "$NEEDRESTART_MODE $NOTE" > /tmp/seen')
+    environment = {"NEEDRESTART_MODE": "a", "NOTE": "it's $(text) on {{ inventory_hostname }}"}
+    play = {
+        "hosts": "all",
+        "gather_facts": False,
+        "environment": environment,
+        "roles": ["edgeops.maintenance.maintain"],
+    }
+    ansible = Ansible(tmp_path / "ansible", {name: host.variables for name, host in hosts.items()})
+    assert ansible.run([play], maintain_packages="all").succeeded().changed == 2
+    assert [host.run("cat /tmp/seen") for host in hosts.values()] == [f"a it's $(text) on {name}\n" for name in hosts]

@@ -47,9 +47,10 @@ def test_with_fencing_only_what_is_asked_for_by_name_is_harsh(fenced, asked, loc
 
 @pytest.mark.parametrize("asked", [{}, {"lockdown": True}])
 def test_a_real_module_tells_the_default_from_a_given_value_too(fenced, asked):
+    options = {"step": "check", **fenced.options, **asked}
     done = subprocess.run(
-        [sys.executable, "-m", f"{PLUGINS}.modules.reboot_step"],
-        input=json.dumps({"ANSIBLE_MODULE_ARGS": {"step": "check", **fenced.options, **asked}}),
+        [sys.executable, "-m", f"{PLUGINS}.modules.operation"],
+        input=json.dumps({"ANSIBLE_MODULE_ARGS": {"name": "reboot_step", "options": options}}),
         cwd=CHECKOUT / ".dev",
         capture_output=True,
         text=True,

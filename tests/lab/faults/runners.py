@@ -20,6 +20,9 @@ _PYTHONPATH = os.pathsep.join([str(Path(__file__).with_name("tap")), str(CHECKOU
 
 
 class Runner(ABC):
+    # How a run ends that `kill` has cut off.
+    code_when_killed = -signal.SIGKILL
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._pid = 0
@@ -35,9 +38,12 @@ class Runner(ABC):
     def kill(self) -> None:
         """The run and all that it has started, as when the controller loses power."""
         self._started.wait()
-        for pid in _frozen_family(self._pid):
+        for pid in self._victims():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+    def _victims(self) -> list[int]:
+        return _frozen_family(self._pid)
 
     def _began(self, pid: int) -> None:
         self._pid = pid
@@ -55,6 +61,35 @@ class Playbooks(Runner):
             self._began(process.pid)
             output = process.stdout.read()
         return Outcome(process.returncode, output)
+
+    def _victims(self) -> list[int]:
+        return [*_frozen_family(self._coordinator()), *_frozen_family(self._pid)]
+
+    def _coordinator(self) -> int:
+        """It has left the playbook's tree, and is the one other process with its home whose parent has another."""
+        parents = {}
+        for folder in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"HOME={self.folder}".encode() in (folder / "environ").read_bytes().split(b"\0"):
+                    parents[int(folder.name)] = int((folder / "stat").read_text().rpartition(")")[2].split()[1])
+        [pid] = [pid for pid, parent in parents.items() if pid != self._pid and parent not in parents]
+        return pid
+
+
+class PlaybooksAlone(Playbooks):
+    """Its `kill` leaves the coordinator and the workers running, as AWX's cancel does."""
+
+    def _victims(self) -> list[int]:
+        return [self._pid]
+
+
+class Coordinators(Playbooks):
+    """Its `kill` leaves the playbook running, which then fails."""
+
+    code_when_killed = 2
+
+    def _victims(self) -> list[int]:
+        return [self._coordinator()]
 
 
 class Sequences(Runner):

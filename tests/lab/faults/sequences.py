@@ -21,8 +21,6 @@ from ..api import Json
 from ..programs import CHECKOUT
 
 _MODULES = """
-    site_info impact_info node_maintenance node_progress reboot_step window_step ibu ibu_restore
-    firmware_step health_info site_pause
     node_role node_removal quorum_info witness_plan witness_policy witness_storage witness_tolerations
 """
 
@@ -96,7 +94,8 @@ def main() -> None:
     init_plugin_loader([str(CHECKOUT / ".dev")])
     for module in _MODULES.split():
         importlib.import_module(f"{PLUGINS}.modules.{module}")
-    importlib.import_module(f"{PLUGINS}.module_utils._rollout.engine")
+    importlib.import_module(f"{PLUGINS}.module_utils._rollout.workflows.presets")
+    importlib.import_module(f"{PLUGINS}.module_utils._operations.registry")
     for line in sys.stdin:
         if not (child := os.fork()):
             os._exit(_run(json.loads(line)))

@@ -11,7 +11,8 @@ from lab.module_table import ON_THE_CONTROLLER
 from lab.programs import CHECKOUT
 from support import PLUGINS
 
-MODULES = sorted(file.stem for file in CHECKOUT.glob("plugins/modules/*.py"))
+# The carrier of operations only ever runs as a real module, so it has no action plugin.
+MODULES = sorted({file.stem for file in CHECKOUT.glob("plugins/modules/*.py")} - {"operation"})
 GROUPS = {
     "k8s": {"kubeconfig", "context", "host", "api_key", "ca_cert", "validate_certs"},
     "bmc": {"address", "username", "password", "ca_cert", "validate_certs"},

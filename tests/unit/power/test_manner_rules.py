@@ -3,7 +3,7 @@
 from itertools import product
 
 import pytest
-from ansible_collections.edgeops.maintenance.plugins.module_utils._power.manner import Asked, manner_of, may_use_host
+from ansible_collections.edgeops.maintenance.plugins.module_utils._power.manner import Asked, manner_of
 
 BOTH = (False, True)
 ASKED = [Asked(*each) for each in product((None, *BOTH), (None, "force", "graceful"), BOTH, BOTH, BOTH)]
@@ -59,12 +59,3 @@ def test_the_reboot_action_keeps_lockdown_and_force_as_its_defaults():
         manner = manner_of("Node a", asked)
         assert (manner.in_band, manner.lockdown) == (False, asked.lockdown is not False)
         assert (manner.restart, manner.blockers, manner.cautions) == (asked.restart or "force", [], [])
-
-
-def test_whatever_the_node_turns_out_to_be_its_host_is_used_only_if_that_was_foreseen():
-    for asked, fenced, hung, cold in product(ASKED, BOTH, BOTH, BOTH):
-        manner = manner_of("Node a", asked, fenced, hung, cold)
-        bmc = {"address": "bmc"} if asked.has_bmc else None
-        if asked.prefer_shutdown and (manner.in_band or manner.lockdown):
-            assert may_use_host(asked.lockdown, asked.restart, bmc, asked.switches)
-    assert not may_use_host(None, None, {"restart": "graceful"}, False)

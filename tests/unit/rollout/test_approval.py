@@ -5,10 +5,10 @@ import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.masking import MASK
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import approval, binding
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.board import Board, Rollout
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import Change, Upgrade, read_change
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.outline import Outline, outline_of
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.seen import Seen
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.replies import Survey
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.spec import HostSpec, spec_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.state import HostState
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.variables import names_of
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._tasks.contents import normalized
 from hypothesis import given
@@ -24,8 +24,10 @@ ASKED = {
     "firmware": [BIOS],
     "task_files": {"tasks": "aa"},
 }
-OUTLINE = Outline(node="a", id="CHG-1", named=True, asked=ASKED)
-SEEN = Seen(has_cluster=True, pending={"packages": [SSL, CURL], "firmware": [{"component": "BIOS", "new": "2.1"}]})
+SPEC = HostSpec(node="a", id="CHG-1", named=True, asked=ASKED, digests=ASKED["task_files"])
+STATE = HostState(
+    has_cluster=True, pending={"packages": [SSL, CURL], "firmware": [{"component": "BIOS", "new": "2.1"}]}
+)
 OWNER = "{{ lookup('env', 'HOME') }}"
 HARM = {
     "format": 1,
@@ -37,20 +39,15 @@ HARM = {
 
 
 @pytest.fixture(scope="module")
-def plan(tmp_path_factory):
-    board = Board(tmp_path_factory.mktemp("plan") / "board")
+def plan():
     outcomes = {"a": "safe", "idle": "current", "held": "behind", "broken": "failed"}
-    board.put("rollout", Rollout("preview", "", list(outcomes), {}, {}))
-    board.put("sites", {"key": {"name": "north", "hosts": list(outcomes)}})
-    board.put("survey", {"harm": HARM, "estimate": 60, "owners": [{"owner": OWNER, "outages": 1, "moves": 1}]}, "key")
-    for host, outcome in outcomes.items():
-        board.put("outline", OUTLINE, host)
-        board.put("seen", replace(SEEN, outcome=outcome), host)
-    return approval.plan_of(board)
+    hosts = {host: (SPEC, replace(STATE, outcome=outcome)) for host, outcome in outcomes.items()}
+    survey = Survey(harm=HARM, estimate=60, owners=[{"owner": OWNER, "outages": 1, "moves": 1}])
+    return approval.plan_of({"north": approval.PreviewedSite(hosts, survey)}, "CHG-1")
 
 
-def told(plan, host="a", outline=OUTLINE, seen=SEEN):
-    return " ".join(finding.message for finding in approval.differences(approval.part_for(plan, host), outline, seen))
+def told(plan, host="a", spec=SPEC, state=STATE):
+    return " ".join(finding.message for finding in approval.differences(approval.part_for(plan, host), spec, state))
 
 
 def test_a_plan_reads_the_same_however_it_was_saved(plan):
@@ -112,29 +109,28 @@ def test_a_damaged_plan_is_refused_or_judged_and_never_crashes(plan, data, junk)
     ],
 )
 def test_another_request_is_named_and_a_lesser_one_is_no_drift(plan, asked, message):
-    assert told(plan, outline=replace(OUTLINE, asked=ASKED | asked)) == message
+    asked = ASKED | asked
+    assert told(plan, spec=replace(SPEC, asked=asked, digests=asked["task_files"])) == message
 
 
 def test_other_packages_and_firmware_are_named_and_fewer_are_no_drift(plan):
-    assert told(plan, seen=replace(SEEN, pending={"packages": [CURL], "reboot": True})) == ""
+    assert told(plan, state=replace(STATE, pending={"packages": [CURL], "reboot": True})) == ""
     newer = {"packages": [CURL, SSL | {"new": "3"}], "firmware": [{"component": "BMC", "new": "7"}]}
-    assert told(plan, seen=replace(SEEN, pending=newer)) == (
+    assert told(plan, state=replace(STATE, pending=newer)) == (
         "It would get packages that the plan does not show: openssl 3. "
         "It would get firmware that the plan does not show: BMC 7."
     )
-    assert '"version": "2.2"' in told(
-        plan, outline=replace(OUTLINE, asked=ASKED | {"firmware": [BIOS | {"version": "2.2"}]})
-    )
+    assert '"version": "2.2"' in told(plan, spec=replace(SPEC, asked=ASKED | {"firmware": [BIOS | {"version": "2.2"}]}))
 
 
 def test_a_host_needs_its_own_place_in_the_plan_unless_it_has_nothing_to_do(plan):
     assert told(plan, "stranger") == "It is not in the approved plan."
-    assert told(plan, "stranger", seen=replace(SEEN, outcome="current")) == ""
+    assert told(plan, "stranger", state=replace(STATE, outcome="current")) == ""
     assert told(plan, "idle") == told(plan, "held") == "It needed nothing when the plan was made, and needs work now."
     assert told(plan, "broken").startswith("Its preview failed")
-    assert told(plan, outline=replace(OUTLINE, node="b")) == "maintain_node is b, and the plan has a."
+    assert told(plan, spec=replace(SPEC, node="b")) == "maintain_node is b, and the plan has a."
     assert (
-        told(plan, seen=replace(SEEN, has_cluster=False)) == "It has no cluster in this run, and had one in the plan."
+        told(plan, state=replace(STATE, has_cluster=False)) == "It has no cluster in this run, and had one in the plan."
     )
 
 
@@ -142,16 +138,16 @@ def change_of(**given):
     return read_change("maintain", "a", ({"maintain_action": "reboot"} | given).get)
 
 
-def bound_outline(change):
-    outline = outline_of(change, "maintain", "", {}, True, False)
-    return replace(outline, plan="1", bound=asdict(binding.Binding(binding.settings_of(change, outline.asked))))
+def bound_spec(change):
+    spec = spec_of(change, "maintain", "", {})
+    return replace(spec, plan=True, bound=binding.Binding(binding.settings_of(change, spec.asked)))
 
 
 def drift(then, now):
-    approved = bound_outline(then)
+    approved = bound_spec(then)
     part = {"node": "a", "in_cluster": False, "outcome": "safe", "asked": approved.asked, "pending": {}}
-    part["bound"] = approved.bound
-    return " ".join(finding.message for finding in approval.differences(part, bound_outline(now), Seen()))
+    part["bound"] = asdict(approved.bound)
+    return " ".join(finding.message for finding in approval.differences(part, bound_spec(now), HostState()))
 
 
 @pytest.mark.parametrize("name", [*names_of(Change, "maintain_"), *names_of(Upgrade, "upgrade_")])
@@ -183,7 +179,7 @@ def test_logins_and_a_controllers_paths_are_neither_in_the_plan_nor_compared():
             maintain_health=[{"url": f"https://shop/?token={secret}", **login}],
         )
 
-    assert "hunter2" not in json.dumps(bound_outline(given("hunter2")).bound)
+    assert "hunter2" not in json.dumps(asdict(bound_spec(given("hunter2")).bound))
     assert drift(given("hunter2"), given("another")) == ""
 
 
@@ -197,13 +193,6 @@ def test_a_text_that_the_preview_masked_matches_the_runs_own_and_nothing_else_do
     masked = change_of(maintain_lockdown_services=[f"agent-{MASK}"])
     assert drift(masked, change_of(maintain_lockdown_services=["agent-vaulted"])) == ""
     assert drift(masked, change_of(maintain_lockdown_services=["agent-vaulted", "sshd"]))
-
-
-def test_a_variable_that_changes_during_the_run_is_named():
-    outline = bound_outline(change_of())
-    assert approval.edits(outline, change_of(maintain_timeout=5), {}) == []
-    edits = approval.edits(outline, change_of(maintain_lockdown=True, maintain_force=True), {})
-    assert [finding.message.split()[0] for finding in edits] == ["maintain_force", "maintain_lockdown"]
 
 
 def test_the_manifests_of_an_upgrade_are_bound_by_their_content_but_for_the_data_of_a_secret():

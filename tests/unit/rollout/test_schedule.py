@@ -126,7 +126,23 @@ def test_a_canary_that_is_refused_in_its_turn_gives_way_to_one_other_site():
     assert [(turn.outcome, list(turn.after)) for turn in found.values()] == [("", []), ("", ["s1"])]
 
 
-@pytest.mark.parametrize("variables", [{"maintain_batches": "0"}, {"maintain_max_failures": "some"}])
+@given(st.integers(1, 200), st.integers(0, 5), st.lists(st.integers(1, 30), min_size=1, max_size=4))
+def test_every_site_gets_one_turn_in_batches_of_the_sizes_asked(count, canaries, sizes):
+    planned = batches(scheduled(fleet_of([[1]] * count), maintain_canaries=canaries, maintain_batches=sizes))
+    asked = ([canaries] if canaries else []) + sizes + sizes[-1:] * count
+    assert [site for batch in planned for site in batch] == [f"s{number}" for number in range(count)]
+    assert list(map(len, planned[:-1])) == asked[: len(planned) - 1]
+    assert 0 < len(planned[-1]) <= asked[len(planned) - 1]
+
+
+def test_a_mistyped_canary_is_refused_with_the_nearest_names():
+    with pytest.raises(MaintenanceError, match="nearest names are: s1"):
+        scheduled(fleet_of([[1]] * 2), maintain_canaries="s11")
+
+
+@pytest.mark.parametrize(
+    "variables", [{"maintain_batches": "0"}, *({"maintain_max_failures": value} for value in ("some", "-1", "101%"))]
+)
 def test_a_bad_amount_is_refused_by_its_variables_name(variables):
     with pytest.raises(MaintenanceError, match=next(iter(variables))):
         read_fleet("maintain", "none", variables.get)

@@ -5,18 +5,17 @@ import shlex
 
 import pytest
 from ansible.parsing.splitter import parse_kv
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.calls import Call
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.steps import Step
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.runtime import Request
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.wording import reworded
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._rollout import command_line
 from hypothesis import given
 from hypothesis import strategies as st
 
-DRAIN = Call("node_maintenance", {"force": False, "recover": False, "timeout": 1, "state": "present"}, step=Step.ADMIT)
-UNDO = Call("node_maintenance", {"force": False, "timeout": 1}, step=Step.UNDO)
-UPGRADE = Call("ibu", {"retry": None, "timeout": 1, "state": "upgraded"}, step=Step.UPGRADE)
-HEALTH = Call("health_info", {"timeout": 1}, step=Step.SOAK)
-WINDOW = Call("window_step", {"window": {}}, step=Step.CLOSE_WINDOW)
+DRAIN = Request("admit", "node_maintenance", {"force": False, "recover": False, "timeout": 1, "state": "present"})
+UNDO = Request("undo", "node_maintenance", {"force": False, "timeout": 1})
+UPGRADE = Request("upgrade", "ibu", {"retry": None, "timeout": 1, "state": "upgraded"})
+HEALTH = Request("soak", "health_info", {"timeout": 1})
+WINDOW = Request("close_window", "window_step", {"window": {}})
 RESTORE = "edgeops.maintenance.restore"
 
 
@@ -48,7 +47,7 @@ def test_a_remedy_names_the_variable_that_sets_the_option_in_that_call(call, sai
 def printed(*words, narrowed=()):
     extra = [words[number + 1] for number, word in enumerate(words) if word == "-e"]
     commands = command_line.of(["/bin/ansible-playbook", "x.yml", *words], ["x.yml"], extra, narrowed)
-    return shlex.split(commands["carry_on"])[2:], shlex.split(commands["undo"], comments=True)[1:]
+    return shlex.split(commands.carry_on)[2:], shlex.split(commands.undo, comments=True)[1:]
 
 
 def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
@@ -56,9 +55,9 @@ def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
     argv = ["/bin/ansible-playbook", "x.yml", "-e", extra[0], f"-e{extra[1]}", f"--extra-vars={extra[2]}"]
     commands = command_line.of(argv, ["x.yml"], extra, ["--limit", "a"])
     shown = ["-e", "maintain_id=CHG-1 ansible_password=...", "-emaintain_bmc=...", "--extra-vars=@change.yml"]
-    assert shlex.split(commands["carry_on"]) == ["ansible-playbook", "x.yml", *shown]
-    assert shlex.split(commands["undo"], comments=True) == ["ansible-playbook", RESTORE, *shown, "--limit", "a"]
-    assert "your playbook sets" in commands["undo"]
+    assert shlex.split(commands.carry_on) == ["ansible-playbook", "x.yml", *shown]
+    assert shlex.split(commands.undo, comments=True) == ["ansible-playbook", RESTORE, *shown, "--limit", "a"]
+    assert "your playbook sets" in commands.undo
 
 
 @pytest.mark.parametrize(

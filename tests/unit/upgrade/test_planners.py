@@ -19,7 +19,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.ibu_status import Status
-from support import fail, succeed
 
 OLD, NEW = "4.15.9", "4.16.3"
 
@@ -136,39 +135,3 @@ def test_any_text_is_parsed_or_refused_in_our_own_words(text):
 def test_a_manifest_that_cannot_be_json_is_refused(text):
     with pytest.raises(documents.Undecodable):
         documents.parse(text)
-
-
-@given(st.integers(1, 200), st.integers(0, 5), st.lists(st.integers(1, 30), min_size=1, max_size=4))
-def test_every_cluster_gets_one_turn_in_batches_of_the_sizes_asked(count, canaries, sizes):
-    hosts = [f"sno{number}" for number in range(count)]
-    plan = succeed("ibu_rollout_info", hosts=hosts, canaries=canaries, batches=sizes)
-    asked = ([canaries] if canaries else []) + sizes + sizes[-1:] * count
-    assert (plan["order"], sum(plan["sizes"])) == (hosts, count)
-    assert plan["sizes"][:-1] == asked[: len(plan["sizes"]) - 1]
-    assert 0 < plan["sizes"][-1] <= asked[len(plan["sizes"]) - 1]
-
-
-def test_named_canaries_go_first_and_are_outside_the_budget():
-    fleet = {"hosts": list("abcdefghij"), "canaries": "j, c", "batches": "10%,50%", "max_failures": "25%"}
-    plan = succeed("ibu_rollout_info", **fleet)
-    assert ("".join(plan["order"]), plan["sizes"]) == ("jcabdefghi", [2, 1, 5, 2])
-    stops = [succeed("ibu_rollout_info", **fleet, failures=list(failed))["stop"] for failed in ("abb", "abd", "c")]
-    assert stops == [
-        "",
-        "The rollout stopped, with 3 failed and 2 allowed: a, b, d.",
-        "The rollout stopped, as a canary failed: c.",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("options", "said"),
-    [
-        ({"canaries": ["sno11"]}, "nearest names are: sno1"),
-        ({"batches": [0]}, "size of 0"),
-        ({"batches": []}, "is empty"),
-        ({"max_failures": "-1"}, "whole number"),
-        ({"max_failures": "101%"}, "percentage"),
-    ],
-)
-def test_a_bad_rollout_is_refused(options, said):
-    assert said in fail("ibu_rollout_info", hosts=["sno1", "sno2"], **options)["msg"]

@@ -53,7 +53,7 @@ class Scene(contextlib.ExitStack):
 
         cutter = Cutter(cut, kill)
         outcome = self.play(runner, playbook, cutter)
-        assert cutter.has_cut and outcome.code == -9, f"{dict(cutter.writes)}\n{outcome.output}"
+        assert cutter.has_cut and outcome.code == runner.code_when_killed, f"{dict(cutter.writes)}\n{outcome.output}"
 
     def stall(self, stalled: bool) -> None:
         """Holds up what takes minutes at a real site, as in the lab it would be over before restore could cancel it."""

@@ -1,0 +1,41 @@
+"""The options of the steps on a host's packages and its ledger."""
+
+from __future__ import annotations
+
+from .._core.operation import Operation
+from .._power.host_access import without_a_host
+
+_PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
+_STEPS = [
+    "check",
+    "recall",
+    "stage",
+    "begin",
+    "install",
+    "reboot_check",
+    "boot_check",
+    "await_install",
+    "prove",
+    "settle",
+]
+OPERATION = Operation(
+    {
+        "step": {"type": "str", "required": True, "choices": _STEPS},
+        "packages": {"type": "str", "default": "none", "choices": ["none", "security", "all"]},
+        "exclude": {"type": "list", "elements": "str", "default": []},
+        "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
+        "id": {"type": "str"},
+        "by": {"type": "str"},
+        "work": {"type": "str"},
+        "checks": {"type": "list", "elements": "str", "default": []},
+        "passed": {"type": "bool"},
+        "why": {"type": "str"},
+        "remember": {"type": "bool", "default": False},
+        "rebooted": {"type": "bool", "default": False},
+        "reboot": {"type": "bool", "default": False},
+        "reboot_check": {"type": "str"},
+        "timeout": {"type": "int", "default": 1800},
+    },
+    without_a_host,
+    {"required_if": [("step", "settle", ["passed"])]},
+)

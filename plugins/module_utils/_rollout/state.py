@@ -1,0 +1,123 @@
+"""What a run has learnt of one host. A new run learns all of it again, so none of it has to survive."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._nodes.records.unproven import Unproven
+from .replies import BehindRow, FindingRow, Pending
+
+# Outcomes. It is empty while the host's work is to come, or under way.
+DONE, SKIPPED, DEFERRED, RESTORED = "done", "skipped", "deferred", "restored"
+CURRENT, PARKED, PAUSED, UNPAUSED = "current", "parked", "paused", "unpaused"
+# It lacks something that was asked for, which this run could or would not give it.
+BEHIND = "behind"
+SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
+# Its own step failed; it was lost during its work; the plan or the cluster said no; its turn never came.
+FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
+# Neither it nor its cluster answered, and nothing was done.
+UNREACHABLE = "unreachable"
+TROUBLES = (FAILED, UNFINISHED, REFUSED, UNREACHABLE)
+# The action by which the report remembers one of them.
+STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    """The host's Node when the run began."""
+
+    # The id of the maintenance that it is in, which may be empty. None if it is in none.
+    change: str | None = None
+    # Whether that is this change, and whether any node of its site is in a maintenance.
+    ours: bool = False
+    site_is_begun: bool = False
+    # How far that maintenance has come.
+    done: list[str] = field(default_factory=list)
+    failed: bool = False
+    worked: bool = False
+    # The work that it has finished under this change's id, and a mark of all that it has finished.
+    finished: list[str] | None = None
+    revision: str | None = None
+    kubelet: str = ""
+    os_image: str = ""
+    # Why our records on it cannot be read.
+    unreadable: str = ""
+
+
+@dataclass(frozen=True)
+class History:
+    """The host's row in an earlier report."""
+
+    outcome: str = ""
+    change: str = ""
+    work: list[str] | None = None
+    begun: bool = False
+
+
+@dataclass
+class HostState:
+    outcome: str = ""
+    message: str = ""
+
+    # Where it is. `site` is the same for all hosts of one site.
+    site: str = ""
+    site_name: str = ""
+    is_located: bool = False
+    has_cluster: bool = False
+    node: NodeInfo = field(default_factory=NodeInfo)
+
+    # What earlier runs have left: its row in this change's report and in the newest of any, and its steps.
+    earlier: History = field(default_factory=History)
+    last: History = field(default_factory=History)
+    done: list[str] = field(default_factory=list)
+    finished: bool = False
+    begun: bool = False
+    # Work whose checks have not passed. A suspect has such work, so its site goes first.
+    unproven: Unproven | None = None
+    suspect: bool = False
+    # Whether what it has finished under the change's id is other work than is asked for now.
+    outdated: bool = False
+
+    # What it says of itself. `wanted` is what maintain_check_tasks set maintain_needed to, if anything.
+    wanted: bool | None = None
+    pending: Pending = field(default_factory=Pending)
+    behind: list[BehindRow] = field(default_factory=list)
+    kubelet: bool = False
+    answered: bool = False
+
+    # What stands in its way: blockers of its whole site, a pause before any window opened, and a closed window.
+    blockers: list[FindingRow] = field(default_factory=list)
+    paused_at_first: str = ""
+    closed: str = ""
+    # The pause that it last waited for, and the latest time at which its work may start.
+    paused: str = ""
+    latest_start: str = ""
+
+    # What this run has done to it. `worked` is more than a drain, and `touched` is what restore may have to undo.
+    taken: set[str] = field(default_factory=set)
+    worked: bool = False
+    touched: bool = False
+    changed: bool = False
+    diff: str = ""
+    # A digest of the packages that it was given.
+    installed: str = ""
+    reboots_on_host: bool = False
+    needs_reboot: bool = False
+    # The agent's outcome, the release that it runs, and whether it has pivoted.
+    upgrade: str = ""
+    version: str = ""
+    pivoted: bool = False
+
+    # The seconds that each phase took, and two times in seconds since 1970.
+    phases: dict[str, float] = field(default_factory=dict)
+    started_at: float = 0.0
+    ended_at: float = 0.0
+
+    @property
+    def headline(self) -> str:
+        """Of a failure: our own words alone, as the later lines may quote a task's output."""
+        return self.message.partition("\n")[0]
+
+    @property
+    def needs_no_work(self) -> bool:
+        return self.outcome in (CURRENT, BEHIND) and not self.started_at

@@ -1,0 +1,179 @@
+"""The steps of a reboot and of a firmware update."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict, dataclass, field
+
+from ..._core.data import listing
+from ..._power.host import Before
+from ..._power.ticket import Ticket
+from .. import proof
+from ..host import Host, StepFailed
+from ..progress import duration
+from ..replies import FirmwareRow, Pending, Reply, from_json
+from ..runtime import Place, Request
+from .common import Options, cluster_of
+
+_CHECK_TIMEOUT = 180
+
+
+@dataclass(frozen=True)
+class _RebootReply(Reply):
+    ticket: dict[str, object] = field(default_factory=dict)
+    before: dict[str, object] = field(default_factory=dict)
+    confirmed: bool = False
+    reset_type: str = ""
+
+
+@dataclass(frozen=True)
+class _FirmwareReply(Reply):
+    pending: Pending = field(default_factory=Pending)
+    firmware: list[FirmwareRow] = field(default_factory=list)
+    reboot: bool = False
+
+
+def check_reboot(host: Host) -> None:
+    """Finds out, before the first write, whether the BMC and the host can do the reboot."""
+    change = host.change
+    options = _machine(host) | {"step": "check", "allow_disabling_power_off": change.allow_disabling_power_off}
+    options["timeout"] = min(change.timeout, _CHECK_TIMEOUT)
+    ticket = from_json(Ticket, host.call(Request("check_bmc", "reboot_step", options), _RebootReply).ticket)
+    host.state.reboots_on_host = ticket.uses_host
+    if ticket.uses_host:
+        options = _lockdown(host, ticket) | {"step": "check", "timeout": _CHECK_TIMEOUT}
+        host.call(Request("check_host", "reboot_host", options, Place.HOST_AS_ROOT), Reply)
+
+
+def intend(host: Host) -> Ticket:
+    """Records that a reset is about to be sent, so that no run sends a second."""
+    options = _machine(host) | {"step": "begin", "holder": host.run.holder}
+    reply = host.call(Request("intend", "reboot_step", options, phase="reboot", is_work=True), _RebootReply)
+    return from_json(Ticket, reply.ticket)
+
+
+def prepare_host(host: Host, ticket: Ticket) -> Before:
+    """Locks the host down, or tells it to reboot."""
+    # This step runs on the controller, which may have no way to the cluster.
+    options = _lockdown(host, ticket) | ({} if host.spec.runs_elsewhere else _node(host))
+    options |= {"step": "prepare", "id": None if host.state.has_cluster else _name_of_the_reboot(host)}
+    reply = host.call(Request("prepare_host", "reboot_host", options, Place.HOST_AS_ROOT, "reboot"), _RebootReply)
+    before = from_json(Before, reply.before)
+    if before.boot_id and not before.rebooted and (ticket.lockdown or ticket.in_band):
+        host.tell("locked down" if ticket.lockdown else "told to reboot")
+    return before
+
+
+def reset(host: Host, ticket: Ticket, before: Before | None) -> None:
+    """Sends the reset if one is due, and waits for the Node to show its new boot."""
+    options = _machine(host) | {"step": "finish", "holder": host.run.holder, "ticket": asdict(ticket)}
+    options["lockdown_left"] = before.locked_until - time.time() if before and before.locked_until else None
+    options["host_silent"] = before is not None and not before.boot_id
+    _tell_of_boot(host, host.call(Request("reset", "reboot_step", options, phase="reboot"), _RebootReply))
+
+
+def prove_on_host(host: Host, ticket: Ticket, before: Before | None) -> None:
+    options: Options = {"step": "prove", "ticket": asdict(ticket), "timeout": host.change.timeout}
+    options["before"] = asdict(before) if before else {}
+    _tell_of_boot(host, host.call(Request("prove_boot", "reboot_host", options, Place.HOST, "reboot"), _RebootReply))
+
+
+def withdraw(host: Host, ticket: Ticket, failure: StepFailed) -> None:
+    """Takes back the intent of a reset that was not sent, and adds to the failure what became of the machine."""
+    headline = failure.message.partition("\n")[0]
+    options = _machine(host) | {"step": "withdraw", "holder": host.run.holder, "ticket": asdict(ticket)}
+    reply = host.attempt(Request("withdraw", "reboot_step", options | {"cause": headline}), Reply)
+    failure.message = failure.message.replace(headline, reply.msg or headline, 1)
+
+
+def power_on(host: Host) -> str:
+    """For a machine that its reboot has left off. Returns the status of its record."""
+    change = host.change
+    options = _machine(host) | {"step": "power_on", "holder": host.run.holder}
+    options |= {"id": change.id, "force": change.presets.restore_force}
+    reply = host.call(Request("power_on", "reboot_step", options, phase="recovery"), Reply)
+    if reply.status == "powered_on":
+        host.tell("powered on, as its reboot had left it off")
+    return reply.status
+
+
+def find_firmware(host: Host) -> None:
+    reply = host.call(Request("find_firmware", "firmware_step", _firmware(host, "check")), _FirmwareReply)
+    host.state.pending = host.state.pending | reply.pending
+
+
+def download_firmware(host: Host) -> None:
+    host.call(Request("download_firmware", "firmware_step", _firmware(host, "stage"), phase="stage"), Reply)
+
+
+def send_firmware(host: Host) -> None:
+    options = _firmware(host, "send") | {"holder": host.run.holder}
+    request = Request("send_firmware", "firmware_step", options, phase="firmware", is_work=True)
+    host.state.needs_reboot = host.call(request, _FirmwareReply).reboot
+
+
+def prove_firmware(host: Host) -> None:
+    options = _firmware(host, "prove") | {"holder": host.run.holder, "pending": host.state.pending.get("firmware")}
+    reply = host.call(Request("prove_firmware", "firmware_step", options, phase="firmware"), _FirmwareReply)
+    if reply.firmware:
+        host.tell("runs the firmware " + listing(f"{row['component']} {row['new']}" for row in reply.firmware))
+
+
+def _tell_of_boot(host: Host, reply: _RebootReply) -> None:
+    if reply.confirmed:
+        sent = f" ({reply.reset_type})" if reply.reset_type else ""
+        host.tell(f"rebooted{sent}, and up again after {duration(reply.seconds)}")
+
+
+def _name_of_the_reboot(host: Host) -> str:
+    """A host without a cluster reboots once for each name, so other work under the same id needs another."""
+    spec, state = host.spec, host.state
+    if state.needs_reboot or (state.outdated and not proof.owed(spec, state)):
+        return f"{spec.id} {host.run.holder}"
+    return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed)))
+
+
+def _node(host: Host) -> Options:
+    if not host.state.has_cluster:
+        return {}
+    return {**cluster_of(host), **(host.change.etcd or {}), "node": host.change.node}
+
+
+def _machine(host: Host) -> Options:
+    change = host.change
+    return _node(host) | {
+        "bmc": change.bmc,
+        "lockdown": change.lockdown,
+        "restart": change.restart,
+        "disable_power_off": change.disable_power_off,
+        "recover": change.recover,
+        "prefer_shutdown": True,
+        "switches_network": "switch_tasks" in host.spec.files,
+        "timeout": change.timeout,
+    }
+
+
+def _lockdown(host: Host, ticket: Ticket) -> Options:
+    change = host.change
+    return {
+        "ticket": asdict(ticket),
+        "links": change.lockdown_links,
+        "keep_links": change.lockdown_keep_links,
+        "services": change.lockdown_services,
+        "undo_after": change.lockdown_undo_after,
+        "timeout": change.timeout,
+    }
+
+
+def _firmware(host: Host, step: str) -> Options:
+    change = host.change
+    node = cluster_of(host) | {"node": change.node} if host.state.has_cluster else {}
+    return node | {
+        "step": step,
+        "bmc": change.bmc,
+        "firmware": change.firmware,
+        "disable_power_off": change.disable_power_off,
+        "recover": change.recover,
+        "reboots": host.spec.reboots,
+        "timeout": change.timeout,
+    }

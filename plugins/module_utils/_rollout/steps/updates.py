@@ -1,0 +1,205 @@
+"""The steps over a host's own connection that concern its packages and its ledger."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import TypedDict
+
+from ..._core.data import Json
+from ..._nodes.records.unproven import Unproven
+from .. import approval, needs, proof
+from ..host import Host, StepFailed
+from ..progress import counted, duration
+from ..proof import Check
+from ..replies import BehindRow, PackageRow, Pending, Reply, Versions
+from ..runtime import Place, Request
+from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
+from .common import FAILURE_TIMEOUT, Options, held_node_of
+
+# The check that has failed when one of these steps has. For any other step, the work itself has.
+_CHECK_OF = {
+    "prove": Check.PROOF,
+    "test_tasks": Check.TESTS,
+    "recheck": Check.CHECK_TASKS,
+    "verify_tasks": Check.VERIFY,
+    "soak": Check.HEALTH,
+}
+
+
+class _LedgerEntry(TypedDict):
+    id: str
+    work: str
+    checks: list[str]
+    failed: bool
+    why: str
+    packages: object
+
+
+@dataclass(frozen=True)
+class _Recalled(Reply):
+    kubelet: bool | None = None
+    unproven: _LedgerEntry | None = None
+    pending: Pending = field(default_factory=Pending)
+
+
+@dataclass(frozen=True)
+class _Installed(Reply):
+    packages: list[PackageRow] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _RebootNeed(Reply):
+    reboot: bool = False
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class _Proven(Reply):
+    kernel: Versions | None = None
+    behind: list[BehindRow] = field(default_factory=list)
+
+
+def recall(host: Host) -> bool:
+    """Asks for the host's ledger and its kubelet. Returns whether that worked."""
+    request = _request(host, "recall")
+    if host.spec.asks_host:
+        reply = host.call(request, _Recalled)
+    else:
+        # Work that needs no login to the host, or no root there, is remembered by the report where the ledger fails.
+        reply = host.attempt(replace(request, place=Place.HOST), _Recalled)
+    _take_its_word(host, _Recalled() if reply.failed else reply)
+    return not reply.failed
+
+
+def find_updates(host: Host) -> None:
+    """Also refreshes the package lists, which no later step does."""
+    reply = host.attempt(_request(host, "check"), _Recalled)
+    _take_its_word(host, reply)
+    if reply.failed:
+        raise StepFailed("check", reply)
+    host.state.pending = host.state.pending | reply.pending
+    host.state.behind = reply.pending.get("behind") or []
+
+
+def download(host: Host) -> None:
+    request = _request(host, "stage", "stage", approved_packages=approval.packages_of(host.approved))
+    if (reply := host.call(request, Reply)).changed:
+        host.tell(f"downloaded its updates in {duration(reply.seconds)}")
+
+
+def install(host: Host) -> None:
+    request = _request(host, "install", "packages", is_work=True, approved_packages=approval.packages_of(host.approved))
+    reply = host.call(request, _Installed)
+    if versions := sorted(f"{row['name']} {row['new']}" for row in reply.packages):
+        host.state.installed = hashlib.sha256(repr(versions).encode()).hexdigest()[:16]
+    host.tell(f"installed {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
+
+
+def needs_reboot(host: Host) -> bool:
+    """Also makes sure that the host could boot."""
+    reply = host.call(_request(host, "reboot_check", is_work=True), _RebootNeed)
+    host.tell(f"needs a reboot: {reply.reason}" if reply.reboot else "needs no reboot")
+    # In check mode, the host has not had its updates.
+    return reply.reboot or (host.check_mode and bool(host.state.pending.get("reboot_expected")))
+
+
+def check_boot_files(host: Host) -> None:
+    host.call(_request(host, "boot_check", is_work=True), Reply)
+
+
+def prove(host: Host) -> None:
+    """Reads back what the host runs, and what it still lacks."""
+
+    def has_new_kernel(kernel: Versions | None) -> bool:
+        return kernel is not None and kernel["old"] != kernel["new"]
+
+    def report(result: Json) -> Json:
+        is_news = PACKAGES in host.spec.asked or has_new_kernel(result.get("kernel"))
+        return result if is_news else result | {"kernel": None}
+
+    if host.check_mode:
+        return
+    reply = host.attempt(_request(host, "prove", "tests", is_work=True), _Proven, report)
+    if reply.failed:
+        host.journal(behind=host.state.behind)
+        raise StepFailed("prove", reply)
+    host.state.behind = reply.behind
+    host.journal(behind=reply.behind)
+    if reply.kernel and has_new_kernel(reply.kernel):
+        host.tell(f"runs kernel {reply.kernel['new']}")
+
+
+def wait_for_install(host: Host) -> None:
+    host.call(_request(host, "await_install"), Reply)
+
+
+def mark_unproven(host: Host) -> None:
+    """Before the work, so that a later run knows of it if its checks never pass."""
+    if proof.is_remembered(host.spec, host.state):
+        checks = proof.checks_of(host.spec)
+        if not _remember(host, "mark_unproven", checks, {"step": "begin", "checks": checks}):
+            host.state.answered = False
+
+
+def mark_proven(host: Host) -> None:
+    if proof.is_remembered(host.spec, host.state):
+        _remember(host, "mark_proven", [], {"step": "settle", "checks": list(Check), "passed": True})
+
+
+def mark_failed(host: Host, step: str) -> None:
+    """Notes which check has failed, unless the failure came before the work or after its proof."""
+    state = host.state
+    has_record = "mark_unproven" in state.taken or (state.worked and (needs.is_out(state) or state.unproven))
+    if has_record and step != "mark_unproven" and "mark_proven" not in state.taken:
+        if not proof.is_remembered(host.spec, state):
+            return
+        checks = proof.checks_from(_CHECK_OF.get(step, Check.WORK), host.spec)
+        entry = {"step": "settle", "checks": checks, "passed": False, "why": state.headline}
+        _remember(host, "mark_failed", checks, entry, failed=True)
+
+
+def _remember(host: Host, step: str, owed: list[Check], entry: Options, failed: bool = False) -> bool:
+    """Writes `entry` to the host's ledger, or else the checks that are `owed` to its Node. False if that failed."""
+    spec = host.spec
+    timeout = min(host.change.timeout, FAILURE_TIMEOUT) if failed else host.change.timeout
+    if uses_ledger := needs.uses_ledger(spec, host.state):
+        options = entry | {"id": spec.id, "by": host.run.user, "work": spec.fingerprint, "timeout": timeout}
+        request = Request(step, "host_updates", options, Place.HOST_AS_ROOT)
+    else:
+        why = host.state.headline if failed else ""
+        unproven = {"work": spec.fingerprint, "checks": owed, "failed": failed, "why": why}
+        request = Request(step, "node_progress", held_node_of(host) | {"unproven": unproven, "timeout": timeout})
+    can_do_without = failed or (uses_ledger and not spec.asks_host)
+    reply = host.attempt(request, Reply) if can_do_without else host.call(request, Reply)
+    return not (reply.failed or reply.silent)
+
+
+def _take_its_word(host: Host, reply: _Recalled) -> None:
+    host.state.kubelet = bool(reply.kubelet)
+    host.state.answered = reply.kubelet is not None and not reply.silent
+    if entry := reply.unproven:
+        has_packages = bool(entry["packages"])
+        host.state.unproven = Unproven(
+            entry["id"], entry["work"], entry["checks"], entry["failed"], entry["why"], has_packages
+        )
+
+
+def _request(host: Host, step: str, phase: str = "", is_work: bool = False, **more: object) -> Request:
+    change, spec, state = host.change, host.spec, host.state
+    # In this run, or in the one that it finishes.
+    rebooted = "intend" in state.taken or NEEDS_REBOOT in state.done or (ACTION in state.done and spec.reboots)
+    options = {
+        "step": step,
+        "id": spec.id,
+        "by": host.run.user,
+        "work": spec.fingerprint,
+        "remember": spec.preset == "maintain",
+        "rebooted": rebooted,
+        "packages": change.packages or "none",
+        "exclude": change.packages_exclude,
+        "reboot": spec.reboots,
+        "reboot_check": change.reboot_check if change.action == REBOOT_IF_NEEDED else None,
+        "timeout": change.timeout,
+    }
+    return Request(step, "host_updates", options | more, Place.HOST_AS_ROOT, phase, is_work)

@@ -1,0 +1,322 @@
+"""The workflow of the playbooks maintain and upgrade, from top to bottom."""
+
+from __future__ import annotations
+
+import functools
+
+from ..._nodes.records.finished import TESTS, with_digest
+from .. import console, needs, proof
+from ..host import Host, HostLost, StepFailed
+from ..notices import Notifier
+from ..rollout import Rollout
+from ..runtime import Stage
+from ..spec import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
+from ..state import BEHIND, DEFERRED, DONE, PARKED, REFUSED, SKIPPED, UNFINISHED, UNREACHABLE
+from ..steps import ibu, node, power, site, tasks, updates, window
+from ..steps.common import Deferred, NotYet
+from . import look
+
+
+def maintain(rollout: Rollout, notifier: Notifier) -> None:
+    look.find_sites(rollout)
+    look.plan_sites(rollout)
+    rollout.each(_look_at_the_time)
+    rollout.judge_sites()
+    rollout.run.runtime.say(console.plan(rollout, rollout.run.runtime.check_mode))
+    notifier.start()
+
+    rollout.enter(Stage.DOWNLOAD)
+    rollout.each(_download)
+    rollout.stop_sites_that_cannot_start()
+
+    rollout.enter(Stage.WORK)
+    rollout.each(_open_window)
+    notifier.failures(rollout.hosts)
+    rollout.in_turns(functools.partial(maintain_host, rollout), on_end=lambda host: notifier.failures([host]))
+
+    rollout.enter(Stage.CLOSE)
+    lost = [host.name for host in rollout.hosts if host.state.outcome == UNFINISHED]
+    rollout.each(functools.partial(_close_window, lost), filter(_has_window_to_close, rollout.hosts))
+
+
+def _look_at_the_time(host: Host) -> None:
+    """Whether its site may work now, which decides whether it can be a canary, and whether its window opens."""
+    spec = host.spec
+    if look.surveys(host) or (spec.opens_window and spec.action == "upgrade" and not spec.goes_back):
+        site.look_at_pause(host)
+    if spec.opens_window:
+        window.look(host)
+
+
+def _download(host: Host) -> None:
+    if needs.is_out(host.state) or proof.only_checks_are_due(host.spec, host.state):
+        return
+    if PACKAGES in host.spec.asked:
+        updates.download(host)
+    if FIRMWARE in host.spec.asked:
+        power.download_firmware(host)
+    tasks.stage(host)
+
+
+def _open_window(host: Host) -> None:
+    if host.spec.opens_window and (needs.is_resumed(host.state) or not host.state.paused_at_first):
+        window.open_window(host)
+
+
+def maintain_host(rollout: Rollout, host: Host) -> None:
+    """One host, from its turn to its outcome."""
+    with node.heartbeat(host):
+        try:
+            while not host.state.outcome:
+                try:
+                    host.conclude(*_take_turn(host))
+                except NotYet:
+                    rollout.stop_if_due(host)
+        except Deferred as why:
+            host.conclude(DEFERRED, str(why))
+        except StepFailed as failure:
+            _record_failure(host, failure)
+
+
+def _take_turn(host: Host) -> tuple[str, str]:
+    """Returns the host's outcome and its message."""
+    _pass_gates(host)
+    if host.spec.action == "upgrade":
+        return _upgrade_cluster(host)
+    if host.state.has_cluster:
+        return _maintain_node(host)
+    _do_work(host)
+    _verify(host)
+    updates.mark_proven(host)
+    return _outcome_of_work(host)
+
+
+def _pass_gates(host: Host) -> None:
+    """The window, a pause, the site's health and the approved plan. Raises NotYet or Deferred."""
+    spec, state = host.spec, host.state
+    is_upgrade, is_resumed = spec.action == "upgrade", needs.is_resumed(state)
+    if has_waited := bool(state.paused_at_first) and not is_resumed:
+        site.wait_for_unpause(host)
+
+    closed = ""
+    if spec.opens_window:
+        if "open_window" not in state.taken:
+            window.open_window(host)
+        closed = window.keep_open(host)
+    if spec.heeds_window or (is_upgrade and spec.checks_health):
+        ibu.rehearse(host)
+    if spec.heeds_window:
+        closed = window.look_at_upgrade_window(host)
+        if state.upgrade == "current":
+            # A canary that is done must not hold the others back.
+            closed = ""
+        elif closed:
+            # An earlier run may have left a reboot armed.
+            ibu.disarm(host)
+    if closed and not state.begun:
+        raise Deferred(closed)
+
+    # What an earlier run began is finished whatever the pause or the health. Nor do those bar an upgrade's way back.
+    if not (is_resumed or spec.goes_back):
+        # An admission heeds a pause by itself. But a site may be paused because it is unwell.
+        if not has_waited and (is_upgrade or state.paused or (state.has_cluster and spec.checks_health)):
+            site.wait_for_unpause(host)
+        if spec.checks_health and not (state.pivoted or needs.is_half_done(state)):
+            site.wait_for_health(host)
+        if spec.checks_health and is_upgrade:
+            site.wait_for_unpause(host)
+    tasks.hold_to_plan(host)
+
+
+def _maintain_node(host: Host) -> tuple[str, str]:
+    spec, state = host.spec, host.state
+    parked = PARKED, f"It stays cordoned until restore is given maintain_id={spec.id}."
+    status = node.admit(host)
+    if status == "parked":
+        return parked
+    if status == "finished":
+        return SKIPPED, "Another run finished it."
+    if status == "deferred":
+        raise Deferred("Its work would not fit the time left in the window.")
+
+    # A node that was out when the run began is asked only now.
+    if needs.is_out(state) and not needs.may_be_rebooting(spec, state):
+        if needs.uses_ledger(spec, state) and "recall" not in state.taken and updates.recall(host):
+            look.refuse_if_ruled_out(host, "recall")
+        # One that has failed a check may have been offered the fix since.
+        if state.node.failed and PACKAGES in state.done and "check" not in state.taken:
+            updates.find_updates(host)
+    if needs.is_stale(spec, state) and "reopen" not in state.taken:
+        node.reopen(host)
+        if status == "leaving":
+            raise NotYet
+
+    if status == "drained":
+        _do_work(host)
+        if PARK in spec.asked:
+            updates.mark_proven(host)
+            node.park(host)
+            return parked
+    if proof.checks_of(spec):
+        node.uncordon(host)
+        _verify(host)
+    updates.mark_proven(host)
+    node.give_back(host)
+    if status == "leaving" and set(spec.work) - set(state.done):
+        # The run that was cut off had been asked for less.
+        state.done, state.begun = [], False
+        state.taken -= {"admit", "mark_proven"}
+        raise NotYet
+    return _outcome_of_work(host)
+
+
+def _do_work(host: Host) -> None:
+    """All that happens while a node is drained. What an earlier run has done is not done again."""
+    spec, state = host.spec, host.state
+    due = set(spec.work) - set(state.done)
+    if proof.only_checks_are_due(spec, state):
+        due &= {TESTS}
+    # A node that has done a step has this record already, and may be rebooting.
+    elif not (needs.is_out(state) and state.done):
+        updates.mark_unproven(host)
+
+    if PACKAGES in due:
+        # A node that something else had taken out was not asked.
+        if needs.is_out(state) and not needs.is_resumed(state) and "check" not in state.taken:
+            updates.find_updates(host)
+        updates.install(host)
+        node.record_done(host, PACKAGES)
+    if FIRMWARE in due:
+        power.send_firmware(host)
+    # Tasks that have not brought the version, even with the reboot, are run again.
+    if TASKS in due or (needs.lacks_version(spec, state) and spec.action_part not in due):
+        _run_users_work(host)
+        node.record_done(host, with_digest(TASKS, spec.tasks_digest))
+    if spec.action_part in due:
+        _reboot_if_due(host)
+        node.record_done(host, spec.action_part)
+
+    if FIRMWARE in due:
+        power.prove_firmware(host)
+        node.record_done(host, FIRMWARE)
+    if spec.version:
+        site.prove_version(host)
+    if spec.asks_host:
+        updates.prove(host)
+    if TESTS in due:
+        tasks.test(host)
+        node.record_done(host, TESTS)
+    if "check_tasks" in spec.files and state.wanted is not False:
+        tasks.check_again(host)
+
+
+def _run_users_work(host: Host) -> None:
+    if not needs.skips_tasks(host.spec, host.state):
+        # A node that was out when the run began has had no downloads from it.
+        tasks.stage(host)
+        tasks.work(host)
+
+
+def _reboot_if_due(host: Host) -> None:
+    spec, state = host.spec, host.state
+    if spec.action == REBOOT_IF_NEEDED and NEEDS_REBOOT not in state.done:
+        state.needs_reboot = state.needs_reboot or updates.needs_reboot(host)
+        if not state.needs_reboot:
+            return
+        node.record_done(host, NEEDS_REBOOT)
+    if "reboot_check" not in state.taken and (spec.asks_host or state.reboots_on_host):
+        updates.check_boot_files(host)
+
+    ticket = power.intend(host)
+    try:
+        before = power.prepare_host(host, ticket) if ticket.uses_host else None
+        # On a host without a Node, only this shows that an earlier run has ended that boot.
+        has_rebooted = before is not None and before.rebooted
+        if ticket.reset and "switch_tasks" in spec.files and not has_rebooted:
+            tasks.switch_network(host)
+    except StepFailed as failure:
+        power.withdraw(host, ticket, failure)
+        raise
+    if not has_rebooted:
+        power.reset(host, ticket, before)
+    if not state.has_cluster:
+        power.prove_on_host(host, ticket, before)
+
+
+def _upgrade_cluster(host: Host) -> tuple[str, str]:
+    spec, state = host.spec, host.state
+    if TASKS in spec.work:
+        _run_users_work(host)
+    ibu.upgrade(host)
+    if state.upgrade == "deferred":
+        raise Deferred("It is prepared, and its window ended before the Upgrade could start.")
+    if TESTS in spec.work and spec.upgrade_reboots and state.upgrade == "upgraded":
+        try:
+            tasks.test(host)
+        except HostLost as lost:
+            lost.message = "It was upgraded, and its test plan could not reach it. The upgrade was left open."
+            raise
+        except StepFailed as failure:
+            return _after_failed_upgrade_test(host, failure)
+        if spec.finalizes:
+            ibu.finalize(host)
+    if spec.upgrade_reboots:
+        _verify(host)
+    message = f"It runs {state.version}."
+    if state.upgrade == "upgraded" and not spec.finalizes:
+        message += " It can be rolled back until it is finalized."
+    return SKIPPED if state.upgrade == "current" else DONE, message
+
+
+def _after_failed_upgrade_test(host: Host, failure: StepFailed) -> tuple[str, str]:
+    # The failure stops the rollout now, and not only when the rollback has ended.
+    host.fail(failure)
+    if host.spec.rolls_back:
+        ibu.roll_back(host)
+    remark = "The upgrade was rolled back." if host.spec.rolls_back else "The upgrade was left open."
+    # On the first line, as the others may be a task's output.
+    headline, newline, output = host.state.message.partition("\n")
+    return host.state.outcome, f"{headline} {remark}{newline}{output}"
+
+
+def _verify(host: Host) -> None:
+    """The checks of a host that is back in service."""
+    try:
+        if "verify_tasks" in host.spec.files:
+            tasks.verify(host)
+        if host.spec.checks_health or host.spec.soaks:
+            site.soak(host)
+    except StepFailed as failure:
+        failure.message = f"It is back in service, but a check failed. {failure.message}"
+        raise
+
+
+def _outcome_of_work(host: Host) -> tuple[str, str]:
+    return (BEHIND, needs.lacking(host.state.behind)) if host.state.behind else (DONE, "")
+
+
+def _record_failure(host: Host, failure: StepFailed) -> None:
+    """Records the failure on the host and on its Node, where the next run finds it."""
+    host.fail(failure)
+    # A check that could not reach the host has shown nothing, so its work only stays unproven.
+    if not isinstance(failure, HostLost):
+        updates.mark_failed(host, failure.step)
+    if "admit" in host.state.taken and host.state.outcome != REFUSED:
+        node.record_failure(host)
+
+
+def _has_window_to_close(host: Host) -> bool:
+    state = host.state
+    never_came = state.outcome == UNREACHABLE and "open_window" not in state.taken
+    return host.spec.opens_window and not (host.change.faults or never_came or state.outcome == UNFINISHED)
+
+
+def _close_window(lost: list[str], host: Host) -> None:
+    try:
+        if "window_test_tasks" in host.spec.files and window.release_for_tests(host, lost):
+            tasks.test_window(host)
+    except StepFailed as failure:
+        if failure.step == "window_test_tasks":
+            failure.message = f"The window's test plan failed, so circuits stay moved. {failure.message}"
+        host.fail(failure)
+    window.close(host, lost)

@@ -1,0 +1,93 @@
+"""The process that owns a run. The task that has read the variables forks it, and it ends with the run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+import traceback
+from typing import NoReturn
+
+from ...module_utils._clients.kube.sharing import shared_clusters
+from ...module_utils._core.bounded import in_background
+from ...module_utils._core.errors import Cancelled, MaintenanceError
+from ...module_utils._rollout.notices import Notifier
+from ...module_utils._rollout.state import NOT_STARTED, REFUSED, UNFINISHED
+from ...module_utils._rollout.workflows.presets import WORKFLOWS
+from .._in_process import display
+from .._secrets import masked
+from . import playbook_process
+from .channel import Channel
+from .ending import Closing, end_run
+from .exchange import Exchange
+from .runtime import AnsibleRuntime
+
+_OPEN_FILES = 2**16
+
+
+def start(channel: Channel, exchange: Exchange, runtime: AnsibleRuntime, closing: Closing) -> None:
+    with channel.listen() as listener:
+        if not os.fork():
+            _run(channel, listener, exchange, runtime, closing)
+
+
+def _run(
+    channel: Channel, listener: socket.socket, exchange: Exchange, runtime: AnsibleRuntime, closing: Closing
+) -> NoReturn:
+    try:
+        _detach(exchange)
+        channel.note_process()
+        in_background(lambda: exchange.answer_tasks(listener))
+        in_background(lambda: playbook_process.is_gone(wait=True) and exchange.abandon(cancel=True))
+        notifier = Notifier(runtime.rollout)
+        with shared_clusters():
+            _follow_workflow(runtime, notifier)
+            ending = end_run(runtime, notifier, closing, exchange.cut_off)
+            channel.end(ending, exchange.take_lines())
+    finally:
+        # With any ssh that it has started.
+        if os.getpgrp() == os.getpid():
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+
+def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> None:
+    """Every host has an outcome afterwards."""
+    rollout = runtime.rollout
+    try:
+        WORKFLOWS[rollout.preset](rollout, notifier)
+    except Cancelled as error:
+        # An operation on a host or a bastion does not see the cancellation.
+        os.killpg(os.getpid(), signal.SIGTERM)
+        for host in rollout.hosts:
+            # Not for the journal, where the next run must find what earlier ones have said of the host.
+            if not host.state.outcome:
+                host.state.outcome = UNFINISHED if host.state.started_at else NOT_STARTED
+                host.state.message = str(error)
+    except Exception as error:
+        fault = f"This is a fault in the collection. Please report it.\n{traceback.format_exc()}"
+        for host in rollout.hosts:
+            if not host.state.outcome:
+                outcome = UNFINISHED if host.state.started_at else REFUSED
+                host.conclude(outcome, str(error) if isinstance(error, MaintenanceError) else fault)
+
+
+def _detach(exchange: Exchange) -> None:
+    os.setsid()
+    # Whoever reads the playbook's output must see its end.
+    silence = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(silence, stream)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: in_background(lambda: exchange.abandon(cancel=True)))
+    display.set_queue(exchange)  # type: ignore[arg-type]
+    # Ansible would keep a warning for the result of the task that has forked us.
+    display.warning = lambda msg, *more, **options: exchange.send_display("warning", masked(str(msg)))  # type: ignore[method-assign]
+
+    # It may hold a few connections for each of hundreds of clusters.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)):
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
