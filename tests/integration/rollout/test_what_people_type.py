@@ -109,8 +109,9 @@ def test_a_silent_api_server_is_asked_once_for_all_its_hosts(tmp_path):
 def test_a_blocker_is_in_the_summary_and_in_the_one_failed_task_in_the_users_words(roll):
     roll.site.add(m.pod("bare", "node-b"))
     outcome = roll.run()
-    assert (outcome.code, outcome.output.count("Pod default/bare"), outcome.output.count(" failed=1")) == (2, 2, 1)
-    assert "Pod default/bare" in outcome.output.partition("fatal: ")[2]
+    summary, _, results = outcome.output.partition("PLAY [Give each host its result]")
+    assert (outcome.code, summary.count("Pod default/bare"), outcome.output.count(" failed=1")) == (2, 1, 1)
+    assert "Pod default/bare" in results.partition("fatal: ")[2]
     assert "set maintain_delete_unmanaged" in outcome.output and "127.0.0.1" not in roll.rows()["node-a"]["site"]
 
 
