@@ -3,24 +3,13 @@
 from __future__ import annotations
 
 from .._core.operation import Operation
+from .._patching.host_steps import STEPS
 from .._power.host_access import without_a_host
 
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
-_STEPS = [
-    "check",
-    "recall",
-    "stage",
-    "begin",
-    "install",
-    "reboot_check",
-    "boot_check",
-    "await_install",
-    "prove",
-    "settle",
-]
 OPERATION = Operation(
     {
-        "step": {"type": "str", "required": True, "choices": _STEPS},
+        "step": {"type": "str", "required": True, "choices": list(STEPS)},
         "packages": {"type": "str", "default": "none", "choices": ["none", "security", "all"]},
         "exclude": {"type": "list", "elements": "str", "default": []},
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import TypedDict
 
 from .._ansible import validated, without_blanks
 from .._clients.kube.cluster import Cluster
@@ -31,6 +32,44 @@ from .holdups import holdups
 _PARTS = ("packages", "firmware", "tasks", "tests")
 
 
+class NodeRow(TypedDict):
+    name: str
+    in_service: bool
+    change: str
+    step: str
+    age: int | None
+    run: str
+    waits_for: str
+    note: str
+
+
+class UpgradeRow(TypedDict):
+    version: str
+    phase: str
+    failed: bool
+    age: int | None
+    message: str
+
+
+class WindowRow(TypedDict):
+    name: str
+    state: str
+    open: bool
+    end: str
+
+
+class SiteStatus(TypedDict, total=False):
+    """A site that did not answer has only `error`, and any other has all the rest."""
+
+    error: str
+    nodes: int
+    out: list[NodeRow]
+    paused: str
+    upgrade: UpgradeRow | None
+    windows: list[WindowRow]
+    unread: list[str]
+
+
 def site_status(options: Json, run: Run) -> Json:
     try:
         cluster = Cluster(options, run)
@@ -38,7 +77,7 @@ def site_status(options: Json, run: Run) -> Json:
     except MaintenanceError as error:
         run.result["status"] = {"error": str(error)}
         raise
-    status: Json = {"nodes": len(nodes), "out": [], "paused": "", "upgrade": None, "windows": [], "unread": []}
+    status = SiteStatus(nodes=len(nodes), out=[], paused="", upgrade=None, windows=[], unread=[])
     signs = Signs()
 
     @contextlib.contextmanager
@@ -68,7 +107,7 @@ def site_status(options: Json, run: Run) -> Json:
     return {"status": status}
 
 
-def _node_row(node: Json, hold: ToolHold | None, now: datetime) -> Json | None:
+def _node_row(node: Json, hold: ToolHold | None, now: datetime) -> NodeRow | None:
     state = standing(node)
     in_service = state["ready"] and not state["cordoned"] and not state["in_maintenance"]
     if in_service and not hold and not state["failure"]:
@@ -113,7 +152,7 @@ def _run_on(node: Json, now: datetime) -> tuple[str, str]:
     return "alive", ""
 
 
-def _upgrade(cluster: Cluster) -> Json | None:
+def _upgrade(cluster: Cluster) -> UpgradeRow | None:
     if (obj := next(filter(None, (cluster.get(kind, ibu.NAME) for kind in KINDS)), None)) is None:
         return None
     if dig(obj, "spec", "stage", default="Idle") == "Idle" and ibu.read(obj, "").phase in (
@@ -131,7 +170,7 @@ def _upgrade(cluster: Cluster) -> Json | None:
     }
 
 
-def _windows(cluster: Cluster, window: Json, hosts: list[str], run: Run) -> list[Json]:
+def _windows(cluster: Cluster, window: Json, hosts: list[str], run: Run) -> list[WindowRow]:
     place = validated(STORE_OPTIONS, without_blanks(STORE_OPTIONS, {key: window.get(key) for key in STORE_OPTIONS}))
     shared = place["store"] or place["store_kubeconfig"]
     store = open_store(place, run) if shared else ConfigMaps(cluster, place["store_namespace"])
@@ -146,7 +185,7 @@ def _windows(cluster: Cluster, window: Json, hosts: list[str], run: Run) -> list
         windows = store.readable_windows()
     views = ((window.active, window.view(datetime.now(UTC))) for window in windows)
     shown = (view for active, view in views if active or (view["open"] and view["state"] != "ended"))
-    return [{key: view[key] for key in ("name", "state", "open", "end")} for view in shown]
+    return [WindowRow(name=view["name"], state=view["state"], open=view["open"], end=view["end"]) for view in shown]
 
 
 def _seconds_since(moment: str | None, now: datetime) -> int | None:

@@ -32,7 +32,7 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
         return {"packages": []}
     shell = Shell(host, run)
     try:
-        return when_free(run, lambda: _STEPS[options["step"]](shell, options))
+        return when_free(run, lambda: STEPS[options["step"]](shell, options))
     except Silent as error:
         raise MaintenanceError(f"{error} Check its connection.", silent=True) from None
     except MaintenanceError as error:
@@ -288,7 +288,7 @@ def _name(options: Json, option: str) -> str:
     return str(options[option] or "")[:_LONGEST_NAME]
 
 
-_STEPS: dict[str, Callable[[Shell, Json], Json]] = {
+STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "check": _check,
     "recall": _recall,
     "stage": installing.stage,

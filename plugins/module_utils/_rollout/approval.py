@@ -6,16 +6,16 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 from .._core import records
-from .._core.data import Json, dig, listing, timestamp
+from .._core.data import dig, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
 from .._core.masking import MASK
 from .._nodes.plan.harm import NOT_IN_PLAN, PREVIEW_AGAIN, checked_harm
 from .._nodes.settings import PER_NODE_OPTIONS
 from .binding import UNKNOWN, Binding, inert
-from .replies import PackageRow, Pending, Survey, from_json
+from .replies import OwnerRow, PackageRow, Pending, Survey, from_json
 from .spec import HostSpec
 from .state import TROUBLES, HostState
 
@@ -46,18 +46,33 @@ class ApprovedPart(TypedDict):
     id: NotRequired[str]
 
 
+class PlannedSite(TypedDict):
+    hosts: dict[str, ApprovedPart]
+    estimate_seconds: int | None
+    owners: list[OwnerRow]
+    harm: object
+
+
+class Plan(TypedDict):
+    kind: str
+    format: int
+    id: str
+    made: str
+    sites: dict[str, PlannedSite]
+
+
 class PreviewedSite(NamedTuple):
     hosts: Mapping[str, tuple[HostSpec, HostState]]
     survey: Survey
 
 
-def plan_of(sites: Mapping[str, PreviewedSite], change: str) -> Json:
+def plan_of(sites: Mapping[str, PreviewedSite], change: str) -> Plan:
     """`change` is the id, if the user has given one."""
     planned = {name: _site(site) for name, site in sites.items()}
     return {"kind": _KIND, "format": _FORMAT, "id": change, "made": timestamp(), "sites": planned}
 
 
-def as_text(plan: Json) -> str:
+def as_text(plan: Plan) -> str:
     return json.dumps(plan, indent=2) + "\n"
 
 
@@ -66,17 +81,17 @@ def is_content(value: object) -> bool:
     return not isinstance(value, str) or value.lstrip("\ufeff \t\r\n").startswith("{")
 
 
-def read_plan(content: Json | str | bytes) -> Json:
+def read_plan(content: object) -> Plan:
     """`content` may also be all the artifacts of an AWX job."""
-    plan: Any = content
+    given = content
     if isinstance(content, (str, bytes)):
         if len(content) > LARGEST_PLAN:
             raise MaintenanceError("maintain_plan is larger than 64 MiB. Preview and maintain fewer hosts at a time.")
         try:
-            plan = json.loads(content.lstrip("\ufeff") if isinstance(content, str) else content)
+            given = json.loads(content.lstrip("\ufeff") if isinstance(content, str) else content)
         except (ValueError, RecursionError) as error:
             raise _unreadable(f"it is not JSON ({error})") from None
-    plan = dig(plan, ARTIFACT, default=plan)
+    plan = dig(given, ARTIFACT, default=given)
     if dig(plan, "kind") != _KIND:
         raise _unreadable("it is not a plan")
     if type(plan.get("format")) is not int:
@@ -93,15 +108,14 @@ def read_plan(content: Json | str | bytes) -> Json:
             raise _unreadable(f"the hosts of its site {name} are damaged")
         if site.get("harm") is not None:
             checked_harm(site["harm"], f"The site {name} of maintain_plan")
-    return dict(plan)
+    return cast(Plan, dict(plan))
 
 
-def part_for(plan: Json, host: str) -> ApprovedPart | None:
+def part_for(plan: Plan, host: str) -> ApprovedPart | None:
     site = next((site for site in plan["sites"].values() if host in site["hosts"]), None)
     if site is None:
         return None
-    # `read_plan` has checked its shape.
-    return cast(ApprovedPart, {**site["hosts"][host], "harm": site.get("harm"), "id": plan.get("id")})
+    return site["hosts"][host] | {"harm": site.get("harm"), "id": plan.get("id", "")}
 
 
 def harm_of(part: ApprovedPart | None) -> object:
@@ -112,7 +126,7 @@ def packages_of(part: ApprovedPart | None) -> list[PackageRow] | None:
     return part["pending"].get("packages") if part else None
 
 
-def is_of_the_same_change(plan: Json, other: Json) -> bool:
+def is_of_the_same_change(plan: Plan, other: Plan) -> bool:
     """Without an id, a change is known by what it asks of the hosts that both plans have."""
     if plan.get("id") or other.get("id"):
         return plan.get("id") == other.get("id")
@@ -169,7 +183,7 @@ def edits(spec: HostSpec, digests: dict[str, str]) -> list[Finding]:
     ]
 
 
-def _site(site: PreviewedSite) -> Json:
+def _site(site: PreviewedSite) -> PlannedSite:
     survey = site.survey
     return {
         "hosts": {name: _host(spec, state) for name, (spec, state) in site.hosts.items()},
@@ -192,9 +206,9 @@ def _host(spec: HostSpec, state: HostState) -> ApprovedPart:
     }
 
 
-def _is_host(host: Any) -> bool:
+def _is_host(host: object) -> bool:
     shape = {"node": str, "in_cluster": bool, "outcome": str, "asked": dict, "pending": dict}
-    if not all(isinstance(dig(host, key), kind) for key, kind in shape.items()):
+    if not isinstance(host, dict) or not all(isinstance(dig(host, key), kind) for key, kind in shape.items()):
         return False
     lists = [host["pending"].get(key) or [] for key in ("packages", "firmware")]
     whole = all(isinstance(rows, list) and all(isinstance(row, dict) for row in rows) for rows in lists)

@@ -12,7 +12,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from .._core.data import Json, listing
+from .._core.data import listing
 from .._core.errors import MaintenanceError
 from .._health.checks import read_checks
 from .._nodes.settings import LONGEST_ID, LONGEST_REASON, UNNAMED
@@ -138,7 +138,7 @@ class Upgrade:
     7200."""
     connect_timeout: int | None = variable(v.seconds_or_zero, None, bound=False, role_default=1200)
     """Seconds to wait for a cluster that an earlier run may have left rebooting."""
-    window: Json | None = variable(v.mapping, None, follows="maintain_window")
+    window: Options | None = variable(v.mapping, None, follows="maintain_window")
     """A window outside the cluster, by C(name) and its store. The playbook upgrades only while it is open."""
     id: str = variable(v.text_up_to(LONGEST_ID), "", follows="maintain_id", spec=STR)
     """The change's name in the report. Left out, it is made from the time."""
@@ -198,7 +198,7 @@ class Change:
     """A file of tasks with the work itself, run on each drained node."""
     test_tasks: str = variable(v.text, "")
     """A file of tasks with the test plan, run before the node is uncordoned."""
-    window: Json | None = variable(v.mapping, None, role_default={})
+    window: Options | None = variable(v.mapping, None, role_default={})
     """A dict of the options of M(edgeops.maintenance.window). The run opens and closes that window."""
     window_estimate: int = variable(v.seconds, 600)
     """How long one node's work takes. A node starts only if that much of the window is left."""

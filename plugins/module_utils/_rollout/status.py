@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from .._core.data import Json, listing
+from .._core.data import listing
 from .._core.instants import age_text
+from .._operations.site_status import SiteStatus
+from .progress import counted, printable
 
 WIDTH = 120
 _GAP = "  "
@@ -33,8 +35,7 @@ _HEAD = Row(*map(str.upper, Row._fields))
 _WIDEST = (18, 18, 16, 12, 11, 5)
 
 
-def table(sites: dict[str, Json]) -> str:
-    """A site that did not answer is {"error": text}."""
+def table(sites: dict[str, SiteStatus]) -> str:
     by_site = {name: list(_rows(name, sites[name])) for name in sorted(sites)}
     rows = _merged([row for rows in by_site.values() for row in rows])
     lines = [*_laid_out([_HEAD, *rows]), ""] if rows else []
@@ -43,7 +44,7 @@ def table(sites: dict[str, Json]) -> str:
     return "\n".join([*lines, *_wrapped(_summary(list(sites.values())), WIDTH)])
 
 
-def _rows(site: str, status: Json) -> Iterator[Row]:
+def _rows(site: str, status: SiteStatus) -> Iterator[Row]:
     if "error" in status:
         yield Row(site, step="no answer", details=status["error"])
         return
@@ -91,11 +92,10 @@ def _laid_out(rows: Sequence[Row]) -> Iterator[str]:
 
 def _wrapped(text: str, width: int) -> list[str]:
     """Whoever can write to a cluster must not be able to send control codes to a terminal."""
-    printable = "".join(char if char.isprintable() else " " for char in text)
-    return textwrap.wrap(" ".join(printable.split()), width, break_on_hyphens=False)
+    return textwrap.wrap(" ".join(printable(text).split()), width, break_on_hyphens=False)
 
 
-def _summary(sites: list[Json]) -> str:
+def _summary(sites: list[SiteStatus]) -> str:
     answered = [site for site in sites if "error" not in site]
     out = [node for site in answered for node in site["out"]]
     states = Counter(node["step"] for node in out)
@@ -112,4 +112,4 @@ def _summary(sites: list[Json]) -> str:
 
 def _counted(total: int, noun: str, parts: dict[str, int]) -> str:
     some = ", ".join(f"{count} {what}" for what, count in parts.items() if count)
-    return f"{total} {noun}{'' if total == 1 else 's'}{': ' if some else ''}{some}."
+    return f"{counted(total, noun)}{': ' if some else ''}{some}."

@@ -38,7 +38,7 @@ def publish_plan(rollout: Rollout, folder: ReportFolder, check_mode: bool) -> Js
     return {approval.ARTIFACT: plan}
 
 
-def _write(plan: Json, folder: Path) -> Path:
+def _write(plan: approval.Plan, folder: Path) -> Path:
     """Any plan in the folder may have been approved. Another change's stays where it is, and this change's is kept."""
     name = re.sub(r"[^\w.-]", "_", plan["id"], flags=re.ASCII)[:100] or "unnamed"
     numbered = (f"plan-{name}-{number}.json" for number in itertools.count(2))
@@ -56,7 +56,7 @@ def _write(plan: Json, folder: Path) -> Path:
     return file
 
 
-def _is_of_the_same_change(plan: Json, file: Path) -> bool:
+def _is_of_the_same_change(plan: approval.Plan, file: Path) -> bool:
     try:
         return approval.is_of_the_same_change(plan, approval.read_plan(file.read_bytes()))
     except MaintenanceError:

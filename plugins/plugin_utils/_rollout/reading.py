@@ -45,7 +45,7 @@ class Reader:
         self._document = functools.cache(_user_files.document)
         self._texts = functools.cache(_texts_around)
         self._typos = functools.cache(likely_typos)
-        self._plans: dict[object, tuple[Json, object]] = {}
+        self._plans: dict[object, tuple[approval.Plan | None, object]] = {}
         self._secrets = VariableSecrets(action._loader)
         # The variables with which each host's BMC is logged in to.
         self.logins: dict[str, dict[str, object]] = {}
@@ -87,9 +87,9 @@ class Reader:
 
     def spec(self, change: Change, began: str, environment: str) -> HostSpec:
         host, faults = change.host, list(change.faults)
-        in_process, plan = True, {}
+        in_process, plan = True, None
         with _noted_in(faults):
-            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else {}
+            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else None
         found = self._task_files(change, bool(plan), faults)
         inputs = found.inputs if found else {}
         faults += self._misspelt(host, change, found)
@@ -100,7 +100,7 @@ class Reader:
         spec = spec_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, environment)
         if plan or self._preset == "preview":
             bound = self._binding(change, spec.asked, found, plan)
-            spec = replace(spec, bound=bound, plan=bool(plan), plan_made=str(plan.get("made")))
+            spec = replace(spec, bound=bound, plan=bool(plan), plan_made=str(plan and plan.get("made")))
         if found:
             spec = replace(spec, asked=spec.asked | {"task_files": found.digests}, digests=found.digests)
         if tasks := inputs.get("tasks"):
@@ -109,7 +109,7 @@ class Reader:
         return spec
 
     def approved(self, host: str) -> approval.ApprovedPart | None:
-        return approval.part_for(self._plan(host), host)
+        return approval.part_for(plan, host) if (plan := self._plan(host)) else None
 
     def digests(self, host: str) -> dict[str, str]:
         """Of the task files, as the run found them. One with an edit since then has none."""
@@ -158,7 +158,7 @@ class Reader:
         return f"{'upgrade' if (self._preset, task_file) == ('upgrade', 'test_tasks') else 'maintain'}_{task_file}"
 
     def _binding(
-        self, change: Change, asked: dict[str, object], found: HostFiles | None, plan: Json
+        self, change: Change, asked: dict[str, object], found: HostFiles | None, plan: approval.Plan | None
     ) -> binding.Binding:
         host, inputs = change.host, found.inputs if found else {}
         unread: list[str] = []
@@ -177,7 +177,7 @@ class Reader:
             change = replace(as_run, id=change.id)
         used = {name for one in inputs.values() for name in one.variables}
         secrets = {name for one in inputs.values() for name in one.secrets}
-        is_first_release = bool(plan and inputs) and "bound" not in (approval.part_for(plan, host) or {})
+        is_first_release = plan is not None and "bound" not in (approval.part_for(plan, host) or {})
         return binding.Binding(
             binding.settings_of(change, asked) | dict.fromkeys(unread, binding.UNKNOWN),
             binding.fleet_of(change.action, public),
@@ -186,7 +186,7 @@ class Reader:
             {name: self._files.plain_digest(one.file) for name, one in inputs.items() if is_first_release},
         )
 
-    def _plan(self, host: str) -> Json:
+    def _plan(self, host: str) -> approval.Plan | None:
         """A fleet's plan is large, so it is read once for all the hosts that share it."""
         given = self.raw(host).get("maintain_plan")
         key = self.variable(host, "maintain_plan") if isinstance(given, str) else id(given)
@@ -197,9 +197,9 @@ class Reader:
             self._plans[key] = self._read_plan(host, self.variable(host, "maintain_plan")), given
         return self._plans[key][0]
 
-    def _read_plan(self, host: str, value: Any) -> Json:
+    def _read_plan(self, host: str, value: Any) -> approval.Plan | None:
         if is_blank(value):
-            return {}
+            return None
         if not approval.is_content(value):
             value = _user_files.content_of(
                 "maintain_plan", self._find(host, "maintain_plan", value.strip()), approval.LARGEST_PLAN

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 
 from ..._core.operation import LONGEST_TIMEOUT
+from ..change import Options
 from ..host import Host, StepFailed
 from ..replies import FindingRow, Reply
 from ..runtime import Place, Request
 
-Options = dict[str, object]
 # For writing down a failure, whose cause may be that nothing answers.
 FAILURE_TIMEOUT = 30
 # A node waits for its turn in slices, between which its window is kept open.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 
 from ..._nodes.records.finished import TESTS
+from ..change import Options
 from ..host import Host
 from ..progress import duration
 from ..replies import Reply
 from ..runtime import Place, Request
-from .common import Options
 
 # The upgrade's variables that are no option of the operation, or another one.
 _NOT_PASSED_ON = (

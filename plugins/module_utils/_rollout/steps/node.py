@@ -12,12 +12,13 @@ from typing import TypedDict
 from ..._core.bounded import in_background
 from ..._core.operation import LONGEST_TIMEOUT
 from .. import approval, proof
+from ..change import Options
 from ..host import Host
 from ..progress import counted, duration
 from ..replies import Reply
 from ..runtime import Request
 from ..spec import FIRMWARE
-from .common import FAILURE_TIMEOUT, Options, held_node_of, requeue_if_waiting, wait_slice
+from .common import FAILURE_TIMEOUT, held_node_of, requeue_if_waiting, wait_slice
 from .site import plan_options, work_of
 
 # A node that is given back sooner than this costs its heartbeat no connection.

@@ -9,11 +9,12 @@ from ..._core.data import listing
 from ..._power.host import Before
 from ..._power.ticket import Ticket
 from .. import proof
+from ..change import Options
 from ..host import Host, StepFailed
 from ..progress import duration
 from ..replies import FirmwareRow, Pending, Reply, from_json
 from ..runtime import Place, Request
-from .common import Options, cluster_of
+from .common import cluster_of
 
 _CHECK_TIMEOUT = 180
 

@@ -10,13 +10,13 @@ from ..._core.data import Json
 from ..._nodes.records.hold import is_same_change
 from ..._nodes.records.unproven import Unproven
 from .. import approval
-from ..change import ERRANDS, REBOOTS
+from ..change import ERRANDS, REBOOTS, Options
 from ..host import Host, StepFailed
 from ..progress import duration
 from ..replies import Reply, Survey, from_json
 from ..runtime import Request
 from ..state import NodeInfo
-from .common import Options, cluster_of, own_cluster_of, own_place_of, patience, requeue_if_waiting, wait_slice
+from .common import cluster_of, own_cluster_of, own_place_of, patience, requeue_if_waiting, wait_slice
 
 # The plan takes one look at a site's health, where a node waits for it.
 _HEALTH_GLANCE = 10

@@ -9,13 +9,14 @@ from typing import TypedDict
 from ..._core.data import Json
 from ..._nodes.records.unproven import Unproven
 from .. import approval, needs, proof
+from ..change import Options
 from ..host import Host, StepFailed
 from ..progress import counted, duration
 from ..proof import Check
 from ..replies import BehindRow, PackageRow, Pending, Reply, Versions
 from ..runtime import Place, Request
 from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
-from .common import FAILURE_TIMEOUT, Options, held_node_of
+from .common import FAILURE_TIMEOUT, held_node_of
 
 # The check that has failed when one of these steps has. For any other step, the work itself has.
 _CHECK_OF = {

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..._core.data import listing
+from ..change import Options
 from ..host import Host
 from ..progress import counted
 from ..replies import Reply
 from ..runtime import Place, Request
 from ..state import FAILED, NOT_STARTED, TROUBLES
-from .common import Options, cluster_of, own_cluster_of
+from .common import cluster_of, own_cluster_of
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._core.data import Json
+from ..._operations.site_status import SiteStatus
 from .. import status as table
 from ..host import Host
 from ..notices import Notifier
@@ -30,12 +30,12 @@ def pause(rollout: Rollout, notifier: Notifier) -> None:
 
 
 def status(rollout: Rollout, notifier: Notifier) -> None:
-    answers: dict[str, Json] = {}
+    answers: dict[str, SiteStatus] = {}
 
     def ask(host: Host) -> None:
         options = cluster_of(host) | {"window": host.change.window, "hosts": [peer.name for peer in host.site.hosts]}
         result = host.perform(Request("status", "status_info", options))
-        answers[host.site.name] = result.get("status") or {"error": result.get("msg")}
+        answers[host.site.name] = result.get("status") or SiteStatus(error=result["msg"])
 
     _at_each_site(rollout, ask)
     for one in rollout.sites:
