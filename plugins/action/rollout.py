@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from dataclasses import asdict, replace
 
 from ..module_utils._core.data import Json
@@ -11,7 +12,7 @@ from ..module_utils._core.run import Run
 from ..module_utils._rollout.runtime import Stage, TasksResult
 from ..module_utils._rollout.variables import flag, is_blank
 from ..modules import rollout
-from ..plugin_utils._in_process import InProcessAction, plain
+from ..plugin_utils._in_process import InProcessAction
 from ..plugin_utils._rollout import roster
 from ..plugin_utils._rollout.beginning import begin
 from ..plugin_utils._rollout.channel import Channel
@@ -29,7 +30,7 @@ class ActionModule(InProcessAction):
 
     operation = rollout.OPERATION
     controller_only = True
-    read_back = ("tasks", "journal", "rounds", "outcome")
+    read_back = ("tasks", "journal", "rounds", "first", "outcome")
 
     def chosen_operation(self) -> Operation:
         return replace(self.operation, perform=self._perform)
@@ -47,12 +48,14 @@ class ActionModule(InProcessAction):
             case "serve":
                 return self._serve(Stage[options["stage"].upper()])
             case "fail":
-                self._channel.ask(Exchange.end_tasks, self.host, TasksResult(task_failure(self.variables)))
+                self._channel.ask(
+                    Exchange.end_tasks, self.host, TasksResult(task_failure(self.variables)), self._facts()
+                )
                 return {}
             case "plan":
                 return self._await_plan()
             case "report":
-                self._channel.ask(Exchange.wait_for_end, Stage.CLOSE)
+                self._channel.ask(Exchange.wait_for_end)
                 return {"artifacts": self._channel.ending().artifacts}
         return self._conclude()
 
@@ -82,13 +85,21 @@ class ActionModule(InProcessAction):
         rounds = self._channel.ask(Exchange.rounds_of_work) or []
         if self._play == "ours":
             roster.note_working([host for hosts in rounds for host in hosts])
-        return {"rounds": [[self.host]] if self._is_apart else rounds}
+        if self._is_apart:
+            return {"rounds": [[self.host]], "first": self.host}
+        return {"rounds": rounds, "first": next(filter(self._channel.is_for, self.variables["ansible_play_batch"]))}
 
     def _serve(self, stage: Stage) -> Json:
-        channel, forks = self._channel, Forks(int(self.variables.get("ansible_forks") or 1), runs_in_step(self._task))
-        channel.ask(Exchange.arrive, self.host, stage, forks.in_step, self._result_of_tasks(), self._connection_facts())
+        # A host that is alone waits for no other, and so never has to make room.
+        count = sys.maxsize if self._play == "alone" else int(self.variables.get("ansible_forks") or 1)
+        channel, forks = self._channel, Forks(count, runs_in_step(self._task))
+        channel.ask(Exchange.arrive, self.host, stage, forks.in_step, self._result_of_tasks(), self._facts())
         with counted_as_waiting():
-            return asdict(channel.ask(Exchange.next_turn, self.host, stage, forks) or Turn())
+            turn = channel.ask(Exchange.next_turn, self.host, stage, forks) or Turn()
+        if self._play == "alone" and not turn.calls:
+            # Or there would be a process for each cluster until the last is through.
+            channel.ask(Exchange.wait_for_end)
+        return asdict(turn)
 
     def _result_of_tasks(self) -> TasksResult:
         """If they have failed, the coordinator has been told before."""
@@ -98,16 +109,15 @@ class ActionModule(InProcessAction):
         except MaintenanceError as error:
             return TasksResult(bad_answer=str(error))
 
-    def _connection_facts(self) -> dict[str, object]:
-        """The coordinator has the variables from when the run began."""
+    def _facts(self) -> dict[str, object]:
+        """For the host's connection, as the coordinator has its variables from when the run began."""
         facts = self._task.get_variable_manager()._nonpersistent_fact_cache.get(self.host) or {}
-        names = [name for name in facts if name.startswith("ansible_") and not name.startswith("ansible_failed_")]
-        return {name: plain(facts[name]) for name in names}
+        return {name: value for name, value in facts.items() if not name.startswith(("__", "ansible_failed_"))}
 
     def _conclude(self) -> Json:
         if self._play == "ours":
             roster.forget()
-        self._channel.ask(Exchange.wait_for_end, Stage.CLOSE)
+        self._channel.ask(Exchange.wait_for_end)
         own = self._channel.ending().results[self.host]
         result: Json = {"changed": own.changed, "outcome": own.outcome}
         if own.diff:

@@ -26,8 +26,6 @@ from .variables import STR, Lookup, Spec, variable
 Options = dict[str, object]
 
 CONTROLLER = "localhost"
-# Every playbook is the same engine with one of these.
-PRESETS = ("maintain", "upgrade", "preview", "restore", "status", "pause", "unpause")
 # These ask or tell each cluster one thing, and have no work on any host.
 ERRANDS = ("status", "pause", "unpause")
 REBOOTS = ("reboot", "reboot_if_needed")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -121,8 +122,8 @@ class Host:
 
         try:
             result = self.run.runtime.perform(self.name, request, self.printer.wait, on_action, is_over)
-        except MaintenanceError as error:
-            return {"failed": True, "msg": str(error)}
+        except Exception as error:
+            return {"failed": True, "msg": message_of(error)}
         return reworded(result, request)
 
     def run_tasks(self, file: str, step: str = "", phase: str = "", is_work: bool = False) -> bool | None:
@@ -227,6 +228,13 @@ class Host:
 
     def _action(self, what: str, why: str, outcome: str = DONE) -> dict[str, str]:
         return {"time": timestamp(), "object": f"Host {self.name}", "what": what, "why": why, "outcome": outcome}
+
+
+def message_of(error: Exception) -> str:
+    """Any error but our own is a fault of ours, and must neither pass unseen nor end the other hosts' work."""
+    if isinstance(error, MaintenanceError):
+        return str(error)
+    return f"This is a fault in the collection. Please report it.\n{''.join(traceback.format_exception(error))}"
 
 
 def _with_earlier_doubt(spec: HostSpec, state: HostState) -> HostState:

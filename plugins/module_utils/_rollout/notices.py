@@ -42,19 +42,25 @@ class Notifier:
                 self._failures_sent += 1
                 self._send(Message(f"{self._name()}: {listing(group)} {what}", f"{_short(cause)}\n{after}", "failure"))
 
-    def end(self) -> None:
+    def end(self, stopped_by: str = "") -> None:
+        """`stopped_by` is why the run did not come to its end, if it did not."""
         hosts = self._rollout.hosts
         self.failures(hosts)
         counts = Counter(host.state.outcome for host in hosts)
-        if counts.keys() <= {CURRENT, BEHIND, SKIPPED} and not any(host.state.started_at for host in hosts):
+        is_quiet = counts.keys() <= {CURRENT, BEHIND, SKIPPED} and not any(host.state.started_at for host in hosts)
+        if is_quiet and not stopped_by:
             return
         lines = [
             f"{outcome.replace('_', ' ')} ({count}): {listing(h.name for h in hosts if h.state.outcome == outcome)}"
             for outcome, count in counts.items()
         ]
-        failed = bool(counts.keys() & {*TROUBLES, NOT_STARTED})
+        failed = bool(stopped_by or counts.keys() & {*TROUBLES, NOT_STARTED})
         title = f"{self._name()} has ended with failures" if failed else f"{self._name()} has ended"
-        self._send(Message(title, _short("\n".join(lines)), "failure" if failed else "success", is_last=True))
+        self._send(
+            Message(
+                title, _short("\n".join([*lines, stopped_by]).strip()), "failure" if failed else "success", is_last=True
+            )
+        )
 
     def _name(self) -> str:
         first, what = self._rollout.hosts[0].spec, _NAMES.get(self._rollout.preset, "The run")

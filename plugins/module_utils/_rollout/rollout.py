@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import traceback
+import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -13,15 +13,18 @@ from .._core.errors import Cancelled
 from . import needs, sites
 from .approval import differences
 from .canaries import Fleet, schedule_of
-from .host import Host, HostLost, RunContext, SiteState, StepFailed
+from .host import Host, HostLost, RunContext, SiteState, StepFailed, message_of
 from .replies import Reply
 from .runtime import FILES_OF, Stage
 from .schedule import Schedule, Site, Turn, turns
-from .state import DEFERRED, NOT_STARTED
+from .state import DEFERRED, NOT_STARTED, UNFINISHED
 
 HostStep = Callable[[Host], None]
 # How often a silence is broken and the report is updated. All else follows news.
 _TICK = 0.25
+# With no host at work, Ansible comes to the next one's task well within this many seconds, unless it skips that task.
+_LONGEST_IDLE = 300
+_SKIPPED = "Ansible runs no task for it. Check that no condition or tag leaves out a part of the role."
 _ABANDONED = "Ansible ended the playbook before its turn."
 
 
@@ -63,7 +66,7 @@ class Rollout:
             if host.state.outcome:
                 self.run.tasks.release(host.name)
         running: dict[Host, Future[None]] = {}
-        has_news = True
+        has_news, busy_at = True, time.monotonic()
         while waiting or running:
             if has_news:
                 self._turns = self._work_out_turns()
@@ -80,6 +83,11 @@ class Rollout:
                 if (turn := self._turns[host.name]).is_next:
                     host.printer.wait(f"waiting for its turn, after {listing(turn.after, most=4)}")
                     host.printer.break_silence()
+            if running or has_news:
+                busy_at = time.monotonic()
+            elif time.monotonic() - busy_at > _LONGEST_IDLE:
+                for host in (host for host in waiting if not self._turns[host.name].after):
+                    host.conclude(UNFINISHED, _SKIPPED)
             self.run.runtime.update_report()
             has_news = self._await_news(running, on_end)
 
@@ -155,7 +163,7 @@ class Rollout:
         return turns(self.schedule, outcomes, started, worked)
 
     def _may_start(self, host: Host) -> bool:
-        if self.stop_if_due(host):
+        if host.state.outcome or self.stop_if_due(host):
             return False
         needs_tasks = self.needs_tasks(host, Stage.WORK)
         if needs_tasks and self.run.tasks.is_lost(host.name):
@@ -171,10 +179,8 @@ class Rollout:
                 host.fail(failure)
             except Cancelled:
                 return
-            except Exception:
-                # One host's fault must not end the others' work.
-                fault = f"This is a fault in the collection. Please report it.\n{traceback.format_exc()}"
-                host.fail(StepFailed("", Reply(msg=fault)))
+            except Exception as error:
+                host.fail(StepFailed("", Reply(msg=message_of(error))))
 
         future = in_background(guarded)
         future.add_done_callback(lambda done: self.run.tasks.news.set())

@@ -20,11 +20,11 @@ class Stage(IntEnum):
     CLOSE = auto()
 
 
-# The task files that each stage may run.
+# A host with one of these files needs a task of its own in that stage.
 FILES_OF = {
     Stage.LOOK: {"check_tasks"},
     Stage.DOWNLOAD: {"stage_tasks"},
-    Stage.WORK: {"stage_tasks", "tasks", "switch_tasks", "test_tasks", "verify_tasks", "check_tasks"},
+    Stage.WORK: {"tasks", "switch_tasks", "test_tasks", "verify_tasks", "check_tasks"},
     Stage.CLOSE: {"window_test_tasks"},
 }
 

@@ -49,8 +49,7 @@ _NO_PLACES = ("maintenance_", "role_")
 class Verdict:
     waves: list[list[str]] = field(default_factory=list)
     states: dict[str, HostState] = field(default_factory=dict)
-    # Why the whole site is refused, and the blockers among that which no module has reported.
-    refusal: str = ""
+    # Those of its blockers that no operation has reported.
     blockers: list[Finding] = field(default_factory=list)
 
 
@@ -175,7 +174,7 @@ def judge(
         outcome, message = REFUSED, refusal
     if refusal or troubled:
         found |= {host: _stopped(host, found[host], outcome, message) for host in pending}
-        return Verdict([], found, refusal, own)
+        return Verdict([], found, own)
     if survey:
         host_of = {specs[host].node: host for host in pending}
         return Verdict([[host_of[node] for node in wave] for wave in survey.waves], found)

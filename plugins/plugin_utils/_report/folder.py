@@ -45,10 +45,9 @@ class ReportFolder:
         stored = [without_findings_of(report, judged) for report in self._stored()]
         return merged([*gaps, *stored[:1], *news, from_entries(self._change, title, entries)])
 
-    def write(self, title: str, hosts: list[str] | None, others: list[Json], so_far: bool = False) -> Json:
-        """`so_far` keeps the journals, as their hosts are still adding to them."""
+    def write(self, title: str, hosts: list[str] | None, others: list[Json]) -> Json:
         with self._locked():
-            return self._write(title, hosts, others, so_far)
+            return self._write(title, hosts, others, so_far=False)
 
     def update(self, title: str) -> None:
         """Writes the report so far, if a host has news, nobody else is writing, and the last update is paid for.
@@ -72,6 +71,7 @@ class ReportFolder:
                     os.utime(pace, (due, due))
 
     def _write(self, title: str, hosts: list[str] | None, others: list[Json], so_far: bool) -> Json:
+        """`so_far` keeps the journals, as their hosts are still adding to them."""
         consumed = [] if so_far else self._journals(hosts)
         report = self.current(title, hosts, others)
         ended = set(hosts or ())

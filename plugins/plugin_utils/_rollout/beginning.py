@@ -41,7 +41,7 @@ _LONGEST_FOLDER_NAME = 255
 def begin(action: InProcessAction, preset: str, play: str, names: list[str], partial: bool) -> None:
     """`partial` if the play itself parts its hosts, by serial or by its strategy."""
     alone, began = play == "alone", datetime.now(UTC).strftime(BEGAN)
-    reader, connections, exchange = Reader(action, preset), Connections(action), Exchange(alone)
+    reader, connections, exchange = Reader(action, preset), Connections(action), Exchange()
     runtime = AnsibleRuntime(action, reader, connections, exchange)
     run = RunContext(runtime, exchange, secrets.token_hex(8), _user(action))
 

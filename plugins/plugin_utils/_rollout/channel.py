@@ -89,7 +89,8 @@ class Channel:
 
     @classmethod
     def all(cls) -> list[Channel]:
-        return [cls(folder) for folder in sorted(FOLDER.glob("edgeops-run-*"))]
+        """Those whose coordinator has started."""
+        return [cls(file.parent) for file in sorted(FOLDER.glob("edgeops-run-*/pid"))]
 
     @staticmethod
     def forget(host: str) -> None:
@@ -98,6 +99,9 @@ class Channel:
     @property
     def play(self) -> str:
         return self.folder.name.split("-", 3)[3]
+
+    def is_for(self, host: str) -> bool:
+        return _link(host, alone=False).resolve() == self.folder
 
     def ask(self, method: Callable[Concatenate[S, P], T | None], *arguments: P.args, **options: P.kwargs) -> T | None:
         """Waits for the answer of a method of the coordinator's, and prints meanwhile. None if the run has ended."""
@@ -141,7 +145,9 @@ class Channel:
     def _end_its_children(self) -> None:
         """An operation on a bastion would otherwise go on."""
         with contextlib.suppress(OSError, ValueError):
-            os.killpg(int((self.folder / "pid").rename(self.folder / "dead").read_text()), signal.SIGKILL)
+            # Only once, as the number may later be another process's.
+            (self.folder / "dead").mkdir()
+            os.killpg(int((self.folder / "pid").read_text()), signal.SIGKILL)
 
     def _connect(self) -> Connection:
         with socket.socket(socket.AF_UNIX) as client, self._address() as address:

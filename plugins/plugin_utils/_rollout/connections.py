@@ -62,12 +62,16 @@ class Connections:
         self._manager = action._task.get_variable_manager()
         self._secrets = VariableSecrets(action._loader)
         self._known: dict[str, dict[tuple[str | None, bool, str], Connected]] = {}
+        self._facts: dict[str, dict[str, object]] = {}
         # Ansible's variables and plugin loaders are not made for threads.
         self._lock = threading.Lock()
 
     def to(self, host: str, bastion: str | None = None, become: bool = False, use: str = "") -> Connected:
         """Threads that work for one host at the same time each name their `use`."""
         with self._lock:
+            if facts := self._facts.pop(host, None):
+                self._manager.set_nonpersistent_facts(host, facts)
+                self._known.pop(host, None)
             known = self._known.setdefault(host, {})
             if (key := (bastion, become, use)) not in known:
                 known[key] = self._connect(host, bastion, become)
@@ -75,9 +79,7 @@ class Connections:
 
     def learn(self, host: str, facts: dict[str, object]) -> None:
         """The user's tasks may have given the host another address or login."""
-        with self._lock:
-            self._manager.set_nonpersistent_facts(host, facts)
-            self._known.pop(host, None)
+        self._facts[host] = facts
 
     def _connect(self, host: str, bastion: str | None, become: bool) -> Connected:
         action, manager = self._action, self._manager

@@ -7,13 +7,16 @@ import os
 import resource
 import signal
 import socket
-import traceback
+import threading
+import time
 from typing import NoReturn
 
 from ...module_utils._clients.kube.sharing import shared_clusters
 from ...module_utils._core.bounded import in_background
-from ...module_utils._core.errors import Cancelled, MaintenanceError
+from ...module_utils._core.errors import Cancelled
+from ...module_utils._rollout.host import message_of
 from ...module_utils._rollout.notices import Notifier
+from ...module_utils._rollout.runtime import Stage
 from ...module_utils._rollout.state import NOT_STARTED, REFUSED, UNFINISHED
 from ...module_utils._rollout.workflows.presets import WORKFLOWS
 from .._in_process import display
@@ -41,10 +44,11 @@ def _run(
         channel.note_process()
         in_background(lambda: exchange.answer_tasks(listener))
         in_background(lambda: playbook_process.is_gone(wait=True) and exchange.abandon(cancel=True))
+        in_background(lambda: _end_children_once(exchange.cancelled))
         notifier = Notifier(runtime.rollout)
         with shared_clusters():
-            _follow_workflow(runtime, notifier)
-            ending = end_run(runtime, notifier, closing, exchange.cut_off)
+            stopped_by = _follow_workflow(runtime, notifier)
+            ending = end_run(runtime, notifier, closing, exchange.cut_off, stopped_by)
             channel.end(ending, exchange.take_lines())
     finally:
         # With any ssh that it has started.
@@ -53,35 +57,47 @@ def _run(
         os._exit(1)
 
 
-def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> None:
-    """Every host has an outcome afterwards."""
+def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> str:
+    """Every host has an outcome afterwards. Returns why the workflow did not come to its end, if no host says so."""
     rollout = runtime.rollout
     try:
+        rollout.enter(Stage.LOOK)
         WORKFLOWS[rollout.preset](rollout, notifier)
-    except Cancelled as error:
-        # An operation on a host or a bastion does not see the cancellation.
-        os.killpg(os.getpid(), signal.SIGTERM)
-        for host in rollout.hosts:
-            # Not for the journal, where the next run must find what earlier ones have said of the host.
-            if not host.state.outcome:
+    except Exception as error:
+        left = [host for host in rollout.hosts if not host.state.outcome]
+        for host in left:
+            if isinstance(error, Cancelled):
+                # Not for the journal, where the next run must find what earlier ones have said of the host.
                 host.state.outcome = UNFINISHED if host.state.started_at else NOT_STARTED
                 host.state.message = str(error)
-    except Exception as error:
-        fault = f"This is a fault in the collection. Please report it.\n{traceback.format_exc()}"
-        for host in rollout.hosts:
-            if not host.state.outcome:
-                outcome = UNFINISHED if host.state.started_at else REFUSED
-                host.conclude(outcome, str(error) if isinstance(error, MaintenanceError) else fault)
+            else:
+                host.conclude(UNFINISHED if host.state.started_at else REFUSED, message_of(error))
+        is_told = left and rollout.preset != "status" and not isinstance(error, Cancelled)
+        return "" if is_told else message_of(error)
+    return ""
+
+
+def _end_children_once(cancelled: threading.Event) -> None:
+    """An operation on a host or a bastion does not see the cancellation, and one may be just about to start."""
+    cancelled.wait()
+    while True:
+        os.killpg(os.getpid(), signal.SIGTERM)
+        time.sleep(0.1)
 
 
 def _detach(exchange: Exchange) -> None:
+    def cancel() -> None:
+        # The thread that a signal interrupts may hold the exchange's lock.
+        if not exchange.cancelled.is_set():
+            in_background(lambda: exchange.abandon(cancel=True))
+
     os.setsid()
     # Whoever reads the playbook's output must see its end.
     silence = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(silence, stream)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: in_background(lambda: exchange.abandon(cancel=True)))
+        signal.signal(number, lambda number, frame: cancel())
     display.set_queue(exchange)  # type: ignore[arg-type]
     # Ansible would keep a warning for the result of the task that has forked us.
     display.warning = lambda msg, *more, **options: exchange.send_display("warning", masked(str(msg)))  # type: ignore[method-assign]

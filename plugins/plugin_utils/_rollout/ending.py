@@ -8,6 +8,7 @@ from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._rollout import console
 from ...module_utils._rollout.notices import Notifier
+from ...module_utils._rollout.state import NOT_STARTED, UNFINISHED
 from .._in_process import display
 from .._report.artifacts import artifacts_of
 from .._report.folder import FILES
@@ -28,29 +29,38 @@ class Closing:
     in_awx: bool
 
 
-def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, cut_off: list[str]) -> Ending:
+def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, lost: list[str], stopped_by: str) -> Ending:
     rollout, what_to_do = runtime.rollout, ""
-    notifier.end()
+    notifier.end(stopped_by)
     if closing.play != "alone" and rollout.preset not in ("status", "preview"):
         display.display(console.summary(rollout.hosts, runtime.check_mode))
         half_done = console.left_half_done(rollout.hosts)
         what_to_do = console.what_to_do(
             rollout.hosts, command_line.commands(closing.in_awx, half_done, rollout.hosts[0].spec)
         )
-    artifacts, trouble = {}, ""
+    artifacts, trouble = {}, stopped_by
     try:
         artifacts = _write_report(runtime, runtime.report) if runtime.report else {}
     except MaintenanceError as error:
-        trouble = str(error)
+        trouble = f"{stopped_by}\n{error}".strip()
     results = {
         host.name: HostResult(
             host.state.outcome,
             host.state.changed,
             masked(host.state.diff),
-            masked("\n".join(filter(None, [console.failure_of(host, closing.play != "ours"), trouble]))),
+            masked("\n".join(dict.fromkeys(filter(None, [console.failure_of(host, closing.play != "ours"), trouble])))),
         )
         for host in rollout.hosts
     }
+    # No task may be left that would fail for these.
+    is_abandoned = rollout.run.tasks.have_ended()
+    cut_off = [
+        name
+        for name, result in results.items()
+        if name in lost
+        or result.outcome == UNFINISHED
+        or (is_abandoned and (result.failure or result.outcome == NOT_STARTED))
+    ]
     return Ending(results, masked(artifacts), masked(what_to_do), cut_off)
 
 

@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -24,6 +24,8 @@ from .channel import FOLDER, Line
 _LOOK = 0.1
 # Under the linear strategy, the hosts that get to their tasks within this many seconds run them together.
 _TOGETHER = 2.0
+# Hosts in step take a turn each. One that has missed this many is left out by a condition of the user's.
+_MOST_ROOM = 5
 # Each time that the calls have grown by this part, the role's includes nest one level deeper.
 _NESTING = 8
 
@@ -58,6 +60,9 @@ class _Slot:
     # The file that it is to run, whether a task has taken that, and how it ended.
     file: str = ""
     path: str = ""
+    due_at: float = 0.0
+    # How often each other host's task has ended for the sake of that file.
+    room_made: Counter[str] = field(default_factory=Counter)
     is_away: bool = False
     result: TasksResult | None = None
     is_ready: bool = False
@@ -77,18 +82,18 @@ class Exchange:
     on_facts: Callable[[str, dict[str, object]], None]
     journal_of: Callable[[str], dict[str, str]]
 
-    def __init__(self, alone: bool) -> None:
+    def __init__(self) -> None:
         self.news = threading.Event()
-        self.is_cancelled = False
+        self.cancelled = threading.Event()
         self.cut_off: list[str] = []
         self._changed = threading.Condition()
         self._slots: dict[str, _Slot] = defaultdict(_Slot)
         self._lines: list[Line] = []
         # The stage that the engine has come to, and the one that the playbook has.
-        self._reached = self._opened = Stage.LOOK
+        self._reached, self._opened = Stage.LOOK, 0
         self._have_ended = False
         # A file for each host whose tasks are due. Under the free strategy, each host has a coordinator of its own.
-        self._due = FOLDER / ("edgeops-due-alone" if alone else "edgeops-due")
+        self._due = FOLDER / "edgeops-due"
 
     def enter(self, stage: Stage) -> None:
         with self._change():
@@ -97,13 +102,14 @@ class Exchange:
             self._changed.wait_for(lambda: self._opened >= stage or self._have_ended)
 
     def run(self, host: str, file: str, path: str) -> TasksResult:
-        slot = self._slots[host]
+        slot, marker = self._slots[host], self._due / f"{os.getpid()}-{digest(host)}"
         with self._change():
             slot.file, slot.path, slot.result = file, path, None
-            _mark(self._due / digest(host))
+            slot.due_at, slot.room_made = time.monotonic(), Counter()
+            _mark(marker)
         with self._changed:
             self._changed.wait_for(lambda: slot.result or self.is_lost(host))
-            (self._due / digest(host)).unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
             slot.path, slot.is_away = "", False
             if not slot.result:
                 self.cut_off.append(host)
@@ -136,9 +142,7 @@ class Exchange:
     def arrive(self, host: str, stage: Stage, in_step: bool, result: TasksResult, facts: dict[str, object]) -> bool:
         """The host's task has begun. `result` is that of the file which it was last given."""
         slot = self._slots[host]
-        if slot.is_away and facts:
-            self.on_facts(host, facts)
-        self.end_tasks(host, result)
+        self.end_tasks(host, result, facts)
         slot.calls[stage] += 1
         self._open(stage)
         if stage is Stage.WORK:
@@ -148,8 +152,9 @@ class Exchange:
             self.news.set()
         return True
 
-    def end_tasks(self, host: str, result: TasksResult) -> bool:
+    def end_tasks(self, host: str, result: TasksResult, facts: dict[str, object]) -> bool:
         if (slot := self._slots[host]).is_away and not slot.result:
+            self.on_facts(host, facts)
             slot.result = result
             # The other stages have one file each.
             slot.released = self._reached if self._reached is not Stage.WORK else slot.released
@@ -163,7 +168,7 @@ class Exchange:
             return Turn()
         if is_due := bool(slot.path and not (slot.is_away or slot.result)):
             slot.is_away = True
-        elif slot.path or not self._holds_up_another(forks):
+        elif slot.path or not self._must_make_room(host, forks):
             return None
         calls, includes = slot.calls[stage], 0
         if calls >= slot.included[stage]:
@@ -178,9 +183,9 @@ class Exchange:
         self._open(Stage.DOWNLOAD)
         return self._rounds if self._reached > Stage.DOWNLOAD else None
 
-    def wait_for_end(self, stage: Stage) -> bool | None:
-        self._open(stage)
-        return self._reached > stage or None
+    def wait_for_end(self) -> None:
+        """The playbook is past all stages. This has no answer but the end of the coordinator."""
+        self._open(Stage.CLOSE + 1)
 
     def drop(self, hosts: list[str]) -> bool:
         """Ansible runs no more tasks for these hosts."""
@@ -192,7 +197,8 @@ class Exchange:
     def abandon(self, cancel: bool = False) -> bool:
         """Ansible runs no more tasks for any host. With `cancel`, what is in hand is not finished either."""
         with self._change():
-            self.is_cancelled |= cancel
+            if cancel:
+                self.cancelled.set()
             self._have_ended = True
         return True
 
@@ -216,19 +222,24 @@ class Exchange:
                         continue
                 connection.send((self.take_lines(), answer))
 
-    def _open(self, stage: Stage) -> None:
+    def _open(self, stage: int) -> None:
         if stage > self._opened:
             with self._change():
                 self._opened = stage
 
-    def _holds_up_another(self, forks: Forks) -> bool:
+    def _must_make_room(self, host: str, forks: Forks) -> bool:
         """Whether some host's tasks are due, and cannot start until a waiting task ends."""
-        with contextlib.suppress(OSError):
-            due = [file.stat().st_mtime for file in self._due.iterdir()]
-            if due and forks.in_step:
-                return time.time() - min(due) > _TOGETHER
-            return bool(due) and len(os.listdir(_WAITING)) >= forks.count
-        return False
+        if not forks.in_step:
+            with contextlib.suppress(OSError):
+                return bool(os.listdir(self._due)) and len(os.listdir(_WAITING)) >= forks.count
+            return False
+        due = [slot for slot in list(self._slots.values()) if slot.path and time.monotonic() - slot.due_at > _TOGETHER]
+        for slot in due:
+            slot.room_made[host] += 1
+            if slot.room_made[host] > _MOST_ROOM:
+                slot.is_lost = True
+                self._changed.notify_all()
+        return bool(due)
 
     @contextlib.contextmanager
     def _change(self) -> Iterator[None]:

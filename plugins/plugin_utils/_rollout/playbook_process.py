@@ -20,7 +20,6 @@ from ansible.plugins.strategy import StrategyBase
 
 from ...module_utils._core.data import listing
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._rollout.runtime import Stage
 from .._in_process import display
 from .channel import Channel, Ending
 from .exchange import Exchange
@@ -83,7 +82,7 @@ def _exit(leave: Callable[[_Code], NoReturn], code: _Code = None) -> NoReturn:
     _tell_all(lambda channel: channel.ask(Exchange.abandon, cancel=code == _INTERRUPTED))
     for channel in Channel.all():
         try:
-            channel.ask(Exchange.wait_for_end, Stage.CLOSE)
+            channel.ask(Exchange.wait_for_end)
             endings.append(channel.ending())
         except MaintenanceError as error:
             endings.append(Ending({}, what_to_do=str(error)))

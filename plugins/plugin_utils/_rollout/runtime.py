@@ -88,6 +88,8 @@ class AnsibleRuntime:
                 action = self._carrier(host, request, bastion) or self._action
                 module = None if action is self._action else request.operation
             with contextlib.nullcontext() if action is self._action else self._fork_for(host):
+                # It may have waited for its fork, and a module on a bastion does not ask before it starts.
+                self.rollout.run.stop_if_cancelled()
                 result = action.invoke(
                     operation,
                     arguments,
@@ -140,7 +142,7 @@ class AnsibleRuntime:
         display.display(text)
 
     def is_cancelled(self) -> bool:
-        return self._exchange.is_cancelled or playbook_process.is_gone()
+        return self._exchange.cancelled.is_set() or playbook_process.is_gone()
 
     def _bastion_of(self, host: Host, request: Request) -> str:
         if request.operation in _ON_THE_HOST:

@@ -19,7 +19,7 @@
           loop: "{{ __maintain_plan.rounds }}"
           loop_control:
             loop_var: __maintain_round
-          when: inventory_hostname in __maintain_round or inventory_hostname == ansible_play_batch[0]
+          when: inventory_hostname in __maintain_round or inventory_hostname == __maintain_plan.first
 
     - name: Report
       ansible.builtin.import_tasks: report.yml

@@ -66,7 +66,7 @@ def test_prep_ahead_then_a_soak_then_the_finalize(sno, hub, ansible, tmp_path):
 
     # As a real module, which is what a bastion runs.
     output = ansible.run(UPGRADE, "-vvvv", upgrade_state="upgraded", **files, **REAL_MODULES).succeeded().output
-    assert ("AnsiballZ_ibu.py" in output, "aHVudGVyMg" in output) == (True, False)
+    assert ("AnsiballZ_operation.py" in output, "aHVudGVyMg" in output) == (True, False)
     assert (sno.agent.started, len(hub.writes()), hub.annotations("sno")) == (["Prep", "Upgrade"], 2, {})
 
     ansible.run(UPGRADE, upgrade_test_tasks=None, upgrade_window=None, maintain_id="CHG 7/a").succeeded()

@@ -86,7 +86,7 @@ def test_threads_and_forks_lose_nothing_and_a_reader_sees_whole_files(change):
         change.record(host, phases=[{"phase": "drain", "seconds": 1}])
         change.end(host)
         change.folder.update(change.title)
-        change.folder.write(change.title, [host], [], so_far=True)
+        change.folder.write(change.title, [host], [])
 
     change.write()
     workers = [multiprocessing.get_context("fork").Process(target=work, args=(f"fork-{n}",)) for n in range(4)]

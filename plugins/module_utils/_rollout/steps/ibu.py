@@ -27,9 +27,9 @@ class _Upgraded(Reply):
     stage: str = ""
 
 
-def rehearse(host: Host) -> None:
+def rehearse(host: Host, step: str) -> None:
     """Checks the seed and the cluster, and learns how far the upgrade has come."""
-    request = Request("rehearse", "ibu", _request_options(host), Place.UPGRADED_CLUSTER, is_rehearsal=True)
+    request = Request(step, "ibu", _request_options(host), Place.UPGRADED_CLUSTER, is_rehearsal=True)
     _learn(host, host.call(request, _Upgraded))
 
 

@@ -58,7 +58,9 @@ def heartbeat(host: Host) -> Iterator[None]:
 
     def beat() -> None:
         while not (ended.wait(_HEARTBEAT_DELAY) or host.run.runtime.is_cancelled()):
-            host.run.runtime.perform(host.name, request, lambda line: None, lambda action: None, ended.is_set)
+            # Whatever ends it early, it begins again.
+            with contextlib.suppress(Exception):
+                host.run.runtime.perform(host.name, request, lambda line: None, lambda action: None, ended.is_set)
 
     if host.is_drained_for_work and not host.check_mode:
         in_background(beat)

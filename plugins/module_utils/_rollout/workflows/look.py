@@ -114,7 +114,7 @@ def check(host: Host) -> None:
     """Tries the seed, or the BMC and the host, before the first write."""
     spec, state, survey = host.spec, host.state, host.site.survey
     if spec.checks and spec.action == "upgrade":
-        ibu.rehearse(host)
+        ibu.rehearse(host, "check_upgrade")
     elif spec.checks and spec.reboots:
         # A site that could not be planned will not start.
         if state.has_cluster:

@@ -103,8 +103,8 @@ def _pass_gates(host: Host) -> None:
         if "open_window" not in state.taken:
             window.open_window(host)
         closed = window.keep_open(host)
-    if spec.heeds_window or (is_upgrade and spec.checks_health):
-        ibu.rehearse(host)
+    if (spec.heeds_window or (is_upgrade and spec.checks_health)) and "rehearse" not in state.taken:
+        ibu.rehearse(host, "rehearse")
     if spec.heeds_window:
         closed = window.look_at_upgrade_window(host)
         if state.upgrade == "current":
