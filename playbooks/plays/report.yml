@@ -13,7 +13,7 @@
 
 # The status of a fleet is one table, and no host has a result of its own.
 - name: Give each host its result
-  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'close' if __maintain_preset == 'status' else 'all') }}"
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'close' if __maintain_preset | default('') == 'status' else 'all') }}"
   gather_facts: false
   strategy: linear
   vars:

@@ -45,7 +45,7 @@ options:
     type: str
   work:
     description:
-      - The steps that the change consists of, as M(edgeops.maintenance.node_progress) names them.
+      - The steps that the change consists of, as the playbooks name them.
       - A node that has finished O(id) without one of them is taken again, and RV(done) has those that it did.
     type: list
     elements: str
@@ -150,7 +150,7 @@ id:
   returned: with RV(status=parked)
   type: str
 done:
-  description: The steps recorded with M(edgeops.maintenance.node_progress).
+  description: The steps that a playbook has recorded as done.
   returned: on entering
   type: list
   elements: str

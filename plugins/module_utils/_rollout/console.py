@@ -43,7 +43,7 @@ _WORK = {
 _CHANGES = (DONE, RESTORED, PARKED, PAUSED, UNPAUSED)
 _TROUBLE = {
     FAILED: "failed",
-    UNFINISHED: "could not be reached",
+    UNFINISHED: "did not finish",
     REFUSED: "did not start",
     UNREACHABLE: "did not answer",
 }

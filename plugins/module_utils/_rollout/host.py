@@ -34,6 +34,8 @@ from .state import (
 from .wording import reworded
 
 R = TypeVar("R", bound=Reply)
+_UNREACHABLE = "Ansible lost its connection during maintain_{}. Check its connection."
+_LEFT_OUT = "Ansible did not run maintain_{} to its end. Check that no condition or meta task ends the role early."
 
 
 @dataclass
@@ -135,7 +137,8 @@ class Host:
         self.run.stop_if_cancelled()
         self.count_time(phase, time.monotonic() - began)
         if result.is_lost:
-            raise HostLost(step, Reply(msg=f"Ansible lost its connection during maintain_{file}."))
+            cause = _UNREACHABLE if result.is_unreachable else _LEFT_OUT
+            raise HostLost(step, Reply(msg=cause.format(file)))
         if failure := result.failure or (result.bad_answer if file == "check_tasks" else ""):
             raise StepFailed(step, Reply(msg=failure))
         return result.needed
@@ -146,6 +149,11 @@ class Host:
 
     def conclude(self, outcome: str, message: str = "") -> None:
         self.update(replace(self.state, outcome=outcome, message=message))
+
+    def give_up(self, outcome: str, message: str) -> None:
+        """For a run that ends early, which must not lift the doubt that an earlier one has left on the host."""
+        self.state.suspect |= needs.is_suspect(self.spec, self.state)
+        self.conclude(outcome, message)
 
     def fail(self, failure: StepFailed) -> None:
         """Gives the host the outcome that this failure means. A second failure is added to the first."""
@@ -160,7 +168,7 @@ class Host:
         is_silent = reply.no_answer or (reply.silent and not state.has_cluster)
         if isinstance(failure, HostLost):
             is_untouched = self.run.stage < Stage.WORK and not state.has_cluster
-            self.conclude(UNREACHABLE if is_untouched else UNFINISHED, f"{failure.message} Check its connection.")
+            self.conclude(UNREACHABLE if is_untouched else UNFINISHED, failure.message)
         elif is_silent and self.spec.preset != "restore" and not (state.worked or "admit" in state.taken):
             self.conclude(UNREACHABLE, failure.message)
         elif failure.is_gate and reply.blockers and not reply.changed:

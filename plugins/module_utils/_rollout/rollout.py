@@ -53,7 +53,7 @@ class Rollout:
         if hosts is None:
             for host in self.hosts if self.run.tasks.have_ended() else ():
                 if not host.state.outcome:
-                    host.conclude(NOT_STARTED, _ABANDONED)
+                    host.give_up(NOT_STARTED, _ABANDONED)
             hosts = [host for host in self.hosts if not host.state.outcome]
         running = {host: self._start(step, host) for host in hosts}
         while running:
@@ -97,7 +97,7 @@ class Rollout:
         if turn.outcome:
             host.conclude(turn.outcome, turn.message)
         elif self.run.tasks.have_ended():
-            host.conclude(NOT_STARTED, _ABANDONED)
+            host.give_up(NOT_STARTED, _ABANDONED)
         elif not turn.after and (why := needs.deferred_with(host.spec, host.state, (h.state for h in host.site.hosts))):
             host.conclude(DEFERRED, why)
         return bool(host.state.outcome)
@@ -167,7 +167,7 @@ class Rollout:
             return False
         needs_tasks = self.needs_tasks(host, Stage.WORK)
         if needs_tasks and self.run.tasks.is_lost(host.name):
-            host.fail(HostLost("turn", Reply(msg="Ansible lost it.")))
+            host.fail(HostLost("turn", Reply(msg="Ansible has dropped it from the play. Its output says why.")))
             return False
         return not self._turns[host.name].after and (not needs_tasks or self.run.tasks.is_ready(host.name))
 

@@ -63,6 +63,7 @@ class TasksResult:
     failure: str = ""
     # Ansible has dropped the host, or will run no more tasks of this stage.
     is_lost: bool = False
+    is_unreachable: bool = False
     # The fact maintain_needed.
     needed: bool | None = None
     # Why that fact cannot be read, which matters only to maintain_check_tasks.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import secrets
 import signal
 import socket
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -70,7 +70,7 @@ class Channel:
     @classmethod
     def create(cls, hosts: list[str], alone: bool, play: str) -> Channel:
         """`play` is the id of the user's play that has the whole run, if one does."""
-        folder = FOLDER / f"edgeops-run-{secrets.token_hex(4)}-{play}"
+        folder = FOLDER / f"edgeops-run-{time.time_ns()}.{os.getpid()}-{play}"
         try:
             folder.mkdir()
             for host in hosts:
@@ -89,7 +89,7 @@ class Channel:
 
     @classmethod
     def all(cls) -> list[Channel]:
-        """Those whose coordinator has started."""
+        """Those whose coordinator has started, the oldest first."""
         return [cls(file.parent) for file in sorted(FOLDER.glob("edgeops-run-*/pid"))]
 
     @staticmethod

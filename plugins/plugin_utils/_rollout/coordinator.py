@@ -48,6 +48,7 @@ def _run(
         notifier = Notifier(runtime.rollout)
         with shared_clusters():
             stopped_by = _follow_workflow(runtime, notifier)
+            exchange.stop_answering()
             ending = end_run(runtime, notifier, closing, exchange.cut_off, stopped_by)
             channel.end(ending, exchange.take_lines())
     finally:
@@ -66,12 +67,8 @@ def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> str:
     except Exception as error:
         left = [host for host in rollout.hosts if not host.state.outcome]
         for host in left:
-            if isinstance(error, Cancelled):
-                # Not for the journal, where the next run must find what earlier ones have said of the host.
-                host.state.outcome = UNFINISHED if host.state.started_at else NOT_STARTED
-                host.state.message = str(error)
-            else:
-                host.conclude(UNFINISHED if host.state.started_at else REFUSED, message_of(error))
+            not_begun = NOT_STARTED if isinstance(error, Cancelled) else REFUSED
+            host.give_up(UNFINISHED if host.state.started_at else not_begun, message_of(error))
         is_told = left and rollout.preset != "status" and not isinstance(error, Cancelled)
         return "" if is_told else message_of(error)
     return ""

@@ -67,6 +67,7 @@ class _Slot:
     result: TasksResult | None = None
     is_ready: bool = False
     is_lost: bool = False
+    is_unreachable: bool = False
     # The last stage in which it needs no more tasks.
     released: int = 0
     # By stage: its calls, and those for which the role has included tasks.
@@ -87,6 +88,7 @@ class Exchange:
         self.cancelled = threading.Event()
         self.cut_off: list[str] = []
         self._changed = threading.Condition()
+        self._relay = threading.Lock()
         self._slots: dict[str, _Slot] = defaultdict(_Slot)
         self._lines: list[Line] = []
         # The stage that the engine has come to, and the one that the playbook has.
@@ -113,7 +115,7 @@ class Exchange:
             slot.path, slot.is_away = "", False
             if not slot.result:
                 self.cut_off.append(host)
-            return slot.result or TasksResult(is_lost=True)
+            return slot.result or TasksResult(is_lost=True, is_unreachable=slot.is_unreachable)
 
     def release(self, host: str) -> None:
         with self._change():
@@ -133,6 +135,10 @@ class Exchange:
         with self._changed:
             self._lines.append(Line(method, arguments, options))
             self._changed.notify_all()
+
+    def stop_answering(self) -> None:
+        """No line may be on its way when the coordinator ends. From here on, tasks find all in the ending."""
+        self._relay.acquire()
 
     def take_lines(self) -> list[Line]:
         with self._changed:
@@ -187,11 +193,11 @@ class Exchange:
         """The playbook is past all stages. This has no answer but the end of the coordinator."""
         self._open(Stage.CLOSE + 1)
 
-    def drop(self, hosts: list[str]) -> bool:
-        """Ansible runs no more tasks for these hosts."""
+    def drop(self, hosts: dict[str, bool]) -> bool:
+        """Ansible runs no more tasks for these hosts. Each has whether that is because it was unreachable."""
         with self._change():
-            for host in hosts:
-                self._slots[host].is_lost = True
+            for host, is_unreachable in hosts.items():
+                self._slots[host].is_lost, self._slots[host].is_unreachable = True, is_unreachable
         return True
 
     def abandon(self, cancel: bool = False) -> bool:
@@ -220,7 +226,8 @@ class Exchange:
                     if (answer := method(self, *arguments, **options)) is None and not self._lines:
                         self._changed.wait(_LOOK)
                         continue
-                connection.send((self.take_lines(), answer))
+                with self._relay:
+                    connection.send((self.take_lines(), answer))
 
     def _open(self, stage: int) -> None:
         if stage > self._opened:

@@ -53,11 +53,12 @@ def _tell_of_dropped_hosts(strategy: Any, iterator: Any) -> None:
         _tell_all(lambda channel: channel.play not in ("", play._uuid) and channel.ask(Exchange.abandon))
     told = _dropped[play._uuid]
     # After an include that failed, Ansible counts a host as removed although its rescue runs.
-    if new := [
-        host
+    unreachable = strategy._tqm._unreachable_hosts
+    if new := {
+        host: host in unreachable
         for host in play._removed_hosts
-        if host not in told and (host in strategy._tqm._unreachable_hosts or _has_no_more_tasks(iterator, host))
-    ]:
+        if host not in told and (host in unreachable or _has_no_more_tasks(iterator, host))
+    }:
         told.update(new)
         _tell_all(lambda channel: channel.ask(Exchange.drop, new))
 
@@ -92,10 +93,11 @@ def _exit(leave: Callable[[_Code], NoReturn], code: _Code = None) -> NoReturn:
     if not code and (hosts := [host for ending in endings for host in ending.cut_off]):
         display.error(
             f"The play ended during the tasks of {listing(hosts)}, so the maintenance is not finished. Remove what "
-            "ended it, such as meta: end_play, and run it again. Or run the restore playbook."
+            "ended it, such as meta: end_play or a condition, and run it again. Or run the restore playbook."
         )
         code = _HOSTS_FAILED
-    for text in dict.fromkeys(ending.what_to_do for ending in endings if ending.what_to_do):
+    # With several runs, the first failure is the one to start from, so it comes last.
+    for text in dict.fromkeys(ending.what_to_do for ending in reversed(endings) if ending.what_to_do):
         display.display(text)
     leave(code)
 

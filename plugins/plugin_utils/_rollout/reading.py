@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from .._tasks import guard
 from .._tasks.expressions import templates_in
 from .._tasks.fleet_files import FleetFiles, HostFiles, TaskFile, runs_in_step
 from .._tasks.own_variables import OwnVariables
+from .._tasks.walk import Inputs
 from .._variable_secrets import VariableSecrets
 
 _DOCUMENTS = {"oadp_files": "oadp_yaml", "extra_manifest_files": "extra_manifests_yaml"}
@@ -105,7 +106,8 @@ class Reader:
             spec = replace(spec, asked=spec.asked | {"task_files": found.digests}, digests=found.digests)
         if tasks := inputs.get("tasks"):
             values = self._own_variables.fingerprints(tasks.templated, tasks.secrets, self.raw(host))
-            return replace(spec, tasks_digest=binding.fingerprint([spec.digests["tasks"], *values.values()])[-16:])
+            parts = [spec.digests["tasks"], *values.values(), *self._skipped_tags(host, inputs.values())]
+            return replace(spec, tasks_digest=binding.fingerprint(parts)[-16:])
         return spec
 
     def approved(self, host: str) -> approval.ApprovedPart | None:
@@ -153,6 +155,13 @@ class Reader:
         for name, inputs in found.inputs.items():
             told[name] += [f"{self._variable_of(name)} {fault}" for fault in inputs.faults]
         return found
+
+    def _skipped_tags(self, host: str, inputs: Iterable[Inputs]) -> list[str]:
+        """Those of --skip-tags that the task files may have. A run with them does other work than one without."""
+        if not (tags := sorted(map(str, self.raw(host).get("ansible_skip_tags") or ()))):
+            return []
+        texts = self._texts(tuple(path for one in inputs for path in one.paths if path.is_file()))
+        return [f"without {tag}" for tag in tags if any(tag in text for text in texts)]
 
     def _variable_of(self, task_file: str) -> str:
         return f"{'upgrade' if (self._preset, task_file) == ('upgrade', 'test_tasks') else 'maintain'}_{task_file}"

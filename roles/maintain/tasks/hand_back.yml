@@ -1,5 +1,8 @@
 ---
 - name: Run the user's tasks
+  # What the play ignores would pass for work that is done, and for tests that have passed.
+  ignore_errors: false
+  ignore_unreachable: false
   module_defaults:
     group/edgeops.maintenance.k8s:
       kubeconfig: "{{ maintain_kubeconfig }}"

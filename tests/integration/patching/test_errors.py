@@ -1,7 +1,7 @@
 """Only the first line of a failure reaches the Node's record, so the package manager's own error is in it."""
 
 import pytest
-from ansible_collections.edgeops.maintenance.plugins.modules.node_progress import LONGEST_FAILURE
+from ansible_collections.edgeops.maintenance.plugins.module_utils._operations.node_progress import LONGEST_FAILURE
 
 CHATTER = "seq -f 'migrating table %g of the database' 30; echo no database; exit 1"
 

@@ -173,6 +173,21 @@ def test_a_file_that_is_edited_after_the_run_began_does_not_run(roll, edited, ou
     assert "has changed since this run began" in output
 
 
+def test_a_play_that_ignores_errors_lets_no_failed_test_pass(tmp_path):
+    write(tmp_path, {"test.yml": [{"ansible.builtin.fail": {}}]})
+    ansible = Ansible(tmp_path, {"a": {}, "b": {}})
+    ansible.run([OWN_PLAY | {"ignore_errors": True}], maintain_test_tasks="test.yml", maintain_report_dir="out")
+    rows = json.loads((tmp_path / "out/report.json").read_text())["hosts"]
+    assert [row["outcome"] for row in rows] == ["failed", "not_started"]
+
+
+def test_tasks_that_a_skipped_tag_left_out_run_later_under_the_same_id(tmp_path):
+    write(tmp_path, {"work.yml": [{"ansible.builtin.debug": {"msg": "it ran"}, "tags": ["slow"]}]})
+    ansible, change = Ansible(tmp_path, {"a": {}}), {"maintain_id": "CHG-1", "maintain_tasks": "work.yml"}
+    assert "it ran" not in ansible.run(MAINTAIN, "--skip-tags=slow", **change).succeeded().output
+    assert "it ran" in ansible.run(MAINTAIN, **change).succeeded().output
+
+
 def test_a_file_that_the_tasks_download_is_no_edit_and_no_other_work(roll):
     download = {"copy": {"content": "{{ now() }}", "dest": "{{ role_path }}/files/agent.tar"}}
     send = {"copy": {"src": "agent.tar", "dest": str(roll.folder / "sent")}}

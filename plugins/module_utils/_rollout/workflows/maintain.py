@@ -255,6 +255,7 @@ def _upgrade_cluster(host: Host) -> tuple[str, str]:
             tasks.test(host)
         except HostLost as lost:
             lost.message = "It was upgraded, and its test plan could not reach it. The upgrade was left open."
+            lost.message += " Check its connection."
             raise
         except StepFailed as failure:
             return _after_failed_upgrade_test(host, failure)
