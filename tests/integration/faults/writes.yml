@@ -80,6 +80,8 @@ kured:
   cluster PATCH nodes/node-a: 4
   cluster DELETE leases/edgeops-maintenance: 2
 left-lease:
+  # The first try is refused, as the Lease is there.
+  cluster POST leases: 0
   cluster PATCH leases/edgeops-maintenance: 1
   cluster PATCH nodes/node-a: 4
   cluster DELETE leases/edgeops-maintenance: 1
