@@ -84,9 +84,13 @@ def test_a_restart(cut, own_scene, sequences):
 def test_a_starting_server_that_does_not_list_kubevirt_yet_leaves_no_vm_off(stage, sequences):
     """What a real one does for a moment, made certain: the task that starts the VMs meets it."""
     scene, starting = stage("reboot"), []
-    trigger = Once(Cut(AFTER, NODE_PATCH, 5), lambda: starting.extend(["forbidden", "unready", "unready"]))
+    trigger = Once(Cut(AFTER, NODE_PATCH, 5), lambda: starting.extend(["away", "forbidden", "unready", "unready"]))
 
     def start_slowly(call, forward):
+        if "away" in starting and not call.watches:
+            # Only an outage makes a run ask again which kinds there are.
+            starting.remove("away")
+            return Answer(502, b"Bad Gateway")
         if starting and call.path == "/readyz":
             starting.pop()
             return Answer(500, b"[+]ping ok\n[-]autoregister-completion failed: reason withheld\nreadyz check failed")
