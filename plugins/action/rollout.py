@@ -39,7 +39,8 @@ class ActionModule(InProcessAction):
         self._play: str = options["play"]
         # Where hosts do not go in step, each is a run of its own, as an AWX slice is.
         self._is_apart = self._play == "alone" or (self._play == "users" and not runs_in_step(self._task))
-        self._learn_secrets()
+        if options["call"] in ("begin", "serve", "fail"):
+            self._learn_secrets()
         match options["call"]:
             case "join":
                 return self._join()

@@ -275,6 +275,7 @@ def test_a_blocker_is_in_the_message_of_the_failed_task(roll, start, name):
     )
 
 
+@LONG
 def test_the_other_playbooks_have_no_empty_play(roll, start):
     with LightFleet(roll.folder, 1) as fleet:
         runs = {name: (roll.ansible(), {}) for name in ("pause", "status", "unpause", "restore")}
@@ -338,11 +339,11 @@ def kill_the_coordinator(playbook):
     ("cut", "held_at", "runs_again"),
     [
         (ctrl_c, HeldDrain, False),
-        (kill_the_coordinator, HeldTasks, True),
+        (kill_the_coordinator, HeldDrain, False),
+        pytest.param(kill_the_coordinator, HeldTasks, True, marks=LONG),
         pytest.param(ctrl_c, HeldTasks, True, marks=LONG),
         pytest.param(kill_the_playbook, HeldDrain, True, marks=LONG),
         pytest.param(kill_the_playbook, HeldTasks, True, marks=LONG),
-        pytest.param(kill_the_coordinator, HeldDrain, True, marks=LONG),
     ],
 )
 def test_a_run_that_is_cut_off_writes_no_more_and_a_second_finishes_it(roll, start, chat, cut, held_at, runs_again):

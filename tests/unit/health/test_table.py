@@ -1,4 +1,4 @@
-from ansible_collections.edgeops.maintenance.plugins.modules.node_progress import LONGEST_FAILURE
+from ansible_collections.edgeops.maintenance.plugins.module_utils._operations.node_progress import LONGEST_FAILURE
 from hypothesis import given
 from hypothesis import strategies as st
 
