@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import resource
 import signal
@@ -99,6 +100,8 @@ def _detach(exchange: Exchange) -> None:
     # Ansible would keep a warning for the result of the task that has forked us.
     display.warning = lambda msg, *more, **options: exchange.send_display("warning", masked(str(msg)))  # type: ignore[method-assign]
 
+    # Reading a large cluster makes millions of objects, and by default every 700 of them start a collection.
+    gc.set_threshold(50_000)
     # It may hold a few connections for each of hundreds of clusters.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < (wanted := _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)):
