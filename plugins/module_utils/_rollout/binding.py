@@ -24,7 +24,7 @@ _FIELDS = {"maintain_": v.names_of(Change, ""), "upgrade_": v.names_of(Upgrade, 
 # The paths of these differ between controllers, so their files are bound by their content.
 _DOCUMENTS = {"upgrade_oadp_files": "oadp_yaml", "upgrade_extra_manifest_files": "extra_manifests_yaml"}
 _PATHS = frozenset([*(f"maintain_{name}" for name in TASK_FILES), "upgrade_test_tasks", *_DOCUMENTS])
-# `Outline.asked` has these under other names.
+# `HostSpec.asked` has these under other names.
 _ASKED_AS = {
     "maintain_packages_exclude": "exclude",
     **{f"upgrade_{name}": name for name in ("state", "seed_image", "seed_version")},
@@ -36,7 +36,7 @@ _BEGINS_JINJA = re.compile(r"\{(?=[{%#])")
 
 @dataclass(frozen=True)
 class Binding:
-    """What a plan binds of one host, beside `Outline.asked`."""
+    """What a plan binds of one host, beside `HostSpec.asked`."""
 
     # The collection's variables that are not at their default, by their full names.
     settings: dict[str, object] = field(default_factory=dict)
