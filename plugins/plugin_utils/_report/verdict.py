@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ...module_utils._core.data import Json, listing
-from ...module_utils._rollout.progress import duration
+from ...module_utils._rollout.progress import counted, duration
 from ...module_utils._rollout.state import STOPPED
 from .impact import exceeds_plan
 from .model import PREVIEW
@@ -37,10 +37,6 @@ class Verdict:
 
 def state_of(host: Json) -> str:
     return str(host.get("progress") or host["outcome"] or "unfinished")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def roughly(seconds: float) -> str:

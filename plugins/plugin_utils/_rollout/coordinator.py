@@ -45,7 +45,7 @@ def _run(
         channel.note_process()
         in_background(lambda: exchange.answer_tasks(listener))
         in_background(lambda: playbook_process.is_gone(wait=True) and exchange.abandon(cancel=True))
-        in_background(lambda: _end_children_once(exchange.cancelled))
+        in_background(lambda: _end_children_when(exchange.cancelled))
         notifier = Notifier(runtime.rollout)
         with shared_clusters():
             stopped_by = _follow_workflow(runtime, notifier)
@@ -75,7 +75,7 @@ def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> str:
     return ""
 
 
-def _end_children_once(cancelled: threading.Event) -> None:
+def _end_children_when(cancelled: threading.Event) -> None:
     """An operation on a host or a bastion does not see the cancellation, and one may be just about to start."""
     cancelled.wait()
     while True:
