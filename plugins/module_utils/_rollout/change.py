@@ -219,6 +219,8 @@ class Change:
     packages_exclude: list[str] | None = variable(_held_back, None, role_default=[])
     """Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a
     Kubernetes or runtime package."""
+    rollback: bool = variable(v.flag, False)
+    """After failed tests, put back the packages that this change installed."""
     reboot_check: str | None = variable(v.text, None)
     """For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the
     distribution's own signs decide."""
@@ -278,6 +280,11 @@ class Change:
     operating system is asked to reboot."""
     disable_power_off: bool | None = variable(v.flag, None)
     """Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that."""
+    boot_timeout: int = variable(v.seconds, 900, bound=False)
+    """How long a machine has to come back. After that, a kernel on trial gives way to the old one, and a machine that
+    shows no sign of life gets one forced reset through its BMC."""
+    trial_boot: bool = variable(v.flag, True)
+    """Boot a new kernel once, and keep the old one as the default until the node has passed its tests."""
     lockdown: bool | None = variable(v.flag, None)
     """V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC asks
     it for a graceful restart. Unless set, it is on only for V(force) and switch tasks."""

@@ -25,6 +25,7 @@ from .state import (
     PAUSED,
     REFUSED,
     RESTORED,
+    ROLLED_BACK,
     SKIPPED,
     TROUBLES,
     UNFINISHED,
@@ -46,6 +47,7 @@ _TROUBLE = {
     UNFINISHED: "did not finish",
     REFUSED: "did not start",
     UNREACHABLE: "did not answer",
+    ROLLED_BACK: "went back",
 }
 _MOST_SITES_PLANNED = 20
 _MOST_HOSTS_PLANNED = 8
@@ -116,9 +118,10 @@ def what_to_do(hosts: list[Host], commands: Commands) -> str:
     lines = [f"{listing(troubled)} did not get through, and the summary above says why."]
     lines += ["Fix the cause, and then continue with:", f"  {commands.carry_on}"]
     if hosts[0].spec.preset in ("maintain", "upgrade"):
-        if any(host.state.touched or host.state.begun for host in hosts):
+        left = [host for host in hosts if host.state.outcome != ROLLED_BACK]
+        if any(host.state.touched or host.state.begun for host in left):
             lines += ["Or undo what is left half done with:", f"  {commands.undo}"]
-        else:
+        elif left == hosts:
             lines.append("No node was drained." if any(h.state.changed for h in hosts) else "Nothing was changed.")
     return "\n".join(map(printable, lines))
 
@@ -137,7 +140,8 @@ def left_half_done(hosts: list[Host]) -> list[str]:
     return [
         host.name
         for host in hosts
-        if host.state.outcome in TROUBLES or (host.state.begun and host.state.outcome not in (DONE, BEHIND, PARKED))
+        if host.state.outcome not in (DONE, BEHIND, PARKED, ROLLED_BACK)
+        and (host.state.outcome in TROUBLES or host.state.begun)
     ]
 
 
@@ -166,7 +170,9 @@ def failure_of(host: Host, strict: bool) -> str:
         rows = [*(site.survey.blockers if site.survey else ()), *(row for h in site.hosts for row in h.state.blockers)]
         more = f" The preview above has {len(rows) - 1} more." if len(rows) > 1 else ""
         return f"The site has blockers. {Finding(**rows[0])}{more}"
-    if state.outcome in (FAILED, UNFINISHED, UNREACHABLE) or (strict and state.outcome in (REFUSED, NOT_STARTED)):
+    if state.outcome in (FAILED, UNFINISHED, UNREACHABLE, ROLLED_BACK):
+        return state.message
+    if strict and state.outcome in (REFUSED, NOT_STARTED):
         return state.message
     if state.outcome != REFUSED:
         return ""

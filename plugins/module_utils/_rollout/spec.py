@@ -64,6 +64,8 @@ class HostSpec:
     own_environment: bool = False
     speaks_ipmi: bool = False
     become: bool = True
+    # The work is to put back the packages of an earlier change.
+    takes_back: bool = False
     may_power_off: bool = False
     # The request, as the plan and the report show it. What was not asked for is left out.
     asked: dict[str, object] = field(default_factory=dict)

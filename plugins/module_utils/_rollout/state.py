@@ -17,7 +17,9 @@ SAFE, UNCERTAIN, BLOCKED = "safe", "uncertain", "blocked"
 FAILED, UNFINISHED, REFUSED, NOT_STARTED = "failed", "unfinished", "refused", "not_started"
 # Neither it nor its cluster answered, and nothing was done.
 UNREACHABLE = "unreachable"
-TROUBLES = (FAILED, UNFINISHED, REFUSED, UNREACHABLE)
+# Its work failed, and it is back in service on what it ran before.
+ROLLED_BACK = "rolled_back"
+TROUBLES = (FAILED, UNFINISHED, REFUSED, UNREACHABLE, ROLLED_BACK)
 # The action by which the report remembers one of them.
 STOPPED = "stopped"
 
@@ -103,6 +105,10 @@ class HostState:
     installed: str = ""
     reboots_on_host: bool = False
     needs_reboot: bool = False
+    # Its boot loader starts a kernel once, and its machine ends that boot by itself unless it is confirmed.
+    on_trial: bool = False
+    # Its work has failed and is being taken back, which may need a second reboot.
+    goes_back: bool = False
     # The agent's outcome, the release that it runs, and whether it has pivoted.
     upgrade: str = ""
     version: str = ""

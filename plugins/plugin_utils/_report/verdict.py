@@ -12,7 +12,7 @@ from .impact import exceeds_plan
 from .model import PREVIEW
 from .nodes_out import nodes_out
 
-BAD = ("failed", "unfinished", "unreachable", "unreported", "refused", "blocked")
+BAD = ("failed", "rolled_back", "unfinished", "unreachable", "unreported", "refused", "blocked")
 # The most urgent first.
 NEED_ATTENTION = (*BAD, "uncertain", "parked", "not_started", "behind", "deferred")
 UNDER_WAY = ("working", "waiting")

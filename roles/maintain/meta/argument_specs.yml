@@ -82,6 +82,10 @@ argument_specs:
           Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a
           Kubernetes or runtime package.
         type: raw
+      maintain_rollback:
+        description: After failed tests, put back the packages that this change installed.
+        type: raw
+        default: false
       maintain_reboot_check:
         description: >-
           For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the
@@ -183,6 +187,16 @@ argument_specs:
       maintain_disable_power_off:
         description: Set it false to reboot by off and on. The Node's annotation or Metal3 can still forbid that.
         type: raw
+      maintain_boot_timeout:
+        description: >-
+          How long a machine has to come back. After that, a kernel on trial gives way to the old one, and a machine
+          that shows no sign of life gets one forced reset through its BMC.
+        type: raw
+        default: 900
+      maintain_trial_boot:
+        description: Boot a new kernel once, and keep the old one as the default until the node has passed its tests.
+        type: raw
+        default: true
       maintain_lockdown:
         description: >-
           V(true) stops services, freezes the disks and takes the links down, before a hard reset. V(false) with a BMC

@@ -6,6 +6,7 @@ import time
 from dataclasses import asdict, dataclass, field
 
 from ..._core.data import listing
+from ..._core.operation import LONGEST_TIMEOUT
 from ..._power.host import Before
 from ..._power.ticket import Ticket
 from .. import proof
@@ -69,12 +70,13 @@ def reset(host: Host, ticket: Ticket, before: Before | None) -> None:
     """Sends the reset if one is due, and waits for the Node to show its new boot."""
     options = _machine(host) | {"step": "finish", "holder": host.run.holder, "ticket": asdict(ticket)}
     options["lockdown_left"] = before.locked_until - time.time() if before and before.locked_until else None
+    options["timeout"] = _time_to_come_back(host)
     options["host_silent"] = before is not None and not before.boot_id
     _tell_of_boot(host, host.call(Request("reset", "reboot_step", options, phase="reboot"), _RebootReply))
 
 
 def prove_on_host(host: Host, ticket: Ticket, before: Before | None) -> None:
-    options: Options = {"step": "prove", "ticket": asdict(ticket), "timeout": host.change.timeout}
+    options: Options = {"step": "prove", "ticket": asdict(ticket), "timeout": _time_to_come_back(host)}
     options["before"] = asdict(before) if before else {}
     _tell_of_boot(host, host.call(Request("prove_boot", "reboot_host", options, Place.HOST, "reboot"), _RebootReply))
 
@@ -126,9 +128,17 @@ def _tell_of_boot(host: Host, reply: _RebootReply) -> None:
         host.tell(f"rebooted{sent}, and up again after {duration(reply.seconds)}")
 
 
+def _time_to_come_back(host: Host) -> int:
+    """A trial that is not confirmed takes maintain_boot_timeout, and only then the boot that counts begins."""
+    change = host.change
+    return min(change.timeout + (change.boot_timeout if host.state.on_trial else 0), LONGEST_TIMEOUT)
+
+
 def _name_of_the_reboot(host: Host) -> str:
     """A host without a cluster reboots once for each name, so other work under the same id needs another."""
     spec, state = host.spec, host.state
+    if state.goes_back:
+        return f"{spec.id} {host.run.holder} back"
     if state.needs_reboot or (state.outdated and not proof.owed(spec, state)):
         return f"{spec.id} {host.run.holder}"
     return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed)))

@@ -10,7 +10,7 @@ from ..host import Host
 from ..progress import counted
 from ..replies import Reply
 from ..runtime import Place, Request
-from ..state import FAILED, NOT_STARTED, TROUBLES
+from ..state import DONE, FAILED, NOT_STARTED, ROLLED_BACK, TROUBLES
 from .common import cluster_of, own_cluster_of
 
 
@@ -71,6 +71,9 @@ def restore(host: Host) -> None:
 
 def _outcome(host: Host) -> str:
     state = host.state
+    if state.outcome == ROLLED_BACK:
+        # It is in service, so nothing has to stay moved away from it.
+        return DONE
     return FAILED if state.outcome in TROUBLES or (state.outcome == NOT_STARTED and state.begun) else state.outcome
 
 

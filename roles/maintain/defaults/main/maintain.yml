@@ -22,6 +22,7 @@ maintain_check_tasks: ""
 maintain_stage_tasks: ""
 maintain_packages: none
 maintain_packages_exclude: []
+maintain_rollback: false
 maintain_reboot_check: ""
 maintain_kubernetes_version: ""
 maintain_kubernetes_unmanaged: false
@@ -47,6 +48,8 @@ maintain_owner_key: edgeops.maintenance/owner
 maintain_bmc: {}
 maintain_restart: ""
 maintain_disable_power_off: ""
+maintain_boot_timeout: 900
+maintain_trial_boot: true
 maintain_lockdown: ""
 maintain_lockdown_links: []
 maintain_lockdown_keep_links: []
