@@ -19,7 +19,7 @@ from .._nodes.records.record_copy import drop_copy
 from .._nodes.records.signature import sign
 from .._nodes.records.unproven import Unproven, store_unproven
 from .._nodes.settings import Settings
-from .._power.intent import has_rebooted, intent_of
+from .._power.intent import forget, intent_of, is_over
 
 LONGEST_FAILURE = 500
 
@@ -27,7 +27,8 @@ LONGEST_FAILURE = 500
 def perform(options: Json, run: Run) -> Json:
     name, step = options["name"], options["done"]
     # The work before this step may have restarted the API server.
-    cluster = Cluster(options, run, patient=bool(step or options["park"] or options["unproven"]) or options["keep"])
+    patient = any(options[news] for news in ("done", "park", "unproven", "keep", "allow_reboot"))
+    cluster = Cluster(options, run, patient=patient)
     if options["keep"]:
         if not run.check_mode:
             keep(cluster, name)
@@ -38,6 +39,10 @@ def perform(options: Json, run: Run) -> Json:
     if options["reopen"]:
         why = "its work has changed since it was done"
         run.do(f"Node {name}", "began its work again", why, lambda: _reopen(cluster, name))
+        return {}
+    if options["allow_reboot"]:
+        if is_over(intent_of(node := existing_node(cluster, name)), node):
+            run.do(f"Node {name}", "may reboot again", "its last reboot is over", lambda: forget(cluster, node))
         return {}
     narrate(cluster, name, FAILED if options["failure"] else "Parked" if options["park"] else "Step")
     if options["park"]:
@@ -68,9 +73,7 @@ def _unproven(change: str, given: Json) -> Unproven:
 def _reopen(cluster: Cluster, name: str) -> None:
     """A reset that may still be on its way keeps its intent, so that no second one is sent."""
     node = existing_node(cluster, name)
-    intent = intent_of(node)
-    over = bool(intent.proved) or has_rebooted(intent, node)
-    if over:
+    if over := is_over(intent_of(node), node):
         drop_copy(cluster, name)
 
     def reopened(record: Record) -> Record:
@@ -89,6 +92,7 @@ OPERATION = Operation(
         "keep": {"type": "bool", "default": False},
         "done": {"type": "str"},
         "reopen": {"type": "bool", "default": False},
+        "allow_reboot": {"type": "bool", "default": False},
         "unproven": {"type": "dict"},
         "failure": {"type": "str"},
         "park": {"type": "str"},

@@ -48,10 +48,14 @@ def has_rebooted(intent: Intent, node: Json) -> bool:
     return intent.count > 0 and boot_id_of(node) not in ("", intent.boot_id)
 
 
+def is_over(intent: Intent, node: Json) -> bool:
+    return bool(intent.proved) or has_rebooted(intent, node)
+
+
 def may_reset(intent: Intent, node: Json, recover: bool) -> bool:
     if intent.count == 0:
         return True
-    back = is_ready(node) and (bool(intent.proved) or has_rebooted(intent, node))
+    back = is_ready(node) and is_over(intent, node)
     return recover and not intent.recovered and not back
 
 
@@ -82,6 +86,12 @@ def record_proof(cluster: Cluster, node: Json) -> None:
     # First, so that no copy outlasts the intent that leads a later run to it.
     drop_copy(cluster, name_of(node))
     _swap(cluster, node, replace(seen, new_boot_id=boot_id_of(node), proved=timestamp()))
+
+
+def forget(cluster: Cluster, node: Json) -> None:
+    """Makes room for another reboot, once the last one is over."""
+    drop_copy(cluster, name_of(node))
+    _swap(cluster, node, Intent())
 
 
 def _swap(cluster: Cluster, node: Json, wanted: Intent, snapshot: Snapshot | None = None) -> Json:

@@ -12,7 +12,7 @@ from lab.drained_node import STATE, Node
 from lab.playbooks import Ansible
 from lab.processes import free_port, until
 from lab.redfish import drop_reply, drop_request, refuse
-from support import attempt, codes, fail
+from support import attempt, codes, fail, succeed
 
 HOSTS = "/apis/metal3.io/v1alpha1/namespaces/default/baremetalhosts"
 
@@ -39,6 +39,22 @@ def test_a_second_run_changes_nothing(node):
     node.site.plane.forget_requests()
     assert not node.reboot(recover=True)["changed"]
     assert (node.bmc.resets, node.site.plane.writes()) == (["ForceRestart"], [])
+
+
+def test_another_reboot_is_allowed_only_when_the_last_is_over(node):
+    def progress(**news):
+        return succeed("node_progress", kubeconfig=node.site.kubeconfig, name="node-a", **news)
+
+    ticket = node.step("begin")["ticket"]
+    assert not progress(allow_reboot=True)["changed"]
+    assert not node.step("begin")["ticket"]["reset"]
+    node.step("finish", ticket=ticket)
+    progress(done="reboot")
+    assert progress(allow_reboot=True)["changed"]
+    record = json.loads(node.site.api.get("/api/v1/nodes/node-a")["metadata"]["annotations"][STATE])
+    assert (record["reboot"], record["done"]) == ({}, ["reboot"])
+    assert node.reboot()["confirmed"]
+    assert len(node.bmc.resets) == 2
 
 
 def test_a_new_boot_id_is_not_enough_until_the_node_is_ready(node):

@@ -15,7 +15,7 @@ from ..host import Host, StepFailed
 from ..progress import duration
 from ..replies import FirmwareRow, Pending, Reply, from_json
 from ..runtime import Place, Request
-from .common import cluster_of
+from .common import cluster_of, held_node_of
 
 _CHECK_TIMEOUT = 180
 
@@ -52,6 +52,13 @@ def intend(host: Host) -> Ticket:
     options = _machine(host) | {"step": "begin", "holder": host.run.holder}
     reply = host.call(Request("intend", "reboot_step", options, phase="reboot", is_work=True), _RebootReply)
     return from_json(Ticket, reply.ticket)
+
+
+def allow_another(host: Host) -> None:
+    """Lets a node reboot again in this change. A reset that may still be on its way stays recorded."""
+    if host.state.has_cluster:
+        options = held_node_of(host) | {"allow_reboot": True, "timeout": host.change.timeout}
+        host.call(Request("allow_another", "node_progress", options), Reply)
 
 
 def prepare_host(host: Host, ticket: Ticket) -> Before:
