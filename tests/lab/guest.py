@@ -13,7 +13,7 @@ from .guest_image import guest_image
 from .processes import Server, free_port, until
 
 _SSH = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
-_KERNEL_OPTIONS = (
+KERNEL_OPTIONS = (
     "console=ttyS0 quiet mitigations=off init_on_alloc=0 no_timer_check cryptomgr.notests "
     # QEMU translates code anew for each address that it runs at.
     "norandmaps nokaslr "
@@ -22,6 +22,7 @@ _KERNEL_OPTIONS = (
 )
 _MIB = 2**20
 _MEMORY = 768 * _MIB
+QEMU = ("qemu-system-x86_64", "-accel", "tcg", "-m", f"{_MEMORY}B", "-nodefaults", "-display", "none")
 # Where the guest finds the lab's servers.
 API_SERVER = "10.0.2.100:6443"
 REPOSITORY = "10.0.2.101:80"
@@ -31,22 +32,20 @@ class Guest:
     """With `api_port` it runs containerd, and a kubelet once it has a kubeconfig. It reaches only these ports."""
 
     def __init__(self, folder: Path, api_port: int | None = None, repository_port: int | None = None) -> None:
-        self._image = image = guest_image()
+        self._image = image = self._build()
         self._port, self._monitor = free_port(), free_port()
         network = f"user,model=virtio-net-pci,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{self._port}-:22"
         for address, port in ((API_SERVER, api_port), (REPOSITORY, repository_port)):
             if port:
                 # Only a command is run anew for each connection.
                 network += f",guestfwd=tcp:{address}-cmd:{shlex.quote(str(image / 'busybox'))} nc 127.0.0.1 {port}"
-        target = "node.target" if api_port else "host.target"
         # Loaded over the memory at each reset. Else every write to a page that held code is checked against all that
         # QEMU translated from it, and a second boot takes many times as long as the first.
         with (zeros := folder / "zeros").open("wb") as file:
             file.truncate(_MEMORY - _MIB)
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-m", f"{_MEMORY}B", "-nodefaults", "-display", "none"),
-            *("-kernel", image / "vmlinuz", "-initrd", image / "initramfs"),
-            *("-append", f"{_KERNEL_OPTIONS} target={target}"),
+            *QEMU,
+            *self._boot_options(folder, "node.target" if api_port else "host.target"),
             *("-drive", f"file={image / 'disk'},format=raw,if=virtio,snapshot=on"),
             *("-device", f"loader,file={zeros},addr={_MIB},force-raw=on", "-nic", network),
             *("-serial", f"file:{folder / 'console'}", "-qmp", f"tcp:127.0.0.1:{self._monitor},server,wait=off"),
@@ -99,6 +98,14 @@ class Guest:
 
     def stop(self) -> None:
         self._server.stop()
+
+    def _build(self) -> Path:
+        return guest_image()
+
+    def _boot_options(self, folder: Path, target: str) -> list[object]:
+        """What QEMU needs to start a kernel."""
+        kernel = ["-kernel", self._image / "vmlinuz", "-initrd", self._image / "initramfs"]
+        return [*kernel, "-append", f"{KERNEL_OPTIONS} target={target}"]
 
     def _ssh(self, script: str, patience: int) -> subprocess.CompletedProcess[str]:
         options = f"{_SSH} -o ConnectTimeout={patience} -o ServerAliveInterval={patience} -o BatchMode=yes".split()

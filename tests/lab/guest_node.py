@@ -6,6 +6,7 @@ import base64
 import contextlib
 import json
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +66,14 @@ class _Peers(Kubelet):
 class GuestCluster:
     """Nodes that a test adds get the stand-in for their kubelet."""
 
-    def __init__(self, folder: Path, kubelet: str = NEW_KUBELET, repository_port: int | None = None) -> None:
-        self._kubelet, self._repository_port = kubelet, repository_port
+    def __init__(
+        self,
+        folder: Path,
+        kubelet: str = NEW_KUBELET,
+        repository_port: int | None = None,
+        make_guest: Callable[[Path, int, int | None], Guest] = Guest,
+    ) -> None:
+        self._kubelet, self._repository_port, self._make_guest = kubelet, repository_port, make_guest
         self.plane = ControlPlane(folder, real_nodes=True)
         self.api = self.plane.api
         self._running = contextlib.ExitStack()
@@ -75,7 +82,7 @@ class GuestCluster:
         with contextlib.ExitStack() as running:
             running.enter_context(self.plane)
             running.callback(_Peers(self.api, real_node=NODE).start().stop)
-            self.guest = Guest(self.plane.folder, self.plane.port, self._repository_port)
+            self.guest = self._make_guest(self.plane.folder, self.plane.port, self._repository_port)
             running.callback(self.guest.stop)
             self._join()
             self._running = running.pop_all()
