@@ -183,6 +183,8 @@ def failure_of(host: Host, strict: bool) -> str:
 
 
 def _planned(part: str, spec: HostSpec) -> str:
+    if part == "packages" and spec.takes_back:
+        return "take back the updates"
     if part == "tasks" and spec.version:
         return f"install Kubernetes {spec.version} with maintain_tasks"
     if spec.action == "upgrade" and part not in _WORK:

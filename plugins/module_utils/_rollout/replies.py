@@ -37,6 +37,23 @@ class BehindRow(TypedDict):
     reason: str
 
 
+class BanRow(TypedDict):
+    """A version that was taken back on `host`, with the change that had installed it."""
+
+    name: str
+    version: str
+    id: str
+    host: str
+
+
+class GoingBack(TypedDict):
+    """A take-back that has begun, and has not ended well."""
+
+    why: str
+    # The host has failed a check on its old packages too.
+    in_vain: bool
+
+
 class OwnerRow(TypedDict):
     owner: str
     outages: int

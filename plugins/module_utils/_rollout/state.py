@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._nodes.records.unproven import Unproven
-from .replies import BehindRow, FindingRow, Pending
+from .replies import BanRow, BehindRow, FindingRow, GoingBack, Pending
 
 # Outcomes. It is empty while the host's work is to come, or under way.
 DONE, SKIPPED, DEFERRED, RESTORED = "done", "skipped", "deferred", "restored"
@@ -86,6 +86,12 @@ class HostState:
     behind: list[BehindRow] = field(default_factory=list)
     kubelet: bool = False
     answered: bool = False
+    # The versions that its ledger bans, and those that only other hosts of the run know of.
+    bans: list[BanRow] = field(default_factory=list)
+    bans_of_others: list[BanRow] = field(default_factory=list)
+    going_back: GoingBack | None = None
+    # For the playbook rollback: the id of the change whose packages it has.
+    change_to_take_back: str = ""
 
     # What stands in its way: blockers of its whole site, a pause before any window opened, and a closed window.
     blockers: list[FindingRow] = field(default_factory=list)
