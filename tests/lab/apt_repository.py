@@ -79,6 +79,14 @@ class AptRepository:
         self._publish()
         return deb
 
+    def drop(self, name: str, version: str) -> None:
+        """As a mirror does when a newer version comes."""
+        start = f"Package: {name}\nVersion: {version}\n"
+        for entries in self._entries.values():
+            entries[:] = [entry for entry in entries if not entry.startswith(start)]
+        (self.folder / "pool" / f"{name}_{version.rpartition(':')[2]}_all.deb").unlink()
+        self._publish()
+
     def sources(self, url: str) -> str:
         """A sources.list, for a host that reaches the repository at `url`."""
         return "".join(f"deb [trusted=yes arch=all] {url} {suite} main\n" for suite in self._entries)

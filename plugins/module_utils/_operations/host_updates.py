@@ -7,12 +7,20 @@ from .._patching.host_steps import STEPS
 from .._power.host_access import without_a_host
 
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
+_TEXT = {"type": "str", "required": True}
+_BAN = {"name": _TEXT, "version": _TEXT, "id": {"type": "str"}, "host": _TEXT}
 OPERATION = Operation(
     {
         "step": {"type": "str", "required": True, "choices": list(STEPS)},
         "packages": {"type": "str", "default": "none", "choices": ["none", "security", "all"]},
         "exclude": {"type": "list", "elements": "str", "default": []},
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
+        "bans": {"type": "list", "elements": "dict", "options": _BAN, "default": []},
+        "refresh": {"type": "bool", "default": True},
+        "foresee": {"type": "bool", "default": False},
+        "kernel_only": {"type": "bool", "default": False},
+        "by_request": {"type": "bool", "default": False},
+        "change": {"type": "str"},
         "id": {"type": "str"},
         "by": {"type": "str"},
         "work": {"type": "str"},

@@ -10,11 +10,12 @@ from .manager import Manager, Transaction, kept_part
 from .offers import Behind, Offers, Wanted
 from .shell import Part, Parts, part, words
 
-_UNATTENDED = (
+UNATTENDED = (
     "export DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none APT_LISTBUGS_FRONTEND=none "
     "UCF_FORCE_CONFFOLD=1 NEEDRESTART_MODE=${NEEDRESTART_MODE:-l}; "
 )
 _KEEP_CONFFILES = ("--force-confdef", "--force-confold")
+CONFFILE_OPTIONS = " ".join(f"-o Dpkg::Options::={option}" for option in _KEEP_CONFFILES)
 # Without --fix-broken, apt plans nothing after an interrupted install.
 _UPGRADE = "apt-get -q -y --fix-broken --only-upgrade install"
 # apt-get update exits 0 when a mirror is dead, and older versions have no option against that.
@@ -43,7 +44,7 @@ class Apt(Manager):
         r"""\t0${db-fsys:Last-Modified}\n'"""
         r' | sed -E "s/:(all|$(dpkg --print-architecture))\t/\t/"'
     )
-    repair = f"{_UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
+    repair = f"{UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
     cache = "/var/cache/apt/archives"
     may_remove = False
     required = ("refresh", "offers", "sources", "versions", "targets")
@@ -115,11 +116,10 @@ class Apt(Manager):
         return f"{_UPGRADE} --download-only {words(wanted)}"
 
     def install(self, wanted: Wanted) -> str:
-        options = " ".join(f"-o Dpkg::Options::={option}" for option in _KEEP_CONFFILES)
         # apt marks what is named as installed by hand, and autoremove would then keep it for ever.
         return (
-            f"{_UNATTENDED}automatic=$(apt-mark showauto {words(wanted)})\n"
-            f"{_UPGRADE} --no-remove {options} {words(wanted)}; code=$?\n"
+            f"{UNATTENDED}automatic=$(apt-mark showauto {words(wanted)})\n"
+            f"{_UPGRADE} --no-remove {CONFFILE_OPTIONS} {words(wanted)}; code=$?\n"
             '[ -z "$automatic" ] || apt-mark auto $automatic >/dev/null; exit $code'
         )
 

@@ -13,9 +13,9 @@ from .shell import Parts, part, words
 # dnf 5 cuts versions short to fit the width. With best on, one package that cannot be updated would stop all.
 _DNF = "FORCE_COLUMNS=500 DNF5_FORCE_COLUMNS=500 dnf --setopt=exit_on_lock=1 --setopt=best=0"
 _FRESH = f'{_DNF} --refresh "--setopt=*.skip_if_unavailable=0"'
-_AS_CHECKED = f'{_DNF} "--setopt=*.metadata_expire=-1"'
+AS_CHECKED = f'{_DNF} "--setopt=*.metadata_expire=-1"'
 # dnf 4 says all, and dnf 5 says *. Neither applies versionlock to these queries.
-_UNFILTERED = f'{_AS_CHECKED} -q "--setopt=disable_excludes=all,*"'
+_UNFILTERED = f'{AS_CHECKED} -q "--setopt=disable_excludes=all,*"'
 _NEWER = r'repoquery --upgrades --latest-limit=1 --qf "newer %{name} %{arch} %{evr} %{repoid}\n"'
 # The cache outlives a repository and its old addresses. A refresh touches the copy in use, so that comes first.
 _CACHES = r"""own=$(sed -nE "s/^(system_)?cachedir *= *//p" /etc/dnf/dnf.conf | sed "s/[$][a-z]*/*/g")
@@ -38,7 +38,7 @@ _DNF5_LOCKS = (
 )
 
 
-def _declined(command: str) -> str:
+def declined(command: str) -> str:
     """dnf exits 1 both for an error and for the answer no."""
     was_declined = 'echo "$said" | grep -q "^Operation aborted"'
     return f'said=$({command} --assumeno 2>&1); code=$?; echo "$said"; {was_declined} || exit $code'
@@ -65,10 +65,10 @@ class Dnf(RpmManager):
     def survey(self, refresh: bool, security: bool) -> str:
         upgrade = "upgrade --security" if security else "upgrade"
         script = (
-            part("offers", _declined(f"{_FRESH if refresh else _AS_CHECKED} {upgrade}"))
+            part("offers", declined(f"{_FRESH if refresh else AS_CHECKED} {upgrade}"))
             + part("releasever", 'echo "$ID" $(cat /etc/dnf/vars/releasever /etc/yum/vars/releasever 2>/dev/null)')
             + part("newer", f"{_UNFILTERED} {_NEWER}")
-            + part("repositories", f"{_AS_CHECKED} -q repolist")
+            + part("repositories", f"{AS_CHECKED} -q repolist")
         )
         if security:
             script += part("advisories", f"{_UNFILTERED} updateinfo list --security") + part("caches", _CACHES)
@@ -96,32 +96,35 @@ class Dnf(RpmManager):
     def transaction(self, simulation: str) -> Transaction:
         incoming: dict[str, str] = {}
         outgoing: set[str] = set()
+        beside: set[str] = set()
         for verb, table in _SECTION.findall(simulation + "\n"):
             found = {name: without_zero_epoch(version) for name, version in _ROW.findall(table)}
             if verb == "Removing":
                 outgoing |= found.keys()
             else:
                 incoming |= found
+                if verb == "Installing":
+                    beside |= found.keys()
                 outgoing |= {four or five for four, five in _REPLACED.findall(table)}
         size = _DOWNLOAD.search(simulation)
         download = int(float(size[1]) * 1024 ** " KMG".index(size[2].upper() or " ")) if size else 0
-        return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download)
+        return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download, beside=frozenset(beside))
 
     def simulate(self, wanted: Wanted) -> str:
-        return _declined(f"{_AS_CHECKED} upgrade {words(wanted)}")
+        return declined(f"{AS_CHECKED} upgrade {words(wanted)}")
 
     def download(self, wanted: Wanted) -> str:
         # Unlike --downloadonly, this also tests the signatures and the disk space.
-        return f"{_AS_CHECKED} --setopt=tsflags=test -y upgrade {words(wanted)}"
+        return f"{AS_CHECKED} --setopt=tsflags=test -y upgrade {words(wanted)}"
 
     def install(self, wanted: Wanted) -> str:
-        return f"{_AS_CHECKED} -y upgrade {words(wanted)}"
+        return f"{AS_CHECKED} -y upgrade {words(wanted)}"
 
     def reinstall(self, installed: Mapping[str, str]) -> str:
         exactly = words(f"{name}-{version}" for name, version in installed.items())
         # dnf 4 exits 0 if the mirror still has any one of them.
         return (
-            f'said=$({_AS_CHECKED} -y reinstall {exactly} 2>&1); code=$?; printf "%s\\n" "$said"; '
+            f'said=$({AS_CHECKED} -y reinstall {exactly} 2>&1); code=$?; printf "%s\\n" "$said"; '
             '! echo "$said" | grep "^Installed package .* not available" && exit $code'
         )
 

@@ -48,6 +48,11 @@ def is_released_by_version(name: str, exclude: Sequence[str], version: str | Non
     return any(_matches(pattern, name, version) for pattern in releases)
 
 
+def is_banned_by_version(name: str, exclude: Sequence[str], version: str | None) -> bool:
+    """Whether a pattern of the form NAME=VERSION names it."""
+    return any(_matches(pattern, name, version) for pattern in exclude if "=" in pattern and pattern[0] != "!")
+
+
 def _matches(pattern: str, name: str, version: str | None) -> bool:
     names, _, versions = pattern.partition("=")
     # apt adds a foreign architecture to the name, after a colon.

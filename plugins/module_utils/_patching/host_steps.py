@@ -7,19 +7,37 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from .._core.data import Json, listing
-from .._core.errors import MaintenanceError, Refused
+from .._core.errors import Finding, MaintenanceError, Refused
 from .._core.run import Run
 from .._power.host_access import Host, Silent
-from . import boot_files, image_based, installing, job, kubelet, ledger, ledger_file, proof, reboot_signs
+from . import (
+    bans,
+    boot_files,
+    image_based,
+    installing,
+    job,
+    keeping,
+    kubelet,
+    ledger,
+    ledger_file,
+    proof,
+    reboot_signs,
+    taking_back,
+    way_back,
+)
 from .failures import Busy, when_free
 from .holds import check_patterns
-from .inventory import Change, rows
-from .ledger import Entry, Ledger
+from .inventory import Change, Inventory, rows
+from .kernel_packages import is_kernel
+from .ledger import Entry, GoingBack, Ledger
 from .ledger_file import QUICK, Reading
+from .manager import Transaction
 from .offers import Behind
 from .proof import HostState
+from .selection import Selection
 from .shell import Parts, Shell
 from .survey import PackageSurvey, Survey, look, look_at_packages, unless_controller
+from .taking_back import Situation
 
 _LONGEST_NAME, _LONGEST_WHY = 256, 600
 # Seconds for sshd to come, after the Node is Ready.
@@ -54,17 +72,19 @@ def _check(shell: Shell, options: Json) -> Json:
 
 
 def _find_pending(shell: Shell, options: Json) -> Json:
-    survey, changes, behind = _survey(shell, options, kubelet.SCRIPT, refresh=True)
+    also = kubelet.SCRIPT + (keeping.SCRIPT if options["foresee"] else "")
+    survey, selection = _survey(shell, options, also, refresh=options["refresh"])
+    changes, behind = selection.changes, list(selection.behind)
+    if options["foresee"] and changes and isinstance(survey, PackageSurvey):
+        keeping.keep(shell, survey, selection, survey.parts, for_real=False)
     state, reading = _state(shell, survey, options)
     lacking = _versions(changes, behind)
-    taken_back = ledger.failed_and_taken_back(reading.ledger, survey.inventory)
-    # Before the failure is forgotten, as that would let these versions go to another site.
-    if fault := proof.repeated_failure(shell.label, taken_back, changes, behind, options["exclude"]):
-        raise MaintenanceError(f"Its earlier work has failed:\n- {fault}", blockers=[fault.as_dict()])
 
     def observed(known: Ledger) -> Ledger:
-        known = ledger.without_gone_versions(known, survey.inventory)
-        return _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
+        # So that the ban holds on a night when the host that has taken it back does not answer.
+        known = ledger.told_of(known, bans.touching(installing.told_of(options), _offered(survey, lacking)))
+        known = _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
+        return ledger.without_gone_versions(known, survey.inventory)
 
     if options["remember"] and not reading.is_damaged:
         _note(shell, reading, observed)
@@ -91,9 +111,16 @@ def _versions(changes: list[Change], behind: list[Behind]) -> dict[str, str]:
     return {name: new for name, _old, new in changes if new} | {row.name: row.version for row in behind if row.version}
 
 
+def _offered(survey: Survey, lacking: dict[str, str]) -> list[tuple[str, str | None]]:
+    """With what comes only as a dependency."""
+    if not isinstance(survey, PackageSurvey):
+        return []
+    return [*lacking.items(), *survey.manager.transaction(survey.parts["offers"].text).incoming.items()]
+
+
 def _brought_up_to_date(known: Ledger, state: HostState, lacking: dict[str, str], packages: str, now: int) -> Ledger:
     """The proof does this too, so that the night after the work has nothing to write."""
-    known = replace(known, futile=state.signs.lasting(known.futile))
+    known = replace(ledger.with_bans(known, state.inventory), futile=state.signs.lasting(known.futile))
     if packages == "none":
         return known
     return ledger.with_pending(known, lacking.items(), state.inventory, packages == "security", now)
@@ -111,22 +138,30 @@ def _recall(shell: Shell, options: Json) -> Json:
 
 def _recalled(parts: Parts, known: Ledger, options: Json) -> Json:
     owed = ledger.owed_by(known, _name(options, "work"))
-    return {"kubelet": kubelet.runs(parts), "unproven": owed.as_dict() if owed else None}
+    going = known.going_back
+    return {
+        "kubelet": kubelet.runs(parts),
+        "unproven": owed.as_dict() if owed else None,
+        "going_back": {"why": going.why, "in_vain": going.in_vain} if going else None,
+        "bans": [ban._asdict() for ban in known.taken_back],
+    }
 
 
 def _begin(shell: Shell, options: Json) -> Json:
     def begin(known: Ledger, entry: Entry) -> Ledger:
-        return ledger.begun(known, entry, options["checks"])
+        begun, earlier = ledger.begun(known, entry, options["checks"]), known.unproven
+        if options["by_request"] and begun.unproven and earlier and earlier.packages:
+            # The playbook rollback finds those packages by that id.
+            return replace(begun, unproven=replace(begun.unproven, id=earlier.id))
+        return begun
 
     shell.run.changed = _record(shell, options, begin)
     return {}
 
 
 def _settle(shell: Shell, options: Json) -> Json:
-    why = shell.run.masked(options["why"] or "")[:_LONGEST_WHY]
-
     def settle(known: Ledger, entry: Entry) -> Ledger:
-        return ledger.settled(known, entry, options["passed"], options["checks"], why)
+        return ledger.settled(known, entry, options["passed"], options["checks"], _why(shell, options))
 
     shell.run.changed = _record(shell, options, settle)
     return {}
@@ -140,6 +175,94 @@ def _install(shell: Shell, options: Json) -> Json:
     if not shell.run.check_mode:
         record([Change(**row) for row in result["packages"]], ended=True)
     return result
+
+
+def _find_way_back(shell: Shell, options: Json) -> Json:
+    """The check of the playbook rollback. It writes nothing."""
+    now = taking_back.look_back(shell, _state_script(options) + kubelet.SCRIPT)
+    state, reading = _state(shell, now.survey, options)
+    known = ledger.without_gone_versions(ledger.with_bans(reading.ledger, state.inventory), state.inventory)
+    shell.run.result |= _recalled(now.survey.parts, known, options)
+    if reading.is_damaged:
+        message = f"Its ledger {ledger_file.FILE} is damaged, so nothing shows what a change has installed."
+        raise Refused("take back", [Finding("no_way_back", shell.label, message, "Put the packages back by hand.")])
+    if not (work := way_back.work_named(reading.ledger, _name(options, "change"))):
+        return {"pending": {}}
+    plan = taking_back.planned(shell, now, work.packages)
+    kernel = way_back.kernel_to_return_to(work, now.host, now.releases) if options["reboot"] else ""
+    with_kernel = [one for one in work.packages if kernel and plan.left.get(one.name) == way_back.RUNNING]
+    changes = [*plan.changes, *(Change(one.name, one.new, None) for one in with_kernel)]
+    olds = {name: old for name, old, new in work.packages if Change(name, old, new) not in with_kernel}
+    behind = [Behind(name, olds[name] or "(removed)", why) for name, why in sorted(plan.left.items()) if name in olds]
+    rebooting = now.survey.manager.rebooting if now.survey.manager else ()
+    reason = ""
+    if options["reboot"] and (forecast := reboot_signs.matching((one.name for one in changes), rebooting)):
+        reason = f"it will take back {listing(forecast)}"
+    pending = {
+        "packages": rows(changes),
+        "behind": [asdict(row) for row in behind],
+        "interrupted": bool(known.going_back and known.going_back.id == work.id),
+        "reboot": bool(kernel),
+        "reboot_expected": bool(kernel or reason),
+        "reboot_reason": f"it will return to kernel {kernel}" if kernel else reason,
+    }
+    if behind:
+        message = f"Not all of the change {work.id} can be taken back."
+        message += f" {keeping.explained({row.name: row.reason for row in behind})}"
+        finding = Finding("no_way_back", shell.label, message, "Put those back by hand, or install a fix.")
+        if not (changes or any(ledger.is_undone(one, state.inventory) for one in work.packages)):
+            raise Refused("take back the change", [replace(finding, message=message.replace("Not all", "None", 1))])
+        shell.run.caution(finding)
+    return {"pending": pending, "change": work.id, "kernel_to_return_to": kernel}
+
+
+def _take_back(shell: Shell, options: Json) -> Json:
+    now, kernel_only = taking_back.look_back(shell), options["kernel_only"]
+    if not (work := _work_to_take_back(now, options)):
+        return {"packages": [], "left": [], "why_left": ""}
+    asked = [one for one in work.packages if is_kernel(one.name) or not kernel_only]
+    intent = replace(work, why=_why(shell, options), packages=tuple(asked), ended=False, in_vain=False)
+    _record(shell, options, lambda known, entry: ledger.going_back(known, intent, now.host.inventory))
+    # With what an earlier run has begun to take back, and may have left half done.
+    packages = (ledger.going_back(now.reading.ledger, intent, now.host.inventory).going_back or intent).packages
+    plan, after = taking_back.take_back(shell, now, packages)
+    inventory = after.host.inventory
+    changes = plan.changes
+    if not shell.run.check_mode:
+        ledger_file.update(shell, after.reading, lambda known: ledger.gone_back(known, inventory))
+        changes = [Change(one.name, one.new, one.old) for one in packages if ledger.is_undone(one, inventory)]
+    gone = {change.name for change in changes}
+    return {
+        "packages": rows(changes),
+        "left": [one.name for one in work.packages if one.name not in gone and not ledger.is_undone(one, inventory)],
+        "why_left": keeping.explained({one.name: plan.left[one.name] for one in asked if one.name in plan.left}),
+    }
+
+
+def _work_to_take_back(now: Situation, options: Json) -> GoingBack | None:
+    if options["by_request"]:
+        return way_back.work_named(now.reading.ledger, _name(options, "change"))
+    return way_back.failed_work(now.reading.ledger, now.host.release, options["kernel_only"])
+
+
+def _settle_back(shell: Shell, options: Json) -> Json:
+    """Returns the bans that the host has then."""
+    inventory = look(shell).inventory if options["packages"] != "none" else Inventory()
+
+    def settle(known: Ledger, entry: Entry) -> Ledger:
+        failed = not options["by_request"]
+        known = ledger.well_again(known, entry, inventory, options["checks"], _why(shell, options), failed)
+        shell.run.result["bans"] = [ban._asdict() for ban in known.taken_back]
+        return known
+
+    shell.run.changed = _record(shell, options, settle)
+    return {}
+
+
+def _learn(shell: Shell, options: Json) -> Json:
+    if (parts := _ask_ledger(shell)) and not (reading := ledger_file.read(shell.label, parts)).is_damaged:
+        _note(shell, reading, lambda known: ledger.told_of(known, installing.told_of(options)))
+    return {}
 
 
 def _reboot_check(shell: Shell, options: Json) -> Json:
@@ -184,7 +307,8 @@ def _clear_for_boot(shell: Shell, parts: Parts, options: Json) -> None:
 def _prove(shell: Shell, options: Json) -> Json:
     if not _wait_for_answer(shell, options["rebooted"]) and options["packages"] == "none":
         return {"kernel": None, "behind": []}
-    survey, offered, behind = _survey(shell, options, image_based.BOOTED, refresh=False)
+    survey, selection = _survey(shell, options, image_based.BOOTED, refresh=False)
+    offered, behind = selection.changes, list(selection.behind)
     state, reading = _state(shell, survey, options)
     change, rebooted = _name(options, "id"), options["rebooted"]
     lacking = _versions(offered, behind)
@@ -201,7 +325,11 @@ def _prove(shell: Shell, options: Json) -> Json:
     kernel = {"old": first.kernel if first else state.kernels.running, "new": state.kernels.running}
     shell.run.result |= {"kernel": kernel, "behind": [asdict(row) for row in behind]}
     _note(shell, reading, observed)
-    if faults := proof.faults(shell.label, state, known, change, offered, rebooted):
+    # A version that is found gone only now is banned from here on, and its loss is still news.
+    found_gone = [
+        Change(ban.name, None, ban.version) for ban in known.taken_back if ban not in reading.ledger.taken_back
+    ]
+    if faults := proof.faults(shell.label, state, known, change, [*offered, *found_gone], rebooted):
         lines = "".join(f"\n- {fault}" for fault in faults)
         raise MaintenanceError(f"The work did not take effect:{lines}", blockers=[one.as_dict() for one in faults])
     return {}
@@ -224,14 +352,13 @@ def _wait_for_answer(shell: Shell, rebooted: bool) -> bool:
     return answers[0] is not None
 
 
-def _survey(shell: Shell, options: Json, also: str, refresh: bool) -> tuple[Survey, list[Change], list[Behind]]:
+def _survey(shell: Shell, options: Json, also: str, refresh: bool) -> tuple[Survey, Selection]:
     """With what would be installed, and what would be left out."""
     also += _state_script(options)
     if options["packages"] == "none":
-        return look(shell, also=also), [], []
+        return look(shell, also=also), Selection({}, [], Transaction(), [])
     survey = look_at_packages(shell, options["packages"], refresh=refresh, also=also)
-    selection = installing.selected(shell, survey, options)
-    return survey, selection.changes, list(selection.behind)
+    return survey, installing.selected(shell, survey, options)
 
 
 def _state_script(options: Json) -> str:
@@ -284,6 +411,10 @@ def _note(shell: Shell, reading: Reading, edit: Callable[[Ledger], Ledger]) -> N
         ledger_file.update(shell, reading, edit)
 
 
+def _why(shell: Shell, options: Json) -> str:
+    return str(shell.run.masked(options["why"] or ""))[:_LONGEST_WHY]
+
+
 def _name(options: Json, option: str) -> str:
     return str(options[option] or "")[:_LONGEST_NAME]
 
@@ -299,4 +430,8 @@ STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "await_install": _await_install,
     "prove": _prove,
     "settle": _settle,
+    "find_way_back": _find_way_back,
+    "take_back": _take_back,
+    "settle_back": _settle_back,
+    "learn": _learn,
 }

@@ -6,49 +6,77 @@ from collections.abc import Callable
 
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError, Refused
-from . import job, reboot_signs, room, scriptlets
+from . import bans, job, keeping, ledger, ledger_file, reboot_signs, room, scriptlets
+from .bans import Ban
 from .inventory import Change, differences, rows
 from .manager import Manager, RpmManager
 from .selection import Selection, select, unapproved
-from .shell import Shell
+from .shell import Parts, Shell
 from .survey import PackageSurvey, Survey, look, look_at_packages
 
 _OF_OLD_LISTS = ("mirror_failed", "wrong_checksum", "package_manager_failed", "script_failed")
+_SCRIPT = room.SCRIPT + keeping.SCRIPT + job.READ_BEFORE + ledger_file.READ
 # Is told the changes just before they are made.
 Announce = Callable[[list[Change]], None]
 
 
 def stage(shell: Shell, options: Json) -> Json:
-    survey = look_at_packages(shell, options["packages"], also=room.SCRIPT + job.READ_BEFORE)
+    survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
     # A record that the install could not read must fail now, and not after the drain.
     job.read_before(shell.label, survey.parts)
     selection = selected(shell, survey, options)
-    _refuse_if_unfit(shell, survey, selection, options)
+    parts = _make_fit(shell, survey, selection, options)
     # apt downloads nothing until dpkg is repaired, and a repair may restart services: that waits for the drain.
     if selection.changes and not survey.damaged:
         what, why = f"download {_counted(selection)}", "the install then needs no mirror"
-        shell.run.do(shell.label, what, why, lambda: _download(shell, survey.manager, selection, what))
+        after = shell.run.do(shell.label, what, why, lambda: _download(shell, survey.manager, selection, what))
+        keeping.keep(shell, survey, selection, after or parts)
     return {}
 
 
-def _download(shell: Shell, manager: Manager, selection: Selection, what: str) -> None:
+def _download(shell: Shell, manager: Manager, selection: Selection, what: str) -> Parts:
+    """Returns what the disks hold after it."""
     try:
         job.run_job(shell, manager.download(selection.wanted), what, (0,))
     except MaintenanceError as error:
-        if "blockers" not in error.details or not (blockers := room.for_the_download(shell, manager, selection)):
+        if "blockers" not in error.details:
             raise
-    else:
-        blockers = room.for_the_install(shell.label, selection, shell.ask(room.SCRIPT))
-    if blockers:
+        blockers = room.for_the_download(shell, manager, selection)
+        if _has_made_room(shell, error, lacks_room=bool(blockers)):
+            return _download(shell, manager, selection, what)
+        if not blockers:
+            raise
+        raise Refused("update packages", blockers) from None
+    parts = _without_kept_if_in_the_way(shell, selection, shell.ask(room.SCRIPT + keeping.SCRIPT))
+    if blockers := room.for_the_install(shell.label, selection, parts):
         raise Refused("update packages", blockers)
+    return parts
+
+
+def _has_made_room(shell: Shell, error: MaintenanceError, lacks_room: bool = False) -> bool:
+    """Deletes the kept packages, if there are any and the package manager itself has found a disk full."""
+    codes = [] if isinstance(error, Refused) else [blocker["code"] for blocker in error.details.get("blockers", ())]
+    if not (lacks_room or "disk_full" in codes) or not keeping.kept_folders(shell.ask(keeping.SCRIPT)):
+        return False
+    return keeping.discard(shell)
+
+
+def _without_kept_if_in_the_way(shell: Shell, selection: Selection, parts: Parts) -> Parts:
+    if room.is_made_by(sum(keeping.kept_folders(parts).values()), parts["free_var"].text, selection, parts):
+        keeping.discard(shell)
+        return shell.ask(room.SCRIPT + keeping.SCRIPT)
+    return parts
 
 
 def install(shell: Shell, options: Json, announce: Announce = lambda changes: None) -> Json:
     """A drained node gets no new check, and the mirror may since have replaced a package, or corrected a bad one."""
-    survey = look_at_packages(shell, options["packages"], also=room.SCRIPT + job.READ_BEFORE)
+    survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
     try:
         return _install_offered(shell, survey, options, announce)
     except MaintenanceError as error:
+        if _has_made_room(shell, error):
+            survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
+            return _install_offered(shell, survey, options, announce, may_keep=False)
         curable = any(blocker["code"] in _OF_OLD_LISTS for blocker in error.details.get("blockers", ()))
         if not (curable and (fresh := _with_newer_offers(shell, survey, options["packages"]))):
             raise
@@ -57,14 +85,16 @@ def install(shell: Shell, options: Json, announce: Announce = lambda changes: No
 
 def _with_newer_offers(shell: Shell, survey: PackageSurvey, packages: str) -> PackageSurvey | None:
     try:
-        fresh = look_at_packages(shell, packages, refresh=True, also=room.SCRIPT + job.READ_BEFORE)
+        fresh = look_at_packages(shell, packages, refresh=True, also=_SCRIPT)
     except MaintenanceError:
         # The install's own failure says more.
         return None
     return fresh if fresh.offers.wanted.items() - survey.offers.wanted.items() else None
 
 
-def _install_offered(shell: Shell, survey: PackageSurvey, options: Json, announce: Announce) -> Json:
+def _install_offered(
+    shell: Shell, survey: PackageSurvey, options: Json, announce: Announce, may_keep: bool = True
+) -> Json:
     run, label, change = shell.run, shell.label, job.digest(options["id"])
     manager, running = survey.manager, reboot_signs.kernels_of(survey.parts).running
     before = job.read_before(label, survey.parts)
@@ -75,9 +105,12 @@ def _install_offered(shell: Shell, survey: PackageSurvey, options: Json, announc
         # It fails on a package that was half unpacked, which the install then puts right.
         what = "finish the interrupted install"
         run.do(label, what, "dpkg was stopped half way", lambda: job.run_job(shell, manager.repair, what, None))
-        survey = look_at_packages(shell, options["packages"], also=room.SCRIPT)
+        survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
     selection = selected(shell, survey, options)
-    _refuse_if_unfit(shell, survey, selection, options)
+    parts = _make_fit(shell, survey, selection, options)
+    # Mostly the stage has done it. A node that was out had none.
+    if selection.changes and may_keep:
+        keeping.keep(shell, survey, selection, parts)
     has_work = bool(selection.changes or survey.damaged or survey.unfinished)
     if has_work:
         what = f"install {_counted(selection)}"
@@ -122,15 +155,26 @@ def _run_install(shell: Shell, survey: PackageSurvey, selection: Selection, what
 
 
 def selected(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
-    return select(shell, survey, options["packages"], options["exclude"])
+    """`survey` has the answers to ledger_file.READ."""
+    own = ledger.with_bans(ledger_file.read(shell.label, survey.parts).ledger, survey.inventory).taken_back
+    return select(shell, survey, options["packages"], options["exclude"], bans.joined(own, told_of(options)))
 
 
-def _refuse_if_unfit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> None:
-    blockers = unapproved(shell.label, selection.changes, options["approved_packages"])
+def told_of(options: Json) -> list[Ban]:
+    """What other hosts have taken back."""
+    return [Ban(row["name"], row["version"], row["id"] or "", row["host"]) for row in options["bans"]]
+
+
+def _make_fit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> Parts:
+    """Returns what the disks hold then. Raises Refused."""
+    blockers, parts = unapproved(shell.label, selection.changes, options["approved_packages"]), survey.parts
     if selection.changes:
-        blockers += room.for_the_install(shell.label, selection, survey.parts)
+        if not blockers:
+            parts = _without_kept_if_in_the_way(shell, selection, parts)
+        blockers += room.for_the_install(shell.label, selection, parts)
     if blockers:
         raise Refused("update packages", blockers)
+    return parts
 
 
 def _prove(label: str, selection: Selection, after: Survey) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .._core.data import Json, timestamp
 from .._nodes.records.unproven import kind_of
+from .bans import Ban, joined
 from .inventory import Change, Inventory, rows, rpm_order
 
 # What is owed when nothing says which checks are.
@@ -40,6 +41,23 @@ class Entry:
     # Those that passed or, after a failure, those that are still owed.
     checks: tuple[str, ...] = ()
     why: str = ""
+    # It has ended with the host well, on what it ran before.
+    went_back: bool = False
+
+
+@dataclass(frozen=True)
+class GoingBack:
+    """Work that is being taken back."""
+
+    id: str
+    why: str
+    # The kernel that ran before that work.
+    kernel: str
+    # As that work has changed them.
+    packages: tuple[Change, ...]
+    # All that could go has gone. And a check has failed since, so going back was no cure.
+    ended: bool = False
+    in_vain: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,6 +117,9 @@ class Ledger:
     pending: tuple[Pending, ...] = ()
     # The keys of the reboot signs that have outlasted a reboot.
     futile: tuple[str, ...] = ()
+    going_back: GoingBack | None = None
+    # Here, or on another host that a run has told this one of.
+    taken_back: tuple[Ban, ...] = ()
 
     def under_way(self, change: str) -> Entry | None:
         """The latest entry, if it is of this change and its checks have not ended."""
@@ -121,16 +142,21 @@ def begun(ledger: Ledger, entry: Entry, checks: Sequence[str]) -> Ledger:
 def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bool) -> Ledger:
     """`entry` is for an install that no `begun` came before. Once it has `ended`, `changes` is all that it did."""
     now, same = entry.began_at, ledger.under_way(entry.id)
+    if changes and not ended:
+        # The user has asked for these again, or they would not be installed.
+        coming = {(name, new) for name, _old, new in changes}
+        bans = tuple(ban for ban in ledger.taken_back if (ban.name, ban.version) not in coming)
+        ledger = replace(ledger, going_back=None, taken_back=bans)
     if same and (same.id or not same.install_ended):
         entry = same
     elif changes:
         ledger = _with_entry(ledger, entry)
     else:
         return ledger
-    packages = tuple(changes) if ended else _merged(entry.packages, changes)
+    packages = tuple(changes) if ended else merged(entry.packages, changes)
     moment = entry.installed_at if entry.install_ended and packages == entry.packages else now
     entry = replace(entry, packages=packages, installed_at=moment if packages else None, install_ended=ended)
-    unproven = ledger.unproven and replace(ledger.unproven, packages=_merged(ledger.unproven.packages, changes))
+    unproven = ledger.unproven and replace(ledger.unproven, packages=merged(ledger.unproven.packages, changes))
     return replace(_with_latest(ledger, entry), unproven=unproven)
 
 
@@ -143,6 +169,8 @@ def leaving(ledger: Ledger, change: str, deployment: str) -> Ledger:
 def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], why: str) -> Ledger:
     """`entry` is for checks that no `begun` came before."""
     now, unproven = entry.began_at, ledger.unproven
+    if (going := ledger.going_back) and going.ended:
+        ledger = replace(ledger, going_back=None if passed else replace(going, in_vain=True))
     if same := ledger.under_way(entry.id):
         entry = same
     elif passed and not unproven:
@@ -163,6 +191,65 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
     )
 
 
+def going_back(ledger: Ledger, work: GoingBack, inventory: Inventory) -> Ledger:
+    """Before `work` is taken back. What never arrived is no part of it, and what was begun earlier still is."""
+    begun = ledger.going_back
+    packages = merged(begun.packages if begun else (), (one for one in work.packages if not is_undone(one, inventory)))
+    return replace(ledger, going_back=replace(work, why=begun.why if begun else work.why, packages=packages))
+
+
+def gone_back(ledger: Ledger, inventory: Inventory) -> Ledger:
+    """Once all that can go has gone."""
+    return replace(
+        with_bans(ledger, inventory), going_back=ledger.going_back and replace(ledger.going_back, ended=True)
+    )
+
+
+def well_again(
+    ledger: Ledger, entry: Entry, inventory: Inventory, checks: Sequence[str], why: str, failed: bool
+) -> Ledger:
+    """The host has passed `checks` on what it ran before. `failed` is false where the user has asked to go back."""
+    ledger, unproven = with_bans(ledger, inventory), ledger.unproven
+    work = merged(unproven.packages if unproven else (), ledger.going_back.packages if ledger.going_back else ())
+    if not (same := ledger.under_way(entry.id)):
+        ledger = _with_entry(ledger, entry)
+    ended = replace(same or entry, ended_at=entry.began_at, passed=not failed, checks=_distinct(checks), why=why)
+    ledger = _with_latest(ledger, replace(ended, went_back=True))
+    owed = tuple(check for check in unproven.checks if check not in checks) if unproven else ()
+    stayed = {(one.name, one.new) for one in work if not (owed or is_undone(one, inventory))}
+    known = {(row.name, row.version): row for row in ledger.failed_versions if (row.name, row.version) not in stayed}
+    for name, _old, new in ledger.going_back.packages if ledger.going_back and failed else ():
+        if new and not inventory.has(name, new):
+            known.setdefault((name, new), FailedVersion(name, new, entry.began_at, entry.id))
+    ledger = replace(
+        ledger,
+        going_back=None,
+        unproven=replace(unproven, checks=owed) if unproven and owed else None,
+        failed_versions=tuple(known.values())[-max(MOST_FAILED_VERSIONS, len(work)) :],
+    )
+    return without_gone_versions(ledger, inventory)
+
+
+def with_bans(ledger: Ledger, inventory: Inventory) -> Ledger:
+    """Bans what we have taken back, and what has failed and was taken off by another hand."""
+    if not inventory.versions:
+        return ledger
+    works = [(ledger.unproven.id, _failed_and_arrived(ledger))] if ledger.unproven else []
+    if going := ledger.going_back:
+        works.insert(0, (going.id, list(going.packages)))
+    gone = [
+        Ban(one.name, one.new or "", change) for change, some in works for one in some if is_taken_back(one, inventory)
+    ]
+    return told_of(ledger, gone)
+
+
+def told_of(ledger: Ledger, bans: Sequence[Ban]) -> Ledger:
+    known = joined(ledger.taken_back, bans)
+    if known == ledger.taken_back:
+        return ledger
+    return replace(ledger, taken_back=known[-max(MOST_FAILED_VERSIONS, len(bans)) :])
+
+
 def rebooted_in_vain(ledger: Ledger, signs: Iterable[str]) -> Ledger:
     unproven = ledger.unproven and replace(ledger.unproven, rebooted_in_vain=True)
     return replace(ledger, unproven=unproven, futile=_distinct([*ledger.futile, *signs])[-MOST_FUTILE_SIGNS:])
@@ -170,7 +257,7 @@ def rebooted_in_vain(ledger: Ledger, signs: Iterable[str]) -> Ledger:
 
 def without_gone_versions(ledger: Ledger, inventory: Inventory) -> Ledger:
     """Work owes no check once every version that it installed has been taken back."""
-    if not ledger.unproven or ledger.unproven.outlives_packages or not inventory.versions:
+    if not ledger.unproven or ledger.unproven.outlives_packages or ledger.going_back or not inventory.versions:
         return ledger
     added = [change for change in ledger.unproven.packages if change.new]
     if added and all(is_taken_back(change, inventory) for change in added):
@@ -183,17 +270,16 @@ def owed_by(ledger: Ledger, work: str) -> Unproven | None:
     kind = kind_of(work)
     last = next((entry for entry in reversed(ledger.history) if kind and kind_of(entry.work) == kind), None)
     is_other = ledger.unproven is None or not (ledger.unproven.packages or kind_of(ledger.unproven.work) == kind)
-    if is_other and last and last.passed is False and not last.packages:
+    if is_other and last and last.passed is False and not (last.packages or last.went_back):
         return replace(_unproven(last, last.checks or TESTS), failed=True, why=last.why)
     return ledger.unproven
 
 
-def failed_and_taken_back(ledger: Ledger, inventory: Inventory) -> list[Change]:
-    """What the work that failed had installed, and the host no longer has."""
-    if not (ledger.unproven and ledger.unproven.failed):
-        return []
-    arrived = {(name, new) for entry in ledger.history if entry.install_ended for name, _old, new in entry.packages}
-    return [one for one in ledger.unproven.packages if (one.name, one.new) in arrived and is_taken_back(one, inventory)]
+def is_undone(change: Change, inventory: Inventory) -> bool:
+    """Also for a package that the change has removed."""
+    if change.new is None:
+        return change.name in inventory.versions
+    return change.new == change.old or is_taken_back(change, inventory)
 
 
 def is_taken_back(change: Change, inventory: Inventory) -> bool:
@@ -226,6 +312,13 @@ def with_pending(
     return replace(ledger, pending=tuple(row for name in sorted(by_name) for row in by_name[name]))
 
 
+def _failed_and_arrived(ledger: Ledger) -> list[Change]:
+    if not (ledger.unproven and ledger.unproven.failed):
+        return []
+    arrived = {(name, new) for entry in ledger.history if entry.install_ended for name, _old, new in entry.packages}
+    return [one for one in ledger.unproven.packages if (one.name, one.new) in arrived]
+
+
 def _unproven(entry: Entry, checks: Sequence[str]) -> Unproven:
     named = Unproven(entry.id, entry.by, entry.work, entry.began_at, _distinct(checks))
     return replace(named, packages=entry.packages, passed_over=entry.passed_over, leaving=entry.leaving)
@@ -245,12 +338,12 @@ def _with_entry(ledger: Ledger, entry: Entry) -> Ledger:
     return replace(ledger, history=tuple(reversed(kept)))
 
 
-def _merged(earlier: Iterable[Change], later: Iterable[Change]) -> tuple[Change, ...]:
+def merged(earlier: Iterable[Change], later: Iterable[Change]) -> tuple[Change, ...]:
     """Each package from its first old version to its last new one."""
-    merged = {change.name: change for change in earlier}
+    by_name = {change.name: change for change in earlier}
     for change in later:
-        merged[change.name] = merged.get(change.name, change)._replace(new=change.new)
-    return tuple(merged[name] for name in sorted(merged))
+        by_name[change.name] = by_name.get(change.name, change)._replace(new=change.new)
+    return tuple(by_name[name] for name in sorted(by_name))
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

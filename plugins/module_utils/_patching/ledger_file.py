@@ -29,6 +29,8 @@ _LATEST_TIME = 2**37
 _PIECE = 48_000
 _ATTEMPTS = 5
 _OVERTAKEN = 75
+# Keys that only a host has on which, or near which, something was taken back.
+_OPTIONAL = ("going_back", "taken_back", "went_back")
 
 # A folder that cannot be searched may well hold a ledger.
 _IS_ABSENT = f"[ ! -e {FILE} ] && [ ! -L {FILE} ] && {{ [ ! -d {FOLDER} ] || [ -x {FOLDER} ]; }}"
@@ -66,8 +68,9 @@ class Reading:
 
 
 def encode(ledger: Ledger) -> str:
+    record = asdict(ledger, dict_factory=lambda items: {key: one for key, one in items if one or key not in _OPTIONAL})
     # Each layer of Ansible's quoting makes five characters of an apostrophe.
-    return records.encode(asdict(ledger), FORMAT).replace("'", "\\u0027") + "\n"
+    return records.encode(record, FORMAT).replace("'", "\\u0027") + "\n"
 
 
 def decode(text: str, where: str) -> Ledger:
@@ -108,6 +111,7 @@ def _typed_record(kind: Any, value: object, name: str) -> Any:
         value = dict(zip(fields, value, strict=True)) if isinstance(value, list) and len(value) == len(fields) else None
     if not isinstance(value, dict):
         raise ValueError(f"{name} has the wrong type")
+    fields = {field: inner for field, inner in fields.items() if field in value or field not in _OPTIONAL}
     if missing := [field for field in fields if field not in value]:
         raise ValueError(f"its {missing[0]} is missing")
     return kind(**{field: _typed(inner, value[field], f"its {field}") for field, inner in fields.items()})

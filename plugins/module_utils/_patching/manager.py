@@ -50,6 +50,8 @@ class Transaction:
     growth: int = 0
     # Bytes to download, unless the package manager itself tests that they fit.
     download: int = 0
+    # Those that replace no version of their own name, as an RPM kernel does not.
+    beside: frozenset[str] = frozenset()
 
     def changes(self, inventory: Inventory) -> list[Change]:
         ends = dict.fromkeys(self.outgoing & inventory.versions.keys()) | dict(self.incoming)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from .._core.data import listing
 from .._core.errors import Finding
-from .holds import is_held, is_released_by_version
 from .inventory import Change, Inventory
 from .ledger import Ledger, is_taken_back
 from .offers import Behind
@@ -42,32 +41,6 @@ def missing_reboot(state: HostState, futile: Sequence[str], may_reboot: bool) ->
     elif state.signs.overruled:
         reasons.append(f"maintain_reboot_check asks for no reboot, but {state.signs.overruled[0].reason}")
     return [Behind("reboot", "", "; ".join(reasons))] if reasons else []
-
-
-def repeated_failure(
-    label: str,
-    taken_back: Sequence[Change],
-    offered: Sequence[Change],
-    behind: Sequence[Behind],
-    exclude: Sequence[str],
-) -> Finding | None:
-    """If the run would put back the very versions that failed. Once one is banned or superseded, it is other work."""
-    coming = {change.name: change.new for change in offered}
-    lacking = coming.keys() | {row.name for row in behind}
-    # A hold on this host alone does not keep a version from the other sites.
-    coming |= {row.name: row.version for row in behind if not is_held(row.name, exclude, row.version)}
-    again = [one for one in taken_back if one.name in lacking]
-    if not again or any(
-        coming.get(name) != new or is_released_by_version(name, exclude, new) for name, _, new in again
-    ):
-        return None
-    named = listing(f"{name}={new}" for name, _old, new in again)
-    message = f"These failed on it and were taken off, and they are on offer again: {named}."
-    remedy = (
-        "Add the bad one to maintain_packages_exclude as NAME=VERSION, or wait for a newer version. "
-        "To try them again, add one there as !NAME=VERSION."
-    )
-    return Finding("failed_version_offered", label, message, remedy)
 
 
 def faults(
@@ -109,7 +82,8 @@ def _lost_packages(
     wanted = {(offer.name, offer.new) for offer in offered}
     earlier = [one for attempt in ledger.history if change and attempt.id == change for one in attempt.packages]
     expected += [one for one in earlier if (one.name, one.new) in wanted]
-    lost = [one for one in expected if is_taken_back(one, inventory)]
+    on_purpose = {one.name for one in ledger.going_back.packages} if ledger.going_back else set()
+    lost = [one for one in expected if is_taken_back(one, inventory) and one.name not in on_purpose]
     # Some may have been removed, as by an autoremove in the user's tasks. That leaves nothing old behind.
     some_stay = any(one.new and one not in lost for one in expected)
     is_tidied = some_stay and not any(one.name in inventory.versions for one in lost)

@@ -25,8 +25,24 @@ _KERNELS = (
 _MARGIN = 32 * 1000**2
 
 
+def need_of(selection: Selection) -> int:
+    """The bytes that the install takes in /usr."""
+    return selection.transaction.growth + _MARGIN
+
+
+def free_bytes(df: str, unknown: int) -> int:
+    return min((1024 * int(blocks) for blocks in re.findall(r"\s(\d+)\s+\d+%\s", df)), default=unknown)
+
+
+def is_made_by(freed: int, df: str, selection: Selection, parts: Parts) -> bool:
+    """Whether /usr lacks room for the install, and has it once `freed` bytes are deleted on the disk of `df`."""
+    usr, need = parts["free_usr"].text, need_of(selection)
+    is_one_disk = usr.split()[-6:-4] == df.split()[-6:-4]
+    return is_one_disk and need - freed <= free_bytes(usr, need) < need
+
+
 def for_the_install(label: str, selection: Selection, parts: Parts) -> list[Finding]:
-    blockers = _lack(label, "/usr", selection.transaction.growth + _MARGIN, parts["free_usr"].text)
+    blockers = _lack(label, "/usr", need_of(selection), parts["free_usr"].text)
     if any(change.new and fnmatchcase(change.name, kernel) for change in selection.changes for kernel in _KERNELS):
         # A new kernel and its initrd are about as large as the running ones.
         need = 1024 * sum(map(int, re.findall(r"^(\d+)\s", parts["boot_files"].text, re.M)))
@@ -41,8 +57,7 @@ def for_the_download(shell: Shell, manager: Manager, selection: Selection) -> li
 
 
 def _lack(label: str, folder: str, need: int, df: str) -> list[Finding]:
-    free = min((1024 * int(blocks) for blocks in re.findall(r"\s(\d+)\s+\d+%\s", df)), default=need)
-    if free >= need:
+    if (free := free_bytes(df, need)) >= need:
         return []
     message = f"The updates need {math.ceil(need / 1e6)} MB in {folder}, and {free // 10**6} MB are free."
     return [Finding("disk_full", label, message, FREE_SPACE)]

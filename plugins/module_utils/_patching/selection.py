@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from .._core.data import Json, listing
 from .._core.errors import Finding, Refused
+from . import bans
+from .bans import Ban
 from .failures import Busy, failure
 from .holds import is_held, why_held
 from .inventory import Change
@@ -27,17 +29,21 @@ class Selection:
     behind: list[Behind]
 
 
-def select(shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence[str]) -> Selection:
+def select(
+    shell: Shell, survey: PackageSurvey, packages: str, exclude: Sequence[str], taken_back: Sequence[Ban] = ()
+) -> Selection:
     """Asks the host nothing if it is offered only what is held. Raises Refused."""
     if not survey.offers.has_source:
         raise Refused("update packages", [_no_source(shell.label, packages)])
     offered = survey.offers.wanted
-    obstacles = {name: reason for name, version in offered.items() if (reason := why_held(name, exclude, version))}
+    banned = bans.in_force(taken_back, exclude)
+    obstacles = {one[0]: bans.reason(banned[one], taken_back) for one in offered.items() if one in banned}
+    obstacles |= {name: reason for name, version in offered.items() if (reason := why_held(name, exclude, version))}
     simulations: dict[tuple[str, ...], Transaction | str] = {}
 
     def simulated(names: Sequence[str]) -> Transaction | str:
         if (key := tuple(names)) not in simulations:
-            simulations[key] = _simulate(shell, survey, {name: offered[name] for name in names}, exclude)
+            simulations[key] = _simulate(shell, survey, {name: offered[name] for name in names}, exclude, banned)
         return simulations[key]
 
     def is_allowed(names: list[str]) -> bool:
@@ -105,7 +111,13 @@ def unapproved(label: str, changes: list[Change], approved: list[Json] | None) -
     return [Finding("packages_not_approved", label, message, "Run the preview again, and approve its plan.")]
 
 
-def _simulate(shell: Shell, survey: PackageSurvey, wanted: Wanted, exclude: Sequence[str]) -> Transaction | str:
+def _simulate(
+    shell: Shell,
+    survey: PackageSurvey,
+    wanted: Wanted,
+    exclude: Sequence[str],
+    banned: Mapping[tuple[str, str | None], Ban],
+) -> Transaction | str:
     """The transaction, or the reason why it cannot be done or would touch what must stay."""
     answer = shell.ask(part("simulation", survey.manager.simulate(wanted)))["simulation"]
     if answer.code:
@@ -117,6 +129,8 @@ def _simulate(shell: Shell, survey: PackageSurvey, wanted: Wanted, exclude: Sequ
     changes = transaction.changes(survey.inventory)
     if held := [f"{name} {new or 'removed'}" for name, _old, new in changes if is_held(name, exclude, new)]:
         return f"it needs {listing(held)}, which is held"
+    if needed := [banned[name, new] for name, _old, new in changes if (name, new) in banned]:
+        return f"it needs {listing(f'{ban.name} {ban.version}' for ban in needed)}, which {needed[0].fate}"
     if transaction.outgoing and not survey.manager.may_remove:
         return f"it conflicts with {listing(sorted(transaction.outgoing))}, which would be removed"
     return transaction

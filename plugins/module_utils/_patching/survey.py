@@ -71,9 +71,7 @@ def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also
     label, system = shell.label, parts["system"].text.strip()
     if blocker := image_based.refusal(label, system, parts["markers"].text.split()):
         raise Refused("update packages", [blocker])
-    if parts["root"].code:
-        remedy = "Set maintain_become to true, or use become in a task of your own."
-        raise Refused("update packages", [Finding("not_root", label, "The task is not root there.", remedy)])
+    refuse_unless_root(label, parts)
     if not (manager := MANAGERS.get(parts["manager"].text.strip())):
         message = f"It runs {system or 'an unknown system'}, which uses none of {', '.join(MANAGERS)}."
         remedy = "Set maintain_packages to none for it, and update it in maintain_tasks."
@@ -89,6 +87,12 @@ def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also
     unfinished = scriptlets.unfinished(label, parts, manager, inventory)
     damaged = manager.is_interrupted(parts) or bool(inventory.half_installed)
     return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0, unfinished)
+
+
+def refuse_unless_root(label: str, parts: Parts) -> None:
+    if parts["root"].code:
+        remedy = "Set maintain_become to true, or use become in a task of your own."
+        raise Refused("update packages", [Finding("not_root", label, "The task is not root there.", remedy)])
 
 
 def unless_controller() -> str:

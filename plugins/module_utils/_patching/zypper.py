@@ -12,7 +12,7 @@ from .manager import RPM_INVENTORY, RPM_LOCKS, RpmManager, Transaction, kept_par
 from .offers import Available, Offers, Wanted, solver_problem, unmarked_rpms, withheld_rpms
 from .shell import Parts, part, words
 
-_ZYPPER = "zypper --non-interactive --no-refresh"
+ZYPPER = "zypper --non-interactive --no-refresh"
 _SUSE = "{ like suse || like opensuse || like sles; }"
 # zypper mixes plain lines into its XML, so no XML parser reads it.
 _GROUP = re.compile(r"<to-([a-z-]+)>(.*?)</to-\1>", re.S)
@@ -23,9 +23,9 @@ _UPDATE = re.compile(r"<update ([^>]*)>.*?<source ([^>]*)>", re.S)
 # An update does not say why it leaves a package out, and an install does.
 _PROBLEMS = rf"""left=$(for name in $(printf %s "$newer" | grep -o "<update [^>]*" | grep -o " name=[^ ]*"); do
 case $offers in *" $name "*) ;; *) echo $name ;; esac; done | cut -d\" -f2)
-[ -z "$left" ] || {_ZYPPER} install --dry-run --auto-agree-with-licenses $left"""
+[ -z "$left" ] || {ZYPPER} install --dry-run --auto-agree-with-licenses $left"""
 _PATCH_INFO = rf"""names=$(printf %s "$patches" | grep -o "<update [^>]*" | grep -o " name=[^ ]*" | cut -d\" -f2)
-[ -z "$names" ] || {_ZYPPER} info --conflicts -t patch $names"""
+[ -z "$names" ] || {ZYPPER} info --conflicts -t patch $names"""
 _OTHER_VENDOR = "it would be a change of vendor"
 _ADVISORIES = "cd /var/cache/zypp/raw && grep -ls updateinfo */repodata/repomd.xml"
 
@@ -50,7 +50,7 @@ class Zypper(RpmManager):
     lock = f"{live_pid_file('/run/zypp.pid', '/run/transactional-update.pid')}; {locked_file(*RPM_LOCKS)}"
     required = ("refresh", "offers", "newer", "patches", "patch_info", "repositories")
     cache = "/var/cache/zypp/packages"
-    installer = f"{_ZYPPER} install --auto-agree-with-licenses"
+    installer = f"{ZYPPER} install --auto-agree-with-licenses"
     # The others say that a reboot is needed, or that zypper has updated itself.
     good_codes: ClassVar[tuple[int, ...]] = (0, 102, 103)
     rebooting: ClassVar[tuple[str, ...]] = ("kernel-*", "ucode-*", "glibc", "systemd", "udev", "dbus-1", "libopenssl*")
@@ -58,15 +58,15 @@ class Zypper(RpmManager):
     def survey(self, refresh: bool, security: bool) -> str:
         script = (
             (part("refresh", "zypper --non-interactive refresh") if refresh else "")
-            + kept_part("offers", f"{_ZYPPER} --xmlout update --dry-run --auto-agree-with-licenses")
-            + kept_part("newer", f"{_ZYPPER} --xmlout list-updates --all")
+            + kept_part("offers", f"{ZYPPER} --xmlout update --dry-run --auto-agree-with-licenses")
+            + kept_part("newer", f"{ZYPPER} --xmlout list-updates --all")
             + part("problems", _PROBLEMS)
             + part("locks", 'sed -n "s/^solvable_name://p" /etc/zypp/locks 2>/dev/null')
-            + part("repositories", f"{_ZYPPER} --xmlout repos --show-enabled-only")
+            + part("repositories", f"{ZYPPER} --xmlout repos --show-enabled-only")
         )
         if security:
             # `zypper patch` is of no use: it cannot leave a package out, and stops after the fixes of zypper.
-            script += kept_part("patches", f"{_ZYPPER} --xmlout list-patches --category security")
+            script += kept_part("patches", f"{ZYPPER} --xmlout list-patches --category security")
             script += part("patch_info", _PATCH_INFO) + part("advisories", _ADVISORIES)
         return script
 
@@ -99,6 +99,7 @@ class Zypper(RpmManager):
     def transaction(self, simulation: str) -> Transaction:
         incoming: dict[str, str] = {}
         outgoing: set[str] = set()
+        beside: set[str] = set()
         for verb, group in _GROUP.findall(simulation):
             # Older versions say type, and newer ones kind.
             packages = [one for one in _elements("solvable", group) if one.get("kind", one.get("type")) == "package"]
@@ -106,16 +107,18 @@ class Zypper(RpmManager):
                 outgoing |= {package["name"] for package in packages}
             else:
                 incoming |= {package["name"]: without_zero_epoch(package["edition"]) for package in packages}
+                if verb == "install":
+                    beside |= {package["name"] for package in packages}
         summary = next(iter(_elements("install-summary", simulation)), {})
         growth, download = (max(int(summary.get(size, 0)), 0) for size in ("space-usage-diff", "download-size"))
-        return Transaction(incoming, frozenset(outgoing - incoming.keys()), growth, download)
+        return Transaction(incoming, frozenset(outgoing - incoming.keys()), growth, download, frozenset(beside))
 
     def simulate(self, wanted: Wanted) -> str:
-        return f"{_ZYPPER} --xmlout install --dry-run --auto-agree-with-licenses {_exactly(wanted)}"
+        return f"{ZYPPER} --xmlout install --dry-run --auto-agree-with-licenses {_exactly(wanted)}"
 
     def download(self, wanted: Wanted) -> str:
         # With --dry-run, it also works on a read-only root.
-        return f"{_ZYPPER} install --dry-run --download-only --auto-agree-with-licenses {_exactly(wanted)}"
+        return f"{ZYPPER} install --dry-run --download-only --auto-agree-with-licenses {_exactly(wanted)}"
 
     def install(self, wanted: Wanted) -> str:
         return f"{self.installer} {_exactly(wanted)}"

@@ -77,11 +77,21 @@ def pending_of(spec: HostSpec, state: HostState) -> Pending:
 
 
 def is_needed(spec: HostSpec, state: HostState) -> bool:
-    if is_out(state) or is_half_done(state) or proof.owed(spec, state):
+    if spec.takes_back:
+        return PACKAGES in _observed(spec, state) or (is_out(state) and state.node.ours)
+    if is_out(state) or is_half_done(state) or proof.owed(spec, state) or why_going_back(spec, state):
         return True
     if state.wanted is not None:
         return state.wanted
     return _is_for_every_node(spec) or bool(_observed(spec, state))
+
+
+def why_going_back(spec: HostSpec, state: HostState) -> str:
+    """Why an earlier run began to take work back, if this run is to finish that."""
+    if spec.takes_back or PACKAGES not in spec.asked or not (begun := state.going_back):
+        return ""
+    # Where the old packages have failed too, an update is the only hope.
+    return "" if begun["in_vain"] and state.pending.get("packages") else begun["why"] or "its work had failed"
 
 
 def is_outdated(spec: HostSpec, state: HostState) -> bool:
@@ -89,19 +99,23 @@ def is_outdated(spec: HostSpec, state: HostState) -> bool:
     if (done := state.node.finished if state.has_cluster else state.earlier.work) is None:
         return False
     again = [step for step in _observed(spec, state) if step in done or not done]
-    asked_again = state.wanted or proof.owed(spec, state)
+    asked_again = state.wanted or proof.owed(spec, state) or why_going_back(spec, state)
     return bool(again or asked_again) or has_other_digest(done, TASKS, spec.tasks_digest)
 
 
 def is_stale(spec: HostSpec, state: HostState) -> bool:
     """Whether a step that an earlier run did on its half done node is no longer what is asked for."""
+    if spec.takes_back:
+        # The steps are those of the change itself, unless its packages are on their way back.
+        is_ours = state.pending.get("interrupted") and not state.pending.get("packages")
+        return is_out(state) and bool(state.done) and not is_ours
     newer = PACKAGES in state.done and is_out(state) and bool(state.pending.get("packages")) and not spec.plan
     return newer or has_other_digest(state.done, TASKS, spec.tasks_digest)
 
 
 def is_suspect(spec: HostSpec, state: HostState) -> bool:
     """Whether work of this kind has begun on the host in an earlier run, and has not passed."""
-    if proof.owed(spec, state):
+    if proof.owed(spec, state) or why_going_back(spec, state):
         return True
     if state.node.worked:
         alike = {PACKAGES} & set(spec.work) | {with_digest(TASKS, spec.tasks_digest)}

@@ -64,6 +64,8 @@ class Notifier:
 
     def _name(self) -> str:
         first, what = self._rollout.hosts[0].spec, _NAMES.get(self._rollout.preset, "The run")
+        if first.takes_back:
+            what = "The rollback of" if first.named else "The rollback"
         return printable(f"{what} {first.id}" if first.named else what)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import StrEnum, auto
 
 from .._nodes.records.unproven import Unproven, kind_of
-from .spec import PARK, HostSpec
+from .spec import PACKAGES, PARK, HostSpec
 from .state import HostState
 
 
@@ -51,6 +51,11 @@ def checks_from(first: Check, spec: HostSpec) -> list[Check]:
     return [check for check in checks_of(spec) if order.index(check) >= order.index(first)]
 
 
+def passed_on_the_way_back(spec: HostSpec) -> list[Check]:
+    """All but the user's own tests that this run has not been given."""
+    return [check for check in Check if check not in (Check.TESTS, Check.VERIFY) or check in checks_of(spec)]
+
+
 def owed(spec: HostSpec, state: HostState) -> Unproven | None:
     """The host's unproven work, if it is this change's concern. That of packages is every patch day's."""
     if not (unproven := state.unproven) or not checks_of(spec):
@@ -93,7 +98,9 @@ def doubt_about(spec: HostSpec, state: HostState) -> str:
 
 def dead_end(spec: HostSpec, state: HostState) -> str:
     """Why this run cannot prove the host's earlier work. Empty if it can, or if there is none."""
-    if not (unproven := owed(spec, state)):
+    # Work that is taken back owes no check. What stays of it still does, afterwards.
+    goes_back = spec.takes_back or (state.going_back and not state.going_back["in_vain"] and PACKAGES in spec.asked)
+    if goes_back or not (unproven := owed(spec, state)):
         return ""
     # A check that was never reached has shown nothing, so only the user's own are insisted on.
     needed = [check for check in unproven.checks if check in (Check.TESTS, Check.VERIFY)]

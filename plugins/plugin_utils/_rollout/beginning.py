@@ -34,7 +34,13 @@ from .reading import Reader
 from .runtime import AnsibleRuntime, ReportName
 
 _REPORTS = "maintenance-reports"
-_TITLES = {"maintain": "Maintenance", "restore": "Maintenance", "preview": "Preview", "upgrade": "Image based upgrade"}
+_TITLES = {
+    "maintain": "Maintenance",
+    "rollback": "Rollback",
+    "restore": "Maintenance",
+    "preview": "Preview",
+    "upgrade": "Image based upgrade",
+}
 _LONGEST_FOLDER_NAME = 255
 
 
@@ -93,8 +99,8 @@ def _fit_for_the_upgrade_role(host: Host) -> None:
 
 def _report_name(preset: str, first: Change, began: str) -> ReportName:
     name = first.id or (f"upgrade-{began}" if preset == "upgrade" else began)
-    if preset == "preview":
-        name = f"preview-{name}"
+    if preset in ("preview", "rollback"):
+        name = f"{preset}-{name}"
     folder = re.sub(r"^[.]|[^\w.-]", "_", name).encode()[:_LONGEST_FOLDER_NAME].decode(errors="ignore")
     return ReportName(first.report_dir or f"{_REPORTS}/{folder}", name, _TITLES[preset])
 

@@ -16,7 +16,7 @@ from ansible.errors import AnsibleError
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._core.secret_search import secrets_in
-from ...module_utils._rollout import approval, binding
+from ...module_utils._rollout import approval, binding, rollback
 from ...module_utils._rollout.change import KNOWN, TASK_FILES, Change, read_change
 from ...module_utils._rollout.spec import HostSpec, spec_of
 from ...module_utils._rollout.variables import Lookup, flag, is_blank, is_used, likely_typos, urls
@@ -39,7 +39,8 @@ _IN_OUR_LINEAR_PLAYS = ("check_tasks", "window_test_tasks")
 
 class Reader:
     def __init__(self, action: InProcessAction, preset: str) -> None:
-        self._action, self._preset = action, preset
+        self._takes_back = preset == rollback.PRESET
+        self._action, self._preset = action, "maintain" if self._takes_back else preset
         self._play = str(action._task.args.get("play"))
         # A fleet shares its files and its variables' names.
         self._own_variables = OwnVariables(action._loader)
@@ -80,7 +81,11 @@ class Reader:
             templar.available_variables = own
 
     def change(self, host: str) -> Change:
-        change = self._change(self._preset, host, functools.partial(self.variable, host))
+        lookup: Lookup = functools.partial(self.variable, host)
+        if self._takes_back:
+            # hostvars lack the role's defaults.
+            lookup = rollback.variables_of(lookup, "maintain_action" in self.raw(host)["hostvars"][host])
+        change = self._change(self._preset, host, lookup)
         self.logins[host] = {name: self.variable(host, name) for name in _BMC_LOGIN if change.bmc}
         MASKER.add(*self._secrets.written_in(self.raw(host)))
         MASKER.add(*secrets_in([vars(change), vars(change.upgrade), self.logins[host]]))
@@ -90,7 +95,7 @@ class Reader:
         host, faults = change.host, list(change.faults)
         in_process, plan = True, None
         with _noted_in(faults):
-            plan = self._plan(host) if self._preset in ("maintain", "upgrade") else None
+            plan = self._plan(host) if self._preset in ("maintain", "upgrade") and not self._takes_back else None
         found = self._task_files(change, bool(plan), faults)
         inputs = found.inputs if found else {}
         faults += self._misspelt(host, change, found)
@@ -99,6 +104,8 @@ class Reader:
                 in_process = flag(asked, "edgeops_in_process")
         files = {name: str(one.file) for name, one in inputs.items()}
         spec = spec_of(replace(change, faults=tuple(faults)), self._preset, began, files, in_process, environment)
+        if self._takes_back:
+            spec = rollback.spec_of(spec, functools.partial(self.variable, host), began)
         if plan or self._preset == "preview":
             bound = self._binding(change, spec.asked, found, plan)
             spec = replace(spec, bound=bound, plan=bool(plan), plan_made=str(plan and plan.get("made")))

@@ -10,6 +10,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.host
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_access import Answer, Silent
 
 from lab.apt_repository import AptRepository
+from lab.package_fleet import Fleet
 from lab.package_host import MIRROR, PackageHost
 from lab.package_tools import make_transactional, use_dnf5
 from lab.rpm_repository import RpmRepository
@@ -95,6 +96,11 @@ def new_debian(new_host):
 @pytest.fixture
 def debian(new_debian):
     return new_debian()
+
+
+@pytest.fixture
+def fleet_of(new_debian, tmp_path):
+    return lambda names: Fleet(tmp_path, {name: new_debian(name) for name in names})
 
 
 @pytest.fixture

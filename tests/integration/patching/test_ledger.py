@@ -88,10 +88,10 @@ def test_a_newer_version_still_owes_the_test_and_the_old_one_does_not(failed):
 def test_a_failed_version_that_was_taken_off_waits_for_a_decision(failed):
     failed.run("dpkg -i /srv/apt/pool/app_1_all.deb; rm -f /var/cache/apt/*.bin")
     for _ in range(2):
-        result = failed.fail("check", remember=True)
-        assert codes(result["blockers"]) == ["failed_version_offered"] and result["unproven"]["failed"]
-    assert "app=2" in result["msg"]
-    failed.fail("check", exclude=["!app"])
+        result = failed.succeed("check", remember=True)
+        assert result["bans"] == [{"name": "app", "version": "2", "id": "CHG-1", "host": ""}]
+        assert not result["pending"]["packages"] and "!app=2" in result["pending"]["behind"][0]["reason"]
+    assert failed.offered(exclude=["!app"]) == {}
     assert failed.offered(exclude=["!app=2"]) == {"app": "2"}
     assert list(failed.behind("all", exclude=["app=2"])) == ["app=2"]
     failed.repository.add("app", "3")

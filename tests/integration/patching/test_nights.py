@@ -6,55 +6,8 @@ import signal
 
 import pytest
 
-from lab.playbooks import Ansible
+from lab.package_fleet import PATCH_DAY, STATE, boot_of, in_a_cluster
 from lab.processes import until
-
-STATE = "edgeops.maintenance/state"
-PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
-
-
-class Fleet:
-    """Each host is in an inventory group of its own, and so is a site."""
-
-    def __init__(self, folder, hosts):
-        self.hosts = hosts
-        self.ansible = Ansible(folder / "ansible")
-        groups = {f"site_{name}": {"hosts": {name: host.variables}} for name, host in hosts.items()}
-        self.ansible.inventory.write_text(json.dumps({"all": {"children": groups}}))
-        self.bad_version = self.tasks("test.yml", {"ansible.builtin.raw": '[ "$(cat /opt/lab/app)" != 2 ]'})
-
-    def tasks(self, name, *tasks):
-        (self.ansible.folder / name).write_text(json.dumps(tasks))
-        return name
-
-    def publish(self, *package, **more):
-        for host in self.hosts.values():
-            host.repository.add(*package, security=True, **more)
-
-    def night(self, **variables):
-        """The exit code, and the outcomes."""
-        outcome = self.ansible.run("edgeops.maintenance.maintain", **PATCH_DAY | variables)
-        newest = max(self.ansible.folder.glob("maintenance-reports/*/report.json"), key=lambda f: f.stat().st_mtime)
-        self.output, self.report = outcome.output, json.loads(newest.read_text())
-        print(self.output)
-        return outcome.code, [row["outcome"] for row in self.report["hosts"]]
-
-    def forget(self):
-        """As if the next night ran on another controller."""
-        for report in self.ansible.folder.glob("maintenance-reports/*/report.json"):
-            report.unlink()
-
-    def versions(self):
-        return "".join(host.run("cat /opt/lab/app") for host in self.hosts.values())
-
-
-@pytest.fixture
-def fleet_of(new_debian, tmp_path):
-    return lambda names: Fleet(tmp_path, {name: new_debian(name) for name in names})
-
-
-def boot_of(host):
-    return host.run("cat /proc/sys/kernel/random/boot_id")
 
 
 @pytest.mark.slow
@@ -93,8 +46,8 @@ def test_a_failed_version_that_was_taken_off_goes_to_no_site_again(fleet_of):
     assert fleet.night(**tested, maintain_canaries=["b"]) == (2, ["not_started", "failed"])
     fleet.hosts["b"].run("dpkg -i /srv/apt/pool/app_1_all.deb")
     fleet.forget()
-    assert fleet.night(**tested) == (2, ["not_started", "failed"])
-    assert fleet.versions() == "11"
+    assert fleet.night(**tested) == (0, ["behind", "behind"])
+    assert fleet.versions() == "11" and "taken back on b" in fleet.report["hosts"][0]["message"]
     assert fleet.night(**tested, maintain_packages_exclude=["app=2"]) == (0, ["behind", "behind"])
 
 
@@ -280,18 +233,11 @@ def test_a_hold_on_the_canary_does_not_send_its_bad_version_on_and_check_tasks_k
     assert "uncertain" in preview and "is safe to run" not in preview
     fleet.hosts["a"].run("dpkg -i /srv/apt/pool/app_1_all.deb; apt-mark hold app; rm -f /var/cache/apt/*.bin")
     assert fleet.night(**change) == (2, ["failed", "not_started"])
-    assert fleet.versions() == "11" and "NAME=VERSION" in fleet.output
+    assert fleet.versions() == "11" and "!app=2" in json.dumps(fleet.report["behind"])
     fleet.hosts["a"].run("apt-mark unhold app; dpkg -i /srv/apt/pool/app_2_all.deb")
     fleet.publish("app", "3")
     assert fleet.night(**change) == (0, ["done", "done"])
     assert fleet.versions() == "33"
-
-
-def in_a_cluster(fleet, site, name):
-    site.add_node(name)
-    inventory = json.loads(fleet.ansible.inventory.read_text())
-    inventory["all"]["children"][f"site_{name}"]["vars"] = {"maintain_kubeconfig": str(site.kubeconfig)}
-    fleet.ansible.inventory.write_text(json.dumps(inventory))
 
 
 @pytest.mark.long

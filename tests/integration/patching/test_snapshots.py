@@ -39,7 +39,7 @@ def test_a_host_that_boots_its_old_snapshot_fails(host):
     # As health-checker does it.
     host.run("echo 1 > /var/lab/default")
     assert codes(host.fail("prove", id="CHG-1")["blockers"]) == ["update_rolled_back"]
-    assert codes(host.fail("check", remember=True)["blockers"]) == ["failed_version_offered"]
+    assert host.offered(remember=True) == {} and "taken back" in host.behind("all")["app=2-1"]
 
     host.run("echo 2 > /var/lab/default; rm /var/lab/pinned-snapshot; reboot")
     assert host.succeed("prove", id="CHG-1", rebooted=True)["behind"] == []

@@ -13,7 +13,7 @@ from ..change import Options
 from ..host import Host, StepFailed
 from ..progress import counted, duration
 from ..proof import Check
-from ..replies import BehindRow, PackageRow, Pending, Reply, Versions
+from ..replies import BanRow, BehindRow, FindingRow, GoingBack, PackageRow, Pending, Reply, Versions
 from ..runtime import Place, Request
 from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
 from .common import FAILURE_TIMEOUT, held_node_of
@@ -26,6 +26,7 @@ _CHECK_OF = {
     "verify_tasks": Check.VERIFY,
     "soak": Check.HEALTH,
 }
+_BY_REQUEST = "the playbook rollback was run"
 
 
 class _LedgerEntry(TypedDict):
@@ -38,10 +39,29 @@ class _LedgerEntry(TypedDict):
 
 
 @dataclass(frozen=True)
+class TakenBack(Reply):
+    # What is put back or removed by now, from the failed version to the one before.
+    packages: list[PackageRow] = field(default_factory=list)
+    # The packages of the work that are still installed, and why any that were to go are among them.
+    left: list[str] = field(default_factory=list)
+    why_left: str = ""
+
+
+@dataclass(frozen=True)
 class _Recalled(Reply):
     kubelet: bool | None = None
     unproven: _LedgerEntry | None = None
     pending: Pending = field(default_factory=Pending)
+    bans: list[BanRow] = field(default_factory=list)
+    going_back: GoingBack | None = None
+    # For the playbook rollback.
+    change: str = ""
+    kernel_to_return_to: str = ""
+
+
+@dataclass(frozen=True)
+class _Staged(Reply):
+    cautions: list[FindingRow] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,28 +93,74 @@ def recall(host: Host) -> bool:
     return not reply.failed
 
 
-def find_updates(host: Host) -> None:
-    """Also refreshes the package lists, which no later step does."""
-    reply = host.attempt(_request(host, "check"), _Recalled)
+def find_updates(host: Host, refresh: bool = True) -> None:
+    """Also refreshes the package lists, which no later step does. For the playbook rollback, it finds what would go."""
+    if host.spec.takes_back:
+        request = _way_back_request(host, "check")
+    else:
+        request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview")
+    reply = host.attempt(request, _Recalled)
     _take_its_word(host, reply)
     if reply.failed:
-        raise StepFailed("check", reply)
+        raise StepFailed("check", reply, is_gate=host.spec.takes_back)
+    host.state.change_to_take_back = reply.change
     host.state.pending = host.state.pending | reply.pending
     host.state.behind = reply.pending.get("behind") or []
 
 
 def download(host: Host) -> None:
+    """Also keeps the old packages. A way back needs no download."""
+    if host.spec.takes_back or needs.why_going_back(host.spec, host.state):
+        return
     request = _request(host, "stage", "stage", approved_packages=approval.packages_of(host.approved))
-    if (reply := host.call(request, Reply)).changed:
+    if (reply := host.call(request, _Staged)).changed:
         host.tell(f"downloaded its updates in {duration(reply.seconds)}")
+    for caution in reply.cautions:
+        host.tell(f"caution: {caution['message']}")
 
 
 def install(host: Host) -> None:
+    if host.spec.takes_back:
+        take_back(host, kernel_only=False, why=_BY_REQUEST)
+        if host.check_mode:
+            for row in host.state.pending.get("packages") or ():
+                fate = f"put back {row['name']} {row['new']}" if row["new"] else f"remove {row['name']} {row['old']}"
+                host.printer.tell(f"would {fate}")
+        return
     request = _request(host, "install", "packages", is_work=True, approved_packages=approval.packages_of(host.approved))
     reply = host.call(request, _Installed)
     if versions := sorted(f"{row['name']} {row['new']}" for row in reply.packages):
         host.state.installed = hashlib.sha256(repr(versions).encode()).hexdigest()[:16]
     host.tell(f"installed {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
+
+
+def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
+    """Puts back what the unproven work has replaced, and removes what it has added, but never the running kernel."""
+    if PACKAGES not in host.spec.asked:
+        return TakenBack()
+    request = _request(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why or _BY_REQUEST)
+    if (reply := host.call(request, TakenBack)).changed:
+        host.tell(f"took back {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
+    return reply
+
+
+def was_going_back(host: Host) -> str:
+    """Why an earlier run began to take its work back, if that has not ended well."""
+    if PACKAGES in host.spec.asked and not host.spec.takes_back and not host.state.taken & {"check", "recall"}:
+        recall(host)
+    return needs.why_going_back(host.spec, host.state)
+
+
+def kernel_to_return_to(host: Host) -> str:
+    """For the playbook rollback: the release that ran before the change, if the running kernel is to go."""
+    if not host.spec.takes_back:
+        return ""
+    return host.call(_way_back_request(host, "find_kernel"), _Recalled).kernel_to_return_to
+
+
+def tell_of_bans(host: Host) -> None:
+    """Writes what other hosts have taken back into its ledger. It is no fault of the host if that fails."""
+    host.perform(_request(host, "learn", timeout=min(host.change.timeout, FAILURE_TIMEOUT)))
 
 
 def needs_reboot(host: Host) -> bool:
@@ -121,12 +187,13 @@ def prove(host: Host) -> None:
 
     if host.check_mode:
         return
-    reply = host.attempt(_request(host, "prove", "tests", is_work=True), _Proven, report)
+    asked: Options = {"packages": "none"} if host.spec.takes_back else {}
+    reply = host.attempt(_request(host, "prove", "tests", is_work=True, **asked), _Proven, report)
     if reply.failed:
         host.journal(behind=host.state.behind)
         raise StepFailed("prove", reply)
-    host.state.behind = reply.behind
-    host.journal(behind=reply.behind)
+    host.state.behind = (_not_taken_back(host) if host.spec.takes_back else []) + reply.behind
+    host.journal(behind=host.state.behind)
     if reply.kernel and has_new_kernel(reply.kernel):
         host.tell(f"runs kernel {reply.kernel['new']}")
 
@@ -139,13 +206,31 @@ def mark_unproven(host: Host) -> None:
     """Before the work, so that a later run knows of it if its checks never pass."""
     if proof.is_remembered(host.spec, host.state):
         checks = proof.checks_of(host.spec)
-        if not _remember(host, "mark_unproven", checks, {"step": "begin", "checks": checks}):
+        entry: Options = {"step": "begin", "checks": checks, "by_request": host.spec.takes_back}
+        if not _remember(host, "mark_unproven", checks, entry):
             host.state.answered = False
 
 
 def mark_proven(host: Host) -> None:
-    if proof.is_remembered(host.spec, host.state):
+    if host.spec.takes_back:
+        mark_rolled_back(host, _BY_REQUEST)
+    elif proof.is_remembered(host.spec, host.state):
         _remember(host, "mark_proven", [], {"step": "settle", "checks": list(Check), "passed": True})
+
+
+def mark_rolled_back(host: Host, why: str) -> None:
+    """The host has passed on what it ran before. Its ledger bans the versions that went."""
+    spec, state = host.spec, host.state
+    if not proof.is_remembered(spec, state):
+        return
+    if not needs.uses_ledger(spec, state):
+        _remember(host, "mark_proven", [], {})
+        return
+    request = _request(host, "settle_back", checks=proof.passed_on_the_way_back(spec), why=why)
+    # Under that name, as no later failure counts against the work either.
+    request = replace(request, step="mark_proven")
+    reply = host.call(request, _Recalled) if spec.asks_host else host.attempt(request, _Recalled)
+    state.bans, state.going_back = _named(host, reply.bans), None
 
 
 def mark_failed(host: Host, step: str) -> None:
@@ -176,9 +261,27 @@ def _remember(host: Host, step: str, owed: list[Check], entry: Options, failed: 
     return not (reply.failed or reply.silent)
 
 
+def _not_taken_back(host: Host) -> list[BehindRow]:
+    pending = host.call(_way_back_request(host, "prove"), _Recalled).pending
+    still = [
+        BehindRow(name=row["name"], version=row["new"] or "(removed)", reason="it is not back as it was")
+        for row in pending.get("packages") or ()
+    ]
+    return [*still, *(pending.get("behind") or ())]
+
+
+def _named(host: Host, bans: list[BanRow]) -> list[BanRow]:
+    return [ban | {"host": ban["host"] or host.name} for ban in bans]
+
+
+def _way_back_request(host: Host, step: str) -> Request:
+    return replace(_request(host, "find_way_back"), step=step)
+
+
 def _take_its_word(host: Host, reply: _Recalled) -> None:
     host.state.kubelet = bool(reply.kubelet)
     host.state.answered = reply.kubelet is not None and not reply.silent
+    host.state.bans, host.state.going_back = _named(host, reply.bans), reply.going_back
     if entry := reply.unproven:
         has_packages = bool(entry["packages"])
         host.state.unproven = Unproven(
@@ -199,6 +302,9 @@ def _request(host: Host, step: str, phase: str = "", is_work: bool = False, **mo
         "rebooted": rebooted,
         "packages": change.packages or "none",
         "exclude": change.packages_exclude,
+        "bans": state.bans_of_others,
+        "by_request": spec.takes_back,
+        "change": change.id or None,
         "reboot": spec.reboots,
         "reboot_check": change.reboot_check if change.action == REBOOT_IF_NEEDED else None,
         "timeout": change.timeout,

@@ -13,6 +13,7 @@ from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
 from ..steps import ibu, power, site, tasks, updates
 from ..steps.common import refusal
+from . import bans
 
 _PERHAPS_IN_A_CLUSTER = (
     "It does not answer, and no cluster is configured for it, so it may be a node that would not be drained. "
@@ -46,7 +47,11 @@ def find_sites(rollout: Rollout) -> None:
 
 
 def plan_sites(rollout: Rollout) -> None:
-    rollout.each(ask)
+    rollout.each(_question)
+    bans.share(rollout)
+    for one in rollout.sites:
+        _take_over_failed_change(one.hosts)
+    rollout.each(_decide)
     choose_surveyors(rollout)
     rollout.each(_survey)
     rollout.each(check)
@@ -64,12 +69,18 @@ def surveys(host: Host) -> bool:
 
 
 def ask(host: Host) -> None:
-    """Gives the host its outcome if it needs no work."""
+    """For a host by itself. It gets its outcome if it needs no work."""
+    _question(host)
+    _decide(host)
+
+
+def _question(host: Host) -> None:
     spec, state = host.spec, host.state
     # Before maintain_check_tasks run.
     if approval.has_other_check(host.approved, spec):
         tasks.hold_to_plan(host)
-    if not needs.is_out(state):
+    # The playbook rollback is for a node that a failed change has left out, too.
+    if not needs.is_out(state) or spec.takes_back:
         if needs.is_recalled(spec, state):
             updates.recall(host)
         if "check_tasks" in spec.files:
@@ -77,10 +88,27 @@ def ask(host: Host) -> None:
         # A host that is left alone must still say whether earlier work has failed on it, and then gets the fix.
         if spec.asks_host and state.wanted is False:
             updates.recall(host)
-        if spec.asks_host and (state.wanted is not False or proof.owed(spec, state)):
+        if spec.asks_host and (state.wanted is not False or proof.owed(spec, state) or state.going_back):
             updates.find_updates(host)
         if FIRMWARE in spec.asked and state.wanted is not False:
             power.find_firmware(host)
+
+
+def _take_over_failed_change(hosts: list[Host]) -> None:
+    """Without maintain_id, the playbook rollback works under the id of the change that has left a node out."""
+    left_out = [
+        host for host in hosts if host.state.node.change and host.state.node.change == host.state.change_to_take_back
+    ]
+    if not left_out or left_out[0].spec.named:
+        return
+    change = left_out[0].state.change_to_take_back
+    for host in hosts:
+        host.spec = replace(host.spec, id=change)
+        host.state.node = replace(host.state.node, ours=host.state.node.change == change)
+
+
+def _decide(host: Host) -> None:
+    spec, state = host.spec, host.state
     if spec.asks_host:
         host.journal(behind=state.behind)
     refuse_if_ruled_out(host, "ask")

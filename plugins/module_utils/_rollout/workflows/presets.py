@@ -12,9 +12,15 @@ from ..rollout import Rollout
 from ..runtime import Request, Stage
 from ..steps import site
 from ..steps.common import cluster_of
-from . import look
+from . import bans, look
 from .maintain import maintain
 from .restore import restore
+
+
+def maintain_and_tell(rollout: Rollout, notifier: Notifier) -> None:
+    """Also the playbook rollback, whose hosts' specs say that the work goes back."""
+    maintain(rollout, notifier)
+    bans.spread(rollout)
 
 
 def preview(rollout: Rollout, notifier: Notifier) -> None:
@@ -53,7 +59,7 @@ def _at_each_site(rollout: Rollout, errand: Callable[[Host], None]) -> None:
 
 
 WORKFLOWS: dict[str, Callable[[Rollout, Notifier], None]] = {
-    "maintain": maintain,
+    "maintain": maintain_and_tell,
     "upgrade": maintain,
     "preview": preview,
     "restore": restore,

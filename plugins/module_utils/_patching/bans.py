@@ -1,0 +1,65 @@
+"""The versions that were taken back, and so are not installed again. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .holds import is_banned_by_version, is_released_by_version
+
+
+class Ban(NamedTuple):
+    name: str
+    version: str
+    # The change that had installed it.
+    id: str
+    # Where it was taken back. In a host's own ledger, that host is not named.
+    host: str = ""
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The same for the versions that went together. Nothing tells which of them was the bad one."""
+        return self.host, self.id
+
+    @property
+    def fate(self) -> str:
+        return f"was taken back on {self.host or 'this host'}"
+
+
+def joined(*lists: Iterable[Ban]) -> tuple[Ban, ...]:
+    """Each version once, as the first list that has it tells it."""
+    first: dict[tuple[str, str], Ban] = {}
+    for bans in lists:
+        for ban in bans:
+            first.setdefault((ban.name, ban.version), ban)
+    return tuple(first.values())
+
+
+def in_force(bans: Sequence[Ban], exclude: Sequence[str]) -> dict[tuple[str, str | None], Ban]:
+    """By name and version. A word in `exclude` on one version is a word on all that went with it.
+
+    NAME=VERSION blames that one, which clears the others. !NAME=VERSION asks for all of them again.
+    """
+    judged = {
+        ban.origin
+        for ban in bans
+        if is_banned_by_version(ban.name, exclude, ban.version)
+        or is_released_by_version(ban.name, exclude, ban.version)
+    }
+    return {(ban.name, ban.version): ban for ban in bans if ban.origin not in judged}
+
+
+def touching(bans: Sequence[Ban], versions: Iterable[tuple[str, str | None]]) -> list[Ban]:
+    """The bans of these versions, with those that went together with them."""
+    asked = set(versions)
+    origins = {ban.origin for ban in bans if (ban.name, ban.version) in asked}
+    return [ban for ban in bans if ban.origin in origins]
+
+
+def reason(ban: Ban, bans: Iterable[Ban]) -> str:
+    """The same for all that went together, so that a report says it once."""
+    first = min(other for other in bans if other.origin == ban.origin)
+    return (
+        f"it {ban.fate}. Wait for a newer version, or add !{first.name}={first.version} to "
+        "maintain_packages_exclude to try that update again"
+    )
