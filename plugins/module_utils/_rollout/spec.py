@@ -17,6 +17,8 @@ from .change import CONTROLLER, REBOOTS, Change
 PACKAGES, FIRMWARE, TASKS, ACTION, PARK = "packages", "firmware", "tasks", "action", "park"
 # The action reboot_if_needed is over, and, before that, it has found that the node must reboot.
 REBOOT_IF_NEEDED, NEEDS_REBOOT = "reboot_if_needed", "needs_reboot"
+# Its host may have our entries in its boot loader. And its work has failed, and is being taken back.
+KERNEL_PINNED, GOING_BACK = "kernel_pinned", "going_back"
 # What a plan shows of the request, and binds the run to.
 _ASKED = (
     "packages",

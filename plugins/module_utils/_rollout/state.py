@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .._boot.trial import TrialStatus
 from .._nodes.records.unproven import Unproven
 from .replies import BanRow, BehindRow, FindingRow, GoingBack, Pending
 
@@ -92,6 +93,7 @@ class HostState:
     going_back: GoingBack | None = None
     # For the playbook rollback: the id of the change whose packages it has.
     change_to_take_back: str = ""
+    trial: TrialStatus = field(default_factory=TrialStatus)
 
     # What stands in its way: blockers of its whole site, a pause before any window opened, and a closed window.
     blockers: list[FindingRow] = field(default_factory=list)
@@ -115,6 +117,8 @@ class HostState:
     on_trial: bool = False
     # Its work has failed and is being taken back, which may need a second reboot.
     goes_back: bool = False
+    # What that has come to, for its outcome's message.
+    way_back: str = ""
     # The agent's outcome, the release that it runs, and whether it has pivoted.
     upgrade: str = ""
     version: str = ""

@@ -36,7 +36,7 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
 LISTS = ("hosts", "installed", *_ROW_KEYS)
 # A later run that finds nothing left to do does not take back what an earlier one did.
 _NO_NEWS, _WORK_DONE = ("skipped", "current"), ("done", "restored", "parked")
-_SEEN_WELL = ("done", "behind", "current", "parked")
+_SEEN_WELL = ("done", "behind", "current", "parked", "rolled_back")
 # These say nothing of a host's work.
 _ASIDE = ("paused", "unpaused")
 # Cautions about what a run left behind, which the next run clears or gives again.

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 from ansible.errors import AnsibleError
 
+from ...module_utils._boot import host_steps as boot
 from ...module_utils._core.data import Json
-from ...module_utils._operations import host_updates, reboot_host
+from ...module_utils._operations import host_updates, reboot_host, trial_boot
 from ...module_utils._operations.registry import OPERATIONS
 from ...module_utils._patching import host_steps as patching
 from ...module_utils._power import host_steps as power
@@ -32,6 +33,7 @@ from .reading import Reader
 _ON_THE_HOST = {
     "reboot_host": (reboot_host.OPERATION, power.take_step),
     "host_updates": (host_updates.OPERATION, patching.take_step),
+    "trial_boot": (trial_boot.OPERATION, boot.take_step),
 }
 _WITH_A_BMC = ("reboot_step", "firmware_step")
 # The options whose text is stored in the cluster, perhaps from a bastion that knows few of the secrets.
@@ -81,7 +83,7 @@ class AnsibleRuntime:
         try:
             if request.operation in _ON_THE_HOST:
                 become = request.place is Place.HOST_AS_ROOT and self.rollout.by_name[host].spec.become
-                action: InProcessAction = self._connections.to(host, become=become)
+                action: InProcessAction = self._connections.to(host, become=become, use=_use_of(request))
                 operation = with_host(action, *_ON_THE_HOST[request.operation])
             else:
                 operation = OPERATIONS[request.operation]
@@ -151,7 +153,7 @@ class AnsibleRuntime:
 
     def _carrier(self, host: str, request: Request, bastion: str) -> Connected | None:
         """None if the operation can run in the coordinator."""
-        spec, use = self.rollout.by_name[host].spec, "heartbeat" if request.step == "heartbeat" else ""
+        spec, use = self.rollout.by_name[host].spec, _use_of(request)
         if bastion and not (carrier := self._connections.to(host, bastion, use=use)).is_local():
             check_bastion(bastion, carrier.variables)
             return carrier
@@ -172,3 +174,8 @@ class AnsibleRuntime:
             self._forks.acquire()
             threading.Timer(_CONNECTING, self._forks.release).start()
         yield
+
+
+def _use_of(request: Request) -> str:
+    """A heartbeat goes on beside the host's steps, and so needs a connection of its own."""
+    return request.step if request.step == "heartbeat" else ""

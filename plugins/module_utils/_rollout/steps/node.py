@@ -147,7 +147,8 @@ def undo(host: Host) -> NodeReply:
 
 def _leave(host: Host, step: str, keep_place: bool, return_vms: bool) -> NodeReply:
     options = held_node_of(host) | plan_options(host)
-    options |= {"state": "absent", "ours_only": True, "finished": True, "wait_recovery": True, "work": host.spec.work}
+    options |= {"state": "absent", "ours_only": True, "wait_recovery": True, "work": host.spec.work}
+    options |= {"finished": not host.state.goes_back}
     options |= {"keep_place": keep_place, "return_vms": return_vms}
     options |= {"migration_timeout": host.change.migration_timeout, "timeout": host.change.timeout}
     return host.call(Request(step, "node_maintenance", options, phase="recovery", is_work=True), NodeReply)

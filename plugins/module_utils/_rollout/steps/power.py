@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import uuid
 from dataclasses import asdict, dataclass, field
 
 from ..._core.data import listing
@@ -145,7 +146,7 @@ def _name_of_the_reboot(host: Host) -> str:
     """A host without a cluster reboots once for each name, so other work under the same id needs another."""
     spec, state = host.spec, host.state
     if state.goes_back:
-        return f"{spec.id} {host.run.holder} back"
+        return uuid.uuid4().hex
     if state.needs_reboot or (state.outdated and not proof.owed(spec, state)):
         return f"{spec.id} {host.run.holder}"
     return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed)))

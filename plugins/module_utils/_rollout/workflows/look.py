@@ -13,7 +13,7 @@ from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
 from ..steps import ibu, power, site, tasks, updates
 from ..steps.common import refusal
-from . import bans
+from . import bans, trial_boot
 
 _PERHAPS_IN_A_CLUSTER = (
     "It does not answer, and no cluster is configured for it, so it may be a node that would not be drained. "
@@ -149,6 +149,8 @@ def check(host: Host) -> None:
             state.finished = survey is None or survey.failed or spec.node in survey.already_finished
         if not state.finished:
             power.check_reboot(host)
+    if spec.action != "upgrade" and not state.finished:
+        trial_boot.check(host)
 
 
 def _can_survey(host: Host) -> bool:

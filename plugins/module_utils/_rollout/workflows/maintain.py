@@ -10,11 +10,11 @@ from ..host import Host, HostLost, StepFailed
 from ..notices import Notifier
 from ..rollout import Rollout
 from ..runtime import Stage
-from ..spec import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
-from ..state import BEHIND, DEFERRED, DONE, PARKED, REFUSED, SKIPPED, UNFINISHED, UNREACHABLE
-from ..steps import ibu, node, power, site, tasks, updates, window
+from ..spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
+from ..state import BEHIND, DEFERRED, DONE, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
+from ..steps import boot, ibu, node, power, site, tasks, updates, window
 from ..steps.common import Deferred, NotYet
-from . import look
+from . import look, trial_boot, way_back
 
 
 def maintain(rollout: Rollout, notifier: Notifier) -> None:
@@ -85,9 +85,9 @@ def _take_turn(host: Host) -> tuple[str, str]:
         return _upgrade_cluster(host)
     if host.state.has_cluster:
         return _maintain_node(host)
-    _do_work(host)
+    _work_or_go_back(host)
     _verify(host)
-    updates.mark_proven(host)
+    _mark_as_passed(host)
     return _outcome_of_work(host)
 
 
@@ -152,22 +152,35 @@ def _maintain_node(host: Host) -> tuple[str, str]:
             raise NotYet
 
     if status == "drained":
-        _do_work(host)
-        if PARK in spec.asked:
+        _work_or_go_back(host)
+        if PARK in spec.asked and not state.goes_back:
             updates.mark_proven(host)
             node.park(host)
             return parked
+    elif GOING_BACK in state.done:
+        way_back.resume_return(host)
     if proof.checks_of(spec):
         node.uncordon(host)
         _verify(host)
-    updates.mark_proven(host)
+    _mark_as_passed(host)
     node.give_back(host)
-    if status == "leaving" and set(spec.work) - set(state.done):
+    if status == "leaving" and not state.goes_back and set(spec.work) - set(state.done):
         # The run that was cut off had been asked for less.
         state.done, state.begun = [], False
         state.taken -= {"admit", "mark_proven"}
         raise NotYet
     return _outcome_of_work(host)
+
+
+def _work_or_go_back(host: Host) -> None:
+    with boot.renewals(host):
+        try:
+            way_back.resume(host)
+            _do_work(host)
+        except StepFailed as failure:
+            if not way_back.is_open(host, failure):
+                raise
+            way_back.go_back(host, failure)
 
 
 def _do_work(host: Host) -> None:
@@ -180,6 +193,7 @@ def _do_work(host: Host) -> None:
     elif not (needs.is_out(state) and state.done):
         updates.mark_unproven(host)
 
+    trial_boot.pin(host, due)
     if PACKAGES in due:
         # A node that something else had taken out was not asked.
         if needs.is_out(state) and not needs.is_resumed(state) and "check" not in state.taken:
@@ -208,6 +222,7 @@ def _do_work(host: Host) -> None:
         node.record_done(host, TESTS)
     if "check_tasks" in spec.files and state.wanted is not False:
         tasks.check_again(host)
+    trial_boot.confirm(host)
 
 
 def _run_users_work(host: Host) -> None:
@@ -219,28 +234,21 @@ def _run_users_work(host: Host) -> None:
 
 def _reboot_if_due(host: Host) -> None:
     spec, state = host.spec, host.state
+    older_kernel = updates.kernel_to_return_to(host) if spec.takes_back and state.trial.can_try else ""
     if spec.action == REBOOT_IF_NEEDED and NEEDS_REBOOT not in state.done:
-        state.needs_reboot = state.needs_reboot or updates.needs_reboot(host)
+        is_due = state.needs_reboot or bool(older_kernel) or trial_boot.is_due(host)
+        state.needs_reboot = is_due or updates.needs_reboot(host)
         if not state.needs_reboot:
+            trial_boot.do_without(host)
             return
         node.record_done(host, NEEDS_REBOOT)
     if "reboot_check" not in state.taken and (spec.asks_host or state.reboots_on_host):
         updates.check_boot_files(host)
-
-    ticket = power.intend(host)
-    try:
-        before = power.prepare_host(host, ticket) if ticket.uses_host else None
-        # On a host without a Node, only this shows that an earlier run has ended that boot.
-        has_rebooted = before is not None and before.rebooted
-        if ticket.reset and "switch_tasks" in spec.files and not has_rebooted:
-            tasks.switch_network(host)
-    except StepFailed as failure:
-        power.withdraw(host, ticket, failure)
-        raise
-    if not has_rebooted:
-        power.reset(host, ticket, before)
-    if not state.has_cluster:
-        power.prove_on_host(host, ticket, before)
+    trial_boot.reboot_on_trial(host, older_kernel)
+    if spec.takes_back:
+        # The newer kernel is the way back until then.
+        trial_boot.confirm(host)
+        updates.take_back(host, kernel_only=True, why="")
 
 
 def _upgrade_cluster(host: Host) -> tuple[str, str]:
@@ -275,9 +283,13 @@ def _after_failed_upgrade_test(host: Host, failure: StepFailed) -> tuple[str, st
     if host.spec.rolls_back:
         ibu.roll_back(host)
     remark = "The upgrade was rolled back." if host.spec.rolls_back else "The upgrade was left open."
-    # On the first line, as the others may be a task's output.
-    headline, newline, output = host.state.message.partition("\n")
-    return host.state.outcome, f"{headline} {remark}{newline}{output}"
+    return host.state.outcome, _with_remark(host.state.message, remark)
+
+
+def _with_remark(message: str, remark: str) -> str:
+    """On the first line, as the others may be a task's output."""
+    headline, newline, output = message.partition("\n")
+    return f"{headline} {remark}{newline}{output}"
 
 
 def _verify(host: Host) -> None:
@@ -292,7 +304,16 @@ def _verify(host: Host) -> None:
         raise
 
 
+def _mark_as_passed(host: Host) -> None:
+    if host.state.goes_back and PACKAGES in host.spec.asked:
+        updates.mark_rolled_back(host, host.state.headline)
+    else:
+        updates.mark_proven(host)
+
+
 def _outcome_of_work(host: Host) -> tuple[str, str]:
+    if host.state.goes_back:
+        return ROLLED_BACK, _with_remark(host.state.message, host.state.way_back)
     return (BEHIND, needs.lacking(host.state.behind)) if host.state.behind else (DONE, "")
 
 

@@ -11,7 +11,7 @@ from ..runtime import Stage
 from ..spec import PACKAGES
 from ..state import PARKED, REFUSED, RESTORED, SKIPPED
 from ..steps import ibu, node, power, updates, window
-from . import look
+from . import look, trial_boot
 
 _HELD = "A running job holds it, so it was left alone. End that job first, or set restore_force to take it away."
 
@@ -34,7 +34,11 @@ def restore(rollout: Rollout, notifier: Notifier) -> None:
 
 
 def _restore_host(held: set[str], host: Host) -> None:
-    reply = _undo(host) if host.state.has_cluster else node.NodeReply()
+    reply = node.NodeReply()
+    if host.state.has_cluster:
+        reply = _undo(host)
+    else:
+        trial_boot.undo(host)
     if reply.status == "held":
         held.add(host.name)
         host.conclude(REFUSED, _HELD)
@@ -57,7 +61,7 @@ def _undo(host: Host) -> node.NodeReply:
         if host.spec.may_power_off and power.power_on(host) == "held":
             return node.NodeReply(status="held")
         try:
-            return node.undo(host)
+            return node.undo(host) if trial_boot.undo(host) else node.NodeReply(status="held")
         except StepFailed as failure:
             host.fail(failure)
             node.record_failure(host)
