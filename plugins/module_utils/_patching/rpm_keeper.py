@@ -141,7 +141,7 @@ class ZypperKeeper(RpmKeeper):
         # A file is kept only if it is the package that the host had, whoever has signed that.
         options = "--oldpackage --force-resolution --no-recommends --allow-unsigned-rpm --auto-agree-with-licenses"
         verb = "install" if for_real else "--xmlout install --dry-run"
-        return f"{ZYPPER} --disable-repositories {verb} {options} {files}"
+        return f"{ZYPPER} --no-remote --no-cd {verb} {options} {files}"
 
 
 def _exactly(packages: Installed) -> str:

@@ -74,7 +74,10 @@ def planned(shell: Shell, now: Situation, packages: Sequence[Change]) -> Plan:
 
     def is_possible(changes: list[Change]) -> bool:
         if (key := frozenset(changes)) not in obstacles:
-            obstacles[key] = _obstacle(shell, keeper, changes)
+            lacking = way_back.would_lack(packages, changes, now.host.inventory)
+            obstacles[key] = (
+                f"it may have taken the place of {listing(lacking)}" if lacking else _obstacle(shell, keeper, changes)
+            )
         # A package is left out only after it was the one addition to what is possible, so that obstacle is its own.
         latest[changes[-1].name] = obstacles[key]
         return not obstacles[key]

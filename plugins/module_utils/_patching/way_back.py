@@ -94,6 +94,14 @@ def plan(packages: Iterable[Change], host: Holdings, forbidden: Callable[[str], 
     return Plan(changes, left)
 
 
+def would_lack(work: Iterable[Change], changes: Sequence[Change], inventory: Inventory) -> list[str]:
+    """What the work has removed and `changes` do not bring back, although they remove what may be its successor."""
+    if all(new or is_kernel(name) for name, _old, new in changes):
+        return []
+    coming = {change.name for change in changes}
+    return [name for name, _old, new in work if not (new or name in coming or name in inventory.versions)]
+
+
 def largest_possible(changes: Sequence[Change], is_possible: Callable[[list[Change]], bool]) -> list[Change]:
     """As many as can go. Packages that share their versions are tried together first, as they often need each other."""
     chosen: list[Change] = []
