@@ -8,7 +8,7 @@ from .._power.host_access import without_a_host
 
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
 _TEXT = {"type": "str", "required": True}
-_BAN = {"name": _TEXT, "version": _TEXT, "id": {"type": "str"}, "host": _TEXT}
+_BAN = {"name": _TEXT, "version": _TEXT, "id": {"type": "str"}, "batch": _TEXT, "host": _TEXT}
 OPERATION = Operation(
     {
         "step": {"type": "str", "required": True, "choices": list(STEPS)},
@@ -17,6 +17,7 @@ OPERATION = Operation(
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
         "bans": {"type": "list", "elements": "dict", "options": _BAN, "default": []},
         "refresh": {"type": "bool", "default": True},
+        "staged": {"type": "bool", "default": False},
         "foresee": {"type": "bool", "default": False},
         "kernel_only": {"type": "bool", "default": False},
         "by_request": {"type": "bool", "default": False},

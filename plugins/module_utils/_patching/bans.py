@@ -13,13 +13,10 @@ class Ban(NamedTuple):
     version: str
     # The change that had installed it.
     id: str
+    # The same for the versions that went together. Nothing tells which of them was the bad one.
+    batch: str
     # Where it was taken back. In a host's own ledger, that host is not named.
     host: str = ""
-
-    @property
-    def origin(self) -> tuple[str, str]:
-        """The same for the versions that went together. Nothing tells which of them was the bad one."""
-        return self.host, self.id
 
     @property
     def fate(self) -> str:
@@ -41,24 +38,24 @@ def in_force(bans: Sequence[Ban], exclude: Sequence[str]) -> dict[tuple[str, str
     NAME=VERSION blames that one, which clears the others. !NAME=VERSION asks for all of them again.
     """
     judged = {
-        ban.origin
+        ban.batch
         for ban in bans
         if is_banned_by_version(ban.name, exclude, ban.version)
         or is_released_by_version(ban.name, exclude, ban.version)
     }
-    return {(ban.name, ban.version): ban for ban in bans if ban.origin not in judged}
+    return {(ban.name, ban.version): ban for ban in bans if ban.batch not in judged}
 
 
 def touching(bans: Sequence[Ban], versions: Iterable[tuple[str, str | None]]) -> list[Ban]:
     """The bans of these versions, with those that went together with them."""
     asked = set(versions)
-    origins = {ban.origin for ban in bans if (ban.name, ban.version) in asked}
-    return [ban for ban in bans if ban.origin in origins]
+    batches = {ban.batch for ban in bans if (ban.name, ban.version) in asked}
+    return [ban for ban in bans if ban.batch in batches]
 
 
 def reason(ban: Ban, bans: Iterable[Ban]) -> str:
     """The same for all that went together, so that a report says it once."""
-    first = min(other for other in bans if other.origin == ban.origin)
+    first = min(other for other in bans if other.batch == ban.batch)
     return (
         f"it {ban.fate}. Wait for a newer version, or add !{first.name}={first.version} to "
         "maintain_packages_exclude to try that update again"

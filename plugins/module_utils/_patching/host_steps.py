@@ -76,7 +76,7 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     survey, selection = _survey(shell, options, also, refresh=options["refresh"])
     changes, behind = selection.changes, list(selection.behind)
     if options["foresee"] and changes and isinstance(survey, PackageSurvey):
-        keeping.keep(shell, survey, selection, survey.parts, for_real=False)
+        keeping.keep(shell, survey, selection, survey.parts, keeping.Occasion.PREVIEW)
     state, reading = _state(shell, survey, options)
     lacking = _versions(changes, behind)
 
@@ -188,12 +188,9 @@ def _find_way_back(shell: Shell, options: Json) -> Json:
         raise Refused("take back", [Finding("no_way_back", shell.label, message, "Put the packages back by hand.")])
     if not (work := way_back.work_named(reading.ledger, _name(options, "change"))):
         return {"pending": {}}
-    plan = taking_back.planned(shell, now, work.packages)
-    kernel = way_back.kernel_to_return_to(work, now.host, now.releases) if options["reboot"] else ""
-    with_kernel = [one for one in work.packages if kernel and plan.left.get(one.name) == way_back.RUNNING]
-    changes = [*plan.changes, *(Change(one.name, one.new, None) for one in with_kernel)]
-    olds = {name: old for name, old, new in work.packages if Change(name, old, new) not in with_kernel}
-    behind = [Behind(name, olds[name] or "(removed)", why) for name, why in sorted(plan.left.items()) if name in olds]
+    plan, kernel = taking_back.foreseen(shell, now, work, options["reboot"])
+    changes, olds = plan.changes, {name: old for name, old, _new in work.packages}
+    behind = [Behind(name, olds[name] or "(removed)", why) for name, why in sorted(plan.left.items())]
     rebooting = now.survey.manager.rebooting if now.survey.manager else ()
     reason = ""
     if options["reboot"] and (forecast := reboot_signs.matching((one.name for one in changes), rebooting)):
@@ -208,7 +205,7 @@ def _find_way_back(shell: Shell, options: Json) -> Json:
     }
     if behind:
         message = f"Not all of the change {work.id} can be taken back."
-        message += f" {keeping.explained({row.name: row.reason for row in behind})}"
+        message += f" {keeping.explained(plan.left)}"
         finding = Finding("no_way_back", shell.label, message, "Put those back by hand, or install a fix.")
         if not (changes or any(ledger.is_undone(one, state.inventory) for one in work.packages)):
             raise Refused("take back the change", [replace(finding, message=message.replace("Not all", "None", 1))])
@@ -242,7 +239,7 @@ def _take_back(shell: Shell, options: Json) -> Json:
 def _work_to_take_back(now: Situation, options: Json) -> GoingBack | None:
     if options["by_request"]:
         return way_back.work_named(now.reading.ledger, _name(options, "change"))
-    return way_back.failed_work(now.reading.ledger, now.host.release, options["kernel_only"])
+    return way_back.failed_work(now.reading.ledger, now.host, options["kernel_only"])
 
 
 def _settle_back(shell: Shell, options: Json) -> Json:

@@ -9,6 +9,7 @@ from .._core.errors import MaintenanceError, Refused
 from . import bans, job, keeping, ledger, ledger_file, reboot_signs, room, scriptlets
 from .bans import Ban
 from .inventory import Change, differences, rows
+from .keeping import Occasion
 from .manager import Manager, RpmManager
 from .selection import Selection, select, unapproved
 from .shell import Parts, Shell
@@ -30,7 +31,7 @@ def stage(shell: Shell, options: Json) -> Json:
     if selection.changes and not survey.damaged:
         what, why = f"download {_counted(selection)}", "the install then needs no mirror"
         after = shell.run.do(shell.label, what, why, lambda: _download(shell, survey.manager, selection, what))
-        keeping.keep(shell, survey, selection, after or parts)
+        keeping.keep(shell, survey, selection, after or parts, Occasion.STAGE)
     return {}
 
 
@@ -110,7 +111,7 @@ def _install_offered(
     parts = _make_fit(shell, survey, selection, options)
     # Mostly the stage has done it. A node that was out had none.
     if selection.changes and may_keep:
-        keeping.keep(shell, survey, selection, parts)
+        keeping.keep(shell, survey, selection, parts, Occasion.AFTER_STAGE if options["staged"] else Occasion.INSTALL)
     has_work = bool(selection.changes or survey.damaged or survey.unfinished)
     if has_work:
         what = f"install {_counted(selection)}"
@@ -162,7 +163,7 @@ def selected(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
 
 def told_of(options: Json) -> list[Ban]:
     """What other hosts have taken back."""
-    return [Ban(row["name"], row["version"], row["id"] or "", row["host"]) for row in options["bans"]]
+    return [Ban(row["name"], row["version"], row["id"] or "", row["batch"], row["host"]) for row in options["bans"]]
 
 
 def _make_fit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> Parts:

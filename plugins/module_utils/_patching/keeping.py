@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 from .._core.data import listing
@@ -33,6 +34,15 @@ _NO_SOURCE = "the old package is not in the cache or on the mirror, and cannot b
 _NO_ROOM = "there is no room to keep the old package"
 _FAILED = "keeping the old package has failed"
 _FOUND = re.compile(rf"^found (\S+) (\d+) ({CACHE}|{DISK}|{MIRROR})$", re.M)
+
+
+class Occasion(Enum):
+    PREVIEW = auto()
+    STAGE = auto()
+    # An install with no stage before it.
+    INSTALL = auto()
+    # One after a stage. Its node does not wait again for a download that has failed there.
+    AFTER_STAGE = auto()
 
 
 class Found(NamedTuple):
@@ -91,7 +101,7 @@ def still_useful(ledger: Ledger, installed: Iterable[tuple[str, str]]) -> list[s
     return [folder_of(name, version) for name, version in (*replaced, *installed)]
 
 
-def keep(shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts, for_real: bool = True) -> None:
+def keep(shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts, occasion: Occasion) -> None:
     """Cautions about what cannot be taken back. `parts` has the answers to SCRIPT, from after any download."""
     beside = selection.transaction.beside
     replaced = {name: old for name, old, _new in selection.changes if old and name not in beside}
@@ -102,8 +112,8 @@ def keep(shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts
         wanted = {name: old for name, old in replaced.items() if name not in lost}
         try:
             # The install must still have most of the step's time.
-            with shell.run.within(shell.run.remaining() / 2):
-                lost |= _keep(shell, survey, selection, parts, wanted, for_real and not shell.run.check_mode)
+            with shell.run.within(shell.run.remaining() / 3):
+                lost |= _keep(shell, survey, selection, parts, wanted, occasion)
         except (Busy, Cancelled):
             raise
         except MaintenanceError:
@@ -113,6 +123,8 @@ def keep(shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts
         message = f"Some updates cannot be taken back. {explained(lost)}"
         remedy = "To do without such an update, add its name to maintain_packages_exclude."
         shell.run.caution(Finding("no_way_back", shell.label, message, remedy))
+        if occasion is Occasion.INSTALL:
+            shell.run.say(f"caution: {message}")
 
 
 def explained(reasons: Mapping[str, str]) -> str:
@@ -133,7 +145,7 @@ def discard(shell: Shell) -> bool:
 
 
 def _keep(
-    shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts, wanted: dict[str, str], for_real: bool
+    shell: Shell, survey: PackageSurvey, selection: Selection, parts: Parts, wanted: dict[str, str], occasion: Occasion
 ) -> dict[str, str]:
     """Returns why, for each of `wanted` that is not kept."""
     keeper, kept = KEEPERS[survey.manager.name], kept_folders(parts)
@@ -154,6 +166,10 @@ def _keep(
     lost |= {name: _NO_ROOM for name in wanted if folders[name] in choice.dropped}
     for one in choice.taken:
         del lost[one.name]
+    if occasion is Occasion.AFTER_STAGE:
+        lost |= {one.name: _FAILED for one in choice.taken if one.source == MIRROR}
+        choice = replace(choice, taken=[one for one in choice.taken if one.source != MIRROR])
+    for_real = occasion is not Occasion.PREVIEW and not shell.run.check_mode
     download = selection.transaction.download
     with_new = 0 < download <= choice.spare and any(folder_of(*one) not in kept for one in coming)
     if for_real and (choice.taken or choice.dropped or with_new):

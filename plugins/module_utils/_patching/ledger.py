@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -153,6 +154,8 @@ def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bo
         ledger = _with_entry(ledger, entry)
     else:
         return ledger
+    if ended:
+        changes = _of_this_attempt(ledger, entry, changes)
     packages = tuple(changes) if ended else merged(entry.packages, changes)
     moment = entry.installed_at if entry.install_ended and packages == entry.packages else now
     entry = replace(entry, packages=packages, installed_at=moment if packages else None, install_ended=ended)
@@ -237,10 +240,12 @@ def with_bans(ledger: Ledger, inventory: Inventory) -> Ledger:
     works = [(ledger.unproven.id, _failed_and_arrived(ledger))] if ledger.unproven else []
     if going := ledger.going_back:
         works.insert(0, (going.id, list(going.packages)))
-    gone = [
-        Ban(one.name, one.new or "", change) for change, some in works for one in some if is_taken_back(one, inventory)
-    ]
-    return told_of(ledger, gone)
+    for change, packages in works:
+        # An id will not do, as one may serve for many nights.
+        batch = hashlib.sha256(json.dumps(packages).encode()).hexdigest()[:8]
+        gone = (one for one in packages if is_taken_back(one, inventory))
+        ledger = told_of(ledger, [Ban(name, new, change, batch) for name, _old, new in gone if new])
+    return ledger
 
 
 def told_of(ledger: Ledger, bans: Sequence[Ban]) -> Ledger:
@@ -310,6 +315,18 @@ def with_pending(
         first = [row for row in seen[:1] if row.version != version]
         by_name[name] = [*first, latest._replace(security=security or latest.security)]
     return replace(ledger, pending=tuple(row for name in sorted(by_name) for row in by_name[name]))
+
+
+def _of_this_attempt(ledger: Ledger, entry: Entry, changes: Sequence[Change]) -> list[Change]:
+    """An install tells all that was done under its id, and a part of that may have passed on an earlier night."""
+    earlier = (one for one in ledger.history if entry.id and one.id == entry.id and (one.passed or one.went_back))
+    settled = {(name, new) for one in earlier for name, _old, new in one.packages}
+    announced = {name: old for name, old, _new in entry.packages}
+    return [
+        Change(name, announced.get(name, old), new)
+        for name, old, new in changes
+        if name in announced or (name, new) not in settled
+    ]
 
 
 def _failed_and_arrived(ledger: Ledger) -> list[Change]:

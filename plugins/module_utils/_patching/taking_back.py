@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._core.data import listing
 from .._core.errors import MaintenanceError
@@ -12,6 +12,7 @@ from . import job, keeping, ledger_file, reboot_signs, scriptlets, way_back
 from .failures import Busy, failure
 from .inventory import Change, without_zero_epoch
 from .keeper import Keeper
+from .ledger import GoingBack
 from .ledger_file import Reading
 from .manager import Manager, RpmManager, Transaction
 from .shell import Shell, part
@@ -84,6 +85,16 @@ def planned(shell: Shell, now: Situation, packages: Sequence[Change]) -> Plan:
 
     possible = way_back.largest_possible(plan.changes, is_possible)
     return Plan(possible, plan.left | {one.name: latest[one.name] for one in plan.changes if one not in possible})
+
+
+def foreseen(shell: Shell, now: Situation, work: GoingBack, may_reboot: bool) -> tuple[Plan, str]:
+    """All that would go in the end, and the kernel that must run for that, if it is another one."""
+    if not (may_reboot and (kernel := way_back.kernel_to_return_to(work, now.host, now.releases))):
+        return planned(shell, now, work.packages), ""
+    plan = planned(shell, replace(now, host=replace(now.host, release=kernel, release_versions=())), work.packages)
+    if any(old and not new and now.host.runs(name, old) for name, old, new in plan.changes):
+        return plan, kernel
+    return plan, ""
 
 
 def take_back(shell: Shell, now: Situation, packages: Sequence[Change]) -> tuple[Plan, Situation]:

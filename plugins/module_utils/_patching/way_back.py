@@ -29,7 +29,7 @@ class Holdings:
     unfinished: Collection[str] = ()
 
     def runs(self, name: str, version: str) -> bool:
-        return is_of_release(name, version, self.release) or version in self.release_versions
+        return is_kernel(name) and (is_of_release(name, version, self.release) or version in self.release_versions)
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,15 @@ class Plan:
     left: dict[str, str]
 
 
-def failed_work(ledger: Ledger, release: str, kernel_only: bool) -> GoingBack | None:
+def failed_work(ledger: Ledger, host: Holdings, kernel_only: bool) -> GoingBack | None:
     """The unproven work. A kernel on trial may also have come with earlier work, which did not reboot."""
     unproven = ledger.unproven
     packages = merged(unproven.packages if unproven else (), ledger.going_back.packages if ledger.going_back else ())
     if kernel_only and not any(is_kernel(change.name) for change in packages):
-        unbooted = (one for entry in ledger.history if entry.kernel == release for one in entry.packages)
-        packages = merged(packages, (one for one in unbooted if is_kernel(one.name)))
+        for entry in (entry for entry in ledger.history if entry.kernel == host.release):
+            kernel = [one for one in entry.packages if is_kernel(one.name)]
+            if any(not old or (new and host.inventory.has(name, old)) for name, old, new in kernel):
+                packages = merged(packages, kernel)
     if not packages:
         return None
     return GoingBack(unproven.id if unproven else "", "", _kernel_before(ledger, packages), packages)
@@ -66,6 +68,10 @@ def work_named(ledger: Ledger, change: str) -> GoingBack | None:
         return None
     last = entries[-1]
     attempts = [entry for entry in entries if entry.id == last.id] if last.id else [last]
+    if not change:
+        # One id may serve for many nights.
+        ends = [at for at, entry in enumerate(attempts[:-1], 1) if entry.passed or entry.went_back]
+        attempts = attempts[max(ends, default=0) :]
     packages = merged((), (one for entry in attempts for one in entry.packages))
     return GoingBack(last.id, "", attempts[0].kernel, packages)
 
@@ -83,7 +89,7 @@ def plan(packages: Iterable[Change], host: Holdings, forbidden: Callable[[str], 
         elif new and inventory.newest(name) != new:
             left[name] = f"a later update has installed {inventory.newest(name)}, and must be taken back first"
         elif new and (has_old or not old):
-            if is_kernel(name) and host.runs(name, new):
+            if host.runs(name, new):
                 left[name] = RUNNING
             else:
                 changes.append(Change(name, new, None))

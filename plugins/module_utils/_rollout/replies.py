@@ -43,6 +43,7 @@ class BanRow(TypedDict):
     name: str
     version: str
     id: str
+    batch: str
     host: str
 
 

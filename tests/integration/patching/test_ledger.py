@@ -89,7 +89,7 @@ def test_a_failed_version_that_was_taken_off_waits_for_a_decision(failed):
     failed.run("dpkg -i /srv/apt/pool/app_1_all.deb; rm -f /var/cache/apt/*.bin")
     for _ in range(2):
         result = failed.succeed("check", remember=True)
-        assert result["bans"] == [{"name": "app", "version": "2", "id": "CHG-1", "host": ""}]
+        assert [(ban["name"], ban["version"], ban["id"]) for ban in result["bans"]] == [("app", "2", "CHG-1")]
         assert not result["pending"]["packages"] and "!app=2" in result["pending"]["behind"][0]["reason"]
     assert failed.offered(exclude=["!app"]) == {}
     assert failed.offered(exclude=["!app=2"]) == {"app": "2"}

@@ -254,3 +254,29 @@ def test_only_the_latest_installs_are_kept(debian):
 def test_a_host_without_a_ledger_is_left_as_it_is(debian):
     result = take_back(debian)
     assert (result["changed"], result["packages"], result["left"], debian.has(FOLDER)) == (False, [], [], False)
+
+
+@pytest.mark.long
+def test_under_an_id_that_is_used_again_only_the_latest_install_goes(debian):
+    replace(debian, "app")
+    replace(debian, "lib")
+    update(debian)
+    debian.succeed("settle", **CHANGE, passed=True, checks=["tests"])
+    for version in "34":
+        debian.repository.add("app", version)
+        update(debian)
+        assert [row["new"] for row in debian.succeed("find_way_back", by_request=True)["pending"]["packages"]] == ["2"]
+        take_back(debian)
+        debian.succeed("settle_back", **CHANGE, checks=["tests"])
+        assert versions(debian) == {"app": "2", "lib": "2"}
+    # A word on the first failure is none on the second.
+    assert debian.offered(exclude=["app=3"]) == {}
+
+
+@pytest.mark.long
+def test_no_old_kernel_is_booted_for_a_new_one_that_cannot_go(debian):
+    with_kernels(debian)
+    update(debian)
+    debian.run(f"reboot; rm -r {KEPT}")
+    refused = debian.fail("find_way_back", by_request=True, reboot=True)
+    assert f"For linux-image-{NEW}, it is needed as it is by linux-image-lab" in refused["msg"]

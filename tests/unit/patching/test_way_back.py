@@ -48,7 +48,7 @@ def test_exactly_what_went_is_remembered_and_nothing_is_owed(work, going, has_fa
         known = ledger.settled(known, entry("A"), False, ["tests"], "why")
     # The second time is the run that finishes a killed one.
     for inventory in (before, after):
-        known = ledger.going_back(known, way_back.failed_work(known, "", False), inventory)
+        known = ledger.going_back(known, way_back.failed_work(known, way_back.Holdings(inventory), False), inventory)
         known = ledger.without_gone_versions(known, inventory)
         assert ledger_file.decode(ledger_file.encode(known), "a host") == known and known.unproven
     known = ledger.gone_back(ledger.begun(known, entry(finisher), ["tests"]), after)
@@ -120,7 +120,7 @@ def test_the_install_keeps_its_room(free, kept, need):
     ],
 )
 def test_a_word_on_one_version_decides_only_for_those_that_went_with_it(exclude, still_banned):
-    known = [Ban("a", "2", "X"), Ban("b", "2", "X"), Ban("c", "2", "Y")]
+    known = [Ban("a", "2", "CHG", "x"), Ban("b", "2", "CHG", "x"), Ban("c", "2", "CHG", "y")]
     assert "".join(name for name, _version in bans.in_force(known, exclude)) == still_banned
 
 

@@ -138,7 +138,7 @@ def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
     """Puts back what the unproven work has replaced, and removes what it has added, but never the running kernel."""
     if PACKAGES not in host.spec.asked:
         return TakenBack()
-    request = _request(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why or _BY_REQUEST)
+    request = _request(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why)
     if (reply := host.call(request, TakenBack)).changed:
         host.tell(f"took back {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
     return reply
@@ -302,6 +302,7 @@ def _request(host: Host, step: str, phase: str = "", is_work: bool = False, **mo
         "rebooted": rebooted,
         "packages": change.packages or "none",
         "exclude": change.packages_exclude,
+        "staged": "stage" in state.taken,
         "bans": state.bans_of_others,
         "by_request": spec.takes_back,
         "change": change.id or None,
