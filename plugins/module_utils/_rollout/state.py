@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from .._boot.trial import TrialStatus
 from .._nodes.records.unproven import Unproven
+from .._power.rescue_rules import Restart
 from .replies import BanRow, BehindRow, FindingRow, GoingBack, Pending
 
 # Outcomes. It is empty while the host's work is to come, or under way.
@@ -38,6 +39,8 @@ class NodeInfo:
     done: list[str] = field(default_factory=list)
     failed: bool = False
     worked: bool = False
+    # Its record has a restart that is not proved, or one that has ended a hang before the work.
+    restarting: bool = False
     # The work that it has finished under this change's id, and a mark of all that it has finished.
     finished: list[str] | None = None
     revision: str | None = None
@@ -94,6 +97,8 @@ class HostState:
     # For the playbook rollback: the id of the change whose packages it has.
     change_to_take_back: str = ""
     trial: TrialStatus = field(default_factory=TrialStatus)
+    # It hangs, or is not back from an earlier run's restart. It is asked nothing until its turn has brought it back.
+    is_down: bool = False
 
     # What stands in its way: blockers of its whole site, a pause before any window opened, and a closed window.
     blockers: list[FindingRow] = field(default_factory=list)
@@ -113,6 +118,9 @@ class HostState:
     installed: str = ""
     reboots_on_host: bool = False
     needs_reboot: bool = False
+    # Its last restart, and whether the controller has a record of that.
+    restart: Restart = field(default_factory=Restart)
+    has_stored_restart: bool = False
     # Its boot loader starts a kernel once, and its machine ends that boot by itself unless it is confirmed.
     on_trial: bool = False
     # Its work has failed and is being taken back, which may need a second reboot.

@@ -19,6 +19,10 @@ T = TypeVar("T")
 KEEPS_POWER = frozenset({"On", "ForceOn", "ForceRestart", "GracefulRestart"})
 _FIRST_CONTACT = 1.0
 LONGEST_CALL = 60.0
+# Of each log, for a message.
+MOST_ENTRIES = 10
+# Where each of a BMC's logs ended at some moment. Numbers, as a short password could mask part of a text.
+LogMarks = list[list[int]]
 
 
 class Declined(MaintenanceError):
