@@ -36,6 +36,12 @@ class Runtime:
     def journal(self, host, site, result=None, **entry):
         """No report is written."""
 
+    def stored_restart(self, host):
+        return None
+
+    def store_restart(self, host, restart):
+        """No later run reads it."""
+
     def update_report(self):
         """There is none."""
 

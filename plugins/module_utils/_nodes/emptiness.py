@@ -40,7 +40,9 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
         present = isinstance(step.subject, Vmi) or not may_remain(step.subject)
         if present and step.action is not Action.STAY and step.subject.node in (name, ""):
             blockers.append(Finding("not_empty", str(step.subject), f"It is on node {name}.", remedy))
-    if record and not record.in_place and not node.cordoned:
+    # A node may hang after its uncordon, while its checks run.
+    hangs_in_service = record is not None and record.phase == "leaving" and not node.ready
+    if record and not record.in_place and not node.cordoned and not hangs_in_service:
         blockers.append(Finding("not_cordoned", f"Node {name}", "Someone has uncordoned it.", remedy))
     if blockers:
         raise Refused(f"reset node {name}", blockers)

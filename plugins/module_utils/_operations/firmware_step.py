@@ -16,7 +16,7 @@ from .._power.firmware import Firmware
 from .._power.firmware_plan import read_updates
 from .._power.firmware_record import Ledger
 from .._power.firmware_rules import Limits
-from .._power.intent import intent_of
+from .._power.intent import own_intent
 from .._power.policy import forbids_power_off
 
 
@@ -47,7 +47,7 @@ def perform(options: Json, run: Run) -> Json:
 def _no_reboot(reboots: bool, node: Json | None) -> str:
     if not reboots:
         return "Set maintain_action to reboot_if_needed, or correct its needs."
-    if node and intent_of(node).count:
+    if node and own_intent(node).count:
         return "The node has had its one reboot in this maintenance. Run restore, and then run this again."
     return ""
 

@@ -24,14 +24,15 @@ from .._nodes.settings import Settings
 from .._quorum.fencing import is_fenced
 from .._quorum.members import members_of
 from . import intent as intents
-from . import last_look
+from . import last_look, rescue
 from .connection import NESTED_BMC, RESTART, connect
 from .firmware_record import Ledger
 from .lockdown.identity import identity
 from .manner import Asked, Manner, manner_of, needs_graceful, system_blockers, with_ways_out
 from .plan import POWER_ONS, Plan, plan_power
 from .policy import forbids_power_off
-from .proof import await_node
+from .proof import await_node, require_its_name
+from .rescue_rules import Restart
 from .switching import Switch
 from .ticket import Ticket, boot_number, drives_itself
 
@@ -55,6 +56,8 @@ _OFF_SHOWS_AFTER = 3.0
 class Control:
     def __init__(self, options: Json, run: Run, patient: bool = False) -> None:
         self.run = run
+        # What `begin` has found, for a rescue.
+        self.restart = Restart()
         self._options = options
         self._name: str = options["node"] or ""
         self._patient = patient
@@ -75,23 +78,53 @@ class Control:
         away = node is not None and Ledger(name=self._name, record=record_of(node)).is_unfinished
         return self._check(node, self._asked.switches and not allow_disabling_power_off, away)
 
-    def begin(self) -> Ticket:
+    def begin(self, revives: bool = False) -> Ticket:
         """Decide whether this run resets the machine, and record that before anything is done to it."""
         node, recover = self._held_node() if self._name else None, self._options["recover"]
-        ticket = self._check(node)
-        if ticket.reset and self._asked.has_bmc and not self.run.check_mode:
-            await_flashes(connect(self._options["bmc"], self.run))
-        if node is None or not ticket.reset or self.run.check_mode:
+        only_waits = revives and node is not None and (not recover or intents.is_back(intents.intent_of(node), node))
+        ticket = Ticket() if only_waits else self._check(node)
+        if self.run.check_mode:
             return ticket
-        ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node))
+        if ticket.reset and self._asked.has_bmc:
+            bmc = connect(self._options["bmc"], self.run)
+            await_flashes(bmc)
+            if self._asked.prefer_shutdown and all(found.code != "bmc_unusable" for found in self.run.cautions):
+                self.restart = Restart(log=rescue.log_marks(bmc))
+        if node is None:
+            self.restart = replace(self.restart, revives=revives)
+            return ticket
+        if not ticket.reset:
+            self._learn_restart(node, None)
+            return ticket
         seen = require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
+        nodes = [other.raw for other in seen.nodes.values()]
+        ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node, nodes))
         self.run.guard()
-        if not (number := intents.claim(self.cluster, node, recover, ticket.forced, seen)):
+        wanted = intents.Intent(forced=ticket.forced, revives=revives, log=self.restart.log)
+        claimed = intents.claim(self.cluster, node, recover, wanted, seen)
+        self._learn_restart(claimed or node, nodes)
+        if not claimed:
             return Ticket()
-        further = intents.intent_of(node).count > 0
+        further = intents.own_intent(node).count > 0
         why = "recover permits one further reset" if further else "no later run may send it again"
         self.run.did(NODE.label(self._name), "record the intent to reset", why)
-        return replace(ticket, claim=number)
+        return replace(ticket, claim=intents.intent_of(claimed).claim)
+
+    def _learn_restart(self, node: Json, nodes: list[Json] | None) -> None:
+        intent, record = intents.intent_of(node), record_of(node)
+        self.restart = Restart(boot_id=intent.boot_id, log=intent.log, revives=intent.revives)
+        if record and self._asked.prefer_shutdown and self._asked.has_bmc:
+            self.restart = replace(
+                self.restart,
+                serves_api=last_look.serves_api(self.cluster, node, nodes or list(self.cluster.list(NODE))),
+                fenced=self._is_fenced(node) and self._asked.restart != "force",
+                flashes=Ledger(name=self._name, record=record).is_unfinished,
+                recovered=intent.recovered and intent.forced,
+                rescued=bool(record.rescued),
+            )
+
+    def _is_fenced(self, node: Json | None) -> bool:
+        return node is not None and self._asked.has_bmc and bool(members_of([node])) and is_fenced(self.cluster)
 
     def still_due(self, ticket: Ticket, lockdown_left: float | None = None) -> bool:
         """The last thing before a reset, through the BMC or in-band. Raises if the cluster no longer allows it."""
@@ -103,7 +136,11 @@ class Control:
             ticket = ticket.for_silent_host()
         if ticket.reset and not ticket.in_band:
             self._reset(ticket, lockdown_left)
-        return self._prove(ticket) if self._name else {}
+        if not self._name:
+            return {}
+        if not ticket.reset:
+            self._resume()
+        return self.prove()
 
     def _reset(self, ticket: Ticket, lockdown_left: float | None = None) -> None:
         """Send the one reset. `lockdown_left` is the time until a host that is locked down comes back by itself."""
@@ -185,13 +222,16 @@ class Control:
             self._switch.reach("on", "force", 0)
         return bool(off)
 
-    def _prove(self, ticket: Ticket) -> Json:
+    def prove(self) -> Json:
         """Wait for the Node to show a new boot id and be Ready, and record that."""
-        if not ticket.reset:
-            self._resume()
         if self.run.check_mode:
             return {}
-        node, intent = await_node(self.cluster, self._name, self.glance)
+        node, intent, late = await_node(self.cluster, self._name, self.glance, self._options.get("patience"))
+        if late:
+            return late
+        if self._options.get("rescued") and (record := record_of(node)) and not record.rescued:
+            # The API server was away at the rescue.
+            node = rescue.record_rescue(self.cluster, self._name)
         new = intents.boot_id_of(node)
         found = f"the boot id of {NODE.label(self._name)} went from {intent.boot_id} to {new}, and it is Ready"
         if not intent.proved and intents.intent_of(node) == intent:
@@ -236,19 +276,22 @@ class Control:
 
     def _check(self, node: Json | None, needs_consent: bool = False, bmc_may_be_away: bool = False) -> Ticket:
         options, asked = self._options, self._asked
-        if node and not intents.may_reset(intents.intent_of(node), node, options["recover"]):
+        intent = intents.own_intent(node) if node else intents.Intent()
+        if node and not intents.may_reset(intent, node, options["recover"], escalates=asked.prefer_shutdown):
             return Ticket()
         record = record_of(node) if node else None
         hung = options["recover"] and node is not None and not is_ready(node)
-        again = options["recover"] and (node is None or intents.intent_of(node).count > 0)
+        again = options["recover"] and (node is None or intent.count > 0)
+        if node and (hung or again) and not intents.has_rebooted(intent, node):
+            require_its_name(self.cluster, node)
         forbidder = forbids_power_off(options, self.cluster if node else None, node)
         target = NODE.label(self._name) if node else "The host"
         blockers = _blockers(target, node, asked.has_bmc, hung, asked.switches, forbidder if needs_consent else "")
-        fenced = node is not None and asked.has_bmc and bool(members_of([node])) and is_fenced(self.cluster)
+        fenced = self._is_fenced(node)
         manner = manner_of(target, asked, fenced, hung, cold=not forbidder)
         self.run.caution(*manner.cautions)
         blockers += manner.blockers
-        force_if_silent = again and asked.restart is None and not fenced
+        force_if_silent = again and (asked.restart is None or asked.prefer_shutdown) and not fenced
         plan = Plan()
         if asked.has_bmc:
             bmc = connect(options["bmc"], self.run, bool(forbidder))

@@ -12,13 +12,13 @@ from .._core.data import Json, listing
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused, TimedOut
 from .._core.run import Run
 from . import host_mark
-from .host_access import Host, Silent
+from .host_access import Host, Silent, refuses_login
 from .host_python import python_blockers
 from .lockdown.freezer import PATIENCE
 from .lockdown.guardian import GRACE
 from .lockdown.identity import BOOT_ID, identity
 from .lockdown.procedure import HOST_OPTIONS
-from .proof import NO_RESEND, Unmoved
+from .proof import NO_RESEND, Unmoved, overdue
 from .ticket import Ticket, boot_number, drives_itself
 
 _BOOT = re.compile(r"([0-9a-f]{8}-[0-9a-f-]{27})\s+(\d+\.\d+)")
@@ -36,7 +36,7 @@ _MARGIN = 5.0
 _LONGEST_LOCKDOWN = 600
 
 
-class _Boot(NamedTuple):
+class Boot(NamedTuple):
     id: str
     uptime: float
 
@@ -127,14 +127,16 @@ def lock_down(host: Host, arguments: Json, run: Run) -> Json:
     return result
 
 
-def await_boot(host: Host, ticket: Ticket, before: Before, run: Run, meanwhile: Callable[[], None]) -> Json:
+def await_boot(
+    host: Host, ticket: Ticket, before: Before, run: Run, meanwhile: Callable[[], None], patience: float | None = None
+) -> Json:
     unmoved = Unmoved(host.label)
     proof: Json = {}
 
     def pending() -> list[str]:
         asked = time.time()
         try:
-            boot = _boot_of(host)
+            boot = boot_of(host)
         except Silent:
             unmoved.judge(False)
             meanwhile()
@@ -151,17 +153,17 @@ def await_boot(host: Host, ticket: Ticket, before: Before, run: Run, meanwhile: 
         proof.update(boot_id=boot.id, confirmed=True, evidence=[found])
         return []
 
-    run.wait(pending, poll=2.0, remedy=NO_RESEND)
-    return proof
+    return overdue(run, pending, patience, NO_RESEND, poll=2.0) or proof
 
 
-def _first_look(host: Host, ticket: Ticket) -> _Boot | None:
+def _first_look(host: Host, ticket: Ticket) -> Boot | None:
     try:
-        boot = _boot_of(host)
+        boot = boot_of(host)
     except Silent as error:
-        if ticket.host_may_be_silent:
+        is_alive = refuses_login(error)
+        if ticket.host_may_be_silent and not (is_alive and ticket.force_if_silent):
             return None
-        remedy = "Check its connection. If it hangs, reset it with maintain_recover."
+        remedy = "Check its connection." + ("" if is_alive else " If it hangs, reset it with maintain_recover.")
         if ticket.lockdown or ticket.in_band:
             remedy += " A cluster's node without SSH needs its BMC, and maintain_lockdown set to false."
         raise MaintenanceError(f"{error} {remedy}") from None
@@ -171,15 +173,15 @@ def _first_look(host: Host, ticket: Ticket) -> _Boot | None:
     return boot
 
 
-def _boot_of(host: Host) -> _Boot:
+def boot_of(host: Host) -> Boot:
     answer = host.shell(f"cat {BOOT_ID} /proc/uptime")
     if not (found := _BOOT.search(answer.output)):
         # As while logins are barred during a boot or a shutdown.
         raise Silent(f"{host.label} does not tell its boot id.\nIt says: {answer.output or 'nothing'}.")
-    return _Boot(found[1], float(found[2]))
+    return Boot(found[1], float(found[2]))
 
 
-def _check_in_band(host: Host, boot: _Boot) -> None:
+def _check_in_band(host: Host, boot: Boot) -> None:
     if boot.id == identity()["boot_id"]:
         message = "It is the controller itself, or the machine that the controller runs on."
         remedy = "Check the host's connection, or run from another machine."
@@ -205,7 +207,7 @@ def _stop_pods_in_order(host: Host, ticket: Ticket, options: Json, run: Run) -> 
         run.caution(Finding("pods_not_stopped", host.label, message, remedy))
 
 
-def _reboot_in_band(host: Host, boot: _Boot) -> None:
+def _reboot_in_band(host: Host, boot: Boot) -> None:
     # A connection plugin may repeat a command whose connection broke, so it only acts on the boot that we saw.
     script = f'{_SBIN}[ "$(cat {BOOT_ID})" = {boot.id} ] || exit 0; {_SYNC}; {_FULL_REBOOT}'
     try:

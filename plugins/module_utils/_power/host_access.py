@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple, Protocol
 
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.run import Run
+
+_LOGIN_REFUSED = re.compile(
+    r"Permission denied \(|Permission denied, please|Host key verification failed|Too many authentication failures"
+    r"|System is booting up"
+)
 
 
 class Silent(MaintenanceError):
@@ -36,6 +42,11 @@ class Host(Protocol):
 
     def lockdown(self, arguments: Json, check_mode: bool) -> Json:
         """The module's result. Raises Silent."""
+
+
+def refuses_login(error: Silent) -> bool:
+    """An SSH server that says no is a sign of life."""
+    return bool(_LOGIN_REFUSED.search(str(error)))
 
 
 def without_a_host(options: Json, run: Run) -> Json:

@@ -10,10 +10,16 @@ from .._core.run import Run
 from . import host as hosts
 from . import last_look
 from .host_access import Host
+from .host_life import await_answer, life_of
+from .rescue_rules import Life
 from .ticket import ticket_from
 
 
 def take_step(host: Host, options: Json, run: Run) -> Json:
+    if options["step"] == "ask":
+        if options["patience"] and not await_answer(host, options["patience"], run):
+            return {"life": Life.SILENT}
+        return {"life": life_of(host, options["boot_id"] or "")}
     ticket = ticket_from(options["ticket"])
     if options["step"] == "prepare":
 
@@ -26,5 +32,5 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
     if options["step"] == "check":
         hosts.check(host, ticket, options, run)
     elif not run.check_mode:
-        return hosts.await_boot(host, ticket, hosts.Before(**options["before"]), run, lambda: None)
+        return hosts.await_boot(host, ticket, hosts.Before(**options["before"]), run, lambda: None, options["patience"])
     return {}

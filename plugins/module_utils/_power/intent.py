@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import secrets
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 
+from .._clients.bmc.base import LogMarks
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import is_ready, name_of
 from .._clients.kube.marks import STATE
@@ -14,6 +15,7 @@ from .._nodes.act.carried import with_last_containers
 from .._nodes.observe.snapshot import Snapshot
 from .._nodes.records.record import Record, amend, record_of
 from .._nodes.records.record_copy import drop_copy, keep_copy
+from .._nodes.renamed import same_uuid
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,12 @@ class Intent:
     forced: bool = False
     new_boot_id: str = ""
     proved: str = ""
+    # It ends a hang before the change's work, and so leaves the change its own reboot.
+    revives: bool = False
+    # Where the BMC's logs ended.
+    log: LogMarks = field(default_factory=list)
+    # The other Nodes that had its systemUUID, and so are not this machine under a new name.
+    clones: list[str] = field(default_factory=list)
 
 
 def boot_id_of(node: Json) -> str:
@@ -52,23 +60,44 @@ def is_over(intent: Intent, node: Json) -> bool:
     return bool(intent.proved) or has_rebooted(intent, node)
 
 
-def may_reset(intent: Intent, node: Json, recover: bool) -> bool:
+def is_back(intent: Intent, node: Json) -> bool:
+    return is_ready(node) and is_over(intent, node)
+
+
+def own_intent(node: Json) -> Intent:
+    """That of the change's own reboot. A reset that has ended a hang before the work no longer counts."""
+    intent = intent_of(node)
+    return Intent() if intent.revives and (intent.proved or is_back(intent, node)) else intent
+
+
+def may_reset(intent: Intent, node: Json, recover: bool, escalates: bool = False) -> bool:
+    """`escalates` lets a forced reset follow a graceful one of `recover`, which a node that hangs has ignored."""
     if intent.count == 0:
         return True
-    back = is_ready(node) and is_over(intent, node)
-    return recover and not intent.recovered and not back
+    is_spent = intent.recovered and not (escalates and not intent.forced and not is_ready(node))
+    return recover and not is_spent and not is_back(intent, node)
 
 
-def claim(cluster: Cluster, node: Json, recover: bool, forced: bool, snapshot: Snapshot) -> int:
-    """The claim's number, or 0 if another run has claimed the reset since `node` was read."""
-    seen = intent_of(node)
-    recovering = recover and (seen.count > 0 or not is_ready(node))
-    ours = Intent(boot_id_of(node), timestamp(), seen.count + 1, secrets.randbelow(2**48) + 1, recovering, forced)
+def claim(cluster: Cluster, node: Json, recover: bool, wanted: Intent, snapshot: Snapshot) -> Json | None:
+    """Completes `wanted`, and records it. Returns the Node, or None if another run has claimed meanwhile."""
+    seen = own_intent(node)
+    others = same_uuid(node, (other.raw for other in snapshot.nodes.values()))
+    ours = replace(
+        wanted,
+        boot_id=boot_id_of(node),
+        time=timestamp(),
+        count=seen.count + 1,
+        claim=secrets.randbelow(2**48) + 1,
+        recovered=recover and (seen.count > 0 or not is_ready(node)),
+        revives=seen.revives if seen.count else wanted.revives,
+        log=seen.log or wanted.log,
+        clones=[name_of(other) for other in others if is_ready(other)],
+    )
     written = _swap(cluster, node, ours, snapshot)
     if intent_of(written) != ours:
-        return 0
+        return None
     keep_copy(cluster, written)
-    return ours.claim
+    return written
 
 
 def withdraw(cluster: Cluster, node: Json, number: int) -> bool:

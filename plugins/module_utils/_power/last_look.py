@@ -37,7 +37,7 @@ def still_due(cluster: Cluster, options: Json, ticket: Ticket, lockdown_left: fl
         with run.within(patience):
             return _judge(cluster, options, ticket)
     except MaintenanceError as error:
-        if not _is_outage(error):
+        if not is_outage(error):
             raise
         remedy = (
             " Either etcd has lost its quorum, or the kubeconfig's address leads only to this node: "
@@ -49,14 +49,13 @@ def still_due(cluster: Cluster, options: Json, ticket: Ticket, lockdown_left: fl
         ) from None
 
 
-def serves_api(cluster: Cluster, node: Json) -> bool:
+def serves_api(cluster: Cluster, node: Json, nodes: list[Json]) -> bool:
     """Whether the API server, as this run reaches it, goes away with the node's link."""
     name, record = name_of(node), record_of(node)
     if record and record.in_place:
         return True
     if is_the_address(cluster, node):
         return True
-    nodes = list(cluster.list(NODE))
     servers = [other.name for other in map(Node.of, nodes) if other.control_plane and other.ready]
     return [name] in (servers, [member.name for member in members_of(nodes)])
 
@@ -102,11 +101,11 @@ def _answers(cluster: Cluster, name: str) -> bool:
         with cluster.run.within(_SHORT_PATIENCE):
             cluster.get(NODE, name)
     except MaintenanceError as error:
-        if not _is_outage(error):
+        if not is_outage(error):
             raise
         return False
     return True
 
 
-def _is_outage(error: MaintenanceError) -> bool:
+def is_outage(error: MaintenanceError) -> bool:
     return isinstance(error, (Unreachable, TimedOut)) or (isinstance(error, ApiError) and error.code >= 500)

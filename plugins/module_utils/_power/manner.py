@@ -55,7 +55,10 @@ def manner_of(target: str, asked: Asked, fenced: bool = False, hung: bool = Fals
         lockdown = asked.lockdown
     # A power cycle is the one clean restart that a host cannot do by itself.
     needs_bmc = asked.lockdown is not None or asked.restart is not None or asked.switches or hung or cold
-    manner = Manner(asked.prefer_shutdown and not needs_bmc, lockdown and not hung, asked.restart or restart)
+    # The inventory names the restart of a system that runs. One that hangs ignores all but a hard reset.
+    overruled = hung and asked.prefer_shutdown and not fenced
+    restart = "force" if overruled else asked.restart or restart
+    manner = Manner(asked.prefer_shutdown and not needs_bmc, lockdown and not hung, restart)
     if fenced and not manner.in_band:
         _heed_fencing(manner, target, asked, hung)
     return manner
@@ -79,7 +82,7 @@ def _defaults(asked: Asked, fenced: bool, hung: bool) -> tuple[bool, str]:
 
 
 def _heed_fencing(manner: Manner, target: str, asked: Asked, hung: bool) -> None:
-    if hung and asked.restart is None:
+    if hung and (asked.restart is None or (asked.prefer_shutdown and asked.restart != "force")):
         message = f"{_FENCING} It hangs, and would ignore a graceful restart."
         manner.blockers.append(Finding("fencing", target, message, "Set maintain_restart to force to reset it hard."))
     if asked.switches and asked.lockdown is None:

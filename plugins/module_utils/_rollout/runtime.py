@@ -9,6 +9,7 @@ from enum import Enum, IntEnum, auto
 from typing import Protocol
 
 from .._core.data import Json
+from .._power.rescue_rules import Restart
 
 
 class Stage(IntEnum):
@@ -121,6 +122,12 @@ class Runtime(Protocol):
 
     def journal(self, host: str, site: str, result: Json | None = None, **entry: object) -> None:
         """Adds the report's part of an operation's `result`, and `entry` whole."""
+
+    def stored_restart(self, host: str) -> Restart | None:
+        """What an earlier run has stored. Raises MaintenanceError."""
+
+    def store_restart(self, host: str, restart: Restart | None) -> None:
+        """Unlike the journal, it raises MaintenanceError unless the record is on the disk."""
 
     def update_report(self) -> None:
         """Cheap, unless a host has begun or ended."""

@@ -102,7 +102,7 @@ def _report_name(preset: str, first: Change, began: str) -> ReportName:
     if preset in ("preview", "rollback"):
         name = f"{preset}-{name}"
     folder = re.sub(r"^[.]|[^\w.-]", "_", name).encode()[:_LONGEST_FOLDER_NAME].decode(errors="ignore")
-    return ReportName(first.report_dir or f"{_REPORTS}/{folder}", name, _TITLES[preset])
+    return ReportName(first.report_dir or f"{_REPORTS}/{folder}", name, _TITLES[preset], first.report_dir or _REPORTS)
 
 
 def _read_history(hosts: list[Host], report: ReportName) -> None:

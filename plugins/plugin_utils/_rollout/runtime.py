@@ -12,10 +12,12 @@ from ansible.errors import AnsibleError
 
 from ...module_utils._boot import host_steps as boot
 from ...module_utils._core.data import Json
+from ...module_utils._core.errors import MaintenanceError
 from ...module_utils._operations import host_updates, reboot_host, trial_boot
 from ...module_utils._operations.registry import OPERATIONS
 from ...module_utils._patching import host_steps as patching
 from ...module_utils._power import host_steps as power
+from ...module_utils._power.rescue_rules import Restart
 from ...module_utils._rollout.host import Host
 from ...module_utils._rollout.rollout import Rollout
 from ...module_utils._rollout.runtime import Message, Place, Request, Stage
@@ -24,6 +26,7 @@ from .._bastion import check_bastion, require_the_same_cluster
 from .._host import with_host
 from .._in_process import InProcessAction, display, plain
 from .._report.folder import ReportFolder
+from .._report.restarts import RestartFile
 from .._secrets import masked
 from . import playbook_process
 from .connections import OWN_PROCESS, Connected, Connections
@@ -48,6 +51,8 @@ class ReportName:
     dir: str
     id: str
     title: str
+    # The folder that other changes' runs use too.
+    shared_dir: str
 
     @property
     def folder(self) -> ReportFolder:
@@ -123,6 +128,12 @@ class AnsibleRuntime:
         if self.report and not self.check_mode:
             _journal.Journal(self.report.journal_settings(site), host).record(result, **entry)
 
+    def stored_restart(self, host: str) -> Restart | None:
+        return self._restart_file(host).read()
+
+    def store_restart(self, host: str, restart: Restart | None) -> None:
+        self._restart_file(host).write(restart)
+
     def update_report(self) -> None:
         if self.report and not self.check_mode:
             self.report.folder.update(self.report.title)
@@ -145,6 +156,12 @@ class AnsibleRuntime:
 
     def is_cancelled(self) -> bool:
         return self._exchange.cancelled.is_set() or playbook_process.is_gone()
+
+    def _restart_file(self, host: str) -> RestartFile:
+        if self.report is None:
+            raise MaintenanceError("This run has no report, beside which a restart could be recorded.")
+        address = (self.rollout.by_name[host].change.bmc or {}).get("address")
+        return RestartFile(self.report.shared_dir, f"{host} {address}")
 
     def _bastion_of(self, host: Host, request: Request) -> str:
         if request.operation in _ON_THE_HOST:

@@ -73,6 +73,7 @@ def stage(request, tmp_path):
         "circuits": lambda: windows.Circuits(given("site"), given("alertmanager"), tmp_path / "store"),
         "upgrade": lambda: upgrade.Upgrade(*given("sno_and_hub")),
         "power-cycle": lambda: nodes.PowerCycle(given("site")),
+        "rescue": lambda: nodes.Rescue(given("site")),
         "manual": lambda: nodes.Manual(given("site")),
         "returned": lambda: nodes.Returned(given("site")),
         "parked": lambda: nodes.Parked(given("site")),

@@ -17,6 +17,8 @@ WRITES = read_writes(Path(__file__).with_name("writes.yml"))
 # These scenes are cut only at the writes whose label matches, as the others cut the rest.
 ONLY_AT = {
     "power-cycle": "bmc",
+    # It has a test of its own, as its node does not come back by itself.
+    "rescue": "^$",
     "manual": "virtualmachines",
     "returned": "nodes|migrations",
     "parked": "nodes",
@@ -86,6 +88,41 @@ def test_a_run_that_loses_a_reply_and_lives(name, cut, stage, sequences):
         outcome = scene.play(sequences, "maintain")
     outcome.succeeded()
     assert scene.judge(finished=True) == []
+
+
+RESCUE_COPY = "cluster PATCH leases/edgeops-maintenance-reboots"
+# The rescue is recorded, and not sent.
+RESCUE_IN_DOUBT = [Cut(AFTER, NODE_PATCH, 4), Cut(BEFORE, RESCUE_COPY), Cut(AFTER, RESCUE_COPY), Cut(BEFORE, RESET, 2)]
+RESCUE_CUTS = [Cut(AFTER, RESET), Cut(BEFORE, NODE_PATCH, 4), *RESCUE_IN_DOUBT, Cut(AFTER, RESET, 2)]
+
+
+@pytest.mark.parametrize(
+    ("cut", "sequel"), sampled((cut, sequel) for cut in RESCUE_CUTS for sequel in ("maintain", "restore"))
+)
+def test_a_run_that_is_killed_in_a_rescue(cut, sequel, stage, sequences):
+    scene = stage("rescue")
+    scene.cut_off(sequences, "maintain", cut)
+    scene.shorten_locks()
+    assert scene.rescue_in_doubt() == (cut in RESCUE_IN_DOUBT)
+    more = {}
+    if sequel == "restore" and scene.received() == ["GracefulRestart"]:
+        # Restore resets nothing, so someone else has to.
+        assert "It is not Ready" in scene.play(sequences, sequel, maintain_timeout=5).output
+        scene.site.kubelet.boot(scene.node)
+        scene.reset = ("GracefulRestart",)
+    elif scene.rescue_in_doubt():
+        assert "run again with maintain_recover" in scene.play(sequences, sequel, maintain_timeout=5).output
+        assert scene.received() == ["GracefulRestart"]
+        more = {"maintain_recover": True}
+    scene.play(sequences, sequel, **more).succeeded()
+    assert scene.judge(finished=sequel == "maintain") == []
+
+
+@pytest.mark.parametrize(("cut",), sampled((cut,) for cut in RESCUE_CUTS if cut.moment == AFTER))
+def test_a_rescue_that_loses_a_reply(cut, stage, sequences):
+    scene, loser = stage("rescue"), LosesOneReply(cut)
+    scene.play(sequences, "maintain", loser).succeeded()
+    assert (loser.has_cut, scene.judge(finished=True)) == (True, [])
 
 
 BY_PLAYBOOK = [

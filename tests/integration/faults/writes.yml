@@ -59,6 +59,13 @@ power-cycle:
   cluster DELETE leases/edgeops-maintenance: 1
   bmc POST Systems/1/Actions/ComputerSystem.Reset: 2
   cluster DELETE leases/edgeops-maintenance-reboots: 1
+rescue:
+  cluster POST leases: 2
+  cluster PATCH nodes/node-a: 8
+  cluster DELETE leases/edgeops-maintenance: 1
+  bmc POST Systems/1/Actions/ComputerSystem.Reset: 2
+  cluster PATCH leases/edgeops-maintenance-reboots: 1
+  cluster DELETE leases/edgeops-maintenance-reboots: 1
 manual:
   cluster POST leases: 1
   cluster PATCH nodes/node-a: 4

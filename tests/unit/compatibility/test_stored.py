@@ -25,8 +25,9 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout impor
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub import Hub
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.record import recalled
 from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store.folder import Folder
-from ansible_collections.edgeops.maintenance.plugins.plugin_utils._journal import file_of
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._journal import digest, file_of
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.folder import ReportFolder
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.restarts import RestartFile
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
 ANNOTATIONS = json.loads((FORMAT_1 / "annotations.json").read_text())
@@ -69,6 +70,12 @@ def test_the_records_of_upgrades_and_of_the_witness():
 def test_the_mark_on_a_host_without_a_cluster():
     answer = SimpleNamespace(output="mark=" + (FORMAT_1 / "reboot.json").read_text())
     assert marked_boot(SimpleNamespace(label="a host", shell=lambda script: answer), "CHG-1") == "b1"
+
+
+def test_the_controllers_record_of_a_restart(tmp_path):
+    (tmp_path / ".restarts").mkdir()
+    shutil.copy(FORMAT_1 / "restart.json", tmp_path / ".restarts" / f"{digest('edge')}.json")
+    assert holds(asdict(RestartFile(str(tmp_path), "edge").read()), json.loads((FORMAT_1 / "restart.json").read_text()))
 
 
 def test_a_started_window_and_its_saved_setups():

@@ -39,10 +39,17 @@ def test_a_playbook_resets_a_running_system_bare_only_if_that_is_asked_for_by_na
             assert asked.restart == "force" and (asked.lockdown is False or fenced)
 
 
-def test_a_node_that_hangs_is_forced_unless_graceful_is_asked_for_by_name():
+def test_a_node_that_hangs_is_forced_by_the_playbooks_and_by_the_action_unless_it_is_told_graceful():
     for asked in ASKED:
         way = way_of(manner_of("Node a", asked, hung=True))
-        assert way == ((asked.restart or "force") if asked.has_bmc else "in-band")
+        through_bmc = "force" if asked.prefer_shutdown else asked.restart or "force"
+        assert way == (through_bmc if asked.has_bmc else "in-band")
+
+
+def test_with_fencing_the_playbooks_send_a_node_that_hangs_a_hard_reset_or_nothing():
+    for asked in (asked for asked in ASKED if asked.has_bmc and asked.prefer_shutdown):
+        manner = manner_of("Node a", asked, fenced=True, hung=True)
+        assert manner.blockers or manner.restart == asked.restart == "force"
 
 
 def test_with_fencing_nothing_harsh_happens_unasked():

@@ -34,6 +34,11 @@ def require_no_flash(bmc: Bmc) -> None:
         raise Declined(f"{bmc.label} is writing firmware, so the machine is not reset: {listing(running)}. {_IF_STUCK}")
 
 
+def is_flashing(bmc: Bmc) -> bool:
+    """One attempt, which raises if the BMC does not answer."""
+    return bool(_look(bmc, patience=0))
+
+
 def await_flashes(bmc: Bmc) -> None:
     """Wait while firmware is being written. A BMC that does not answer is waited for only if it has shown a flash."""
     running: list[str] = []

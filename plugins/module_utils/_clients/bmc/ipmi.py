@@ -12,6 +12,7 @@ from .address import Address
 from .base import Bmc, Busy, Declined, Faulted, Reading, Unanswered, Unreachable
 
 _CHASSIS, _STATUS, _CONTROL, _BOOT_OPTIONS = 0, 1, 2, 8
+_STORAGE, _GET_SEL_ENTRY, _WHOLE_ENTRY = 0x0A, 0x43, 0xFF
 _CONTROLS = {"On": 1, "ForceOff": 0, "GracefulShutdown": 5, "ForceRestart": 3}
 _BOOT_DEVICES = {"disk": 2, "cdrom": 5, "pxe": 1, "bios": 6}
 _NEXT_BOOT_ONLY, _UEFI = 0x80, 0x20
@@ -64,6 +65,10 @@ class Ipmi(Bmc):
                 raise
         self.patiently(lambda: write(flags))
 
+    def log_entry(self, number: int) -> tuple[int, ...]:
+        request = [0, 0, *number.to_bytes(2, "little"), 0, _WHOLE_ENTRY]
+        return self._ask("read its log", _GET_SEL_ENTRY, request, _READ_PATIENCE, _STORAGE)
+
     def _read(self) -> Reading:
         status = self._ask("read the power state", _STATUS, [], _READ_PATIENCE)
         return Reading("unknown" if not status else "on" if status[0] & 1 else "off")
@@ -71,11 +76,13 @@ class Ipmi(Bmc):
     def _send(self, reset_type: str) -> None:
         self._ask(f"send {reset_type}", _CONTROL, [_CONTROLS[reset_type]], self._reply_time(_WRITE_PATIENCE))
 
-    def _ask(self, purpose: str, command: int, data: list[int], patience: float) -> tuple[int, ...]:
-        outcome = ipmi_exchange.exchange(self._login, (_CHASSIS, command, data), patience, self.run)
+    def _ask(
+        self, purpose: str, command: int, data: list[int], patience: float, function: int = _CHASSIS
+    ) -> tuple[int, ...]:
+        outcome = ipmi_exchange.exchange(self._login, (function, command, data), patience, self.run)
         if outcome.wrong_hash and self._login.cipher_suite is None:
             self._login = replace(self._login, cipher_suite=3)
-            return self._ask(purpose, command, data, patience)
+            return self._ask(purpose, command, data, patience, function)
         if outcome.refusal or outcome.wrong_hash:
             kind = Busy if "Insufficient resources" in outcome.refusal else Declined
             raise kind(

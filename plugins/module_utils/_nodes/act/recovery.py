@@ -23,6 +23,7 @@ from ..observe.model import Node, Pod
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import scaled_kinds, scales_of
 from ..records.record import Record, after_release, deleted, released
+from ..renamed import renamed
 from ..settings import Settings
 from .agents import Agents, lacking
 from .carried import BENEFIT_OF_DOUBT, Carried, Shortfall, shortfalls
@@ -116,6 +117,8 @@ def require_ready(cluster: Cluster, node: Json, record: Record) -> Json:
     if is_ready(node) or not lifts_cordon(node, record):
         return node
     name, run = name_of(node), cluster.run
+    if finding := renamed(node, cluster.list(NODE)):
+        raise Refused(f"uncordon node {name}", [finding])
     if record.reboot and not record.reboot.get("proved"):
         if run.check_mode:
             return node

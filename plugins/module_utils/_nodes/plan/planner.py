@@ -8,6 +8,7 @@ from ..observe.guests import Vmi
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
 from ..records.record import finished_changes, record_of
+from ..renamed import renamed
 from ..settings import Settings
 from .budget_rules import judge_budgets
 from .cluster_rules import choose_driver, turn_blockers
@@ -125,7 +126,9 @@ def _plan_hung(name: str, snapshot: Snapshot, settings: Settings, plan: Plan) ->
     ]
     action = Action.STAY if settings.recover else Action.BLOCKED
     plan.steps += [Step(workload, action, "its node is not Ready", outage=True) for workload in workloads]
-    if workloads and not settings.recover:
+    if finding := renamed(snapshot.nodes[name].raw, (node.raw for node in snapshot.nodes.values())):
+        plan.blockers.append(finding)
+    elif workloads and not settings.recover:
         message = f"It is not Ready, so its {len(workloads)} workloads cannot be drained."
         plan.block(
             "node_not_ready", f"Node {name}", message, "Set recover (maintain_recover) to go on without a drain."

@@ -53,6 +53,8 @@ class Record:
     done: list[str] = field(default_factory=list)
     # The reboot's intent and proof.
     reboot: Json = field(default_factory=dict)
+    # When the change's one rescue was recorded. It outlasts the intent, as a change may reboot twice.
+    rescued: str = ""
     # The firmware updates that may have been sent, as _power/firmware_record.py writes them.
     firmware: Json = field(default_factory=dict)
     failure: str = ""

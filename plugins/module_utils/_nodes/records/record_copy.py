@@ -114,6 +114,13 @@ def with_deleted(nodes: list[Json], kept: Mapping[str, Json], besides: Collectio
     return list(known.values())
 
 
+def deleted_node(cluster: Cluster, name: str) -> Json:
+    """What the copy says of a Node that is gone. Empty if there is no copy."""
+    if (copy := copy_of(cluster, name)) is None:
+        return {}
+    return {"metadata": {"name": name, "annotations": copy["annotations"]}, "status": {"nodeInfo": copy["machine"]}}
+
+
 def _registered_again(copy: Json, node: Json) -> bool:
     return bool(copy["uid"] != node["metadata"]["uid"]) and _same_machine(copy["machine"], _machine(node))
 

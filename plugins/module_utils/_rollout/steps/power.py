@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import time
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from ..._core.data import listing
+from ..._core.errors import MaintenanceError
 from ..._core.operation import LONGEST_TIMEOUT
 from ..._power.host import Before
+from ..._power.rescue_rules import Restart
 from ..._power.ticket import Ticket
 from .. import proof
 from ..change import Options
@@ -16,6 +20,8 @@ from ..host import Host, StepFailed
 from ..progress import duration
 from ..replies import FirmwareRow, Pending, Reply, from_json
 from ..runtime import Place, Request
+from ..spec import FIRMWARE
+from . import rescue
 from .common import cluster_of, held_node_of
 
 _CHECK_TIMEOUT = 180
@@ -25,6 +31,9 @@ _CHECK_TIMEOUT = 180
 class _RebootReply(Reply):
     ticket: dict[str, object] = field(default_factory=dict)
     before: dict[str, object] = field(default_factory=dict)
+    restart: dict[str, object] = field(default_factory=dict)
+    # What the step still waited for when its patience ended.
+    missing: list[str] = field(default_factory=list)
     confirmed: bool = False
     reset_type: str = ""
 
@@ -43,16 +52,19 @@ def check_reboot(host: Host) -> None:
     options["timeout"] = min(change.timeout, _CHECK_TIMEOUT)
     ticket = from_json(Ticket, host.call(Request("check_bmc", "reboot_step", options), _RebootReply).ticket)
     host.state.reboots_on_host = ticket.uses_host
-    if ticket.uses_host:
+    if ticket.uses_host and not host.state.is_down:
         options = _lockdown(host, ticket) | {"step": "check", "timeout": _CHECK_TIMEOUT}
         host.call(Request("check_host", "reboot_host", options, Place.HOST_AS_ROOT), Reply)
 
 
 def intend(host: Host) -> Ticket:
     """Records that a reset is about to be sent, so that no run sends a second."""
-    options = _machine(host) | {"step": "begin", "holder": host.run.holder}
-    reply = host.call(Request("intend", "reboot_step", options, phase="reboot", is_work=True), _RebootReply)
-    return from_json(Ticket, reply.ticket)
+    return _begin(host, "intend", {})
+
+
+def intend_to_revive(host: Host, resets: bool) -> Ticket:
+    """As `intend`, for a machine that is down before its work. Unless it `resets`, an earlier restart is taken up."""
+    return _begin(host, "revive", {"revives": True, "recover": resets, "switches_network": False})
 
 
 def allow_another(host: Host) -> None:
@@ -69,6 +81,9 @@ def prepare_host(host: Host, ticket: Ticket) -> Before:
     options |= {"step": "prepare", "id": None if host.state.has_cluster else _name_of_the_reboot(host)}
     reply = host.call(Request("prepare_host", "reboot_host", options, Place.HOST_AS_ROOT, "reboot"), _RebootReply)
     before = from_json(Before, reply.before)
+    if before.boot_id and host.change.bmc:
+        with contextlib.suppress(MaintenanceError):
+            rescue.keep(host, replace(host.state.restart, boot_id=before.boot_id))
     if before.boot_id and not before.rebooted and (ticket.lockdown or ticket.in_band):
         host.tell("locked down" if ticket.lockdown else "told to reboot")
     return before
@@ -78,19 +93,24 @@ def reset(host: Host, ticket: Ticket, before: Before | None) -> None:
     """Sends the reset if one is due, and waits for the Node to show its new boot."""
     options = _machine(host) | {"step": "finish", "holder": host.run.holder, "ticket": asdict(ticket)}
     options["lockdown_left"] = before.locked_until - time.time() if before and before.locked_until else None
-    options["timeout"] = _time_to_come_back(host)
     options["host_silent"] = before is not None and not before.boot_id
-    _tell_of_boot(host, host.call(Request("reset", "reboot_step", options, phase="reboot"), _RebootReply))
+    first = Request("reset", "reboot_step", options, phase="reboot")
+    if host.state.has_cluster:
+        later = replace(first, step="await_node", options=options | {"step": "await"})
+        _await_boot(host, first, later, ticket, before)
+    else:
+        host.call(replace(first, options=options | {"timeout": rescue.time_to_come_back(host)}), Reply)
 
 
 def prove_on_host(host: Host, ticket: Ticket, before: Before | None) -> None:
-    options: Options = {"step": "prove", "ticket": asdict(ticket), "timeout": _time_to_come_back(host)}
-    options["before"] = asdict(before) if before else {}
-    _tell_of_boot(host, host.call(Request("prove_boot", "reboot_host", options, Place.HOST, "reboot"), _RebootReply))
+    options: Options = {"step": "prove", "ticket": asdict(ticket), "before": asdict(before) if before else {}}
+    request = Request("prove_boot", "reboot_host", options, Place.HOST, "reboot")
+    _await_boot(host, request, request, ticket, before)
 
 
 def withdraw(host: Host, ticket: Ticket, failure: StepFailed) -> None:
     """Takes back the intent of a reset that was not sent, and adds to the failure what became of the machine."""
+    rescue.close(host)
     headline = failure.message.partition("\n")[0]
     options = _machine(host) | {"step": "withdraw", "holder": host.run.holder, "ticket": asdict(ticket)}
     reply = host.attempt(Request("withdraw", "reboot_step", options | {"cause": headline}), Reply)
@@ -130,16 +150,59 @@ def prove_firmware(host: Host) -> None:
         host.tell("runs the firmware " + listing(f"{row['component']} {row['new']}" for row in reply.firmware))
 
 
-def _tell_of_boot(host: Host, reply: _RebootReply) -> None:
-    if reply.confirmed:
-        sent = f" ({reply.reset_type})" if reply.reset_type else ""
-        host.tell(f"rebooted{sent}, and up again after {duration(reply.seconds)}")
+def _begin(host: Host, step: str, more: Options) -> Ticket:
+    options = _machine(host) | {"step": "begin", "holder": host.run.holder} | more
+    reply = host.call(Request(step, "reboot_step", options, phase="reboot", is_work=True), _RebootReply)
+    if host.change.bmc:
+        _note_restart(host, from_json(Restart, reply.restart))
+    else:
+        host.state.restart = from_json(Restart, reply.restart)
+    return from_json(Ticket, reply.ticket)
 
 
-def _time_to_come_back(host: Host) -> int:
-    """A trial that is not confirmed takes maintain_boot_timeout, and only then the boot that counts begins."""
-    change = host.change
-    return min(change.timeout + (change.boot_timeout if host.state.on_trial else 0), LONGEST_TIMEOUT)
+def _await_boot(host: Host, first: Request, later: Request, ticket: Ticket, before: Before | None) -> None:
+    """With a BMC, the wait is cut into parts, between which the machine is looked at. `later` sends nothing."""
+    replies: list[_RebootReply] = []
+    began, timeout = time.monotonic(), rescue.time_to_come_back(host)
+
+    def wait(seconds: float | None) -> list[str]:
+        request = later if replies else first
+        # The step must outlast its part of the wait, also where maintain_timeout is shorter than that.
+        more: Options = {"patience": seconds, "timeout": min(timeout + math.ceil(seconds or 0), LONGEST_TIMEOUT)}
+        if host.state.has_cluster:
+            more["rescued"] = host.state.restart.rescued
+        replies.append(host.call(replace(request, options={**request.options, **more}), _RebootReply))
+        return replies[-1].missing
+
+    if host.change.bmc and not host.check_mode:
+        rescue.await_return(host, wait, told_in_band=ticket.in_band and bool(before and before.boot_id))
+    else:
+        wait(None)
+    # A reboot that was waited for before the work has had its line.
+    if replies[-1].confirmed and not (
+        "revive" in host.state.taken and "intend" in host.state.taken and not ticket.reset
+    ):
+        sent = f" ({replies[0].reset_type})" if replies[0].reset_type else ""
+        host.tell(f"rebooted{sent}, and up again after {duration(time.monotonic() - began)}")
+
+
+def _note_restart(host: Host, found: Restart) -> None:
+    """A note that cannot be stored holds up no reboot. The rescue itself is sent only once it is recorded."""
+    state = host.state
+    earlier = state.restart
+    sends_firmware = FIRMWARE not in state.done and "send_firmware" in state.taken
+    waits_for_boot = any(
+        dict(row).get("needs") in ("reboot", "power_cycle") for row in state.pending.get("firmware", ())
+    )
+    restart = replace(
+        found,
+        change=host.spec.id,
+        is_open=True,
+        flashes=found.flashes or (sends_firmware and waits_for_boot),
+        rescued=found.rescued or (earlier.rescued and (earlier.is_open or earlier.change == host.spec.id)),
+    )
+    with contextlib.suppress(MaintenanceError):
+        rescue.keep(host, restart)
 
 
 def _name_of_the_reboot(host: Host) -> str:

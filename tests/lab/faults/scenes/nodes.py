@@ -217,6 +217,25 @@ class PowerCycle(Reboot):
         return reply
 
 
+class Rescue(Reboot):
+    """An empty node whose shutdown hangs, until it is reset."""
+
+    reset = ("GracefulRestart", "ForceRestart")
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site, {}, pods=0)
+        self.variables |= {"maintain_restart": "graceful", "maintain_boot_timeout": 2}
+        self.bmc.on_reset = self._hang_or_boot
+
+    def rescue_in_doubt(self) -> bool:
+        """Whether the Node says that the rescue is used, though the BMC has not received it."""
+        return bool(json.loads(self.marks().get(STATE, "{}")).get("rescued")) and "ForceRestart" not in self.received()
+
+    def _hang_or_boot(self) -> None:
+        self._note_if_in_service()
+        (self.site.kubelet.boot if self.received()[-1] == "ForceRestart" else self.site.kubelet.halt)(NODE)
+
+
 class Ipmi(Reset):
     """An empty node, and a reset over IPMI."""
 
