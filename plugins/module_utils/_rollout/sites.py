@@ -178,6 +178,8 @@ def judge(
     if survey:
         host_of = {specs[host].node: host for host in pending}
         return Verdict([[host_of[node] for node in wave] for wave in survey.waves], found)
+    # A host that is down goes first, so that no other goes down beside it.
+    pending.sort(key=lambda host: not found[host].is_down)
     return Verdict(in_turns(pending, first.max_unavailable), found)
 
 

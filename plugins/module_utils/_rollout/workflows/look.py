@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 from .. import approval, needs, proof, sites
@@ -11,7 +12,7 @@ from ..replies import Reply
 from ..rollout import Rollout
 from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
-from ..steps import ibu, power, site, tasks, updates
+from ..steps import hung, ibu, power, site, tasks, updates
 from ..steps.common import refusal
 from . import bans, trial_boot
 
@@ -30,7 +31,8 @@ def find_sites(rollout: Rollout) -> None:
     """Also fails the hosts whose variables are wrong."""
     # A cluster that is to be upgraded is its own site, and may be rebooting since an earlier run.
     locates_all = rollout.preset in ("preview", "restore")
-    rollout.each(site.Locator().locate, (h for h in rollout.hosts if locates_all or h.spec.action != "upgrade"))
+    locate = functools.partial(hung.locate, site.Locator(), rollout.hosts)
+    rollout.each(locate, (h for h in rollout.hosts if locates_all or h.spec.action != "upgrade"))
     rollout.group_into_sites()
     for host in rollout.hosts:
         if not host.state.has_cluster:
@@ -47,7 +49,7 @@ def find_sites(rollout: Rollout) -> None:
 
 
 def plan_sites(rollout: Rollout) -> None:
-    rollout.each(_question)
+    rollout.each(_question_unless_down)
     bans.share(rollout)
     for one in rollout.sites:
         _take_over_failed_change(one.hosts)
@@ -72,6 +74,17 @@ def ask(host: Host) -> None:
     """For a host by itself. It gets its outcome if it needs no work."""
     _question(host)
     _decide(host)
+
+
+def needs_work(host: Host) -> bool:
+    """For a host that was down when the others were asked. It gets no outcome."""
+    _question(host)
+    return _is_needed(host)
+
+
+def _question_unless_down(host: Host) -> None:
+    if not hung.find_out_if_down(host):
+        _question(host)
 
 
 def _question(host: Host) -> None:
@@ -108,6 +121,16 @@ def _take_over_failed_change(hosts: list[Host]) -> None:
 
 
 def _decide(host: Host) -> None:
+    state = host.state
+    if state.is_down or _is_needed(host):
+        return
+    if state.behind:
+        host.conclude(BEHIND, needs.lacking(state.behind))
+    else:
+        host.conclude(CURRENT, "maintain_check_tasks found nothing to do." if state.wanted is False else "")
+
+
+def _is_needed(host: Host) -> bool:
     spec, state = host.spec, host.state
     if spec.asks_host:
         host.journal(behind=state.behind)
@@ -119,10 +142,7 @@ def _decide(host: Host) -> None:
             state.outdated, state.finished, state.done = True, False, []
     if state.pending:
         host.journal(pending=state.pending)
-    if not is_needed and state.behind:
-        host.conclude(BEHIND, needs.lacking(state.behind))
-    elif not is_needed:
-        host.conclude(CURRENT, "maintain_check_tasks found nothing to do." if state.wanted is False else "")
+    return is_needed
 
 
 def refuse_if_ruled_out(host: Host, step: str) -> None:
@@ -149,7 +169,7 @@ def check(host: Host) -> None:
             state.finished = survey is None or survey.failed or spec.node in survey.already_finished
         if not state.finished:
             power.check_reboot(host)
-    if spec.action != "upgrade" and not state.finished:
+    if spec.action != "upgrade" and not (state.finished or state.is_down):
         trial_boot.check(host)
 
 
@@ -165,5 +185,6 @@ def _survey(host: Host) -> None:
         site.survey(host)
     # What an earlier run left half done explains a site that is unwell, and must be finished all the same.
     half_done = state.node.site_is_begun or needs.is_half_done(state) or spec.action == "upgrade"
+    half_done |= any(peer.state.is_down for peer in host.site.hosts)
     if spec.checks_health and not (half_done or state.finished) and (surveys(host) or not state.has_cluster):
         site.glance_at_health(host)

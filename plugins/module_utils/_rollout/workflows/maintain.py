@@ -14,7 +14,7 @@ from ..spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF
 from ..state import BEHIND, DEFERRED, DONE, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
 from ..steps import boot, ibu, node, power, site, tasks, updates, window
 from ..steps.common import Deferred, NotYet
-from . import look, trial_boot, way_back
+from . import look, recovery, trial_boot, way_back
 
 
 def maintain(rollout: Rollout, notifier: Notifier) -> None:
@@ -49,7 +49,7 @@ def _look_at_the_time(host: Host) -> None:
 
 
 def _download(host: Host) -> None:
-    if needs.is_out(host.state) or proof.only_checks_are_due(host.spec, host.state):
+    if needs.is_out(host.state) or host.state.is_down or proof.only_checks_are_due(host.spec, host.state):
         return
     if PACKAGES in host.spec.asked:
         updates.download(host)
@@ -85,6 +85,8 @@ def _take_turn(host: Host) -> tuple[str, str]:
         return _upgrade_cluster(host)
     if host.state.has_cluster:
         return _maintain_node(host)
+    if not recovery.needs_work_once_back(host):
+        return _outcome_of_work(host)
     _work_or_go_back(host)
     _verify(host)
     _mark_as_passed(host)
@@ -121,7 +123,7 @@ def _pass_gates(host: Host) -> None:
         # An admission heeds a pause by itself. But a site may be paused because it is unwell.
         if not has_waited and (is_upgrade or state.paused or (state.has_cluster and spec.checks_health)):
             site.wait_for_unpause(host)
-        if spec.checks_health and not (state.pivoted or needs.is_half_done(state)):
+        if spec.checks_health and not (state.pivoted or state.is_down or needs.is_half_done(state)):
             site.wait_for_health(host)
         if spec.checks_health and is_upgrade:
             site.wait_for_unpause(host)
@@ -131,7 +133,7 @@ def _pass_gates(host: Host) -> None:
 def _maintain_node(host: Host) -> tuple[str, str]:
     spec, state = host.spec, host.state
     parked = PARKED, f"It stays cordoned until restore is given maintain_id={spec.id}."
-    status = node.admit(host)
+    status = recovery.admit(host)
     if status == "parked":
         return parked
     if status == "finished":
