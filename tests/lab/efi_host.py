@@ -91,13 +91,16 @@ esac
 _COUNTED = """#!/bin/sh
 case "$*" in
   --print-*-path) exec echo /boot ;;
-  *edgeops*.new*) ;;
-  *edgeops*|set-*)
-    echo "{name} $*" >> /var/lab/writes
-    if [ "$(wc -l < /var/lab/writes)" = "$(cat /var/lab/cut 2>/dev/null)" ]; then
-      touch /var/lab/is-cut; while [ -e /var/lab/is-cut ]; do sleep 0.05; done; kill -9 $PPID; exit 1
-    fi ;;
+  *ledger.*|*/packages/*) ;;
+  -f*edgeops*) [ {name} = rm ] || is_counted=yes ;;
+  *edgeops*|set-*) is_counted=yes ;;
 esac
+if [ "$is_counted" ]; then
+  echo "{name} $*" >> /var/lab/writes
+  if [ "$(wc -l < /var/lab/writes)" = "$(cat /var/lab/cut 2>/dev/null)" ]; then
+    touch /var/lab/is-cut; while [ -e /var/lab/is-cut ]; do sleep 0.05; done; kill -9 $PPID; exit 1
+  fi
+fi
 exec {program} "$@"
 """
 
@@ -117,7 +120,7 @@ class EfiHost(PackageHost):
             "/local/bin/systemctl": _SYSTEMCTL,
             "/local/bin/bootctl": _COUNTED.format(name="bootctl", program="real-bootctl"),
             "/local/bin/mv": _COUNTED.format(name="mv", program="/usr/bin/mv"),
-            "/local/bin/rm": _COUNTED.format(name="rm", program="/usr/bin/rm").replace("*edgeops*.new*", "-f*"),
+            "/local/bin/rm": _COUNTED.format(name="rm", program="/usr/bin/rm"),
             # Nothing here loses what was not flushed, and the disk is this machine's.
             "/local/bin/sync": "#!/bin/sh\n",
         }.items():

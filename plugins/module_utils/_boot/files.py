@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from shlex import quote
 
 UNFINISHED = ".edgeops-new"
@@ -24,4 +25,8 @@ def put(path: str, text: str) -> str:
 
 
 def remove(*paths: str) -> str:
-    return f"rm -rf {' '.join(quote(path + ending) for path in paths for ending in ('', UNFINISHED))}\n"
+    return f"rm -rf {shlex.join(paths)}\n{remove_unfinished(*paths)}"
+
+
+def remove_unfinished(*paths: str) -> str:
+    return f"rm -f {shlex.join(path + UNFINISHED for path in paths)}\n"

@@ -113,7 +113,7 @@ def _obstacle(parts: Parts, next_entry: str) -> str:
     return "grub-reboot has chosen the next boot already" if next_entry else ""
 
 
-def pin(menu: Menu, known: BootEntry, command_line: str) -> str:
+def add_known(menu: Menu, known: BootEntry, command_line: str) -> str:
     # The old BOOT_IMAGE stays among the arguments, as the FIPS check looks for the image's checksum beside it.
     try:
         options = shlex.join(shlex.split(command_line))
@@ -124,7 +124,15 @@ def pin(menu: Menu, known: BootEntry, command_line: str) -> str:
         load.append(f"initrd{known.suffix} {' '.join(copied_initrds(known, '$edgeops_folder'))}")
     title = quote(f"Linux {known.release}, known to work")
     text = _KNOWN.format(setup="\n".join(known.setup), load="\n".join(load), title=title, name=KNOWN)
-    return files.put(f"{menu.folder}/known.cfg", text) + files.FLUSH + _in_custom(_ADD_HOOK, menu.folder)
+    return files.put(f"{menu.folder}/known.cfg", text)
+
+
+def remove_known(folder: str) -> str:
+    return files.remove(f"{folder}/known.cfg")
+
+
+def pin(folder: str) -> str:
+    return _in_custom(_ADD_HOOK, folder)
 
 
 def arm(menu: Menu, entry: BootEntry) -> str:

@@ -104,12 +104,12 @@ def _look(shell: Shell, boot: Boot, asked: Asked) -> Boot:
 
 def _pin(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     """Copies the running kernel and its initramfs, and makes the copies the default."""
-    if boot.trial and boot.trial.pinned_in and boot.stage is not TrialStage.PINNED:
-        return boot
-    if boot.trial and not (boot.trial.pinned_in and boot.trial.release == boot.kernels.running):
-        # It was cut off, or someone has booted another kernel since.
-        boot = _tidy(shell, boot, asked)
-    if boot.trial or boot.obstacle or not (known := boot.known):
+    is_whole = boot.trial and boot.trial.pinned_in and boot.trial.release == boot.kernels.running
+    if is_whole or boot.stage is TrialStage.ON_TRIAL:
+        return _pin_again(shell, boot)
+    # An earlier pin was cut off, or someone has booted another kernel since.
+    boot = _tidy(shell, boot, asked)
+    if boot.obstacle or not (known := boot.known):
         return boot
     menu = boot.menu
     trial = Trial(menu.loader, menu.folder, menu.users_default, known.release, boot.known_files)
@@ -120,7 +120,9 @@ def _pin(shell: Shell, boot: Boot, asked: Asked) -> Boot:
         command = "ln -L" if number and not boot.has_room_for_copies else "cp -L"
         script += files.written_by(f'{command} {quote(path)} "$new"', f"{menu.folder}/{copy_name(number)}")
     trial = replace(trial, pinned_in=boot.id)
-    script += LOADERS[menu.loader].pin(menu, known, boot.command_line) + files.FLUSH + _recorded(trial)
+    loader = LOADERS[menu.loader]
+    script += loader.add_known(menu, known, boot.command_line) + files.FLUSH
+    script += loader.pin(menu.folder) + files.FLUSH + _recorded(trial)
     what = f"keep kernel {trial.release} as the default"
     try:
         _do(shell, script, what, "it is known to work")
@@ -130,6 +132,16 @@ def _pin(shell: Shell, boot: Boot, asked: Asked) -> Boot:
         shell.ask(part("removed", _removal(trial)))
         raise
     return replace(boot, trial=trial, stage=TrialStage.PINNED, default=trial.known if known == menu.default else "")
+
+
+def _pin_again(shell: Shell, boot: Boot) -> Boot:
+    """The user's tasks may have replaced custom.cfg, or set another default."""
+    if not boot.trial or boot.trial.loader != boot.menu.loader:
+        return boot
+    trial = replace(boot.trial, users_default=boot.menu.users_default)
+    script = "" if trial == boot.trial else _recorded(trial)
+    _write(shell, script + LOADERS[trial.loader].pin(trial.folder) + files.FLUSH, "keep its old kernel as the default")
+    return replace(boot, trial=trial)
 
 
 def _arm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
@@ -146,7 +158,7 @@ def _arm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
         return _tidy(shell, boot, asked)
     # A boot that is on trial already keeps its mark, in case no further reboot is sent.
     token = boot.trial.token if boot.stage is TrialStage.ON_TRIAL else secrets.token_hex(4)
-    trial = replace(boot.trial, users_default=boot.menu.users_default, tried_release=entry.release, tried=tried)
+    trial = replace(boot.trial, tried_release=entry.release, tried=tried)
     trial = replace(trial, token=token, armed_in="", failure="", held=False)
     query = shell.ask(part("query", deadline.find_cordon_query(asked.node)))["query"].text.strip() if asked.node else ""
     script = _recorded(trial) + deadline.install(token, asked.boot_timeout, query) + files.FLUSH
@@ -163,6 +175,8 @@ def _on_trial(entry: BootEntry, token: str) -> BootEntry:
 
 def _disarm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     """After the reboot, or with a `failure` before the way back: the next boot starts the old kernel."""
+    if asked.failure and boot.stage is TrialStage.ON_TRIAL:
+        boot = _pin_again(shell, boot)
     if not (trial := boot.trial):
         return boot
     script = deadline.RENEW if boot.stage is TrialStage.ON_TRIAL and not asked.failure else ""
@@ -219,9 +233,10 @@ def _removal(trial: Trial) -> str:
     """The timer goes first. The copies go only once nothing on the disk leads to them."""
     loader = LOADERS[trial.loader]
     ending = replace(trial, pinned_in="", token="", armed_in="", failure="", held=False)
-    script = f"set -e\n{deadline.REMOVE}{_recorded(ending)}{loader.disarm(trial.folder)}"
-    script += loader.unpin(trial.folder, trial.users_default) + bls.STRIP_OURS + files.FLUSH
-    return script + files.remove(trial.folder, *(path + files.UNFINISHED for path in trial.files), FILE) + files.FLUSH
+    script = f"set -e\n{deadline.REMOVE}{loader.disarm(trial.folder)}{bls.STRIP_OURS}"
+    script += loader.unpin(trial.folder, trial.users_default) + files.FLUSH
+    script += _recorded(ending) + loader.remove_known(trial.folder)
+    return script + files.remove(trial.folder, FILE) + files.remove_unfinished(*trial.files) + files.FLUSH
 
 
 def _recorded(trial: Trial) -> str:

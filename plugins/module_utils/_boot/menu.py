@@ -69,15 +69,20 @@ class Loader(Protocol):
     def read(self, parts: Parts, users_default: str) -> Menu | None:
         """None if the host was not started by this loader."""
 
-    def pin(self, menu: Menu, known: BootEntry, command_line: str) -> str:
-        """Makes the copies in our folder the default."""
+    def add_known(self, menu: Menu, known: BootEntry, command_line: str) -> str:
+        """The entry for the copies in our folder."""
+
+    def remove_known(self, folder: str) -> str: ...
+
+    def pin(self, folder: str) -> str:
+        """Makes that entry the default."""
+
+    def unpin(self, folder: str, users_default: str) -> str: ...
 
     def arm(self, menu: Menu, entry: BootEntry) -> str:
         """Has the next boot, and only that, start the entry."""
 
     def disarm(self, folder: str) -> str: ...
-
-    def unpin(self, folder: str, users_default: str) -> str: ...
 
 
 def without_ours(options: str) -> str:

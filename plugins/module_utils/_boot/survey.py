@@ -109,17 +109,18 @@ def look(shell: Shell) -> Boot | None:
     boot_id, command_line = parts["boot_id"].text.strip(), parts["command_line"].text.strip()
     default = fingerprint(shell, menu, menu.default) if trial and menu.default else ""
     is_trial_boot = trial is not None and deadline.is_trial(command_line, trial.token)
+    kernels = reboot_signs.kernels_of(parts)
     return Boot(
         id=boot_id,
         began_at=reboot_signs.booted_at(parts),
         command_line=without_ours(command_line),
-        kernels=reboot_signs.kernels_of(parts),
+        kernels=kernels,
         menu=menu,
         files={path: BootFile(int(size), int(moment)) for size, moment, path in listed},
         free_bytes=int(room[1]) * int(room[2]) if room else 0,
         has_hard_links=room is not None and room[3] != "msdos",
         trial=trial,
-        stage=stage_of(trial, boot_id, is_trial_boot, menu.is_armed, default),
+        stage=stage_of(trial, boot_id, kernels.running, is_trial_boot, menu.is_armed, default),
         default=default,
     )
 

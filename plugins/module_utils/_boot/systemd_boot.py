@@ -34,7 +34,6 @@ SCRIPT = (
     + part("sd_writable", f"[ -w {_VARIABLES} ]")
     + "fi\n"
 )
-_SET_DEFAULT = f"bootctl set-default {KNOWN}.conf\n"
 
 
 def read(parts: Parts, users_default: str) -> Menu | None:
@@ -77,16 +76,23 @@ def _obstacle(parts: Parts, root: str, once: str) -> str:
     return "bootctl set-oneshot has chosen the next boot already" if once not in ("", f"{TRIAL}.conf") else ""
 
 
-def pin(menu: Menu, known: BootEntry, command_line: str) -> str:
+def add_known(menu: Menu, known: BootEntry, command_line: str) -> str:
     # The loader puts those in front by itself.
     options = re.sub(r"^(initrd=\S+\s*)+", "", command_line)
     copy = BootEntry(f"/{FOLDER}/{copy_name(0)}", tuple(copied_initrds(known, f"/{FOLDER}")), options, known.setup)
-    return _put(menu.folder, KNOWN, f"Linux {known.release}, known to work", copy) + files.FLUSH + _SET_DEFAULT
+    return _put(menu.folder, KNOWN, f"Linux {known.release}, known to work", copy)
+
+
+def remove_known(folder: str) -> str:
+    return files.remove(_path(folder, KNOWN))
+
+
+def pin(folder: str) -> str:
+    return f'[ "$({_variable("LoaderEntryDefault")})" = {KNOWN}.conf ] || bootctl set-default {KNOWN}.conf\n'
 
 
 def arm(menu: Menu, entry: BootEntry) -> str:
-    # The user's tasks may have set another default since the pin.
-    written = _SET_DEFAULT + _put(menu.folder, TRIAL, f"Linux {entry.release}, on trial", entry)
+    written = _put(menu.folder, TRIAL, f"Linux {entry.release}, on trial", entry)
     return f"{written}{files.FLUSH}bootctl set-oneshot {TRIAL}.conf\n"
 
 
@@ -95,7 +101,7 @@ def disarm(folder: str) -> str:
 
 
 def unpin(folder: str, users_default: str) -> str:
-    return _put_back("LoaderEntryDefault", KNOWN, "set-default", users_default) + files.remove(_path(folder, KNOWN))
+    return _put_back("LoaderEntryDefault", KNOWN, "set-default", users_default)
 
 
 def _put_back(variable: str, ours: str, verb: str, value: str) -> str:

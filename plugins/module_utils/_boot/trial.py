@@ -70,7 +70,9 @@ class TrialStatus:
     is_untried: bool = False
 
 
-def stage_of(trial: Trial | None, boot_id: str, is_trial_boot: bool, is_armed: bool, default: str) -> TrialStage:
+def stage_of(
+    trial: Trial | None, boot_id: str, running: str, is_trial_boot: bool, is_armed: bool, default: str
+) -> TrialStage:
     """`default` is the fingerprint of what the loader would start without our pin, or empty if that is unknown."""
     if trial is None:
         return TrialStage.NONE
@@ -80,7 +82,9 @@ def stage_of(trial: Trial | None, boot_id: str, is_trial_boot: bool, is_armed: b
         return TrialStage.HELD if default in (trial.tried, "") else TrialStage.PINNED
     if is_armed:
         return TrialStage.ARMED
-    return TrialStage.FELL_BACK if trial.armed_in not in ("", boot_id) else TrialStage.PINNED
+    # Another kernel runs where the pin was gone already, as after a cut at the end of a trial that has passed.
+    is_over = trial.armed_in not in ("", boot_id) and running == trial.release
+    return TrialStage.FELL_BACK if is_over else TrialStage.PINNED
 
 
 def encode(trial: Trial) -> str:

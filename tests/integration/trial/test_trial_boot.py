@@ -189,7 +189,7 @@ def test_where_there_is_no_way_back_the_preview_says_so_and_the_loader_is_left_a
     assert fleet.run("preview")[0] == 0
     assert "no way back if its new kernel does not boot: its EFI variables cannot be written" in fleet.output
     assert fleet.run() == (0, "done")
-    assert [write for write in host.writes if "ledger" not in write] == []
+    assert host.writes == []
 
 
 @pytest.mark.long
@@ -197,7 +197,7 @@ def test_where_there_is_no_way_back_the_preview_says_so_and_the_loader_is_left_a
 def test_the_loader_is_not_touched(how, fleet, host):
     host.offer_kernel(NEW)
     assert fleet.run("maintain", *how.get("arguments", ()), **how.get("variables", {}))[0] == 0
-    assert [write for write in host.writes if "ledger" not in write] == []
+    assert host.writes == []
 
 
 @pytest.mark.long

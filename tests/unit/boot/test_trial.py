@@ -19,7 +19,8 @@ def shell(script):
 
 def pinned(folder, command_line="ro"):
     (ours := folder / "edgeops-trial").mkdir(exist_ok=True)
-    shell(grub.pin(Menu(folder=str(ours)), BootEntry("/vmlinuz-1", ("/initrd.img-1",)), command_line))
+    known = BootEntry("/vmlinuz-1", ("/initrd.img-1",))
+    shell(grub.add_known(Menu(folder=str(ours)), known, command_line) + grub.pin(str(ours)))
     return ours
 
 
@@ -84,7 +85,9 @@ def test_a_nodes_name_never_becomes_a_command():
 def test_the_stored_record_opens_whole():
     record = trial.decode(SAMPLE.read_text(), "a host")
     assert trial.encode(record) == SAMPLE.read_text()
-    stages = [trial.stage_of(record, boot, False, False, "") for boot in (record.armed_in, "a later boot")]
+    stages = [
+        trial.stage_of(record, boot, record.release, False, False, "") for boot in (record.armed_in, "a later boot")
+    ]
     assert stages == ["pinned", "fell_back"]
 
 

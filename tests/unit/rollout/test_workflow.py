@@ -130,7 +130,7 @@ VERSION = {"kubernetes_version": "1.34.3", "tasks": "install.yml"}
 def test_the_order_of_a_patch_day():
     files = dict.fromkeys(("check_tasks", "stage_tasks", "tasks", "test_tasks"), "tasks.yml")
     assert steps_of(PATCH_DAY | files | {"health": HEALTH}) == [
-        *("locate", "check_tasks", "check", "check_bmc", "turn", "wait_for_unpause", "wait_for_health"),
+        *("locate", "check_tasks", "check", "check_bmc", "look_boot", "turn", "wait_for_unpause", "wait_for_health"),
         *("admit", "mark_unproven", "install", "record_done", "stage_tasks", "tasks", "record_done"),
         *("reboot_check", "record_done", "intend", "prepare_host", "reset", "record_done"),
         *("prove", "test_tasks", "record_done", "check_tasks"),
