@@ -91,7 +91,7 @@ esac
 _COUNTED = """#!/bin/sh
 case "$*" in
   --print-*-path) exec echo /boot ;;
-  *ledger.*|*/packages/*) ;;
+  *ledger.*|*reboot.json*|*/packages/*) ;;
   -f*edgeops*) [ {name} = rm ] || is_counted=yes ;;
   *edgeops*|set-*) is_counted=yes ;;
 esac

@@ -10,6 +10,7 @@ from shlex import quote
 from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
+from .._patching.boot_files import TRIAL_FILE
 from .._patching.ledger_file import QUICK
 from .._patching.shell import Shell, part
 from .._power.host_access import Host, Silent
@@ -17,7 +18,7 @@ from .._power.host_mark import FOLDER
 from . import bls, deadline, files
 from .menu import BootEntry, copy_name
 from .survey import LOADERS, Boot, fingerprint, look
-from .trial import FILE, Trial, TrialStage, TrialStatus, encode
+from .trial import Trial, TrialStage, TrialStatus, encode
 
 _LONGEST_FAILURE = 600
 _WITHOUT_A_TRIAL = "To go on with no way back, set maintain_trial_boot to false."
@@ -236,11 +237,11 @@ def _removal(trial: Trial) -> str:
     script = f"set -e\n{deadline.REMOVE}{loader.disarm(trial.folder)}{bls.STRIP_OURS}"
     script += loader.unpin(trial.folder, trial.users_default) + files.FLUSH
     script += _recorded(ending) + loader.remove_known(trial.folder)
-    return script + files.remove(trial.folder, FILE) + files.remove_unfinished(*trial.files) + files.FLUSH
+    return script + files.remove(trial.folder, TRIAL_FILE) + files.remove_unfinished(*trial.files) + files.FLUSH
 
 
 def _recorded(trial: Trial) -> str:
-    return f"mkdir -p {FOLDER}\n{files.put(FILE, encode(trial))}sync {FOLDER}\n"
+    return f"mkdir -p {FOLDER}\n{files.put(TRIAL_FILE, encode(trial))}sync {FOLDER}\n"
 
 
 def _do(shell: Shell, script: str, what: str, why: str) -> None:

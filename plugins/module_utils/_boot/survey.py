@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .._core import records
 from .._patching import reboot_signs
+from .._patching.boot_files import TRIAL_FILE
 from .._patching.ledger_file import QUICK
 from .._patching.reboot_signs import Kernels
 from .._patching.shell import Shell, part
@@ -18,7 +19,7 @@ from .._patching.survey import unless_controller
 from .._power.lockdown.identity import BOOT_ID
 from . import deadline, grub, systemd_boot
 from .menu import FOLDER, BootEntry, Loader, Menu, without_ours
-from .trial import FILE, Trial, TrialStage, decode, stage_of
+from .trial import Trial, TrialStage, decode, stage_of
 
 LOADERS: dict[str, Loader] = {systemd_boot.NAME: systemd_boot, grub.NAME: grub}
 _SCRIPT = (
@@ -29,7 +30,7 @@ _SCRIPT = (
     + part("command_line", "cat /proc/cmdline")
     + part("root", '[ "$(id -u)" = 0 ]')
     + part("systemd", "[ -d /run/systemd/system ]")
-    + f"[ ! -e {FILE} ] || {{ {part('trial', f'cat {FILE}')}}}\n"
+    + f"[ ! -e {TRIAL_FILE} ] || {{ {part('trial', f'cat {TRIAL_FILE}')}}}\n"
     + "".join(loader.SCRIPT for loader in LOADERS.values())
     + 'if [ -n "$boot$grub" ]; then\n'
     + part("files", 'stat -L -c "%s %Z %n" /boot/* ${boot:+"$boot"/* "$boot"/*/* "$boot"/*/*/*} 2>/dev/null')
@@ -97,7 +98,7 @@ def look(shell: Shell) -> Boot | None:
         return None
     trial = decode(parts["trial"].text, shell.label) if "trial" in parts else None
     if trial and not (trial.loader in LOADERS and trial.folder.endswith(f"/{FOLDER}")):
-        raise records.unreadable(f"{FILE} on {shell.label}", "it names no boot loader's folder")
+        raise records.unreadable(f"{TRIAL_FILE} on {shell.label}", "it names no boot loader's folder")
     menus = (loader.read(parts, trial.users_default if trial else "") for loader in LOADERS.values())
     menu = next(filter(None, menus), Menu(obstacle="it was started by neither GRUB nor systemd-boot"))
     if parts["root"].code:

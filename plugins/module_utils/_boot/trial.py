@@ -7,9 +7,7 @@ from enum import StrEnum, auto
 
 from .._core import records
 from .._core.data import listing
-from .._power.host_mark import FOLDER
-
-FILE = f"{FOLDER}/trial.json"
+from .._patching.boot_files import TRIAL_FILE
 
 
 class TrialStage(StrEnum):
@@ -92,8 +90,8 @@ def encode(trial: Trial) -> str:
 
 
 def decode(text: str, label: str) -> Trial:
-    stored, blank = records.decode(text, f"{FILE} on {label}"), Trial("", "", "", "")
+    stored, blank = records.decode(text, f"{TRIAL_FILE} on {label}"), Trial("", "", "", "")
     names = [item.name for item in fields(Trial)]
     if wrong := [name for name in names if type(stored.get(name)) is not type(getattr(blank, name))]:
-        raise records.unreadable(f"{FILE} on {label}", f"it has no valid {listing(wrong)}")
+        raise records.unreadable(f"{TRIAL_FILE} on {label}", f"it has no valid {listing(wrong)}")
     return Trial(**{name: stored[name] for name in names})

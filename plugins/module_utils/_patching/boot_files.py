@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .._core.errors import Finding
+from .._power.host_mark import FOLDER
 from .inventory import version_order
 from .reboot_signs import booted_at, kernel_images, kernels_of
 from .shell import Parts, part
@@ -17,6 +18,9 @@ _PLACES = (
 SCRIPT = part(
     "initramfs", f'for esp in /boot /boot/efi /efi; do stat -L -c "%s %n" {_PLACES} 2>/dev/null; done | sort -u'
 )
+# The record of a trial boot, which the next run must see to.
+TRIAL_FILE = f"{FOLDER}/trial.json"
+HAS_TRIAL = part("has_trial", f"[ -e {TRIAL_FILE} ]")
 
 
 def blockers(label: str, parts: Parts) -> list[Finding]:

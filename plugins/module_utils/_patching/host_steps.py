@@ -72,7 +72,7 @@ def _check(shell: Shell, options: Json) -> Json:
 
 
 def _find_pending(shell: Shell, options: Json) -> Json:
-    also = kubelet.SCRIPT + (keeping.SCRIPT if options["foresee"] else "")
+    also = kubelet.SCRIPT + boot_files.HAS_TRIAL + (keeping.SCRIPT if options["foresee"] else "")
     survey, selection = _survey(shell, options, also, refresh=options["refresh"])
     changes, behind = selection.changes, list(selection.behind)
     if options["foresee"] and changes and isinstance(survey, PackageSurvey):
@@ -104,7 +104,8 @@ def _find_pending(shell: Shell, options: Json) -> Json:
         "reboot_expected": bool(now or later),
         "reboot_reason": now or later,
     }
-    return {"pending": pending, **_recalled(survey.parts, known, options)}
+    has_trial = survey.parts["has_trial"].code == 0
+    return {"pending": pending, "has_trial": has_trial, **_recalled(survey.parts, known, options)}
 
 
 def _versions(changes: list[Change], behind: list[Behind]) -> dict[str, str]:
@@ -234,6 +235,15 @@ def _take_back(shell: Shell, options: Json) -> Json:
         "left": [one.name for one in work.packages if one.name not in gone and not ledger.is_undone(one, inventory)],
         "why_left": keeping.explained({one.name: plan.left[one.name] for one in asked if one.name in plan.left}),
     }
+
+
+def _remove_untried_kernel(shell: Shell, options: Json) -> Json:
+    """It has not failed, so it is not banned, and the next run installs it again."""
+    now = taking_back.look_back(shell)
+    work = way_back.failed_work(now.reading.ledger, now.host, kernel_only=True)
+    if kernel := [one for one in work.packages if is_kernel(one.name)] if work else []:
+        taking_back.take_back(shell, now, kernel)
+    return {}
 
 
 def _work_to_take_back(now: Situation, options: Json) -> GoingBack | None:
@@ -429,6 +439,7 @@ STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "settle": _settle,
     "find_way_back": _find_way_back,
     "take_back": _take_back,
+    "remove_untried_kernel": _remove_untried_kernel,
     "settle_back": _settle_back,
     "learn": _learn,
 }

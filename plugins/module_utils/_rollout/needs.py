@@ -81,6 +81,8 @@ def is_needed(spec: HostSpec, state: HostState) -> bool:
         return PACKAGES in _observed(spec, state) or (is_out(state) and state.node.ours)
     if is_out(state) or is_half_done(state) or proof.owed(spec, state) or why_going_back(spec, state):
         return True
+    if state.has_trial:
+        return True
     if state.wanted is not None:
         return state.wanted
     return _is_for_every_node(spec) or bool(_observed(spec, state))

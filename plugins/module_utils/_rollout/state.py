@@ -96,6 +96,8 @@ class HostState:
     going_back: GoingBack | None = None
     # For the playbook rollback: the id of the change whose packages it has.
     change_to_take_back: str = ""
+    # It has the record of a trial boot, and where that stands once it has been looked at.
+    has_trial: bool = False
     trial: TrialStatus = field(default_factory=TrialStatus)
     # It hangs, or is not back from an earlier run's restart. It is asked nothing until its turn has brought it back.
     is_down: bool = False

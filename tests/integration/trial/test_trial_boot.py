@@ -173,6 +173,15 @@ def test_a_bad_kernel_that_we_did_not_install_stays_pinned_and_stops_the_rollout
 
 
 @pytest.mark.long
+def test_a_kernel_from_an_earlier_night_is_tried_and_taken_back_by_a_plain_reboot(fleet, host):
+    host.offer_kernel(NEW, PANICS)
+    assert fleet.run(maintain_action="none") == (0, "behind")
+    assert fleet.run(maintain_action="reboot", maintain_packages="none") == (2, "rolled_back")
+    assert (host.boots, host.traces()) == ([NEW, OLD], [])
+    assert fleet.run() == (0, "behind")
+
+
+@pytest.mark.long
 def test_the_users_own_default_is_kept(fleet, host):
     host.run("bootctl set-default 'lab-*.conf'")
     before = host.run(f"cksum {VARIABLES}/*")
@@ -187,7 +196,9 @@ def test_where_there_is_no_way_back_the_preview_says_so_and_the_loader_is_left_a
     assert (fleet.run("preview"), fleet.report["cautions"]) == ((0, "safe"), [])
     host.run(f"mount --bind -o ro {VARIABLES} {VARIABLES}")
     assert fleet.run("preview")[0] == 0
-    assert "no way back if its new kernel does not boot: its EFI variables cannot be written" in fleet.output
+    [caution] = fleet.report["cautions"]
+    assert caution["message"].endswith("if its new kernel does not boot: its EFI variables cannot be written.")
+    assert "There is no way back" in fleet.output
     assert fleet.run() == (0, "done")
     assert host.writes == []
 

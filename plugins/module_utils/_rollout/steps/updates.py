@@ -52,6 +52,7 @@ class _Recalled(Reply):
     kubelet: bool | None = None
     unproven: _LedgerEntry | None = None
     pending: Pending = field(default_factory=Pending)
+    has_trial: bool = False
     bans: list[BanRow] = field(default_factory=list)
     going_back: GoingBack | None = None
     # For the playbook rollback.
@@ -103,7 +104,7 @@ def find_updates(host: Host, refresh: bool = True) -> None:
     _take_its_word(host, reply)
     if reply.failed:
         raise StepFailed("check", reply, is_gate=host.spec.takes_back)
-    host.state.change_to_take_back = reply.change
+    host.state.change_to_take_back, host.state.has_trial = reply.change, reply.has_trial
     host.state.pending = host.state.pending | reply.pending
     host.state.behind = reply.pending.get("behind") or []
 
@@ -136,12 +137,16 @@ def install(host: Host) -> None:
 
 def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
     """Puts back what the unproven work has replaced, and removes what it has added, but never the running kernel."""
-    if PACKAGES not in host.spec.asked:
+    if not (PACKAGES in host.spec.asked or host.state.trial.known):
         return TakenBack()
     request = _request(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why)
     if (reply := host.call(request, TakenBack)).changed:
         host.tell(f"took back {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
     return reply
+
+
+def remove_untried_kernel(host: Host) -> None:
+    host.call(_request(host, "remove_untried_kernel", "packages"), Reply)
 
 
 def was_going_back(host: Host) -> str:
@@ -221,10 +226,11 @@ def mark_proven(host: Host) -> None:
 def mark_rolled_back(host: Host, why: str) -> None:
     """The host has passed on what it ran before. Its ledger bans the versions that went."""
     spec, state = host.spec, host.state
-    if not proof.is_remembered(spec, state):
-        return
-    if not needs.uses_ledger(spec, state):
+    is_remembered, uses_ledger = proof.is_remembered(spec, state), needs.uses_ledger(spec, state)
+    if is_remembered and not uses_ledger:
         _remember(host, "mark_proven", [], {})
+    # A reboot alone may have taken back the kernel that an earlier change had installed.
+    if not ((is_remembered and uses_ledger) or "take_back" in state.taken):
         return
     request = _request(host, "settle_back", checks=proof.passed_on_the_way_back(spec), why=why)
     # Under that name, as no later failure counts against the work either.

@@ -307,7 +307,7 @@ def _verify(host: Host) -> None:
 
 
 def _mark_as_passed(host: Host) -> None:
-    if host.state.goes_back and PACKAGES in host.spec.asked:
+    if host.state.goes_back:
         updates.mark_rolled_back(host, host.state.headline)
     else:
         updates.mark_proven(host)

@@ -117,10 +117,12 @@ def undo(host: Host) -> bool:
         # A kernel that has never booted must not be left as the default of a node in service.
         why = (trial.failure or _not_confirmed(trial)) if trial.has_failed else ""
         boot.disarm(host, why)
-        updates.take_back(host, kernel_only=True, why=why)
-        boot.fall_back(host)
         if why:
-            updates.mark_rolled_back(host, why)
+            # The next run finds that in the ledger, tests the host, and reports it as rolled back.
+            updates.take_back(host, kernel_only=True, why=why)
+        else:
+            updates.remove_untried_kernel(host)
+        boot.fall_back(host)
     return True
 
 
