@@ -14,13 +14,14 @@ from support import debian_program
 
 SCENES = {"good": {"kernel": GOOD}, "panic": {"kernel": PANICS}, "failed-test": {"fails_tests": True}}
 # How many writes each scene makes to its host's boot files and their record, and to its Node.
-WRITES = {"good": (1, 1), "panic": (1, 1), "failed-test": (1, 1)}
-# Up to the reboot the scenes are alike, and a kernel that panics has the most to lose.
-SHARED = (1, 1)
-
-
-def numbers(name, kind):
-    return range(1 if name == "panic" else SHARED[kind] + 1, WRITES[name][kind] + 1)
+WRITES = {"good": (18, 10), "panic": (22, 10), "failed-test": (22, 14)}
+# A scene is cut only where it differs from the one whose kernel panics, which has the most to lose.
+ON_THE_HOST = {"panic": range(1, 23), "good": range(13, 19), "failed-test": range(13, 15)}
+# The first two patches are the drain's, and the last ends the job.
+ON_THE_NODE = {"panic": range(3, 10), "good": range(7, 10), "failed-test": range(7, 14)}
+ENDINGS = [("cut", "maintain"), ("stays", "restore"), ("cut", "restore"), ("stays", "maintain")]
+# Around the write that arms the trial, each ending is tried. Elsewhere they take turns.
+ARMING = (11, 12, 13)
 
 
 @pytest.fixture
@@ -53,15 +54,15 @@ def finish(scene, playbooks, sequel):
     assert not host.is_stranded
 
 
-ON_THE_HOST = [
-    (name, number, power, sequel)
-    for name in SCENES
-    for number in numbers(name, 0)
-    for power, sequel in (("stays", "maintain"), ("cut", "maintain" if number % 2 else "restore"))
+HOST_CUTS = [
+    (name, number, *ending)
+    for name, numbers in ON_THE_HOST.items()
+    for number in numbers
+    for ending in (ENDINGS if number in ARMING else [ENDINGS[number % len(ENDINGS)]])
 ]
 
 
-@pytest.mark.parametrize(("name", "number", "power", "sequel"), sampled(ON_THE_HOST))
+@pytest.mark.parametrize(("name", "number", "power", "sequel"), sampled(HOST_CUTS))
 def test_a_cut_before_a_write_on_the_host(name, number, power, sequel, scene, playbooks):
     scene.host.cut_before(number)
     with ThreadPoolExecutor() as pool:
@@ -75,15 +76,14 @@ def test_a_cut_before_a_write_on_the_host(name, number, power, sequel, scene, pl
     finish(scene, playbooks, sequel)
 
 
-ON_THE_NODE = [
-    (name, Cut(AFTER, NODE_PATCH, number), sequel)
-    for name in SCENES
-    for number in numbers(name, 1)
-    for sequel in ("maintain", "restore")
+NODE_CUTS = [
+    (name, Cut(AFTER, NODE_PATCH, number), "maintain" if number % 3 else "restore")
+    for name, numbers in ON_THE_NODE.items()
+    for number in numbers
 ]
 
 
-@pytest.mark.parametrize(("name", "cut", "sequel"), sampled(ON_THE_NODE))
+@pytest.mark.parametrize(("name", "cut", "sequel"), sampled(NODE_CUTS))
 def test_a_cut_after_a_write_to_the_node(name, cut, sequel, scene, playbooks):
     scene.cut_off(playbooks, "maintain", cut)
     finish(scene, playbooks, sequel)
