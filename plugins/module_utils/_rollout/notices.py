@@ -10,7 +10,7 @@ from .host import Host
 from .progress import counted, printable
 from .rollout import Rollout
 from .runtime import Message
-from .state import BEHIND, CURRENT, NOT_STARTED, SKIPPED, TROUBLES
+from .state import BEHIND, CURRENT, NOT_STARTED, ROLLED_BACK, SKIPPED, TROUBLES
 
 # The last message names all that have failed.
 _MOST_FAILURES = 10
@@ -35,9 +35,11 @@ class Notifier:
 
     def failures(self, hosts: list[Host]) -> None:
         """Those among these hosts that nobody has been told of."""
-        after = "Fix the cause, and run the playbook again. Or run edgeops.maintenance.restore to undo it."
         for what, cause, group in console.causes([host for host in hosts if host.name not in self._told]):
             self._told.update(group)
+            after = "Fix the cause, and run the playbook again."
+            if self._rollout.by_name[group[0]].state.outcome != ROLLED_BACK:
+                after += " Or run edgeops.maintenance.restore to undo it."
             if self._failures_sent < _MOST_FAILURES:
                 self._failures_sent += 1
                 self._send(Message(f"{self._name()}: {listing(group)} {what}", f"{_short(cause)}\n{after}", "failure"))
