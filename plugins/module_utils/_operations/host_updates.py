@@ -21,6 +21,7 @@ OPERATION = Operation(
         "foresee": {"type": "bool", "default": False},
         "kernel_only": {"type": "bool", "default": False},
         "by_request": {"type": "bool", "default": False},
+        "may_change_kernel": {"type": "bool", "default": True},
         "change": {"type": "str"},
         "id": {"type": "str"},
         "by": {"type": "str"},

@@ -27,7 +27,7 @@ from . import (
 )
 from .failures import Busy, when_free
 from .holds import check_patterns
-from .inventory import Change, Inventory, rows
+from .inventory import Change, rows
 from .kernel_packages import is_kernel
 from .ledger import Entry, GoingBack, Ledger
 from .ledger_file import QUICK, Reading
@@ -189,7 +189,7 @@ def _find_way_back(shell: Shell, options: Json) -> Json:
         raise Refused("take back", [Finding("no_way_back", shell.label, message, "Put the packages back by hand.")])
     if not (work := way_back.work_named(reading.ledger, _name(options, "change"))):
         return {"pending": {}}
-    plan, kernel = taking_back.foreseen(shell, now, work, options["reboot"])
+    plan, kernel = taking_back.foreseen(shell, now, work, options["reboot"] and options["may_change_kernel"])
     changes, olds = plan.changes, {name: old for name, old, _new in work.packages}
     behind = [Behind(name, olds[name] or "(removed)", why) for name, why in sorted(plan.left.items())]
     rebooting = now.survey.manager.rebooting if now.survey.manager else ()
@@ -227,7 +227,7 @@ def _take_back(shell: Shell, options: Json) -> Json:
     inventory = after.host.inventory
     changes = plan.changes
     if not shell.run.check_mode:
-        ledger_file.update(shell, after.reading, lambda known: ledger.gone_back(known, inventory))
+        _record(shell, options, lambda known, entry: ledger.gone_back(known, inventory))
         changes = [Change(one.name, one.new, one.old) for one in packages if ledger.is_undone(one, inventory)]
     gone = {change.name for change in changes}
     return {
@@ -254,7 +254,7 @@ def _work_to_take_back(now: Situation, options: Json) -> GoingBack | None:
 
 def _settle_back(shell: Shell, options: Json) -> Json:
     """Returns the bans that the host has then."""
-    inventory = look(shell).inventory if options["packages"] != "none" else Inventory()
+    inventory = look(shell).inventory
 
     def settle(known: Ledger, entry: Entry) -> Ledger:
         failed = not options["by_request"]

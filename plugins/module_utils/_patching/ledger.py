@@ -173,7 +173,9 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
     """`entry` is for checks that no `begun` came before."""
     now, unproven = entry.began_at, ledger.unproven
     if (going := ledger.going_back) and going.ended:
-        ledger = replace(ledger, going_back=None if passed else replace(going, in_vain=True))
+        banned = {(ban.name, ban.version) for ban in ledger.taken_back}
+        has_gone = any((name, new) in banned for name, _old, new in going.packages)
+        ledger = replace(ledger, going_back=replace(going, in_vain=True) if has_gone and not passed else None)
     if same := ledger.under_way(entry.id):
         entry = same
     elif passed and not unproven:
@@ -198,7 +200,7 @@ def going_back(ledger: Ledger, work: GoingBack, inventory: Inventory) -> Ledger:
     """Before `work` is taken back. What never arrived is no part of it, and what was begun earlier still is."""
     begun = ledger.going_back
     packages = merged(begun.packages if begun else (), (one for one in work.packages if not is_undone(one, inventory)))
-    return replace(ledger, going_back=replace(work, why=begun.why if begun else work.why, packages=packages))
+    return replace(ledger, going_back=replace(work, why=(begun and begun.why) or work.why, packages=packages))
 
 
 def gone_back(ledger: Ledger, inventory: Inventory) -> Ledger:

@@ -11,7 +11,7 @@ from .kernel_packages import is_kernel, is_of_release
 from .ledger import GoingBack, Ledger, is_undone, merged
 from .selection import largest_allowed
 
-RUNNING = "that is the kernel which runs"
+RUNNING = "that is the kernel which runs, so the older one must be booted first"
 NOT_KEPT = "the old package was not kept"
 
 

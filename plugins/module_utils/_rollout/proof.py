@@ -99,7 +99,8 @@ def doubt_about(spec: HostSpec, state: HostState) -> str:
 def dead_end(spec: HostSpec, state: HostState) -> str:
     """Why this run cannot prove the host's earlier work. Empty if it can, or if there is none."""
     # Work that is taken back owes no check. What stays of it still does, afterwards.
-    goes_back = spec.takes_back or (state.going_back and not state.going_back["in_vain"] and PACKAGES in spec.asked)
+    begun = state.going_back if PACKAGES in spec.asked else None
+    goes_back = spec.takes_back or (begun and not begun["in_vain"])
     if goes_back or not (unproven := owed(spec, state)):
         return ""
     # A check that was never reached has shown nothing, so only the user's own are insisted on.

@@ -280,3 +280,12 @@ def test_no_old_kernel_is_booted_for_a_new_one_that_cannot_go(debian):
     debian.run(f"reboot; rm -r {KEPT}")
     refused = debian.fail("find_way_back", by_request=True, reboot=True)
     assert f"For linux-image-{NEW}, it is needed as it is by linux-image-lab" in refused["msg"]
+
+
+@pytest.mark.long
+def test_a_kernel_that_is_only_withdrawn_may_come_again(debian):
+    with_kernels(debian)
+    update(debian)
+    debian.succeed("remove_untried_kernel", **CHANGE)
+    night = debian.succeed("check", remember=True)
+    assert (night["going_back"], night["bans"], len(night["pending"]["packages"])) == (None, [], 2)

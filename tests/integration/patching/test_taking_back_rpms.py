@@ -2,7 +2,7 @@
 
 import pytest
 
-CHANGE = {"id": "CHG-1", "work": "w1"}
+CHANGE = {"id": "CHG-1", "work": "w1", "why": "its tests failed"}
 LONG = pytest.mark.long
 MANAGERS = [
     pytest.param("dnf", marks=pytest.mark.slow),

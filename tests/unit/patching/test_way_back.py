@@ -1,5 +1,7 @@
 """The decisions about keeping old packages, taking work back, and banning what went."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching import (
     bans,
@@ -39,6 +41,10 @@ def installed(known, change, work):
     return known
 
 
+def failed_work(known):
+    return replace(way_back.failed_work(known, way_back.Holdings(Inventory()), False), why="why")
+
+
 @given(WORK, SOME, st.booleans(), st.sampled_from(["A", "B"]))
 def test_exactly_what_went_is_remembered_and_nothing_is_owed(work, going, has_failed, finisher):
     before = having({one.name: one.new for one in work})
@@ -48,7 +54,7 @@ def test_exactly_what_went_is_remembered_and_nothing_is_owed(work, going, has_fa
         known = ledger.settled(known, entry("A"), False, ["tests"], "why")
     # The second time is the run that finishes a killed one.
     for inventory in (before, after):
-        known = ledger.going_back(known, way_back.failed_work(known, way_back.Holdings(inventory), False), inventory)
+        known = ledger.going_back(known, failed_work(known), inventory)
         known = ledger.without_gone_versions(known, inventory)
         assert ledger_file.decode(ledger_file.encode(known), "a host") == known and known.unproven
     known = ledger.gone_back(ledger.begun(known, entry(finisher), ["tests"]), after)
@@ -142,3 +148,11 @@ def test_a_word_on_one_version_decides_only_for_those_that_went_with_it(exclude,
 )
 def test_which_packages_are_a_kernels_own(name, version, release, belongs):
     assert kernel_packages.is_of_release(name, version, release) is belongs
+
+
+@pytest.mark.parametrize("app", ["1", "2"])
+def test_a_failure_after_the_way_back_leaves_it_open_only_if_something_went(app):
+    known = installed(Ledger(), "A", [Change("app", "1", "2")])
+    known = ledger.going_back(known, failed_work(known), having({"app": "2"}))
+    known = ledger.settled(ledger.gone_back(known, having({"app": app})), entry("A"), False, ["tests"], "why")
+    assert known.unproven.failed and (known.going_back.in_vain if app == "1" else known.going_back is None)

@@ -281,7 +281,10 @@ def _named(host: Host, bans: list[BanRow]) -> list[BanRow]:
 
 
 def _way_back_request(host: Host, step: str) -> Request:
-    return replace(_request(host, "find_way_back"), step=step)
+    trial = host.state.trial
+    # Only a trial boot can start another kernel than the default.
+    may_change_kernel = host.change.trial_boot and (trial.can_try or not trial.is_known)
+    return replace(_request(host, "find_way_back", may_change_kernel=may_change_kernel), step=step)
 
 
 def _take_its_word(host: Host, reply: _Recalled) -> None:

@@ -12,7 +12,7 @@ from ..replies import Reply
 from ..rollout import Rollout
 from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
-from ..steps import hung, ibu, power, site, tasks, updates
+from ..steps import boot, hung, ibu, power, site, tasks, updates
 from ..steps.common import refusal
 from . import bans, trial_boot
 
@@ -103,6 +103,11 @@ def _question(host: Host) -> None:
             updates.recall(host)
         if spec.asks_host and (state.wanted is not False or proof.owed(spec, state) or state.going_back):
             updates.find_updates(host)
+        if spec.takes_back and state.pending.get("reboot"):
+            # Its kernel is to go, which is promised only if the older one can be booted.
+            boot.look(host)
+            if not state.trial.can_try:
+                updates.find_updates(host)
         if FIRMWARE in spec.asked and state.wanted is not False:
             power.find_firmware(host)
 
@@ -126,6 +131,9 @@ def _decide(host: Host) -> None:
         return
     if state.behind:
         host.conclude(BEHIND, needs.lacking(state.behind))
+    elif host.spec.takes_back:
+        change = state.change_to_take_back
+        host.conclude(CURRENT, f"It has taken back {change} already." if change else "Its ledger has no such install.")
     else:
         host.conclude(CURRENT, "maintain_check_tasks found nothing to do." if state.wanted is False else "")
 
