@@ -283,6 +283,7 @@ def test_a_node_that_was_renamed_before_the_run_is_not_reset(machine):
     for recover in (False, True):
         assert "has the same systemUUID" in machine.maintain(recover=recover, timeout=5)
     assert (machine.bmc.resets, machine.record) == ([], {})
+    succeed("node_removal", kubeconfig=machine.site.kubeconfig, name="node-a", recover=True, check_mode=True)
 
 
 @long

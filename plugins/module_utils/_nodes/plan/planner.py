@@ -126,7 +126,9 @@ def _plan_hung(name: str, snapshot: Snapshot, settings: Settings, plan: Plan) ->
     ]
     action = Action.STAY if settings.recover else Action.BLOCKED
     plan.steps += [Step(workload, action, "its node is not Ready", outage=True) for workload in workloads]
-    if finding := renamed(snapshot.nodes[name].raw, (node.raw for node in snapshot.nodes.values())):
+    # Only a change would reset the machine. Its old Node may still be drained and removed.
+    is_a_change = bool(settings.id or settings.for_node(name).work)
+    if is_a_change and (finding := renamed(snapshot.nodes[name].raw, (node.raw for node in snapshot.nodes.values()))):
         plan.blockers.append(finding)
     elif workloads and not settings.recover:
         message = f"It is not Ready, so its {len(workloads)} workloads cannot be drained."
