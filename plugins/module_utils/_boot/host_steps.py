@@ -36,6 +36,8 @@ class Asked:
     release: str
     node: str
     failure: str
+    # Whether what has changed the old kernel's initramfs is gone again.
+    is_undone: bool
     # The seconds for which a host that does not answer is waited for.
     patience: int
     timeout: int
@@ -78,13 +80,16 @@ def _status(boot: Boot) -> TrialStatus:
     if not (trial := boot.trial):
         return status
     is_waiting = boot.stage in (TrialStage.PINNED, TrialStage.ARMED)
+    was_passed_over = is_waiting and has_other_default and trial.pinned_in not in ("", boot.id)
     return replace(
         status,
         known=trial.release,
         tried=trial.tried_release,
+        token=trial.token,
+        by_request=trial.by_request,
         failure=trial.failure,
         has_failed=boot.stage is TrialStage.FELL_BACK or (bool(trial.failure) and not trial.held),
-        was_passed_over=is_waiting and has_other_default and trial.pinned_in not in ("", boot.id),
+        is_overdue=was_passed_over or (boot.stage is TrialStage.HELD and boot.default not in (trial.tried, "")),
         is_untried=boot.default != trial.known and running == trial.release,
     )
 
@@ -117,7 +122,7 @@ def _pin(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     trial = replace(trial, known=fingerprint(shell, menu, known))
     script = _recorded(trial) + f"mkdir -p {quote(menu.folder)}\n"
     for number, path in enumerate(trial.files):
-        # An initramfs is replaced by a rename, so a link keeps it too. An image's link would look like an update.
+        # A link to an image would change its time, and so look like an update.
         command = "ln -L" if number and not boot.has_room_for_copies else "cp -L"
         script += files.written_by(f'{command} {quote(path)} "$new"', f"{menu.folder}/{copy_name(number)}")
     trial = replace(trial, pinned_in=boot.id)
@@ -147,7 +152,8 @@ def _pin_again(shell: Shell, boot: Boot) -> Boot:
 
 def _arm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     """Just before the reboot. Where there is nothing to try, the boot loader is given back."""
-    if boot.stage is TrialStage.FELL_BACK or (boot.stage is TrialStage.HELD and asked.enabled):
+    is_still_bad = boot.trial is not None and (boot.default == boot.trial.tried or bool(boot.obstacle))
+    if boot.stage is TrialStage.FELL_BACK or (boot.stage is TrialStage.HELD and is_still_bad and asked.enabled):
         return boot
     entry = boot.menu.entry_of(asked.release) if asked.release else boot.menu.default
     if not asked.enabled or boot.obstacle or entry is None:
@@ -160,7 +166,7 @@ def _arm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     # A boot that is on trial already keeps its mark, in case no further reboot is sent.
     token = boot.trial.token if boot.stage is TrialStage.ON_TRIAL else secrets.token_hex(4)
     trial = replace(boot.trial, tried_release=entry.release, tried=tried)
-    trial = replace(trial, token=token, armed_in="", failure="", held=False)
+    trial = replace(trial, token=token, armed_in="", failure="", held=False, by_request=bool(asked.release))
     query = shell.ask(part("query", deadline.find_cordon_query(asked.node)))["query"].text.strip() if asked.node else ""
     script = _recorded(trial) + deadline.install(token, asked.boot_timeout, query) + files.FLUSH
     script += LOADERS[trial.loader].arm(boot.menu, _on_trial(entry, token)) + files.FLUSH
@@ -197,25 +203,35 @@ def _confirm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     if boot.stage in (TrialStage.FELL_BACK, TrialStage.HELD):
         return boot
     if boot.trial and boot.trial.failure and boot.stage is TrialStage.ON_TRIAL:
-        _do(shell, deadline.REMOVE + files.FLUSH, "stop the timer of its trial boot", "it goes back in service")
-        return boot
+        return _stop_timer(shell, boot, asked)
     return _tidy(shell, boot, asked)
 
 
+def _stop_timer(shell: Shell, boot: Boot, asked: Asked) -> Boot:
+    """The old kernel stays the default, and a later run judges the one that runs."""
+    if boot.stage is TrialStage.ON_TRIAL:
+        _do(shell, deadline.REMOVE + files.FLUSH, "stop the timer of its trial boot", "that boot is to last for now")
+    return boot
+
+
 def _fall_back(shell: Shell, boot: Boot, asked: Asked) -> Boot:
-    """On the old kernel, once all that can be has been taken back. Its own entry gets the initramfs that works."""
+    """On the old kernel, once all that can be has been taken back. The pin stays for all that could not."""
     if not (trial := boot.trial) or boot.stage is TrialStage.ON_TRIAL:
         return boot
     copies = [quote(f"{trial.folder}/{copy_name(number)}") for number in range(len(trial.files))]
     script = deadline.REMOVE + LOADERS[trial.loader].disarm(trial.folder)
-    for path, copy in zip(trial.files[1:], copies[1:], strict=True) if trial.pinned_in else ():
+    for path, copy in zip(trial.files[1:], copies[1:], strict=True) if trial.pinned_in and asked.is_undone else ():
         is_due = f"cmp -s {copies[0]} {quote(trial.files[0])} && ! cmp -s {copy} {quote(path)}"
         restored = files.written_by(f'cp -p {copy} "$new"', path)
         script += f"if {is_due}; then {restored}fi\n"
     _write(shell, script + files.FLUSH, "put back its old initramfs")
     default = fingerprint(shell, boot.menu, boot.menu.default) if boot.menu.default else ""
-    if default == trial.known or not trial.failure:
+    if default == trial.known or not trial.pinned_in:
         return _tidy(shell, boot, asked)
+    if not trial.failure:
+        message = f"What its boot loader would start has never booted, so kernel {trial.release} stays pinned."
+        shell.run.caution(Finding("kernel_pinned", shell.label, message, "Run the maintenance again to try it."))
+        return boot
     trial = replace(trial, tried=default, held=True)
     _do(shell, _recorded(trial), f"leave kernel {trial.release} as the default", "what failed is still installed")
     return replace(boot, trial=trial, stage=TrialStage.HELD, default=default)
@@ -264,5 +280,6 @@ STEPS: dict[str, Callable[[Shell, Boot, Asked], Boot]] = {
     "arm": _arm,
     "disarm": _disarm,
     "confirm": _confirm,
+    "stop_timer": _stop_timer,
     "fall_back": _fall_back,
 }

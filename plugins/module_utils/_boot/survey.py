@@ -35,6 +35,8 @@ _SCRIPT = (
     + 'if [ -n "$boot$grub" ]; then\n'
     + part("files", 'stat -L -c "%s %Z %n" /boot/* ${boot:+"$boot"/* "$boot"/*/* "$boot"/*/*/*} 2>/dev/null')
     + part("room", 'stat -f -c "%a %S %T" "${boot:-$grub}"')
+    # initramfs-tools replaces an initramfs by a rename, so that a hard link keeps the old one. dracut overwrites it.
+    + part("renames", "command -v update-initramfs && ! command -v dracut")
     + "fi\n"
 )
 # Beside the copies, an install needs room for a new kernel, and for building an initramfs anew.
@@ -56,7 +58,7 @@ class Boot:
     menu: Menu
     files: Mapping[str, BootFile]
     free_bytes: int
-    has_hard_links: bool
+    can_link_initramfs: bool
     trial: Trial | None
     stage: TrialStage
     # The fingerprint of the menu's default. It is taken only where there is a trial's record.
@@ -87,7 +89,7 @@ class Boot:
             return ""
         if self.known is None:
             return f"{self.menu.loader} has no whole entry for the running kernel, {self.kernels.running}"
-        can_link = self.has_hard_links and self.free_bytes >= _ROOM_FACTOR * self.files[self.known_files[0]].size
+        can_link = self.can_link_initramfs and self.free_bytes >= _ROOM_FACTOR * self.files[self.known_files[0]].size
         return "" if self.has_room_for_copies or can_link else "its boot partition has no room for a copy of its kernel"
 
 
@@ -119,7 +121,7 @@ def look(shell: Shell) -> Boot | None:
         menu=menu,
         files={path: BootFile(int(size), int(moment)) for size, moment, path in listed},
         free_bytes=int(room[1]) * int(room[2]) if room else 0,
-        has_hard_links=room is not None and room[3] != "msdos",
+        can_link_initramfs=room is not None and room[3] != "msdos" and parts["renames"].code == 0,
         trial=trial,
         stage=stage_of(trial, boot_id, kernels.running, is_trial_boot, menu.is_armed, default),
         default=default,

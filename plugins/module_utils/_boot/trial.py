@@ -44,6 +44,8 @@ class Trial:
     # Why the trial was given up, and whether the way back has ended with the pin in place.
     failure: str = ""
     held: bool = False
+    # The playbook rollback has asked for it, so the kernel on trial is the older one.
+    by_request: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,14 @@ class TrialStatus:
     running: str = ""
     known: str = ""
     tried: str = ""
+    token: str = ""
+    by_request: bool = False
     failure: str = ""
     has_failed: bool = False
     # Without the pin, its boot loader would start another kernel than the one that runs.
     has_other_default: bool = False
-    # And it has booted since it was pinned.
-    was_passed_over: bool = False
+    # That waits for its trial, though the host has booted since it was pinned. Or what failed has changed since.
+    is_overdue: bool = False
     # It runs what is pinned, and its boot loader's own default is something else.
     is_untried: bool = False
 
@@ -77,7 +81,7 @@ def stage_of(
     if is_trial_boot:
         return TrialStage.ON_TRIAL
     if trial.held:
-        return TrialStage.HELD if default in (trial.tried, "") else TrialStage.PINNED
+        return TrialStage.PINNED if default == trial.known else TrialStage.HELD
     if is_armed:
         return TrialStage.ARMED
     # Another kernel runs where the pin was gone already, as after a cut at the end of a trial that has passed.

@@ -8,11 +8,14 @@ from .._core.data import Json
 from .._core.operation import Operation
 from .._core.run import Run
 from .._nodes.records import hold
+from .._nodes.records.record import existing_node, record_of
 from .._nodes.settings import Settings
 
 
 def perform(options: Json, run: Run) -> Json:
     cluster, settings = Cluster(options, run), Settings(id=options["id"] or "")
+    if (record := record_of(existing_node(cluster, options["name"]))) and record.parked:
+        return {"status": "parked"}
     # For more than a whole term, as a run's last sign of life may come just after its end.
     is_ours = run.check_mode or hold.take(cluster, options["name"], settings, hold.TERM + 5, options["force"])
     return {"status": "taken" if is_ours else "held"}

@@ -15,6 +15,7 @@ OPERATION = Operation(
         "release": {"type": "str", "default": ""},
         "node": {"type": "str", "default": ""},
         "failure": {"type": "str", "default": ""},
+        "is_undone": {"type": "bool", "default": False},
         "patience": {"type": "int", "default": 0},
         "timeout": {"type": "int", "default": 1800},
     },

@@ -241,9 +241,12 @@ def _remove_untried_kernel(shell: Shell, options: Json) -> Json:
     """It has not failed, so it is not banned, and the next run installs it again."""
     now = taking_back.look_back(shell)
     work = way_back.failed_work(now.reading.ledger, now.host, kernel_only=True)
-    if kernel := [one for one in work.packages if is_kernel(one.name)] if work else []:
-        taking_back.take_back(shell, now, kernel)
-    return {}
+    packages = work.packages if work else ()
+    if kernel := [one for one in packages if is_kernel(one.name)]:
+        _plan, now = taking_back.take_back(shell, now, kernel)
+    gone = [one for one in kernel if ledger.is_undone(one, now.host.inventory)]
+    _note(shell, now.reading, lambda known: ledger.never_installed(known, gone))
+    return {"packages": rows(gone), "left": [one.name for one in packages if one not in gone]}
 
 
 def _work_to_take_back(now: Situation, options: Json) -> GoingBack | None:

@@ -203,6 +203,16 @@ def going_back(ledger: Ledger, work: GoingBack, inventory: Inventory) -> Ledger:
     return replace(ledger, going_back=replace(work, why=(begun and begun.why) or work.why, packages=packages))
 
 
+def never_installed(ledger: Ledger, removed: Sequence[Change]) -> Ledger:
+    """These were removed before they ran, so no failure of the unproven work is theirs."""
+    if not (unproven := ledger.unproven):
+        return ledger
+    versions = {(one.name, one.new) for one in removed}
+    stay = tuple(one for one in unproven.packages if (one.name, one.new) not in versions)
+    failed = tuple(row for row in ledger.failed_versions if (row.name, row.version) not in versions)
+    return replace(ledger, unproven=replace(unproven, packages=stay), failed_versions=failed)
+
+
 def gone_back(ledger: Ledger, inventory: Inventory) -> Ledger:
     """Once all that can go has gone."""
     return replace(

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,7 @@ from lab.efi_host import GOOD, NEW, NEWER, NO_NETWORK, NO_ROOT, OLD, PANICS, VAR
 from lab.faults.runners import Playbooks
 from lab.faults.scenes.trial import TrialBoot
 from lab.playbooks import Ansible
+from lab.processes import until
 from support import debian_program
 
 PATCH_DAY = {"maintain_packages": "all", "maintain_action": "reboot_if_needed", "maintain_timeout": 60}
@@ -26,6 +28,18 @@ class Fleet:
     def tasks(self, *tasks, name="tests.yml"):
         (self.ansible.folder / name).write_text(json.dumps(tasks))
         return name
+
+    def kill_after_the_trial_boot(self, host, playbook):
+        """At the first write that follows that boot."""
+        host.await_next_second()
+        host.cut_before(len(host.writes) + 13)
+        runner = Playbooks(self.ansible.folder / "killed")
+        with ThreadPoolExecutor() as pool:
+            ran = pool.submit(runner.run, playbook, PATCH_DAY | host.variables | {"maintain_node": "a"}, {})
+            until(lambda: host.is_cut or ran.done(), "the cut", 300)
+            runner.kill()
+        host.end_cut()
+        assert host.has_pin and NEW in host.boots
 
     def run(self, playbook="maintain", *arguments, **variables):
         """The exit code, and the outcomes."""
@@ -109,7 +123,43 @@ def test_the_old_kernel_comes_back_with_the_initramfs_that_worked(kernel, initra
 def test_an_initramfs_that_a_package_rebuilds_is_tried_too(fleet, host):
     host.repository.add("app", "2", reboot=True, postinst=f"echo {NO_ROOT} > /boot/initrd.img-{OLD}")
     assert fleet.run() == (2, "rolled_back")
-    assert (host.boots, host.traces(), after_a_power_cut(host)) == ([OLD, OLD], [], OLD)
+    assert (host.boots, after_a_power_cut(host)) == ([OLD, OLD], OLD)
+    assert fleet.run() == (2, "failed")
+    assert fleet.run("rollback")[0] == 0
+    assert (host.run("cat /opt/lab/app"), host.traces(), after_a_power_cut(host)) == ("1", [], OLD)
+
+
+@pytest.mark.long
+def test_a_kernel_that_tasks_install_stops_every_run_until_it_is_repaired(fleet, host):
+    host.offer_kernel(NEW, initramfs=NO_ROOT)
+    install = fleet.tasks({"ansible.builtin.raw": "apt-get update && apt-get -y dist-upgrade"}, name="install.yml")
+    change = {"maintain_tasks": install, "maintain_packages": "none", "maintain_id": "CHG-1"}
+    assert fleet.run(**change, maintain_action="reboot") == (2, "rolled_back")
+    assert fleet.run(**change) == (2, "rolled_back")
+    host.write(f"/boot/initrd.img-{NEW}", "is built anew, and as bad")
+    assert fleet.run(maintain_action="none") == (2, "failed")
+    assert after_a_power_cut(host) == OLD
+    host.write(f"/boot/initrd.img-{NEW}", GOOD)
+    assert fleet.run(**change, maintain_action="reboot") == (0, "done")
+    assert (host.traces(), after_a_power_cut(host)) == ([], NEW)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kernel", [GOOD, PANICS])
+def test_the_playbook_rollback_ends_the_trial_of_a_run_that_was_killed(kernel, fleet, host):
+    host.offer_kernel(NEW, kernel)
+    fleet.kill_after_the_trial_boot(host, "maintain")
+    assert fleet.run("rollback")[0] == 0
+    assert (host.kernel, host.traces(), after_a_power_cut(host)) == (OLD, [], OLD)
+
+
+@pytest.mark.long
+def test_restore_removes_a_kernel_that_never_booted_and_does_not_ban_it(fleet, host):
+    host.offer_kernel(NEW)
+    assert fleet.run(maintain_tasks=fleet.tasks(ALWAYS_FAILS)) == (2, "failed")
+    assert fleet.run("restore")[0] == 0
+    assert (host.traces(), after_a_power_cut(host)) == ([], OLD)
+    assert (fleet.run()[0], host.kernel) == (0, NEW)
 
 
 @pytest.mark.long

@@ -60,15 +60,21 @@ def confirm(host: Host) -> None:
         host.tell(f"has kernel {host.state.trial.running} as its default")
 
 
-def fall_back(host: Host) -> None:
-    _take(host, "fall_back")
+def stop_timer(host: Host) -> None:
+    """If that fails, the timer brings the old kernel back."""
+    host.attempt(_request(host, "stop_timer"), Reply)
 
 
-def take_node_over(host: Host) -> bool:
-    """False if a live run holds it."""
+def fall_back(host: Host, is_undone: bool) -> None:
+    """Where the work `is_undone`, the old kernel gets its old initramfs again."""
+    _take(host, "fall_back", is_undone=is_undone)
+
+
+def take_node_over(host: Host) -> str:
+    """Returns taken, parked, or held if a live run has it."""
     change = host.change
     options = held_node_of(host) | {"id": change.id, "force": change.presets.restore_force, "timeout": change.timeout}
-    return host.call(Request("take_over", "node_hold", options), Reply).status != "held"
+    return host.call(Request("take_over", "node_hold", options), Reply).status
 
 
 @contextlib.contextmanager

@@ -69,6 +69,7 @@ def intend_to_revive(host: Host, resets: bool) -> Ticket:
 
 def allow_another(host: Host) -> None:
     """Lets a node reboot again in this change. A reset that may still be on its way stays recorded."""
+    host.state.taken.add("allow_another")
     if host.state.has_cluster:
         options = held_node_of(host) | {"allow_reboot": True, "timeout": host.change.timeout}
         host.call(Request("allow_another", "node_progress", options), Reply)
@@ -208,11 +209,11 @@ def _note_restart(host: Host, found: Restart) -> None:
 def _name_of_the_reboot(host: Host) -> str:
     """A host without a cluster reboots once for each name, so other work under the same id needs another."""
     spec, state = host.spec, host.state
-    if state.goes_back:
+    if "allow_another" in state.taken:
         return uuid.uuid4().hex
     if state.needs_reboot or (state.outdated and not proof.owed(spec, state)):
         return f"{spec.id} {host.run.holder}"
-    return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed)))
+    return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed, state.trial.token)))
 
 
 def _node(host: Host) -> Options:

@@ -145,8 +145,8 @@ def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
     return reply
 
 
-def remove_untried_kernel(host: Host) -> None:
-    host.call(_request(host, "remove_untried_kernel", "packages"), Reply)
+def remove_untried_kernel(host: Host) -> TakenBack:
+    return host.call(_request(host, "remove_untried_kernel", "packages"), TakenBack)
 
 
 def was_going_back(host: Host) -> str:

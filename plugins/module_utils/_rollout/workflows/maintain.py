@@ -181,6 +181,7 @@ def _work_or_go_back(host: Host) -> None:
             _do_work(host)
         except StepFailed as failure:
             if not way_back.is_open(host, failure):
+                trial_boot.suspend(host, failure)
                 raise
             way_back.go_back(host, failure)
 
@@ -202,6 +203,7 @@ def _do_work(host: Host) -> None:
             updates.find_updates(host)
         updates.install(host)
         node.record_done(host, PACKAGES)
+    way_back.finish_earlier_trial(host)
     if FIRMWARE in due:
         power.send_firmware(host)
     # Tasks that have not brought the version, even with the reboot, are run again.
@@ -222,9 +224,9 @@ def _do_work(host: Host) -> None:
     if TESTS in due:
         tasks.test(host)
         node.record_done(host, TESTS)
+    trial_boot.confirm(host)
     if "check_tasks" in spec.files and state.wanted is not False:
         tasks.check_again(host)
-    trial_boot.confirm(host)
 
 
 def _run_users_work(host: Host) -> None:
@@ -236,7 +238,7 @@ def _run_users_work(host: Host) -> None:
 
 def _reboot_if_due(host: Host) -> None:
     spec, state = host.spec, host.state
-    older_kernel = updates.kernel_to_return_to(host) if spec.takes_back and state.trial.can_try else ""
+    older_kernel = updates.kernel_to_return_to(host) if state.trial.can_try and host.change.trial_boot else ""
     if spec.action == REBOOT_IF_NEEDED and NEEDS_REBOOT not in state.done:
         is_due = state.needs_reboot or bool(older_kernel) or trial_boot.is_due(host)
         state.needs_reboot = is_due or updates.needs_reboot(host)

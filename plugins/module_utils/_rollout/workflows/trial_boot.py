@@ -29,8 +29,7 @@ def check(host: Host) -> None:
     if needs.is_out(state) or not _is_reached(host):
         return
     boot.look(host, _expects_kernel(host))
-    may_mend = _expects_kernel(host) or TASKS in spec.work or spec.takes_back
-    if state.trial.stage == TrialStage.HELD and host.change.trial_boot and not may_mend:
+    if state.trial.stage == TrialStage.HELD and host.change.trial_boot and not (spec.takes_back or _may_mend(host)):
         state.suspect = True
         raise StepFailed(TRIAL, Reply(msg=f"{state.trial.failure} {held(state.trial)}"))
 
@@ -40,7 +39,8 @@ def resume(host: Host) -> None:
     state = host.state
     if state.trial.stage != TrialStage.NONE or (needs.is_out(state) and _is_reached(host)):
         boot.look(host, _expects_kernel(host))
-    if state.trial.has_failed:
+    # The playbook rollback is the way back from a trial of an update.
+    if state.trial.has_failed and (state.trial.by_request or not host.spec.takes_back):
         raise StepFailed(TRIAL, Reply(msg=state.trial.failure or _not_confirmed(state.trial)))
 
 
@@ -57,7 +57,7 @@ def pin(host: Host, due: set[str]) -> None:
 
 def is_due(host: Host) -> bool:
     """After a power cut, the pin has started the old kernel, and nothing else shows that the new one waits."""
-    return host.state.trial.was_passed_over and not host.change.reboot_check
+    return host.state.trial.is_overdue and not host.change.reboot_check
 
 
 def do_without(host: Host) -> None:
@@ -92,10 +92,19 @@ def reboot_on_trial(host: Host, release: str = "") -> None:
 
 def confirm(host: Host) -> None:
     """Once the tests have passed, and before the uncordon."""
-    if host.state.trial.stage not in (TrialStage.NONE, TrialStage.HELD):
+    state = host.state
+    was_missed = not state.trial.is_known and (KERNEL_PINNED in state.done or state.has_trial)
+    if state.trial.stage != TrialStage.NONE or was_missed:
         boot.confirm(host)
-    if (trial := host.state.trial).stage == TrialStage.FELL_BACK:
-        raise StepFailed(TRIAL, Reply(msg=_not_confirmed(trial)))
+    stage = state.trial.stage
+    if not host.check_mode and (stage == TrialStage.FELL_BACK or (stage == TrialStage.HELD and host.change.trial_boot)):
+        raise StepFailed(TRIAL, Reply(msg=state.trial.failure or _not_confirmed(state.trial)))
+
+
+def suspend(host: Host, failure: StepFailed) -> None:
+    """The host runs and answers, and what has failed is no fault of its kernel."""
+    if host.state.trial.stage == TrialStage.ON_TRIAL and failure.step in ("prove", "prove_version", "prove_firmware"):
+        boot.stop_timer(host)
 
 
 def undo(host: Host) -> bool:
@@ -104,8 +113,8 @@ def undo(host: Host) -> bool:
     if state.has_cluster:
         if KERNEL_PINNED not in state.node.done:
             return True
-        if not boot.take_node_over(host):
-            return False
+        if (status := boot.take_node_over(host)) != "taken":
+            return status == "parked"
     elif not (spec.reboots or PACKAGES in spec.asked or state.last.begun):
         return True
     boot.look(host)
@@ -119,18 +128,26 @@ def undo(host: Host) -> bool:
         boot.disarm(host, why)
         if why:
             # The next run finds that in the ledger, tests the host, and reports it as rolled back.
-            updates.take_back(host, kernel_only=True, why=why)
+            is_undone = bool(updates.take_back(host, kernel_only=True, why=why).packages)
         else:
-            updates.remove_untried_kernel(host)
-        boot.fall_back(host)
+            removed = updates.remove_untried_kernel(host)
+            is_undone = bool(removed.packages) and not (removed.left or TASKS in (*spec.work, *state.node.done))
+        boot.fall_back(host, is_undone)
     return True
 
 
 def held(trial: TrialStatus) -> str:
-    return (
-        f"What failed is still installed, so kernel {trial.known} stays pinned as its default. "
-        f"Remove or repair kernel {trial.tried}, or install a newer one, and run again."
-    )
+    remedy = f"Remove or repair kernel {trial.tried}, or install a newer one, and run again."
+    if trial.tried in ("", trial.known):
+        remedy = "Repair its initramfs or its kernel arguments and run again, or run the playbook rollback."
+    return f"What failed is still installed, so a copy of kernel {trial.known} stays pinned as its default. {remedy}"
+
+
+def _may_mend(host: Host) -> bool:
+    """Whether this run may have something new to try on a host whose old kernel stays pinned."""
+    spec, state, trial = host.spec, host.state, host.state.trial
+    has_fix = _expects_kernel(host) or (trial.tried == trial.known and bool(state.pending.get("packages")))
+    return spec.reboots and (has_fix or trial.is_overdue or TASKS in spec.work)
 
 
 def _not_confirmed(trial: TrialStatus) -> str:

@@ -12,8 +12,7 @@ from ..steps import boot, node, power, tasks, updates
 from . import trial_boot
 from .reboot import reboot
 
-# A failure of any other step, such as a write to the cluster, shows nothing about the update.
-_JUDGES = (trial_boot.TRIAL, "prove", "prove_version", "test_tasks", "recheck")
+_BY_REQUEST = "The playbook rollback was run."
 _EARLIER = "Its work failed in an earlier run."
 
 
@@ -21,8 +20,8 @@ def resume(host: Host) -> None:
     """Raises StepFailed if an earlier run was on the way back, or should have been."""
     trial_boot.resume(host)
     if host.spec.takes_back:
-        return
-    if (why := updates.was_going_back(host)) or GOING_BACK in host.state.done:
+        _end_earlier_trial(host)
+    elif (why := updates.was_going_back(host)) or GOING_BACK in host.state.done:
         raise StepFailed(trial_boot.TRIAL, Reply(msg=why or _EARLIER))
 
 
@@ -32,10 +31,21 @@ def resume_return(host: Host) -> None:
     host.state.goes_back, host.state.way_back = True, "It is back in service on what it ran before."
 
 
+def finish_earlier_trial(host: Host) -> None:
+    """For the playbook rollback, once the packages are back."""
+    if host.spec.takes_back and host.state.trial.failure:
+        boot.fall_back(host, is_undone=True)
+
+
 def is_open(host: Host, failure: StepFailed) -> bool:
-    if failure.step not in _JUDGES or host.check_mode:
-        return False
-    return failure.step == trial_boot.TRIAL or host.state.trial.stage == TrialStage.ON_TRIAL or _takes_all(host)
+    """A failure of any other step, such as a write to the cluster, shows nothing about the update."""
+    if host.check_mode or failure.step == trial_boot.TRIAL:
+        return not host.check_mode
+    if _takes_all(host):
+        return failure.step in ("prove", "test_tasks")
+    # A proof that finds a fault has reached the host, and one without has lost it.
+    judges_kernel = failure.step == "test_tasks" or (failure.step == "prove" and not failure.reply.blockers)
+    return judges_kernel and host.state.trial.stage == TrialStage.ON_TRIAL
 
 
 def go_back(host: Host, failure: StepFailed) -> None:
@@ -48,14 +58,14 @@ def go_back(host: Host, failure: StepFailed) -> None:
         _boot_old_kernel(host, why)
     if spec.takes_back:
         # It was the older kernel that failed, and there is nothing further to go back to.
-        boot.fall_back(host)
+        boot.fall_back(host, is_undone=False)
         raise failure
     taken = updates.take_back(host, kernel_only=not _takes_all(host), why=why)
     if not (taken.packages or had_trial or failure.step == trial_boot.TRIAL):
         raise StepFailed(failure.step, Reply(msg=taken.why_left or "It had installed no package to take back."))
     node.record_done(host, GOING_BACK)
     if had_trial:
-        boot.fall_back(host)
+        boot.fall_back(host, is_undone=bool(taken.packages))
 
     names = [*(row["name"] for row in taken.packages), *taken.left]
     # After a cut, the packages that the earlier run took back are not among the names.
@@ -72,6 +82,16 @@ def go_back(host: Host, failure: StepFailed) -> None:
             again.message = f"It went back as far as it could, and its tests still fail. {again.message}"
             raise
     state.way_back = " ".join(filter(None, _account(host, taken, had_trial)))
+
+
+def _end_earlier_trial(host: Host) -> None:
+    """Before the playbook rollback removes a kernel, the pin must not be on it, and it must not be on trial."""
+    trial = host.state.trial
+    if trial.by_request and trial.stage == TrialStage.ON_TRIAL:
+        boot.confirm(host)
+    elif trial.stage != TrialStage.NONE and not trial.by_request and not host.check_mode:
+        _boot_old_kernel(host, _BY_REQUEST)
+        power.allow_another(host)
 
 
 def _takes_all(host: Host) -> bool:
