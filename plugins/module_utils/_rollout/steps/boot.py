@@ -13,7 +13,9 @@ from ..._core.operation import LONGEST_TIMEOUT
 from ..host import Host, StepFailed
 from ..replies import Reply, from_json
 from ..runtime import Place, Request
+from ..spec import KERNEL_PINNED
 from .common import held_node_of
+from .node import NodeReply
 
 # Seconds for sshd to come, after the Node is Ready.
 _AFTER_A_REBOOT = 300
@@ -70,11 +72,11 @@ def fall_back(host: Host, is_undone: bool) -> None:
     _take(host, "fall_back", is_undone=is_undone)
 
 
-def take_node_over(host: Host) -> str:
-    """Returns taken, parked, or held if a live run has it."""
+def take_node_over(host: Host) -> NodeReply:
+    """Only one whose host may have a pin. The status is taken, untouched, or held if a live run has it."""
     change = host.change
     options = held_node_of(host) | {"id": change.id, "force": change.presets.restore_force, "timeout": change.timeout}
-    return host.call(Request("take_over", "node_hold", options), Reply).status
+    return host.call(Request("take_over", "node_hold", options | {"if_done": KERNEL_PINNED}), NodeReply)
 
 
 @contextlib.contextmanager

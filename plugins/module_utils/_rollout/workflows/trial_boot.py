@@ -110,12 +110,13 @@ def suspend(host: Host, failure: StepFailed) -> None:
 def undo(host: Host) -> bool:
     """For restore, before the uncordon. False if a live run holds the node."""
     spec, state = host.spec, host.state
+    if spec.action == "upgrade":
+        return True
     if state.has_cluster:
-        if KERNEL_PINNED not in state.node.done:
-            return True
-        if (status := boot.take_node_over(host)) != "taken":
-            return status == "parked"
-    elif not (spec.reboots or PACKAGES in spec.asked or state.last.begun):
+        if (reply := boot.take_node_over(host)).status != "taken":
+            return reply.status != "held"
+        state.done = reply.done
+    elif not (spec.reboots or PACKAGES in spec.asked or state.earlier.begun):
         return True
     boot.look(host)
     if not state.trial.is_known and state.has_cluster and not host.change.presets.restore_force:
@@ -131,7 +132,7 @@ def undo(host: Host) -> bool:
             is_undone = bool(updates.take_back(host, kernel_only=True, why=why).packages)
         else:
             removed = updates.remove_untried_kernel(host)
-            is_undone = bool(removed.packages) and not (removed.left or TASKS in (*spec.work, *state.node.done))
+            is_undone = bool(removed.packages) and not (removed.left or TASKS in (*spec.work, *state.done))
         boot.fall_back(host, is_undone)
     return True
 
