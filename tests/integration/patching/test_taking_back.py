@@ -157,11 +157,14 @@ def test_a_rebuilt_package_leaves_the_users_settings_theirs(debian):
 
     debian.have("web", files=settings("1") | {"/opt/web/moved": "1"}, postinst="echo $1 >> /opt/ran")
     debian.run("echo -n mine > /etc/web/edited; rm /etc/web/deleted /opt/ran")
+    # As base-files has it: an empty folder of several packages, which is a link on the disk.
+    debian.run("for name in web lib; do echo /sbin >> /var/lib/dpkg/info/$name.list; done")
     debian.run("dpkg-divert --rename --divert /opt/web/aside /opt/web/moved; echo -n mine > /opt/web/moved")
     replace(debian, "web", files=settings("2") | {"/opt/web/moved": "2"})
     assert update(debian) == []
     take_back(debian)
     shown = "cd /etc/web; cat edited 'plain one' /opt/web/moved /opt/web/aside; [ ! -e deleted ]"
+    assert debian.run("readlink /sbin") == "usr/sbin\n"
     assert debian.run(shown) == "mine1mine1" and debian.run("cat /opt/ran") == "configure\n"
     debian.repository.add("web", "3", files=settings("3") | {"/opt/web/moved": "3"})
     update(debian, id="CHG-2")
