@@ -204,7 +204,7 @@ class EfiHost(PackageHost):
         return self.run(f"""
             find /boot /etc/systemd -name '*edgeops*'; grep -rl edgeops /boot || true; ls /run/lab-active
             for file in {VARIABLES}/*; do ! tr -d '\\000' < $file | grep -q edgeops || echo $file; done
-            ls /var/lib/edgeops-maintenance/trial* 2>/dev/null || true
+            ls /var/lib/edgeops-maintenance/trial.json 2>/dev/null || true
         """).split()
 
     def _lab(self, name: str) -> str:

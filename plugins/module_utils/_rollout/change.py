@@ -250,7 +250,7 @@ class Change:
     force: bool = variable(v.flag, False)
     """Stop the VMs that cannot move or have a shutdown strategy, and leave them off."""
     recover: bool = variable(v.flag, False)
-    """Skip the drain and the lockdown of a node that hangs, and allow one more reset."""
+    """Reset a machine that hangs through its BMC, whatever C(maintain_restart) says, and then go on with its work."""
     driver: str | None = variable(v.one_of("auto", "direct", "harvester"), None, role_default="auto")
     """V(auto), V(direct) or V(harvester), as in M(edgeops.maintenance.node_maintenance)."""
     delete_emptydir_data: bool = variable(v.flag, False)
@@ -272,8 +272,8 @@ class Change:
     """The label or annotation that names a workload's owner."""
 
     bmc: Options | None = variable(v.mapping, None, role_default={})
-    """A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover),
-    and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for."""
+    """A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, the rescue,
+    C(maintain_recover), and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for."""
     # The role leaves this and lockdown empty, as the default restart is none of those that they name.
     restart: str | None = variable(v.one_of("force", "graceful"), None)
     """V(force) for a lockdown and one hard reset, or V(graceful) for the BMC's graceful restart. Unless set, the

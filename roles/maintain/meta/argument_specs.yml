@@ -134,7 +134,7 @@ argument_specs:
         type: raw
         default: false
       maintain_recover:
-        description: Skip the drain and the lockdown of a node that hangs, and allow one more reset.
+        description: Reset a machine that hangs through its BMC, whatever C(maintain_restart) says, and then go on with its work.
         type: raw
         default: false
       maintain_driver:
@@ -176,8 +176,8 @@ argument_specs:
         default: edgeops.maintenance/owner
       maintain_bmc:
         description: >-
-          A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, C(maintain_recover),
-          and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for.
+          A dict of the connection options of M(edgeops.maintenance.bmc_power). It serves firmware, the rescue,
+          C(maintain_recover), and the restarts that C(maintain_restart) and C(maintain_lockdown) ask for.
         type: raw
       maintain_restart:
         description: >-

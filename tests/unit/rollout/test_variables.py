@@ -47,7 +47,7 @@ def test_the_roles_defaults_and_argument_specs_are_current():
 def test_only_these_may_differ_from_the_plan():
     reaching = {"kubeconfig", "context", "bastion", "etcd", "hub_kubeconfig", "hub_context"}
     reaching |= {"pull_secret_file", "registry_ca_cert"}
-    waiting = {"timeout", "turn_timeout", "health_timeout", "connect_timeout"}
+    waiting = {"timeout", "turn_timeout", "health_timeout", "connect_timeout", "boot_timeout"}
     reporting = {"reason", "owner_key", "report_dir", "notify"}
     harmless = reaching | waiting | reporting | {"hosts", "plan"}
     assert set(filter(binding.is_harmless, KNOWN)) == {name for name in KNOWN if name.partition("_")[2] in harmless}
