@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-faults test-slow test-long test-stock lint sanity reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-boots test-faults test-slow test-long test-stock lint sanity reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -25,6 +25,10 @@ test-unit: $(READY)
 
 test-guest: $(READY)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m 'guest and not long' $(ARGS)
+
+test-boots: $(READY)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=worksteal -m boots $(ARGS)
 
 test-faults: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import shutil
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 from . import boot_kernels
 from .boot_kernels import READY_INITRAMFS, build_kernel_debs, make_kernels, release_of
-from .guest import KERNEL_OPTIONS, QEMU
+from .boot_loaders import LOADERS, OPTIONS, ROOT_UUID, Loader
+from .guest import QEMU
 from .guest_image import cached, make_system, run, unpack, write_files
 from .programs import program
 
@@ -18,14 +18,13 @@ OLD_VERSION = "1.0"
 # A FAT partition that fstab needs. With UEFI it is the ESP.
 FAT = "/boot/efi"
 _PACKAGES = "udev kmod initramfs-tools debianutils fdisk dosfstools tar"
-_ROOT_UUID = "0ed6e095-1ab0-4000-8000-000000000003"
-# Compiling the filters of systemd's own services takes much of a boot under emulation.
-_OPTIONS = f"{KERNEL_OPTIONS} net.ifnames=0 SYSTEMD_SECCOMP=0"
-_ROOT_START_MIB, _ROOT_MIB = 258, 2048
+_ROOT_START_MIB, _ROOT_MIB, _BOOT_MIB = 258, 2048, 400
+# The last is for a /boot of its own.
 _PARTITIONS = f"""label: gpt
 start=1MiB, size=1MiB, type=21686148-6449-6E6F-744E-656564454649
 start=2MiB, size=256MiB, type=uefi
 start={_ROOT_START_MIB}MiB, size={_ROOT_MIB}MiB, type=linux
+size={_BOOT_MIB}MiB, type=linux
 """
 # They cost time under emulation, and no boot depends on them.
 _MASKED = (
@@ -41,6 +40,8 @@ export PATH=/usr/sbin:/usr/bin
 mount -o remount,rw /
 ldconfig
 chmod 1777 /tmp /var/tmp
+{before}
+mkdir -p {fat}
 dpkg --install /etc/lab/first/*.deb
 rm -r /etc/lab/first
 apt-mark auto linux-image-$(uname -r)
@@ -51,49 +52,25 @@ mkdir -p /dev/disk/by-uuid
 ln -s ../../vda3 /dev/disk/by-uuid/{uuid}
 {install}
 umount {fat}
+! mountpoint -q /boot || umount /boot
 mount -o remount,ro /
 echo {installed}
 busybox poweroff -f
 """
-
-
-@dataclass(frozen=True)
-class Loader:
-    packages: str
-    files: dict[str, str]
-    # Run in the guest, once.
-    install: str
-    uefi: bool = False
-
-
-LOADERS = {
-    "grub": Loader(
-        "grub-pc",
-        {
-            "etc/default/grub": (
-                "GRUB_DEFAULT=0\nGRUB_TIMEOUT=0\nGRUB_DISTRIBUTOR=Debian\nGRUB_DISABLE_OS_PROBER=true\n"
-                f'GRUB_TERMINAL=serial\nGRUB_SERIAL_COMMAND="serial --speed=115200"\nGRUB_CMDLINE_LINUX="{_OPTIONS}"\n'
-            )
-        },
-        "grub-install --target=i386-pc --locales= --fonts= /dev/vda\nupdate-grub",
-    ),
-    "systemd-boot": Loader(
-        "systemd-boot",
-        {"etc/kernel/cmdline": f"root=UUID={_ROOT_UUID} ro {_OPTIONS}\n"},
-        """
-        modprobe efivarfs
-        mount -t efivarfs efivarfs /sys/firmware/efi/efivars
-        bootctl install --make-entry-directory=yes
-        kernel-install add $(uname -r) /boot/vmlinuz-$(uname -r) /boot/initrd.img-$(uname -r)
-        """,
-        uefi=True,
-    ),
-}
+# No kernel is installed yet, so the driver is taken from its package.
+_OWN_BOOT = """
+dpkg-deb --extract /etc/lab/first/linux-image-$(uname -r)_*.deb /run/kernel
+ln -s usr/lib /run/kernel/lib
+depmod --basedir /run/kernel
+modprobe --dirname /run/kernel {kind}
+mkfs.{kind} /dev/vda4
+mount /boot
+"""
 
 
 def boot_image(loader: str) -> Path:
     """A folder with disk, busybox, key, the kernels old and new, and for UEFI the firmware and its variables."""
-    recipe = Path(__file__).read_text() + Path(boot_kernels.__file__).read_text() + KERNEL_OPTIONS
+    recipe = Path(__file__).read_text() + Path(boot_kernels.__file__).read_text() + OPTIONS + repr(LOADERS[loader])
     return cached(f"guest-{loader}", recipe, functools.partial(_build, LOADERS[loader]))
 
 
@@ -107,11 +84,11 @@ def _build(loader: Loader, scratch: Path, folder: Path) -> None:
     root = scratch / "root"
     make_system(root, folder, f"{_PACKAGES} {loader.packages}")
     shutil.copy(program("kubectl"), root / "usr/bin")
-    make_kernels(root, scratch, folder)
+    make_kernels(root, scratch, folder, loader.boot_file_system)
     build_kernel_debs(root / "etc/lab/first", folder / "old", release_of(folder / "old"), OLD_VERSION)
-    script = _FIRST_BOOT.format(fat=FAT, uuid=_ROOT_UUID, install=loader.install, installed=_INSTALLED)
-    write_files(root, _files() | loader.files | {"etc/lab/first-boot": script})
-    (root / FAT.lstrip("/")).mkdir(parents=True)
+    before = _OWN_BOOT.format(kind=loader.boot_file_system) if loader.boot_file_system else ""
+    script = _FIRST_BOOT.format(fat=FAT, uuid=ROOT_UUID, before=before, install=loader.install, installed=_INSTALLED)
+    write_files(root, _files(loader) | loader.files | {"etc/lab/first-boot": script})
     # No package of the lab asks questions, and Perl is slow to start.
     (root / "etc/apt/apt.conf.d/70debconf").unlink(missing_ok=True)
     for unit in _MASKED.split():
@@ -124,10 +101,13 @@ def _build(loader: Loader, scratch: Path, folder: Path) -> None:
     _boot_first(folder, loader)
 
 
-def _files() -> dict[str, str]:
+def _files(loader: Loader) -> dict[str, str]:
     units = "etc/systemd/system"
+    boot = f"/dev/vda4 /boot {loader.boot_file_system} defaults 0 0\n" if loader.boot_file_system else ""
     return {
-        "etc/fstab": f"UUID={_ROOT_UUID} / ext4 commit=3600 0 0\n/dev/vda2 {FAT} vfat umask=0077 0 0\n",
+        "etc/fstab": f"UUID={ROOT_UUID} / ext4 commit=3600 0 0\n{boot}/dev/vda2 {FAT} vfat umask=0077 0 0\n",
+        # On a busy machine, the usual 90 seconds end a good boot in emergency mode.
+        "etc/systemd/system.conf.d/lab.conf": "[Manager]\nDefaultTimeoutStartSec=900\nDefaultDeviceTimeoutSec=900\n",
         "etc/modules-load.d/lab.conf": "virtio_net\noverlay\n",
         # The real one takes minutes under emulation.
         "usr/sbin/mkinitramfs": (
@@ -139,6 +119,9 @@ def _files() -> dict[str, str]:
             f"{units}/{name}.service.d/lab.conf": "[Unit]\nDefaultDependencies=yes\n"
             for name in ("boot", "link", "containerd", "kubelet")
         },
+        f"{units}/link.service.d/card.conf": (
+            "[Service]\nExecStartPre=/bin/sh -c 'ip link show eth0 || echo lab: no network card > /dev/console'\n"
+        ),
         # Only the disks are waited for.
         f"{units}/systemd-udev-trigger.service.d/lab.conf": (
             "[Service]\nExecStart=\nExecStart=udevadm trigger --action=add --subsystem-match=block\n"
@@ -151,13 +134,13 @@ def _files() -> dict[str, str]:
 
 def _make_disk(root: Path, disk: Path) -> None:
     with disk.open("wb") as file:
-        file.truncate((_ROOT_START_MIB + _ROOT_MIB + 1) * 2**20)
+        file.truncate((_ROOT_START_MIB + _ROOT_MIB + _BOOT_MIB + 1) * 2**20)
     # The guest's own sfdisk, as this machine may have none.
     libraries = root / "usr/lib/x86_64-linux-gnu"
     sfdisk = (libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, root / "sbin/sfdisk")
     run(*sfdisk, "--no-reread", "--no-tell-kernel", disk, text=_PARTITIONS)
     place = f"offset={_ROOT_START_MIB * 2**20}"
-    run("mke2fs", "-q", "-F", "-t", "ext4", "-U", _ROOT_UUID, "-E", place, "-d", root, disk, f"{_ROOT_MIB}M")
+    run("mke2fs", "-q", "-F", "-t", "ext4", "-U", ROOT_UUID, "-E", place, "-d", root, disk, f"{_ROOT_MIB}M")
 
 
 def _boot_first(folder: Path, loader: Loader) -> None:
@@ -165,7 +148,7 @@ def _boot_first(folder: Path, loader: Loader) -> None:
         *QEMU,
         *(firmware_options(folder, folder / "variables") if loader.uefi else ()),
         *("-kernel", folder / "old/vmlinuz", "-initrd", folder / "old/initramfs", "-no-reboot"),
-        *("-append", f"{_OPTIONS} root=UUID={_ROOT_UUID} panic=-1 init=/etc/lab/first-boot"),
+        *("-append", f"{OPTIONS} root=UUID={ROOT_UUID} panic=-1 init=/etc/lab/first-boot"),
         *("-drive", f"file={folder / 'disk'},format=raw,if=virtio,cache=unsafe"),
         *("-serial", f"file:{folder / 'console'}"),
     ]

@@ -38,13 +38,13 @@ class Fault(enum.Enum):
 _MISSING_DRIVER = {Fault.NO_NETWORK: "virtio_net", Fault.EMERGENCY: "vfat"}
 
 
-def make_kernels(root: Path, scratch: Path, folder: Path) -> None:
+def make_kernels(root: Path, scratch: Path, folder: Path, file_system: str) -> None:
     """Fills `folder`/old and `folder`/new. The programs of their initramfs come from the system in `root`."""
     for age, package in zip(("old", "new"), _two_packages(), strict=True):
         release, whole, kept = package.removeprefix("linux-image-"), scratch / age, folder / age
         unpack([package], whole)
         shutil.rmtree(kept, ignore_errors=True)
-        _write_modules(kept / "modules", modules(whole, DRIVERS + _MORE_DRIVERS))
+        _write_modules(kept / "modules", modules(whole, (*DRIVERS, *_MORE_DRIVERS, file_system)))
         for listing in [*whole.rglob("modules.builtin*"), *whole.rglob("modules.order")]:
             shutil.copy(listing, kept / "modules")
         shutil.copy(next(whole.rglob("vmlinuz-*")), kept / "vmlinuz")

@@ -8,8 +8,9 @@ import shutil
 from pathlib import Path
 
 from .apt_repository import SECURITY, AptRepository
-from .boot_image import LOADERS, boot_image, firmware_options
+from .boot_image import boot_image, firmware_options
 from .boot_kernels import Fault, build_kernel_debs, release_of
+from .boot_loaders import LOADERS
 from .guest import REPOSITORY, Guest
 from .guest_image import run
 from .processes import until
