@@ -18,7 +18,8 @@ _VARIABLES = "/sys/firmware/efi/efivars"
 
 def _variable(name: str) -> str:
     """Shell text that prints it. Four bytes of attributes come before its UTF-16."""
-    return f'tail -c +5 {_VARIABLES}/{name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f 2>/dev/null | tr -d "\\000"'
+    # Given the file itself, tail would seek, which efivarfs refuses.
+    return f'cat {_VARIABLES}/{name}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f 2>/dev/null | tail -c +5 | tr -d "\\000"'
 
 
 SCRIPT = (
