@@ -38,24 +38,19 @@ bootctl install --make-entry-directory=yes
 kernel-install add $(uname -r) /boot/vmlinuz-$(uname -r) /boot/initrd.img-$(uname -r)
 """
 
-# Debian's GRUB lacks the RHEL family's command blscfg. This function runs an entry's file as a script instead. Its line
-# `linux` is then GRUB's own command, which has no options yet, so the image is loaded again. It does not sort.
-_BLSCFG = r"""
-function title { true; }
-function grub_class { true; }
-function version { set bls_version="$1"; }
-function options { set bls_options="$*"; }
-function blscfg {
-  insmod regexp
-  for file in /loader/entries/*.conf; do
-    regexp --set=id '([^/]+)\.conf$' "$file"
-    menuentry "$id" "$file" --id "$id" {
-      source "$2"
-      linux /vmlinuz-$bls_version $bls_options
-      initrd /initrd.img-$bls_version
-    }
+# Debian's GRUB lacks the RHEL family's command blscfg. This writes a function of that name from the entries' files.
+_MAKE_BLSCFG = r"""
+{
+  echo 'function blscfg {'
+  for file in $(ls -rv /boot/loader/entries/*.conf); do
+    id=$(basename $file .conf)
+    echo "menuentry $id --id $id {"
+    echo "$(grep '^linux ' $file) $(sed -n 's/^options //p' $file)"
+    grep '^initrd ' $file
+    echo '}'
   done
-}
+  echo '}'
+} > /boot/grub/blscfg.cfg
 """
 # As with UPDATEDEFAULT=yes, a new kernel becomes the saved entry. grub.cfg is never written again.
 _ADD_ENTRY = f"""#!/bin/sh -e
@@ -69,18 +64,19 @@ initrd /initrd.img-$1 \\$tuned_initrd
 options root=UUID={ROOT_UUID} ro {OPTIONS} \\$tuned_params
 grub_class lab
 END
-[ ! -e /boot/grub/grubenv ] || grub-set-default $id
+[ ! -e /boot/grub/grubenv ] || {{ grub-set-default $id; sh /etc/lab/make-blscfg; }}
 """
 _BLS_FILES = {
     "etc/default/grub": f"GRUB_DEFAULT=saved\n{_GRUB_SETTINGS}",
-    "etc/lab/blscfg.cfg": _BLSCFG,
+    "etc/lab/make-blscfg": _MAKE_BLSCFG,
     "etc/grub.d/10_linux": "#!/bin/sh\necho 'source $prefix/blscfg.cfg'\necho blscfg\n",
     "etc/kernel/postinst.d/zz-update-grub": _ADD_ENTRY,
     "etc/kernel/postrm.d/zz-update-grub": (
         '#!/bin/sh\n[ -e "$2" ] || rm -f /boot/loader/entries/$(cat /etc/machine-id)-$1.conf\n'
+        "sh /etc/lab/make-blscfg\n"
     ),
 }
-_INSTALL_BLS = "cp /etc/lab/blscfg.cfg /boot/grub\ngrub-set-default $(cat /etc/machine-id)-$(uname -r)\n"
+_INSTALL_BLS = "sh /etc/lab/make-blscfg\ngrub-set-default $(cat /etc/machine-id)-$(uname -r)\n"
 
 LOADERS = {
     "grub": Loader("grub-pc", _GRUB_FILES, _INSTALL_GRUB),

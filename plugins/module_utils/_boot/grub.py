@@ -51,10 +51,11 @@ if [ "$boot_once" != true ]; then
 fi
 """
 # Where GRUB cannot load an entry it waits at its menu for ever, so this one goes on to the old kernel by itself.
-# And it is chosen only once GRUB has noted that it was, so it cannot be started twice.
+# Once an image is loaded it has to reboot for that, as a second `linux` loses its arguments.
+# The entry is chosen only once GRUB has noted that it was, so it cannot be started twice.
 _TRIAL = """menuentry {title} --id {name} --unrestricted {{
 {setup}
-if {linux}; then if {initrd}; then boot; fi; fi
+if {linux}; then if {initrd}; then boot; fi; reboot; fi
 edgeops_known
 }}
 load_env -f "$edgeops_folder/env" edgeops_trial
