@@ -72,8 +72,7 @@ _BLS_FILES = {
     "etc/grub.d/10_linux": "#!/bin/sh\necho 'source $prefix/blscfg.cfg'\necho blscfg\n",
     "etc/kernel/postinst.d/zz-update-grub": _ADD_ENTRY,
     "etc/kernel/postrm.d/zz-update-grub": (
-        '#!/bin/sh\n[ -e "$2" ] || rm -f /boot/loader/entries/$(cat /etc/machine-id)-$1.conf\n'
-        "sh /etc/lab/make-blscfg\n"
+        '#!/bin/sh\n[ -e "$2" ] || rm -f /boot/loader/entries/$(cat /etc/machine-id)-$1.conf\nsh /etc/lab/make-blscfg\n'
     ),
 }
 _INSTALL_BLS = "sh /etc/lab/make-blscfg\ngrub-set-default $(cat /etc/machine-id)-$(uname -r)\n"
