@@ -57,6 +57,13 @@ spec:
     required: true
     default: "false"
   # These have no default, so that the inventory's value stands unless they are answered.
+  - variable: maintain_workloads
+    question_name: Permissions of workloads
+    question_description: The entries that blockers print, one on each line. They replace those of the inventory.
+    type: textarea
+    required: false
+    min: 0
+    max: 16384
   - variable: maintain_packages
     question_name: Packages
     question_description: Which updates are installed.

@@ -42,16 +42,29 @@ options:
     type: str
     choices: [auto, direct, harvester]
     default: auto
+  workloads:
+    description:
+      - What the drain may do to single workloads, as a list of entries, or as its YAML in a text.
+      - An entry has C(namespace), C(name) or C(label_selectors), and C(allow). C(name) is that of the Deployment,
+        StatefulSet, CronJob or other owner, or of the pod. C(allow) is one or more of the following words.
+      - V(lose-emptydir) says that its emptyDirs are scratch space. V(lose-pod) lets a pod without a controller go.
+        V(wait-for-node) lets it be down until its node is back.
+      - With V(restart-in-place), it is not evicted and its disruption budget is not asked. It stops with the host and
+        starts there again, which counts as an outage. This has no effect on a node that is removed or made a witness.
+      - With V(nothing), it blocks the drain while it runs, whatever the other options say.
+      - A pod can give the same words in its annotation C(edgeops.maintenance/allow), which counts if no entry matches.
+    type: raw
+    version_added: 0.4.0
   delete_emptydir_data:
-    description: Evict pods whose emptyDir data is lost with them. A VM's launcher does not need this.
+    description: Allow V(lose-emptydir) for all pods, so evict those whose emptyDir data is lost with them.
     type: bool
     default: false
   delete_unmanaged:
-    description: Evict pods that no controller would recreate.
+    description: Allow V(lose-pod) for all pods, so evict those that no controller would recreate.
     type: bool
     default: false
   allow_pending:
-    description: Evict pods that may find no other node, and so stay Pending until their node is back.
+    description: Allow V(wait-for-node) for all pods, so evict those that may stay Pending until their node is back.
     type: bool
     default: false
   allow_control_plane_outage:

@@ -45,6 +45,10 @@ options:
       force:
         description: Replaces O(force) for this node.
         type: bool
+      workloads:
+        description: Replaces O(workloads) for this node.
+        type: raw
+        version_added: 0.4.0
       delete_emptydir_data:
         description: Replaces O(delete_emptydir_data) for this node.
         type: bool

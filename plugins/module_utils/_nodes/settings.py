@@ -10,6 +10,7 @@ from .._clients.etcd import ETCD_OPTIONS
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.instants import zoned_instant
+from .permissions import Entry, read_entries
 
 OWNER_KEY = "edgeops.maintenance/owner"
 LONGEST_ID = 200
@@ -21,6 +22,7 @@ _NAMESPACE_PATTERN = re.compile(r"!?[-a-z0-9*?]+")
 PLAN_OPTIONS: Json = {
     "force": {"type": "bool", "default": False},
     "driver": {"type": "str", "choices": ["auto", "direct", "harvester"], "default": "auto"},
+    "workloads": {"type": "raw"},
     "delete_emptydir_data": {"type": "bool", "default": False},
     "delete_unmanaged": {"type": "bool", "default": False},
     "allow_pending": {"type": "bool", "default": False},
@@ -39,6 +41,7 @@ DRAIN_OPTIONS: Json = {
 }
 # The options that one node of a preview may have for itself.
 PER_NODE_OPTIONS: Json = {name: {"type": "bool"} for name, option in PLAN_OPTIONS.items() if option["type"] == "bool"}
+PER_NODE_OPTIONS["workloads"] = PLAN_OPTIONS["workloads"]
 WORK_OPTION = {"type": "list", "elements": "str"}
 PER_NODE_OPTIONS["work"] = WORK_OPTION
 PER_NODE_OPTIONS["outdated"] = {"type": "str"}
@@ -49,6 +52,7 @@ SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
 class Settings:
     force: bool = False
     driver: str = "auto"
+    workloads: tuple[Entry, ...] = ()
     delete_emptydir_data: bool = False
     delete_unmanaged: bool = False
     allow_pending: bool = False
@@ -57,6 +61,8 @@ class Settings:
     platform_namespaces: list[str] = field(default_factory=list)
     owner_key: str = OWNER_KEY
     single_node: str = "refuse"
+    # The node never carries workloads again, so no pod can stay on it.
+    for_good: bool = False
     reason: str = ""
     id: str = ""
     # The steps that the change consists of. None if that is not known.
@@ -105,4 +111,11 @@ class Settings:
                 )
         if "not_after" in given:
             given["not_after"] = zoned_instant(given["not_after"], "not_after")
-        return cls(**given, etcd={name: options.get(name) for name in ETCD_OPTIONS})
+        given["per_node"] = [_with_entries(own) for own in given.get("per_node", ())]
+        return cls(**_with_entries(given), etcd={name: options.get(name) for name in ETCD_OPTIONS})
+
+
+def _with_entries(options: Json) -> Json:
+    if options.get("workloads") is None:
+        return options
+    return options | {"workloads": read_entries(options["workloads"], "workloads")}

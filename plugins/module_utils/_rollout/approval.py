@@ -12,6 +12,7 @@ from .._core import records
 from .._core.data import dig, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
 from .._core.masking import MASK
+from .._nodes.permissions import allows_no_more, read_entries
 from .._nodes.plan.harm import NOT_IN_PLAN, PREVIEW_AGAIN, checked_harm
 from .._nodes.settings import PER_NODE_OPTIONS
 from .binding import UNKNOWN, Binding, inert
@@ -305,6 +306,8 @@ def _is_same(then: object, now: object) -> bool:
 
 def _is_less(key: str, now: object, then: object) -> bool:
     """Whether it can only do a part of what was approved."""
+    if key == "workloads":
+        return allows_no_more(read_entries(now, "maintain_workloads"), read_entries(then, "maintain_plan's workloads"))
     if key in _PERMISSIONS:
         return not now
     if key == "packages":

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from .._core.data import listing
 from .._core.errors import MaintenanceError
 from .._health.checks import read_checks
+from .._nodes.permissions import read_entries
 from .._nodes.settings import LONGEST_ID, LONGEST_REASON, UNNAMED
 from .._patching.holds import check_patterns
 from .._patching.version_rules import read_version
@@ -60,6 +61,10 @@ def _packages(value: object, name: str) -> str:
 def _held_back(value: object, name: str) -> list[str]:
     check_patterns(patterns := [v.text(item, name) for item in v.items(value, name) or ()], name)
     return patterns
+
+
+def _workloads(value: object, name: str) -> list[Options]:
+    return [entry.as_dict() for entry in read_entries(value, name)]
 
 
 @dataclass(frozen=True)
@@ -253,12 +258,15 @@ class Change:
     """Reset a machine that hangs through its BMC, whatever C(maintain_restart) says, and then go on with its work."""
     driver: str | None = variable(v.one_of("auto", "direct", "harvester"), None, role_default="auto")
     """V(auto), V(direct) or V(harvester), as in M(edgeops.maintenance.node_maintenance)."""
+    workloads: list[Options] | None = variable(_workloads, None, role_default=[])
+    """What a drain may do to single workloads, as a list of C(namespace), C(name) or C(label_selectors), and C(allow).
+    See the same option of M(edgeops.maintenance.node_maintenance)."""
     delete_emptydir_data: bool = variable(v.flag, False)
-    """Evict pods whose emptyDir data is lost with them."""
+    """Allow V(lose-emptydir) for all pods, so evict those whose emptyDir data is lost with them."""
     delete_unmanaged: bool = variable(v.flag, False)
-    """Evict pods that no controller would recreate."""
+    """Allow V(lose-pod) for all pods, so evict those that no controller would recreate."""
     allow_pending: bool = variable(v.flag, False)
-    """Evict pods that may stay Pending until their node is back."""
+    """Allow V(wait-for-node) for all pods, so evict those that may stay Pending until their node is back."""
     platform_namespaces: list[object] | None = variable(v.items, None, role_default=[], spec=Spec(shows_default=True))
     """More namespaces whose emptyDirs, guard pods and per-node replicas do not block a drain, except the data of a
     registry or Prometheus. V(!NAME) removes one."""

@@ -163,7 +163,7 @@ def spec_of(
         finalizes=upgrade.state == "finalized",
         rolls_back=upgrade.on_failed_test == "rollback",
         max_unavailable=change.max_unavailable,
-        own_options={name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated")},
+        own_options=_own_options(change),
         bastion=runs_on(change.bastion),
         upgrade_bastion=runs_on(upgrade.bastion),
         own_environment=bool(environment),
@@ -176,10 +176,17 @@ def spec_of(
     )
 
 
+def _own_options(change: Change) -> dict[str, object]:
+    own = {name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated")}
+    # Left out, it would be that of the host that plans for the site.
+    return own | {"workloads": change.workloads or []}
+
+
 def _asked(change: Change) -> dict[str, object]:
     asked: dict[str, object] = {
         "action": change.action,
-        **{name: getattr(change, name) for name in (*_ASKED, *PER_NODE_OPTIONS) if name not in ("work", "outdated")},
+        **{name: getattr(change, name) for name in _ASKED},
+        **_own_options(change),
         "exclude": change.packages and change.packages_exclude,
         "firmware": without_secrets(change.firmware or []),
     }

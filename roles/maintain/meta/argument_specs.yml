@@ -141,16 +141,21 @@ argument_specs:
         description: V(auto), V(direct) or V(harvester), as in M(edgeops.maintenance.node_maintenance).
         type: raw
         default: auto
+      maintain_workloads:
+        description: >-
+          What a drain may do to single workloads, as a list of C(namespace), C(name) or C(label_selectors), and
+          C(allow). See the same option of M(edgeops.maintenance.node_maintenance).
+        type: raw
       maintain_delete_emptydir_data:
-        description: Evict pods whose emptyDir data is lost with them.
+        description: Allow V(lose-emptydir) for all pods, so evict those whose emptyDir data is lost with them.
         type: raw
         default: false
       maintain_delete_unmanaged:
-        description: Evict pods that no controller would recreate.
+        description: Allow V(lose-pod) for all pods, so evict those that no controller would recreate.
         type: raw
         default: false
       maintain_allow_pending:
-        description: Evict pods that may stay Pending until their node is back.
+        description: Allow V(wait-for-node) for all pods, so evict those that may stay Pending until their node is back.
         type: raw
         default: false
       maintain_platform_namespaces:

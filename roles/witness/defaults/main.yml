@@ -7,6 +7,7 @@ witness_bastion: "{{ maintain_bastion | default('localhost', true) }}"
 witness_timeout: 1800
 witness_replaces: ""
 witness_force: false
+witness_workloads: "{{ maintain_workloads | default([]) }}"
 witness_delete_emptydir_data: false
 witness_delete_unmanaged: false
 witness_platform_namespaces: "{{ maintain_platform_namespaces | default([]) }}"

@@ -29,6 +29,9 @@ argument_specs:
         description: Whether the drain may stop VMs that cannot move.
         type: raw
         default: false
+      witness_workloads:
+        description: As C(maintain_workloads), which it defaults to.
+        type: raw
       witness_delete_emptydir_data:
         description: Whether the drain may evict pods that have emptyDir data.
         type: raw

@@ -13,6 +13,7 @@
         etcd_client_key: "{{ witness_etcd_client_key }}"
       force: "{{ witness_force }}"
       recover: "{{ witness_recover }}"
+      workloads: "{{ witness_workloads }}"
       delete_emptydir_data: "{{ witness_delete_emptydir_data }}"
       delete_unmanaged: "{{ witness_delete_unmanaged }}"
       platform_namespaces: "{{ witness_platform_namespaces }}"

@@ -155,6 +155,7 @@ def test_every_variable_is_bound_unless_it_is_harmless_or_names_a_file(name):
     prefix, _, field = name.partition("_")
     then = change_of(maintain_packages="all") if prefix == "maintain" else change_of(maintain_action="upgrade")
     values = {"firmware": [BIOS | {"image": "a.bin", "parameters": {}}], "max_unavailable": 2, "bmc": {"address": "b"}}
+    values["workloads"] = [{"namespace": "shop", "name": "web", "allow": ["lose-pod"]}]
     if field in ("packages_exclude", "health"):
         then, value = replace(then, **{field: ["more"]}), None
     else:
@@ -167,6 +168,26 @@ def test_every_variable_is_bound_unless_it_is_harmless_or_names_a_file(name):
         now = replace(then, upgrade=replace(then.upgrade, **{field: value}))
     is_a_path = field.endswith(("tasks", "_files"))
     assert bool(drift(then, now)) == (not binding.is_harmless(name) and not is_a_path)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "refused"),
+    [
+        ("lose-pod, wait-for-node", "[wait-for-node, lose-pod]", False),
+        ("lose-pod, wait-for-node", "lose-pod", False),
+        ("lose-pod", None, False),
+        ("lose-pod", "nothing", False),
+        ("lose-pod", "lose-pod, lose-emptydir", True),
+        (None, "lose-pod", True),
+        ("nothing", None, True),
+        ("restart-in-place, lose-emptydir", "lose-emptydir", True),
+    ],
+)
+def test_a_workload_may_be_allowed_less_than_in_the_plan_and_not_more(then, now, refused):
+    def given(allow):
+        return change_of(maintain_workloads=allow and {"namespace": "shop", "name": "web", "allow": allow})
+
+    assert ("maintain_workloads is" in drift(given(then), given(now))) == refused
 
 
 def test_logins_and_a_controllers_paths_are_neither_in_the_plan_nor_compared():

@@ -37,6 +37,7 @@ maintain_max_unavailable: 1
 maintain_force: false
 maintain_recover: false
 maintain_driver: auto
+maintain_workloads: []
 maintain_delete_emptydir_data: false
 maintain_delete_unmanaged: false
 maintain_allow_pending: false
