@@ -98,6 +98,13 @@ options:
       - This needs KubeVirt 1.6 or later.
     type: bool
     default: false
+  later:
+    description:
+      - The nodes that you will drain after this one. What leaves it goes elsewhere if it can, and so moves only once.
+      - For that, they have a C(PreferNoSchedule) taint until this node leaves maintenance.
+    type: list
+    elements: str
+    version_added: 0.4.0
   approved:
     description: The C(harm) that M(edgeops.maintenance.impact_info) returned. A drain that would do more is refused.
     type: dict

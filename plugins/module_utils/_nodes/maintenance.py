@@ -25,6 +25,7 @@ from .act.recovery import await_recovery, await_reset_to_show, lifts_cordon, req
 from .act.replacements import await_placed
 from .act.returns import return_vms
 from .act.starting import Start, start, stopped_for
+from .act.steering import steer, stop_steering
 from .act.volumes import await_unmounted
 from .observe.model import DRAIN_TAINT, HOSTNAME
 from .observe.snapshot import observe
@@ -85,6 +86,7 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     with hold.watched(cluster, name):
         # Before the drain too, as a run that was stopped may have left a pod Pending.
         await_placed(cluster, name, placed, settings)
+        steer(cluster, name, plan, settings.later)
         outages, emptied = Outages(cluster, record, plan, settings), False
         steps: dict[str, Step] = {}
         try:
@@ -132,6 +134,7 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         return {"status": "untouched"}
     why = "its work is done" if settings.finished else "it was asked to leave maintenance"
     sweep_lease(cluster)
+    stop_steering(cluster, name, node)
     if record is None:
         _start_again(cluster, name, node, starts, failures)
         # A run may have been killed between taking kured's lock and writing its record.
@@ -168,8 +171,9 @@ def _leave_deleted(cluster: Cluster, name: str, settings: Settings) -> Json:
     """Starts the VMs that waited for a Node that is gone, and stops counting it if it went during its reboot."""
     run, failures = cluster.run, Failures()
     rebooting = copy_of(cluster, name) is not None
+    stop_steering(cluster, name, None)
     starts = stopped_for(cluster, name, settings.ours_only, failures)
-    if not (starts or rebooting):
+    if not (starts or rebooting or run.changed):
         existing_node(cluster, name)
     if _ends_its_work(settings):
         raise deleted(name)

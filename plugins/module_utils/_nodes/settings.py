@@ -86,6 +86,8 @@ class Settings:
     approved: Json | None = None
     # No node may go before all those of the earlier lists are done.
     order: list[list[str]] = field(default_factory=list)
+    # The nodes that the caller will drain after this one.
+    later: list[str] = field(default_factory=list)
     per_node: list[Json] = field(default_factory=list)
     # The options of ETCD_OPTIONS.
     etcd: Json = field(default_factory=dict)

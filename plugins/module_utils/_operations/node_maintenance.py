@@ -42,6 +42,7 @@ OPERATION = Operation(
         "keep_place": {"type": "bool", "default": False},
         "require_ready": {"type": "bool", "default": False},
         "return_vms": {"type": "bool", "default": False},
+        "later": {"type": "list", "elements": "str"},
         "approved": {"type": "dict"},
     },
     perform,

@@ -10,6 +10,7 @@ from .._core.data import Json
 from .._core.operation import Operation
 from .._core.run import Run
 from .._nodes.act.admission import sweep_lease
+from .._nodes.act.steering import stop_steering
 from .._nodes.events import FAILED, narrate
 from .._nodes.records.finished import extended
 from .._nodes.records.hold import held_by_another_change, keep
@@ -48,6 +49,8 @@ def perform(options: Json, run: Run) -> Json:
     if options["park"]:
         signature = sign(options["by"], options["park"], run)
         sweep_lease(cluster)
+        held_record(node := existing_node(cluster, name), run)
+        stop_steering(cluster, name, node)
         park(cluster, name, Settings.of(options), signature)
         return {}
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
@@ -57,11 +60,13 @@ def perform(options: Json, run: Run) -> Json:
         # A run that has failed lets go, so that the next need not wait for its hold to lapse.
         return replace(record, failure=failure, done=done, holder="" if failure else record.holder)
 
-    record = held_record(existing_node(cluster, name), run)
+    record = held_record(node := existing_node(cluster, name), run)
     if record and noted(record) != record and not held_by_another_change(name, record, Settings.of(options)):
         named = (step or "").partition("=")[0]
         what = "marked as failed" if failure else f"finished the step '{named}'" if step else "cleared of its failure"
         run.do(f"Node {name}", what, failure or "a later run goes on from here", lambda: amend(cluster, name, noted))
+        if failure:
+            stop_steering(cluster, name, node)
     return {}
 
 

@@ -59,6 +59,10 @@ class Step:
     def answerable(self) -> str:
         return self.owner or self.subject.owner or self.subject.namespace
 
+    @property
+    def leaves_for_another_node(self) -> bool:
+        return bool(self.destinations) and self.action in (Action.EVICT, Action.MIGRATE, Action.RESTART_ELSEWHERE)
+
     def as_row(self) -> Json:
         subject = self.subject
         return {

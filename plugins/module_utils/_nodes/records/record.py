@@ -49,6 +49,8 @@ class Record:
     carried: Json = field(default_factory=dict)
     # The uids of controllers that put their pods back on the node despite the cordon.
     rebinding: list[str] = field(default_factory=list)
+    # Other nodes may have the taint that steers this one's workloads away from them.
+    steers: bool = False
     # The role's steps that are done.
     done: list[str] = field(default_factory=list)
     # The reboot's intent and proof.

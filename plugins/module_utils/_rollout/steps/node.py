@@ -79,6 +79,7 @@ def admit(host: Host) -> str:
         "reason": _reason(host),
         "migration_timeout": change.migration_timeout,
         "migration_fallback": change.migration_fallback,
+        "later": [peer.spec.node for peer in host.site.hosts if peer is not host and _is_yet_to_be_drained(peer)],
         "wait_turn": True,
         "turn_timeout": seconds,
         "not_after": host.state.latest_start,
@@ -157,6 +158,10 @@ def _leave(host: Host, step: str, keep_place: bool, return_vms: bool) -> NodeRep
 def _progress(host: Host, step: str, **news: object) -> Request:
     options: Options = held_node_of(host) | {"timeout": host.change.timeout} | news
     return Request(step, "node_progress", options)
+
+
+def _is_yet_to_be_drained(host: Host) -> bool:
+    return host.is_drained_for_work and not host.state.outcome
 
 
 def _reason(host: Host) -> str:
