@@ -83,7 +83,7 @@ def test_rolling_reboot(example, site):
     site.two_and_a_witness()
     site.add(manifests.vm("router", "Migrate"), manifests.workload("Deployment", "shop", 2), on="node-a")
     bmcs = example.aim_at(site)
-    assert "node-a, then node-b" in example.play("playbook.yml", "--check")
+    assert "node-b, then node-a" in example.play("playbook.yml", "--check")
     assert site.plane.writes() == []
     example.play()
     assert [bmc.resets for bmc in bmcs.values()] == [["GracefulRestart"]] * 3

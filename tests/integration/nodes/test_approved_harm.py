@@ -29,7 +29,7 @@ def test_a_workload_is_counted_again_on_the_node_that_it_has_moved_to(trio, task
         m.vm("lab", "Shutdown", metadata=owned("research")),
         on="node-a",
     )
-    preview = tasks.preview(*NODES, max_unavailable=1)
+    preview = tasks.preview(*NODES, max_unavailable=1, order=[["node-a"]])
     assert totals(preview) == {
         "retail": (2, 2),
         "platform": (0, 4),
@@ -42,7 +42,7 @@ def test_a_workload_is_counted_again_on_the_node_that_it_has_moved_to(trio, task
     assert "- Deployment default/shop: 2 outages and 2 moves." in notices["retail"]
     assert "1 outage and 0 moves, and it may stay off." in notices["research"]
     assert preview["estimate"] is None
-    backwards = tasks.preview(*NODES, max_unavailable=1, order=[["node-b"], ["node-a"]], return_vms=True)
+    backwards = tasks.preview(*NODES, max_unavailable=1, return_vms=True)
     assert backwards["waves"] == [["node-b"], ["node-a"], ["witness"]]
     assert (totals(backwards)["retail"], totals(backwards)["network"]) == ((1, 1), (0, 2))
 
@@ -88,7 +88,7 @@ def test_with_force_a_vm_may_stay_off_only_if_a_later_node_may_leave_it_no_room(
     site.add(m.vm("router", memory="3Gi"), m.workload("Deployment", "cache", requests={"memory": "1Gi"}), on="a")
 
     def router(**options):
-        harm = tasks.preview("a", "b", max_unavailable=1, force=True, **options)["harm"]
+        harm = tasks.preview("a", "b", max_unavailable=1, order=[["a"]], force=True, **options)["harm"]
         return harm["workloads"]["VirtualMachine default/router"]
 
     assert router() == {"owner": "default", "outages": 0, "moves": 2, "shutdown": False}

@@ -54,12 +54,12 @@ def test_a_rolling_reboot_then_a_repeat_and_a_check_that_change_nothing(trio, bm
     assert trio.plane.writes() == [] and not (ansible.folder / "maintenance-reports").exists()
 
     output = ansible.run(MAINTAIN, "-e", "@change.yml", **change).succeeded().output
-    assert "[node-b] waiting for its turn, after node-a" in output
+    assert "[node-a] waiting for its turn, after node-b" in output
     assert {name: bmc.resets for name, bmc in bmcs.items()} == {name: ["GracefulRestart"] for name in NODES}
-    assert [node for _, node, state in trio.kubelet.history if state == "down"] == NODES
+    assert [node for _, node, state in trio.kubelet.history if state == "down"] == ["node-b", "node-a", "witness"]
     assert trio.kubelet.most_down_together() == 1
     assert "killed" not in trio.kubevirt.events()
-    assert [trio.host_of(vm) for vm in VMS] == ["node-a", None, "node-a", "node-a"]
+    assert [trio.host_of(vm) for vm in VMS] == ["node-b", None, "node-b", "node-a"]
     first = report(ansible)
     assert outcomes(ansible) == dict.fromkeys(NODES, "done")
     assert first["actions"][0]["why"] == reason

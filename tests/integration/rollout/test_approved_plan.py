@@ -35,7 +35,7 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
     file = previewed(roll, **change)
     text = file.read_text()
     (planned,) = json.loads(text)["sites"].values()
-    assert planned["owners"] == [{"owner": "default", "outages": 2, "moves": 4}]
+    assert planned["owners"] == [{"owner": "default", "outages": 1, "moves": 2}]
     assert planned["hosts"]["node-a"]["asked"]["action"] == "reboot"
     assert roll.bmcs["node-a"].options["password"] not in text and site.plane.tokens["operator"] not in text
     file.write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode())
@@ -54,7 +54,7 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
         site.api.delete(path_to(gone))
     until(lambda: not site.vmi("camera") and not site.api.get(path_to(old)) and all(map(is_true, site.pods())), "calm")
     roll.run(**change, maintain_plan=str(file)).succeeded()
-    assert (roll.resets(), roll.log()) == ([1, 1, 0], ["node-a ran", "node-b ran"])
+    assert (roll.resets(), roll.log()) == ([1, 1, 0], ["node-b ran", "node-a ran"])
 
 
 def test_check_tasks_that_have_changed_in_a_file_that_they_include_do_not_run(roll):
@@ -71,7 +71,7 @@ def test_check_tasks_that_have_changed_in_a_file_that_they_include_do_not_run(ro
 @pytest.mark.slow
 def test_drift_half_way_stops_the_next_node_and_the_same_plan_resumes(roll):
     site = roll.site
-    site.add(m.workload("Deployment", "shop"), on="node-a")
+    site.add(m.workload("Deployment", "shop"), on="node-b")
     change = {"maintain_id": "CHG-2", "maintain_tasks": roll.tasks("work.yml", roll.pausing(), roll.logging())}
     change["maintain_plan"] = previewed(roll, **change).read_text()
     run = roll.start("first", **change)

@@ -10,6 +10,7 @@ from lab.processes import until
 def test_the_report_follows_the_roll_and_sets_the_planned_outages_beside_the_measured(roll):
     for name, replicas in {"till": 1, "shop": 2}.items():
         roll.site.add(manifests.workload("Deployment", name, replicas), on="node-a")
+    roll.site.add(manifests.workload("Deployment", "kiosk"), on="node-b")
     work = roll.tasks("work.yml", roll.pausing("node-b"))
     folder = roll.folder / "first/maintenance-reports/CHG-1"
 
@@ -33,7 +34,7 @@ def test_the_report_follows_the_roll_and_sets_the_planned_outages_beside_the_mea
     assert {"drain", "tasks", "reboot"} <= set(phases)
     assert [row["asked"]["action"] for row in report()["asked"]] == ["reboot"] * 3
     [owner] = report()["impact"]
-    # The lone pod goes down with each of the two nodes that can hold it.
-    assert 2 <= owner["measured_outages"] <= owner["planned_outages"]
-    assert 6 <= owner["measured_moves"] <= owner["planned_moves"]
+    # The first node's lone pod goes down with each of the two nodes that can hold it.
+    assert 3 <= owner["measured_outages"] <= owner["planned_outages"]
+    assert 7 <= owner["measured_moves"] <= owner["planned_moves"]
     assert "| Planned outages | Measured outages |" in (folder / "report.md").read_text()

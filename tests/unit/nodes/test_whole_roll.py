@@ -122,7 +122,7 @@ def test_no_choice_of_the_scheduler_passes_the_bound_or_is_refused_by_it(sizes, 
         worst[pods, names] = total
         return total
 
-    for (app, what), count in suffered(start, tuple(room)).items():
+    for (app, what), count in suffered(start, tuple(itertools.chain(*approved["waves"]))).items():
         assert count <= approved["workloads"][f"StatefulSet default/{app}"][what]
 
 
@@ -236,7 +236,8 @@ def test_a_job_is_drift_only_if_it_fails_and_is_known_by_its_cron_job():
 def test_a_job_may_run_out_of_retries_on_a_later_node():
     running = pod("import", "a", "Job", restartPolicy="Never")
     seen = cluster("abc", [running], jobs={running.workload: Job.of({"spec": {"backoffLimit": 2}})})
-    assert [planned(seen, names)["workloads"][running.workload]["shutdown"] for names in ("ab", "abc")] == [False, True]
+    hits = [planned(seen, names, replace(ONE_BY_ONE, order=[["a"]]))["workloads"] for names in ("ab", "abc")]
+    assert [hit[running.workload]["shutdown"] for hit in hits] == [False, True]
 
 
 def test_a_budget_holds_while_a_resumed_drain_waits_for_a_replacement():

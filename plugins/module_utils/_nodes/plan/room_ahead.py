@@ -51,11 +51,20 @@ class RoomAhead:
         self._moving = self._most_that_leaves_each_wave()
         self._allowed: dict[str, Nodes] = {}
         self._fitting: dict[tuple[tuple[str, int], ...], Nodes] = {}
+        self._once_drained: dict[tuple[Nodes, tuple[tuple[str, int], ...]], Nodes] = {}
         self._unfillable: dict[tuple[Nodes, tuple[tuple[str, int], ...]], int] = {}
 
     def reach(self, mover: Mover) -> Nodes:
         """The nodes that it can get to before they are drained."""
         return (self._allowed_for(mover) & self.fitting(mover.requests)) - self._repelled_from(mover)
+
+    def once_drained(self, mover: Mover) -> Nodes:
+        """The nodes that can take it when they have come back."""
+        key = self._allowed_for(mover), tuple(sorted(mover.requests.items()))
+        if key not in self._once_drained:
+            roomy = (name for name in key[0] if all(amount <= self._room(name, r) for r, amount in key[1]))
+            self._once_drained[key] = frozenset(roomy)
+        return self._once_drained[key]
 
     def fitting(self, requests: Amounts) -> Nodes:
         key = tuple(sorted(requests.items()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from ..._core.data import listing
 from ..._core.errors import Finding
@@ -13,6 +14,7 @@ from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers, parked_for
 from ..records.record import failure_of, record_of
 from ..settings import Settings
+from .first_node import cheapest_order
 from .harm import Hit, checked_harm, unplanned_harm, unplanned_nodes
 from .other_tools import is_awaited, once_released
 from .planner import plan_for
@@ -63,9 +65,9 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     waves: list[list[str]] = []
     blocked: list[list[str]] = []
     out = [node.name for node in nodes.values() if node.in_maintenance]
-    settled = 0
+    back_before: dict[str, frozenset[str]] = {}
     for name in pending:
-        own = settings.for_node(name)
+        own, back_before[name] = settings.for_node(name), frozenset(returning)
         plans[name] = plan_for(snapshot, [name], own, returning)
         record = record_of(nodes[name].raw)
         # Two changes take turns. Admission finds out whether the other's run still lives.
@@ -74,20 +76,26 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
         if plans[name].blockers:
             plans[name].blockers += parked_blockers((nodes[n].raw for n in out), [name])
             blocked.append([name])
-            continue
+        elif name in begun or (own.recover and not nodes[name].ready):
+            returning.add(name)
+    # A parked node takes nothing back.
+    if not (approved or blocked or any(PARK in (settings.for_node(name).work or ()) for name in pending)):
+        # Those that cannot be drained in the usual way keep their places, each as a tier of its own.
+        tiers = groupby(pending, key=lambda n: n if n in begun or not nodes[n].ready else rank[n])
+        pending = cheapest_order(snapshot, plans, [list(tier) for _, tier in tiers], settings, returning)
+    settled = 0
+    for name in (name for name in pending if not plans[name].blockers):
         if waves and rank[name] != rank[waves[-1][0]]:
             settled = len(waves)
         if name in begun or not nodes[name].ready:
             waves.append([name])
             settled = len(waves)
-            if name in begun or own.recover:
-                returning.add(name)
             continue
         roomy = [
             wave for wave in waves[settled:] if len(wave) < min(settings.max_unavailable or LARGEST_WAVE, LARGEST_WAVE)
         ]
         for wave in roomy[-_WAVES_TRIED:]:
-            together = plan_for(snapshot, [*wave, name], own, returning)
+            together = plan_for(snapshot, [*wave, name], settings.for_node(name), back_before[name])
             if not together.blockers and _harm(together) <= set().union(*(_harm(plans[n]) for n in (*wave, name))):
                 wave.append(name)
                 break
