@@ -42,6 +42,10 @@ options:
           - What the node had finished by then is done again.
         type: str
         version_added: 0.3.0
+      in_service:
+        description: The node only takes its turn, and is not drained.
+        type: bool
+        version_added: 0.4.0
       force:
         description: Replaces O(force) for this node.
         type: bool

@@ -55,6 +55,13 @@ options:
       - What the node had finished by then is done again.
     type: str
     version_added: 0.3.0
+  in_service:
+    description:
+      - On entering, only take the node's turn, for work that disturbs no workload. The quorum, O(max_unavailable) and a
+        pause apply, and the node is neither cordoned nor drained. Enter again without this option to drain it.
+    type: bool
+    default: false
+    version_added: 0.4.0
   wait_turn:
     description:
       - Wait while other nodes are in maintenance or the site is paused, instead of refusing.
@@ -88,6 +95,12 @@ options:
       - Leave again without this option to end the maintenance.
     type: bool
     default: false
+  undo_drain:
+    description:
+      - On leaving, act only if the drain never ended, and then also start the VMs that it shut down to stay off.
+    type: bool
+    default: false
+    version_added: 0.4.0
   require_ready:
     description: On leaving, refuse to uncordon a node that is not Ready.
     type: bool
@@ -139,7 +152,7 @@ workloads:
   elements: dict
 status:
   description:
-    - On entering, V(drained), V(finished), V(waiting), V(deferred), V(leaving) or V(parked).
+    - On entering, V(drained), V(serving), V(finished), V(waiting), V(deferred), V(leaving) or V(parked).
     - On leaving, V(left), V(leaving), V(untouched), V(held) if a live run has the node and O(force) is not set,
       or V(parked) if it is parked and O(id) is not its id.
   returned: success

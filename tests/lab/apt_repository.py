@@ -28,7 +28,7 @@ def build_deb(
     pause: bool = False,
     preinst: str = "",
     postinst: str = "",
-    files: dict[str, str] | None = None,
+    files: dict[str, str | bytes] | None = None,
     fields: dict[str, str] | None = None,
 ) -> Path:
     """It installs /opt/lab/NAME, which holds its version. `files` under /etc are conffiles."""
@@ -48,7 +48,7 @@ def build_deb(
         for path, text in content.items():
             file = Path(root + path)
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text)
+            file.write_bytes(text if isinstance(text, bytes) else text.encode())
             file.chmod(0o755 if path.endswith("inst") else 0o644)
         for inner in (Path(root), Path(root, "DEBIAN")):
             inner.chmod(0o755)

@@ -35,7 +35,9 @@ _SCRIPTS = {
         exec /usr/sbin/sshd -D -e -f /etc/lab/sshd_config
     """,
     "link": """
-        { echo now; ip -o monitor link; } | while read event; do
+        # The link may come up before the monitor listens.
+        comes_up() { until grep -qs '[13579bdf]$' /sys/class/net/eth0/flags; do sleep 1; done; }
+        { ip -o monitor link & echo now; comes_up; echo up; wait; } | while read event; do
             read flags < /sys/class/net/eth0/flags
             [ "$flags" = "$told" ] || echo "lab: link $((flags & 1))" > /dev/console
             told=$flags

@@ -82,6 +82,8 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
             run.note(f"Node {name}", "was not begun", "its work would not fit the time left", "deferred")
         return {"status": admitted}
     plan, record = admitted
+    if record.in_service:
+        return {"status": "serving", "done": record.done}
     placed = Carried.of(record.carried).placed if record.phase == "draining" and not run.check_mode else {}
     with hold.watched(cluster, name):
         # Before the drain too, as a run that was stopped may have left a pod Pending.
@@ -111,6 +113,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     if (node := cluster.get(NODE, name)) is None:
         return _leave_deleted(cluster, name, settings)
     node = with_record_back(cluster, node)
+    if settings.undo_drain and not _can_undo_drain(record_of(node), run):
+        return {"status": "untouched"}
     if not _ends_its_work(settings) and (record := record_of(node)):
         if settings.require_ready and not record.holder and not _is_anothers_parked(record, settings):
             # Before the takeover too, so that a refusal changes nothing.
@@ -133,6 +137,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     if settings.ours_only and not record and in_maintenance(node):
         return {"status": "untouched"}
     why = "its work is done" if settings.finished else "it was asked to leave maintenance"
+    if settings.undo_drain:
+        why, starts = "its drain has failed", [_despite_shutdown(item) for item in starts]
     sweep_lease(cluster)
     stop_steering(cluster, name, node)
     if record is None:
@@ -143,7 +149,8 @@ def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
         return {"status": "left" if starts else "untouched"}
     agents = Agents(cluster, name, record)
     opened = _open(cluster, node, record, agents, settings, why)
-    cancel_migrations(cluster, name, failures, record.driver == "harvester", keep_returns=settings.return_vms)
+    if not record.in_service:
+        cancel_migrations(cluster, name, failures, record.driver == "harvester", keep_returns=settings.return_vms)
     recovers = settings.wait_recovery and not run.check_mode
     with agents.or_cordoned_again() if recovers else contextlib.nullcontext():
         # On the only node, a VM has nothing to gain by waiting for an agent that it may not need.
@@ -227,7 +234,21 @@ def _is_anothers_parked(record: Record, settings: Settings) -> bool:
 
 def _ends_its_work(settings: Settings) -> bool:
     """As against undoing it, which any run may ask for."""
-    return settings.finished or settings.keep_place
+    return settings.finished or (settings.keep_place and not settings.undo_drain)
+
+
+def _can_undo_drain(record: Record | None, run: Run) -> bool:
+    """Until its node is empty, a host is what it was when it last served."""
+    if record is None or record.holder != run.holder:
+        return False
+    is_idle = record.phase == "serving" and not (record.done or record.failure)
+    return record.phase == "draining" or is_idle
+
+
+def _despite_shutdown(item: Start) -> Start:
+    if item.record.action != Action.SHUTDOWN:
+        return item
+    return replace(item, record=replace(item.record, action=Action.RESTART_AFTER))
 
 
 def _empty(

@@ -45,6 +45,7 @@ PER_NODE_OPTIONS["workloads"] = PLAN_OPTIONS["workloads"]
 WORK_OPTION = {"type": "list", "elements": "str"}
 PER_NODE_OPTIONS["work"] = WORK_OPTION
 PER_NODE_OPTIONS["outdated"] = {"type": "str"}
+PER_NODE_OPTIONS["in_service"] = {"type": "bool"}
 SINGLE_NODE = {"type": "str", "choices": ["refuse", "stop_vms", "keep_running"]}
 
 
@@ -69,6 +70,8 @@ class Settings:
     work: list[str] | None = None
     # The revision of the Node's finished changes that the caller has seen not to cover this work.
     outdated: str = ""
+    # The node only takes its turn, and keeps its workloads.
+    in_service: bool = False
     # None sets no limit.
     max_unavailable: int | None = None
     migration_timeout: int | None = None
@@ -80,6 +83,7 @@ class Settings:
     wait_recovery: bool = False
     finished: bool = False
     keep_place: bool = False
+    undo_drain: bool = False
     require_ready: bool = False
     return_vms: bool = False
     # The harm that an approved plan shows for this cluster. None if no plan binds the change.

@@ -17,6 +17,7 @@ OPERATION = Operation(
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
         "bans": {"type": "list", "elements": "dict", "options": _BAN, "default": []},
         "refresh": {"type": "bool", "default": True},
+        "may_serve": {"type": "bool", "default": False},
         "staged": {"type": "bool", "default": False},
         "foresee": {"type": "bool", "default": False},
         "kernel_only": {"type": "bool", "default": False},

@@ -68,6 +68,7 @@ def _described(node: Json, change: str, kind: str | None) -> Json:
     if record and not record.parked:
         failed = bool(record.failure) and record.phase != "draining"
         found |= {"done": record.done, "failed": failed, "worked": failed or bool(record.done or record.reboot)}
+        found["in_service"] = record.in_service
         found["restarting"] = bool(record.reboot and (record.reboot.get("revives") or not record.reboot.get("proved")))
     try:
         unproven = next((one for one in unproven_of(node) if kind_of(one.work) == kind), None)

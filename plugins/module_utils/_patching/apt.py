@@ -103,6 +103,10 @@ class Apt(Manager):
     def is_interrupted(self, parts: Parts) -> bool:
         return parts["journal"].code == 0
 
+    def files_of(self, names: str) -> str:
+        # A name without its architecture is ambiguous where a library is installed for two.
+        return f"dpkg-query -L $(dpkg-query -W -f '${{binary:Package}} ' {names})"
+
     def transaction(self, simulation: str) -> Transaction:
         size = _GROWTH.search(simulation)
         growth = int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0

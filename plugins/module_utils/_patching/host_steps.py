@@ -14,6 +14,7 @@ from . import (
     bans,
     boot_files,
     image_based,
+    in_use,
     installing,
     job,
     keeping,
@@ -104,6 +105,8 @@ def _find_pending(shell: Shell, options: Json) -> Json:
         "reboot_expected": bool(now or later),
         "reboot_reason": now or later,
     }
+    if options["may_serve"] and isinstance(survey, PackageSurvey) and not (now or later):
+        pending["drain_reason"] = in_use.reason_to_drain(shell, survey, changes, options["reboot"])
     has_trial = survey.parts["has_trial"].code == 0
     return {"pending": pending, "has_trial": has_trial, **_recalled(survey.parts, known, options)}
 

@@ -79,7 +79,8 @@ def install(shell: Shell, options: Json, announce: Announce = lambda changes: No
             survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
             return _install_offered(shell, survey, options, announce, may_keep=False)
         curable = any(blocker["code"] in _OF_OLD_LISTS for blocker in error.details.get("blockers", ()))
-        if not (curable and (fresh := _with_newer_offers(shell, survey, options["packages"]))):
+        # Nothing has shown that newer packages can be installed in service too.
+        if options["may_serve"] or not (curable and (fresh := _with_newer_offers(shell, survey, options["packages"]))):
             raise
     return _install_offered(shell, fresh, options, announce)
 

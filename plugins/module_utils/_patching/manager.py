@@ -101,6 +101,10 @@ class Manager(ABC):
         return False
 
     @abstractmethod
+    def files_of(self, names: str) -> str:
+        """Prints the paths of these installed packages."""
+
+    @abstractmethod
     def transaction(self, simulation: str) -> Transaction: ...
 
     @abstractmethod
@@ -117,6 +121,9 @@ class RpmManager(Manager):
     """It counts a package as installed although a script of it failed."""
 
     inventory = f"rpm {RPM_INVENTORY}"
+
+    def files_of(self, names: str) -> str:
+        return f"rpm --nodigest --nosignature -ql {names}"
 
     @abstractmethod
     def reinstall(self, installed: Mapping[str, str]) -> str:

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from .shell import Parts, part
 
-# The shell's own tests pick the processes, so a host with nothing to report starts one program.
-# A container has a root or process numbers of its own. A login, such as ours, ends by itself.
+# Sets $processes. The shell's own tests pick them, so a host with nothing to report starts one program.
+# A container has a root or process numbers of its own.
+HOST_PROCESSES = """processes=
+for p in /proc/[0-9]*; do [ $p/root -ef / ] && [ $p/ns/pid -ef /proc/self/ns/pid ] && processes="$processes $p"; done"""
+# For the process $p with its $name. A login, such as ours, ends by itself.
+IS_A_LOGIN = 'case $name in sshd*) grep -qs "^sshd[a-z-]*: [^/]" $p/cmdline ;; *) false ;; esac'
 # /opt and /usr/local also hold programs that update themselves, so only a package's file counts there.
 SCRIPT = part(
     "replaced",
-    r"""maps=/dev/null
-for p in /proc/[0-9]*; do [ $p/root -ef / ] && [ $p/ns/pid -ef /proc/self/ns/pid ] && maps="$maps $p/maps"; done
+    HOST_PROCESSES
+    + r"""
+maps=/dev/null; for p in $processes; do maps="$maps $p/maps"; done
 grep -sE "^[^ ]+ (..x. .* /(usr|lib[^/ ]*|s?bin|opt)/.*|.* /(usr|lib[^/ ]*|opt)/.*\.so([.;].*)?) \(deleted\)$" $maps |
 sed -E "s|/maps:[^/]*| |; s/(\.dpkg-(new|tmp)|;[0-9a-f]{8})? \(deleted\)$//" | sort -u -k2 -k1,1 |
 while read -r p file; do
@@ -22,7 +27,9 @@ while read -r p file; do
     [ $unowned = 0 ] || continue ;;
   esac
   read -r name 2>/dev/null <$p/comm || continue
-  case $name in sshd*) ! grep -qs "^sshd[a-z-]*: [^/]" $p/cmdline || continue ;; esac
+  ! { """
+    + IS_A_LOGIN
+    + r"""; } || continue
   printf "%s\t%s\n" "$name" "$file"
 done | sort -u | head -n 500""",
 )

@@ -42,6 +42,7 @@ _OF_A_RESTORE = (*_OF_A_CLUSTER, "hub_kubeconfig", "hub_context", "managed_clust
 _OF_A_PLAN = ("state", "seed_image", "seed_version", "test_tasks")
 _STATES = ("prepared", "upgraded", "finalized", "aborted", "rolled_back")
 _ACTIONS = ("none", *REBOOTS, "upgrade")
+_DRAINS = ("if_needed", "always", "never")
 _ON_FAILED_TEST = ("rollback", "keep")
 _TIMEOUT_BY_ACTION = "{{ 7200 if 'upgrade' in [maintain_action, __maintain_preset | default('')] else 1800 }}"
 
@@ -250,6 +251,9 @@ class Change:
     return_vms: bool = variable(v.flag, False)
     """Migrate the VMs back to the node where they began."""
 
+    drain: str = variable(v.one_of(*_DRAINS), "if_needed", spec=Spec("str", choices=(*_DRAINS, "")))
+    """With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the host
+    uses their files. V(never) is for work that restarts no container, and cannot go with a reboot."""
     max_unavailable: int = variable(v.at_least(1), 1)
     """How many nodes of one cluster may be in maintenance at once."""
     force: bool = variable(v.flag, False)
@@ -452,6 +456,9 @@ def _at_odds(change: Change, given: dict[str, object]) -> Iterator[str]:
         yield f"{listing(others)} cannot go with maintain_action upgrade, which replaces the image. Leave one out."
     if change.reboot_check and change.action == "none":
         yield "maintain_reboot_check is set, and no node would reboot. Set maintain_action to reboot_if_needed."
+    if change.drain == "never" and (change.action in REBOOTS or change.park):
+        other = "maintain_park" if change.park else f"maintain_action {change.action}"
+        yield f"maintain_drain is never, and {other} needs a drain. Set maintain_drain to if_needed, or leave that out."
     if change.kubernetes_version and not change.tasks:
         yield "maintain_kubernetes_version needs maintain_tasks to install it. The collection's examples/ has some."
     if change.firmware and not change.bmc:

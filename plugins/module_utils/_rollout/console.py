@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from .._core.data import listing
 from .._core.errors import Finding
+from . import needs
 from .host import Host
 from .progress import counted, duration, printable
-from .replies import FindingRow, Pending
+from .replies import FindingRow
 from .rollout import Rollout
 from .schedule import Site
 from .spec import REBOOT_IF_NEEDED, HostSpec
@@ -82,7 +83,7 @@ def plan(rollout: Rollout, check_mode: bool) -> str:
     for site in sites[:_MOST_SITES_PLANNED]:
         lines.append(f"  {site.name}: {_order(site, rollout)}")
         hosts = [rollout.by_name[host] for wave in site.waves for host in wave][:_MOST_HOSTS_PLANNED]
-        lines += [f"    {host.name} needs {what}" for host in hosts if (what := _needs(host.state.pending))]
+        lines += [f"    {host.name} needs {what}" for host in hosts if (what := _needs(host))]
     if len(sites) > _MOST_SITES_PLANNED:
         lines.append(f"  and {len(sites) - _MOST_SITES_PLANNED} more sites")
     return "\n".join(map(printable, lines))
@@ -118,7 +119,7 @@ def what_to_do(hosts: list[Host], commands: Commands) -> str:
     lines = [f"{listing(troubled)} did not get through, and the summary above says why."]
     lines += ["Fix the cause, and then continue with:", f"  {commands.carry_on}"]
     if hosts[0].spec.preset in ("maintain", "upgrade"):
-        left = [host for host in hosts if host.state.outcome != ROLLED_BACK]
+        left = [host for host in hosts if host.state.outcome != ROLLED_BACK and not host.state.is_given_back]
         if any(host.state.touched or host.state.begun for host in left):
             lines += ["Or undo what is left half done with:", f"  {commands.undo}"]
         elif left == hosts:
@@ -142,6 +143,7 @@ def left_half_done(hosts: list[Host]) -> list[str]:
         for host in hosts
         if host.state.outcome not in (DONE, BEHIND, PARKED, ROLLED_BACK)
         and (host.state.outcome in TROUBLES or host.state.begun)
+        and not host.state.is_given_back
     ]
 
 
@@ -193,7 +195,8 @@ def _planned(part: str, spec: HostSpec) -> str:
     return _WORK.get(part, spec.action)
 
 
-def _needs(pending: Pending) -> str:
+def _needs(host: Host) -> str:
+    pending = host.state.pending
     parts = [
         counted(len(pending["packages"]), "package") if pending.get("packages") else "",
         "an interrupted install finished" if pending.get("interrupted") else "",
@@ -201,7 +204,10 @@ def _needs(pending: Pending) -> str:
         f"Kubernetes {pending['kubernetes']['new']}" if "kubernetes" in pending else "",
         "a reboot" if pending.get("reboot") else "probably a reboot" if pending.get("reboot_expected") else "",
     ]
-    return listing(filter(None, parts))
+    if not ((what := listing(filter(None, parts))) and host.holds_node):
+        return what
+    why = needs.why_drained(host.spec, host.state)
+    return f"{what}. It is drained, as {why}." if why else f"{what}. It stays in service."
 
 
 def _order(site: Site, rollout: Rollout) -> str:

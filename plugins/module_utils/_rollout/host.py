@@ -87,8 +87,8 @@ class Host:
         self._recorded = ("", "")
 
     @property
-    def is_drained_for_work(self) -> bool:
-        return needs.drains(self.spec, self.state)
+    def holds_node(self) -> bool:
+        return needs.holds_node(self.spec, self.state)
 
     def call(self, request: Request, kind: type[R]) -> R:
         """Takes a step, and raises StepFailed if it fails."""

@@ -32,8 +32,31 @@ def may_be_rebooting(spec: HostSpec, state: HostState) -> bool:
     return spec.action_part not in state.done and (spec.action == "reboot" or NEEDS_REBOOT in state.done)
 
 
-def drains(spec: HostSpec, state: HostState) -> bool:
+def holds_node(spec: HostSpec, state: HostState) -> bool:
     return state.has_cluster and spec.action != "upgrade"
+
+
+def why_drained(spec: HostSpec, state: HostState) -> str:
+    """Empty if its node stays in service, for all that is known by now."""
+    if is_out(state) and not state.node.in_service:
+        return "its drain has begun"
+    if state.is_down:
+        return "it is down"
+    if spec.drain != "if_needed":
+        return "maintain_drain is always" if spec.drain == "always" else ""
+    pending = state.pending
+    reasons = {
+        "it is rebooted": spec.action == "reboot",
+        "it is parked": PARK in spec.asked,
+        "it runs maintain_tasks": TASKS in spec.work and not skips_tasks(spec, state),
+        "it gets firmware": pending.get("firmware") or (FIRMWARE in spec.asked and is_out(state)),
+        "an update is taken back": spec.takes_back or why_going_back(spec, state),
+        "a trial boot is not over": state.has_trial,
+        "a reboot is expected": spec.reboots and pending.get("reboot_expected"),
+        "maintain_check_tasks ask for work": state.wanted,
+        "no packages are asked for": not spec.asks_host,
+    }
+    return next((why for why, holds in reasons.items() if holds), pending.get("drain_reason", ""))
 
 
 def uses_ledger(spec: HostSpec, state: HostState) -> bool:

@@ -70,6 +70,8 @@ class Pending(TypedDict, total=False):
     reboot: bool
     reboot_expected: bool
     reboot_reason: str
+    # Why its packages cannot be installed in service, apart from a reboot.
+    drain_reason: str
     firmware: list[FirmwareRow]
     kubernetes: Versions
 

@@ -14,7 +14,7 @@ from . import proof
 from . import variables as v
 from .canaries import Candidate, Fleet, schedule_of
 from .change import ERRANDS
-from .needs import drains, is_resumed, lacking, lacks_version
+from .needs import holds_node, is_resumed, lacking, lacks_version
 from .replies import Pending, Survey
 from .schedule import Site
 from .spec import REBOOT_IF_NEEDED, HostSpec
@@ -242,7 +242,7 @@ def _items(pending: Pending) -> Iterator[str]:
 
 def _with_site_plan(survey: Survey, spec: HostSpec, state: HostState) -> HostState:
     state = replace(state, begun=spec.node in survey.begun)
-    finished = spec.node in survey.already_finished if drains(spec, state) else state.finished
+    finished = spec.node in survey.already_finished if holds_node(spec, state) else state.finished
     if not state.outcome and state.upgrade == "current" and not spec.is_watched:
         return replace(state, outcome=SKIPPED, message=f"It runs {state.version} already.")
     if not state.outcome and finished and lacks_version(spec, state):

@@ -56,6 +56,7 @@ class HostSpec:
     upgrade_reboots: bool = True
     finalizes: bool = True
     rolls_back: bool = True
+    drain: str = "if_needed"
     max_unavailable: int = 1
     # The options in which the site's plan may differ for this node.
     own_options: dict[str, object] = field(default_factory=dict)
@@ -162,6 +163,7 @@ def spec_of(
         upgrade_reboots=upgrade.reboots,
         finalizes=upgrade.state == "finalized",
         rolls_back=upgrade.on_failed_test == "rollback",
+        drain=change.drain,
         max_unavailable=change.max_unavailable,
         own_options=_own_options(change),
         bastion=runs_on(change.bastion),
@@ -177,7 +179,7 @@ def spec_of(
 
 
 def _own_options(change: Change) -> dict[str, object]:
-    own = {name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated")}
+    own = {name: getattr(change, name) for name in PER_NODE_OPTIONS if name not in ("work", "outdated", "in_service")}
     # Left out, it would be that of the host that plans for the site.
     return own | {"workloads": change.workloads or []}
 

@@ -39,6 +39,8 @@ class NodeInfo:
     done: list[str] = field(default_factory=list)
     failed: bool = False
     worked: bool = False
+    # It has not been drained for that.
+    in_service: bool = False
     # Its record has a restart that is not proved, or one that has ended a hang before the work.
     restarting: bool = False
     # The work that it has finished under this change's id, and a mark of all that it has finished.
@@ -116,6 +118,11 @@ class HostState:
     touched: bool = False
     changed: bool = False
     diff: str = ""
+    # It has its turn and was not drained. And why it cannot have the reboot that it turned out to need.
+    in_service: bool = False
+    no_late_drain: str = ""
+    # It has failed, and its node is in service and out of maintenance all the same.
+    is_given_back: bool = False
     # A digest of the packages that it was given.
     installed: str = ""
     reboots_on_host: bool = False

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from .._core.data import Json
+from .._nodes.act.drain import STILL_THERE
 from .change import KNOWN
 from .runtime import Request
 
@@ -31,6 +32,7 @@ _LEAD = rf"\b(?:[Ss]et|[Rr]aise|longer|with|without|for|after) (?=(?:{'|'.join(_
 _OPTION = re.compile(rf"(?<![\w./'-])(?:({_LEAD})(\w+)|([a-z]+_[a-z_]+))(?![\w/'-])")
 _BOTH_NAMES = re.compile(r"\b(\w+) \(((?:maintain|upgrade)_\w+)\)|\b((?:maintain|upgrade)_\w+) \((\w+)\)")
 _PHRASES = {
+    STILL_THERE: "Fix what blocks them, and run it again.",
     "leave with state: absent": "run restore",
     "the restore playbook or state: absent": "the restore playbook",
     "Use driver: direct": "Set maintain_driver to direct",

@@ -21,6 +21,7 @@ _SOFTWARE = {
     "Hosts": "hosts",
     "Packages": "packages",
     "Reboot": "reboot",
+    "Drain": "drain",
     "Kernel": "kernel",
     "Kubernetes": "kubernetes",
     "Firmware": "firmware",
@@ -275,7 +276,8 @@ def _reboot(pending: Json, action: Any) -> Json:
     else:
         reboot = "needed, but not asked for" if needed else "not expected"
     notes = ["An earlier install was interrupted." if pending.get("interrupted") else "", pending.get("reboot_reason")]
-    return {"reboot": reboot, "note": " ".join(map(str, filter(None, notes)))}
+    drain = {True: f"yes, as {pending.get('drain_reason')}", False: "no", None: ""}[pending.get("drained")]
+    return {"reboot": reboot, "drain": drain, "note": " ".join(map(str, filter(None, notes)))}
 
 
 def _versions(item: Json | None) -> str:

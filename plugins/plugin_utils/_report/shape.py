@@ -23,7 +23,7 @@ ROWS: dict[str, Any] = {
     "owners": {"owner": str, "notice": str},
     "waves": {"waves": [[str]]},
     "asked": _ORIGIN | {"asked": dict},
-    "pending": _ORIGIN | SOFTWARE,
+    "pending": _ORIGIN | SOFTWARE | {"drained?": bool},
     "behind": _ORIGIN | {"lacks": LACKING},
     "installed": _ORIGIN | SOFTWARE,
     "estimates": _ORIGIN | {"seconds": float},

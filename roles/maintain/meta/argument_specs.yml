@@ -125,6 +125,13 @@ argument_specs:
         description: Migrate the VMs back to the node where they began.
         type: raw
         default: false
+      maintain_drain:
+        description: >-
+          With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the
+          host uses their files. V(never) is for work that restarts no container, and cannot go with a reboot.
+        type: str
+        choices: [if_needed, always, never, ""]
+        default: if_needed
       maintain_max_unavailable:
         description: How many nodes of one cluster may be in maintenance at once.
         type: raw

@@ -1,5 +1,6 @@
 """Patch day and a Kubernetes upgrade through `maintain`, with real apt and a real kubelet. One guest, one reboot."""
 
+import base64
 import contextlib
 import itertools
 import json
@@ -27,6 +28,11 @@ PATCH_DAY = {"maintain_packages": "security", "maintain_action": "reboot_if_need
 LEDGER = "/var/lib/edgeops-maintenance/ledger.json"
 PEER = "/api/v1/nodes/peer"
 PACKAGES = ("lab-core", "lab-library", "lab-slow", "lab-feature")
+UNIT = {
+    "/lib/systemd/system/lab-slow.service": (
+        "[Unit]\nDefaultDependencies=no\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/true\n"
+    )
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +43,7 @@ def repository(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(guest_programs, repository, tmp_path_factory):
     for name in PACKAGES:
-        repository.add(name, "1.0")
+        repository.add(name, "1.0", files=UNIT if name == "lab-slow" else None)
     with contextlib.ExitStack() as running:
         running.callback((server := WebServer(repository.answer)).stop)
         cluster = running.enter_context(GuestCluster(tmp_path_factory.mktemp("guest"), OLD_KUBELET, server.server_port))
@@ -145,21 +151,57 @@ def kubelet_version(cluster):
     return cluster.node["status"]["nodeInfo"]["kubeletVersion"]
 
 
-def test_an_update_that_asks_for_no_reboot_gets_none(cluster, repository, runs):
+@contextlib.contextmanager
+def pod_on_the_guest(cluster, name):
+    cordon_peer(cluster, True)
+    app = cluster.api.create(m.workload("Deployment", name, **talking_pod(name)))
+    until(lambda: any(map(is_true, cluster.pods())), "the pod to run on the guest", PATIENCE, pause=0.5)
+    cordon_peer(cluster, False)
+    yield app
+    cluster.api.delete(path_to(app))
+    until(lambda: not cluster.pods(), "the pod to go", PATIENCE, pause=0.5)
+
+
+def test_an_update_that_touches_nothing_running_evicts_no_pod(cluster, repository, runs):
     repository.add("lab-library", "1.1", security=True)
 
-    runs.run(**PATCH_DAY).succeeded()
+    with pod_on_the_guest(cluster, "stays"):
+        runs.run(**PATCH_DAY).succeeded()
 
-    assert (runs.cordons, runs.bmc.resets, runs.boots) == (1, [], 0)
+        assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (0, 0, [], 0)
+        assert [status["restartCount"] for pod in cluster.pods() for status in pod["status"]["containerStatuses"]] == [0]
     assert installed(cluster, "lab-library") == "1.1 installed" and in_service(cluster)
     assert installed(cluster, "lab-feature") == "1.0 installed"
     assert runs.reported["packages"] == [{"name": "lab-library", "old": "1.0", "new": "1.1"}]
 
 
+@pytest.mark.long
+def test_an_update_of_a_library_that_sshd_has_loaded_gives_one_drain_and_one_reboot(cluster, repository, runs):
+    guest = cluster.guest
+    library = guest.run("readlink -f /usr/lib/x86_64-linux-gnu/libwrap.so.0")
+    files = {library: base64.b64decode(guest.run(f"base64 {library}"))}
+    repository.add("lab-wrap", "1.0", files=files)
+    # The signal makes sshd start anew, with the package's copy.
+    listener = "$(grep -ls 'liste[n]er' /proc/[0-9]*/cmdline | cut -d/ -f3)"
+    guest.run(f"apt-get update && apt-get install --yes lab-wrap && kill -HUP {listener}")
+    guest.await_answer()
+    assert "deleted" not in guest.run(f"grep libwrap /proc/{listener}/maps")
+    repository.add("lab-wrap", "1.1", security=True, files=files)
+
+    with pod_on_the_guest(cluster, "leaves"):
+        output = runs.run(**PATCH_DAY).succeeded().output
+
+        assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (1, 1, [], 1)
+    assert f"It is drained, as sshd uses {library}." in output
+    assert installed(cluster, "lab-wrap") == "1.1 installed" and in_service(cluster)
+
+
 def test_a_run_killed_inside_dpkg_is_finished_by_the_next(cluster, repository, runs):
     guest = cluster.guest
-    repository.add("lab-slow", "1.1", security=True, postinst=f"echo $PPID $$ > /run/dpkg; {PAUSE}; touch /data/set-up")
-    guest.run(f"touch {HOLD}")
+    postinst = f"echo $PPID $$ > /run/dpkg; {PAUSE}; touch /data/set-up"
+    repository.add("lab-slow", "1.1", security=True, postinst=postinst, files=UNIT)
+    # It has an active unit, with no process.
+    guest.run(f"systemctl start lab-slow.service; touch {HOLD}")
     first = runs.start(**PATCH_DAY)
     try:
         until(lambda: first.poll() is not None or guest.run(f"ls {PAUSED} || true"), "dpkg", PATIENCE, pause=5)
@@ -168,6 +210,7 @@ def test_a_run_killed_inside_dpkg_is_finished_by_the_next(cluster, repository, r
             os.killpg(first.pid, signal.SIGKILL)
         output = first.communicate()[0]
     assert first.returncode == -signal.SIGKILL, output
+    assert "It is drained, as lab-slow.service uses /lib/systemd/system/lab-slow.service." in output
     # The install outlives the playbook, so dpkg and its script are killed too.
     guest.run(f"kill -9 $(cat /run/dpkg); rm {HOLD}; test ! -e /data/set-up")
     assert installed(cluster, "lab-slow") == "1.1 half-configured" and cluster.node["spec"]["unschedulable"]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import NODE, annotations_of, name_of
@@ -32,7 +33,17 @@ from ..records.finished import done_before, has_finished
 from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers
 from ..records.pause import PauseWatch, pause_finding, pause_of
-from ..records.record import Record, after_release, deleted, failure_of, finished_changes, record_of, released, stored
+from ..records.record import (
+    Record,
+    after_release,
+    deleted,
+    failure_of,
+    finished_changes,
+    is_in_service,
+    record_of,
+    released,
+    stored,
+)
 from ..records.record_copy import copies, known_nodes, with_deleted
 from ..settings import Settings
 from . import kured_lock
@@ -44,8 +55,8 @@ LEASE_NAME = "edgeops-maintenance"
 # How often what has no watch is read while it holds a node: other tools' signs, and the copies of deleted Nodes.
 _SIGNS_EVERY = 2.0
 
-# A node's name, whether it is in maintenance and has failed there, and another tool's hold on it.
-_Absence = tuple[str, bool, bool, ToolHold | None]
+# A node's name; whether it is in maintenance, serves meanwhile, and has failed there; and another tool's hold on it.
+_Absence = tuple[str, bool, bool, bool, ToolHold | None]
 
 
 def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Plan, Record] | str:
@@ -78,10 +89,13 @@ def admit(cluster: Cluster, name: str, settings: Settings, run: Run) -> tuple[Pl
         returning = working if settings.wait_turn and run.check_mode else []
         plan = plan_for(once_released(snapshot, returning), [name], settings, returning)
         plan.blockers += held_by_another_change(name, begun, settings)
-        if queue and not begun:
+        # A node that is drained late has its turn, but waits for the drains that are under way like any other.
+        is_new = not begun or (begun.in_service and not plan.in_service)
+        if queue and is_new:
             plan.blockers += last_pod_blockers(snapshot, name, plan)
+        ahead = [other for other in working if not (begun and is_in_service(snapshot.nodes[other].raw))]
         retried = not begun and any(_is_retried(snapshot.nodes[other]) for other in working)
-        if queue and (retried or (plan.blockers and (awaited or (working and not begun)))):
+        if queue and (retried or (plan.blockers and (awaited or (ahead and is_new)))):
             queue.stall(snapshot)
             continue
         if plan.blockers:
@@ -122,6 +136,8 @@ def _record(
         done=done_before(node.raw, settings),
         reason=settings.reason,
         since=timestamp(cluster.now()),
+        phase="serving" if plan.in_service else "draining",
+        in_service=plan.in_service,
         driver=plan.driver,
         in_place=plan.in_place,
         was_cordoned=node.cordoned,
@@ -135,22 +151,26 @@ def _record(
     if begun and settings.id and not begun.id and begun.reboot.get("proved"):
         # What was done by hand before this change began is no part of it.
         record = replace(record, done=[], reboot={}, firmware={})
-    if record.phase == "leaving":
-        record = replace(after_release(record, node.raw), phase="draining", requested=False)
+    drains_late = record.in_service and not plan.in_service
+    if record.phase == "leaving" or drains_late:
+        record = replace(after_release(record, node.raw), phase=fresh.phase, requested=False)
+    if drains_late:
+        record = replace(record, in_service=False, driver=plan.driver, in_place=plan.in_place, carried={})
+    cordons = not (record.in_place or record.in_service)
     record = with_carried(snapshot, node.name, plan, settings, record)
     patch: Json = {"metadata": {"annotations": stored(record)}}
-    if not record.in_place:
+    if cordons:
         patch["spec"] = {"unschedulable": True}
         if record.driver == "direct" and annotations_of(node.raw).keys().isdisjoint(
             (HARVESTER_STATUS, HARVESTER_REQUEST)
         ):
             patch["metadata"]["annotations"][HARVESTER_STATUS] = "running"
-    what = "entered maintenance" + ("" if node.cordoned or record.in_place else " and was cordoned")
+    what = "entered maintenance" + (" and was cordoned" if cordons and not node.cordoned else "")
     why = settings.reason or "it was asked for"
     if begun or run.check_mode:
         kured_lock.take(cluster, snapshot.signs.kured)
-    if begun:
-        if record != begun or not (node.cordoned or record.in_place):
+    if begun and not drains_late:
+        if record != begun or (cordons and not node.cordoned):
             if not run.check_mode and not _write_if_unchanged(cluster, node.raw, patch):
                 return None
             run.did(f"Node {node.name}", "resumed its maintenance", why)
@@ -169,13 +189,21 @@ def _write_under_lease(cluster: Cluster, snapshot: Snapshot, node: Node, patch: 
         with ThreadPoolExecutor(2) as pool:
             signs, paused = pool.submit(observe_signs, cluster), pool.submit(pause_of, cluster)
             unchanged = _absent(_with_holds(known_nodes(cluster, [node.name]), signs.result())) == judged
-        if unchanged and not paused.result() and _write_if_unchanged(cluster, node.raw, patch):
+        # A pause lets work go on that has begun.
+        is_paused = paused.result() and not record_of(node.raw)
+        if unchanged and not is_paused and _write_if_unchanged(cluster, node.raw, patch):
             if lock.held():
                 return True
             # Another run may have been admitted on a view without our record, so we step back and queue again.
-            cluster.update(NODE, node.name, None, lambda now: released(now, record, forget=True))
+            cluster.update(NODE, node.name, None, partial(_taken_back, record, record_of(node.raw)))
         kured_lock.give_back(cluster, snapshot.signs.kured)
         return False
+
+
+def _taken_back(record: Record, earlier: Record | None, node: Json) -> Json:
+    patch = released(node, record)
+    patch["metadata"]["annotations"] |= stored(earlier)
+    return patch
 
 
 def _write_if_unchanged(cluster: Cluster, judged: Json, patch: Json) -> bool:
@@ -204,7 +232,7 @@ def _absent(nodes: Iterable[Node]) -> set[_Absence]:
     nodes = list(nodes)
     voteless = {member.name for member in members_of([node.raw for node in nodes]) if not member.available}
     return {
-        (node.name, node.in_maintenance, bool(failure_of(node.raw)), node.hold)
+        (node.name, node.in_maintenance, is_in_service(node.raw), bool(failure_of(node.raw)), node.hold)
         for node in nodes
         if node.out or node.cordoned or not node.ready or node.name in voteless
     }
@@ -277,11 +305,12 @@ class _Queue:
             return []
         if is_awaited(own, self._settings.recover):
             return [f"{own.hold} to finish with {own.name}"]
+        away = [node for node in nodes if node is not own and node.out]
         if record_of(own.raw):
-            return []
+            draining = (node for node in away if _at_work(node) and not is_in_service(node.raw))
+            return list(map(_turn_after, draining)) if self._stalled_on == _absent(nodes) else []
         if self._pause and (paused := self._pause.pending()):
             return paused
-        away = [node for node in nodes if node is not own and node.out]
         if working := [_turn_after(node) for node in away if _at_work(node)]:
             members = held(members_of(raw), {node.name: node.hold for node in nodes if node.hold})
             if turn_blockers(nodes, members, [self._name], self._settings) or self._stalled_on == _absent(nodes):

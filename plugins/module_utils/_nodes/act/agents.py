@@ -138,7 +138,7 @@ class Agents:
 
     def _closing(self, node: Json) -> Json | None:
         record = held_record(node, self._run)
-        if record is None or record.in_place or dig(node, "spec", "unschedulable"):
+        if record is None or record.in_place or record.in_service or dig(node, "spec", "unschedulable"):
             return None
         # A cordon that is found in the phase `leaving` is taken for someone else's.
         closed = stored(replace(record, phase="drained", was_cordoned=False, had_status=False))

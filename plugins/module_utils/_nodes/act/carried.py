@@ -19,7 +19,7 @@ from ..observe.snapshot import Snapshot
 from ..observe.workloads import SCALED, MinReady, kind_of, namespace_in
 from ..plan.platform_rules import is_guard, is_platform
 from ..plan.steps import Action, Plan
-from ..records.record import Record, record_of
+from ..records.record import Record, is_in_service, record_of
 from ..settings import Settings
 
 # How long a controller or an autoscaler has to make a pod that it may no longer want.
@@ -104,7 +104,8 @@ def last_pod_blockers(snapshot: Snapshot, name: str, plan: Plan) -> list[Finding
 
     The waves keep such nodes apart, but pods move after the waves are made, and other runs and tools know none.
     """
-    away = {node.name: _several_carried(node) for node in snapshot.nodes.values() if node.out and node.name != name}
+    out = (node for node in snapshot.nodes.values() if node.out and not is_in_service(node.raw))
+    away = {node.name: _several_carried(node) for node in out if node.name != name}
     blockers = {}
     for step in plan.steps if away else ():
         pod = step.subject

@@ -111,7 +111,7 @@ def _halted(vm: Json, action: Action, node: str) -> Json | None:
         return None
     annotations: Json = {NODE_NAME: node, STOPPED: stored_stop(StopRecord(node, action, strategy))}
     if action is Action.SHUTDOWN:
-        annotations = {NODE_NAME: None, STOPPED: None, LAST_RUN_STRATEGY: strategy}
+        annotations |= {NODE_NAME: None, LAST_RUN_STRATEGY: strategy}
     elif strategy_label(vm) == Strategy.RESTART_ELSEWHERE and (action is Action.RESTART_AFTER or _uses_running(vm)):
         # Harvester would start it once the node is empty: with nowhere to run, or by a field that KubeVirt rejects.
         annotations[NODE_NAME] = None

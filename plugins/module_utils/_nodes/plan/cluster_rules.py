@@ -12,7 +12,7 @@ from ..._quorum.members import ETCD_LABEL, Member, has_label
 from ..observe.guests import finished_on
 from ..observe.model import Node
 from ..observe.snapshot import Snapshot
-from ..records.record import has_failed, stoppage_of
+from ..records.record import has_failed, is_in_service, stoppage_of
 from ..settings import Settings
 from .other_tools import hold_blockers, lock_blockers
 from .steps import Plan
@@ -45,12 +45,18 @@ def turn_blockers(
     elif entering and _heeds_failures(nodes, taking, settings) and (failed := [n for n in away if has_failed(n.raw)]):
         remedy = "Repair the cause and run that change again, or run restore."
         blockers.append(Finding("site_halted", subject, f"The site has stopped at {_described(failed)}.", remedy))
-    serves = any(node.control_plane and node.ready for node in nodes if node.name in taking)
+    serves = any(n.control_plane and n.ready and not stays_in_service(n, settings) for n in nodes if n.name in taking)
     spare = any(n.control_plane and (n.name in returning or (n.ready and not n.out)) for n in others)
     if serves and others and not spare and not settings.allow_control_plane_outage:
         message = "It is the only control-plane node in service, so the API is gone while it is down."
         blockers.append(Finding("control_plane", subject, message, "Set allow_control_plane_outage to accept that."))
     return blockers
+
+
+def stays_in_service(node: Node, settings: Settings) -> bool:
+    """A drain that has begun is finished, whatever is asked for now."""
+    is_undrained = not node.in_maintenance or is_in_service(node.raw)
+    return settings.for_node(node.name).in_service and node.ready and is_undrained
 
 
 def choose_driver(snapshot: Snapshot, taking: Collection[str], settings: Settings, plan: Plan) -> None:

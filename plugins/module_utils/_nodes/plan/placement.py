@@ -12,6 +12,7 @@ from ..observe.model import HOSTNAME, KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULAB
 from ..observe.requests import HOST_PORT, ONE, Amounts
 from ..observe.selectors import Labels, any_term_matches, has_all, selects, tolerates
 from ..observe.snapshot import Snapshot
+from ..records.record import is_in_service
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -197,7 +198,7 @@ class Placement:
         if node.name in self.returning and (node.in_maintenance or not node.cordoned):
             return ""
         states = {
-            "is in maintenance": node.in_maintenance,
+            "is in maintenance": node.in_maintenance and not is_in_service(node.raw),
             f"is held by {node.hold and node.hold.tool}": node.hold is not None,
             "is not Ready": not node.ready,
             "is cordoned": node.cordoned,

@@ -11,7 +11,7 @@ from ..records.record import finished_changes, record_of
 from ..renamed import renamed
 from ..settings import Settings
 from .budget_rules import judge_budgets
-from .cluster_rules import choose_driver, turn_blockers
+from .cluster_rules import choose_driver, stays_in_service, turn_blockers
 from .harm import checked_harm, outages_of, unplanned_harm, unplanned_nodes
 from .last_serving import judge_last_serving
 from .other_tools import turn_cautions
@@ -21,6 +21,8 @@ from .room_rules import judge_room
 from .steps import STOPS, Action, Plan, Step
 from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes
 from .vm_rules import cannot_move, judge_backups, step_for_vm, step_in_place
+
+_UNDRAINED = "its node stays in service"
 
 
 def plan_for(snapshot: Snapshot, taking: Collection[str], settings: Settings, returning: Collection[str] = ()) -> Plan:
@@ -40,6 +42,12 @@ def _plan(snapshot: Snapshot, taking: Collection[str], settings: Settings, retur
     plan = Plan(blockers=turn_blockers(snapshot.nodes.values(), snapshot.members, taking, settings, returning))
     plan.cautions += turn_cautions(snapshot.nodes.values(), snapshot.members, taking, returning)
     plan.hung = not any(snapshot.nodes[name].ready for name in taking)
+    serving = [name for name in taking if stays_in_service(snapshot.nodes[name], settings)]
+    for name in serving:
+        plan.steps += [Step(pod, Action.STAY, _UNDRAINED) for pod in _pods_of(snapshot, name) if not pod.ended]
+    if not (taking := [name for name in taking if name not in serving]):
+        plan.in_service = True
+        return plan
     if len(snapshot.nodes) == 1:
         _plan_in_place(snapshot, settings, plan)
         judge_backups(snapshot, plan)

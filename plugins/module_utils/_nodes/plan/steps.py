@@ -86,6 +86,8 @@ class Plan:
     cautions: list[Finding] = field(default_factory=list)
     # A one-node cluster is maintained with its pods in place.
     in_place: bool = False
+    # No node of the plan is drained.
+    in_service: bool = False
     # No node of the plan is Ready, so nothing can be waited for.
     hung: bool = False
     # Volumes on their last replica, which go quiet once their VMs have stopped.

@@ -104,7 +104,9 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     if stuck := _behind_parked_nodes(snapshot, waves, plans, settings, returning):
         waves, blocked = waves[:-stuck], [*waves[-stuck:], *blocked]
     roll = sorted([*waves, *blocked], key=lambda wave: rank[wave[0]])
-    hits, drift = play(snapshot, plans, roll, settings, returning), []
+    serving = {name for name, plan in plans.items() if plan.in_service}
+    drained = [names for wave in roll if (names := [name for name in wave if name not in serving])]
+    hits, drift = play(snapshot, {n: plans[n] for n in plans if n not in serving}, drained, settings, returning), []
     if approved:
         # A part of the roll, such as its rest or a slice, has another order, and cannot count on the other nodes.
         whole = not begun and sorted(pending) == sorted(name for wave in approved["waves"] for name in wave)

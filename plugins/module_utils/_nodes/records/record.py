@@ -28,8 +28,10 @@ class Record:
     holder: str = ""
     reason: str = ""
     since: str = ""
-    # draining, drained, or leaving.
+    # draining and then drained, or else serving. At last, leaving.
     phase: str = "draining"
+    # It has only taken its turn, and no drain has begun.
+    in_service: bool = False
     driver: str = "direct"
     force: bool = False
     # A one-node cluster: nothing is evicted, as nothing could go anywhere.
@@ -83,6 +85,14 @@ def record_of(node: Json) -> Record | None:
     if wrong := [key for key, value in known.items() if type(value) is not type(getattr(blank, key))]:
         raise records.unreadable(where, f"{listing(wrong)} has the wrong type")
     return Record(**known)
+
+
+def is_in_service(node: Json) -> bool:
+    """Whether it is in a maintenance that has left its workloads alone."""
+    try:
+        return (record_of(node) or Record()).in_service
+    except records.UnreadableRecord:
+        return False
 
 
 def held_record(node: Json, run: Run) -> Record | None:
@@ -176,15 +186,18 @@ def deleted(name: str) -> MaintenanceError:
 
 
 def after_release(record: Record, node: Json) -> Record:
-    """Our cordon went in the patch that began the leaving, so one that is there now is someone else's."""
+    """A cordon is someone else's if we have set none, or have lifted ours in the patch that began the leaving."""
+    if record.in_service:
+        marked = not annotations_of(node).keys().isdisjoint((HARVESTER_STATUS, HARVESTER_REQUEST))
+        return replace(record, was_cordoned=bool(node["spec"].get("unschedulable")), had_status=marked)
     if record.phase != "leaving" or record.had_status:
         return record
     return replace(record, was_cordoned=bool(node["spec"].get("unschedulable")))
 
 
-def released(node: Json, record: Record, *, forget: bool = False) -> Json:
-    """The patch that takes back our cordon and Harvester's marks. Unless `forget`, the record keeps its place."""
-    annotations = stored(None if forget else record)
+def released(node: Json, record: Record) -> Json:
+    """The patch that takes back our cordon and Harvester's marks. The record keeps its place."""
+    annotations = stored(record)
     if not record.had_status:
         annotations |= dict.fromkeys((HARVESTER_STATUS, HARVESTER_REQUEST, HARVESTER_FORCED))
     ours = not (record.was_cordoned or record.had_status or record.in_place)

@@ -1,4 +1,4 @@
-"""What we keep on a VM that we stopped and must start again."""
+"""What we keep on a VM that we stopped, until its node leaves maintenance."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..observe.guests import NODE_NAME, STOPPED
 @dataclass(frozen=True, slots=True)
 class StopRecord:
     node: str
-    # restart_elsewhere or restart_after.
+    # restart_elsewhere or restart_after. With shutdown, it starts again only if the drain is undone.
     action: str
     run_strategy: str
     # Set while a node selector of ours ties it to its node: {had_selector: whether its template had one before}.
@@ -37,7 +37,7 @@ def awaited_node(vm: Json) -> str | None:
     """For a listing, which an unreadable record must not hide."""
     with contextlib.suppress(MaintenanceError):
         if NODE_NAME not in annotations_of(vm) and (record := stop_record(annotations_of(vm).get(STOPPED), "")):
-            return record.node
+            return None if record.action == "shutdown" else record.node
     return annotations_of(vm).get(NODE_NAME)
 
 

@@ -11,16 +11,17 @@ from typing import TypedDict
 
 from ..._core.bounded import in_background
 from ..._core.operation import LONGEST_TIMEOUT
-from .. import approval, proof
+from .. import approval, needs, proof
 from ..change import Options
 from ..host import Host
 from ..progress import counted, duration
 from ..replies import Reply
 from ..runtime import Request
 from ..spec import FIRMWARE
-from .common import FAILURE_TIMEOUT, held_node_of, requeue_if_waiting, wait_slice
+from .common import FAILURE_TIMEOUT, NotYet, held_node_of, requeue_if_waiting, wait_slice
 from .site import plan_options, work_of
 
+ADMIT = "admit"
 # A node that is given back sooner than this costs its heartbeat no connection.
 _HEARTBEAT_DELAY = 3.0
 # A heartbeat on a bastion cannot be ended from here, so each lasts only this long.
@@ -62,7 +63,7 @@ def heartbeat(host: Host) -> Iterator[None]:
             with contextlib.suppress(Exception):
                 host.run.runtime.perform(host.name, request, lambda line: None, lambda action: None, ended.is_set)
 
-    if host.is_drained_for_work and not host.check_mode:
+    if host.holds_node and not host.check_mode:
         in_background(beat)
     try:
         yield
@@ -70,10 +71,13 @@ def heartbeat(host: Host) -> Iterator[None]:
         ended.set()
 
 
-def admit(host: Host) -> str:
-    """Drains the node once the cluster lets it go. Returns drained, leaving, finished, parked or deferred."""
+def admit(host: Host, drains: bool = False) -> str:
+    """Takes the node once the cluster lets it go. Returns drained, serving, leaving, finished, parked or deferred.
+
+    It is drained if its work needs that, or if the caller `drains`.
+    """
     change, seconds = host.change, wait_slice(host)
-    options = held_node_of(host) | plan_options(host) | work_of(host)
+    options = held_node_of(host) | plan_options(host) | work_of(host) | ({"in_service": False} if drains else {})
     options |= {
         "approved": approval.harm_of(host.approved),
         "reason": _reason(host),
@@ -85,12 +89,13 @@ def admit(host: Host) -> str:
         "not_after": host.state.latest_start,
         "timeout": min(change.timeout + seconds, LONGEST_TIMEOUT),
     }
-    request = Request("admit", "node_maintenance", options, phase="drain", is_gate=True)
+    request = Request(ADMIT, "node_maintenance", options, phase="drain", is_gate=True)
     reply = host.call(request, NodeReply)
     host.state.done = reply.done
-    if reply.status == "waiting":
+    if reply.status == "waiting" and not host.state.in_service:
         host.state.taken.remove(request.step)
     requeue_if_waiting(host, request, reply)
+    host.state.in_service = reply.status == "serving"
     if reply.status == "drained":
         host.tell(
             f"{'drained' if reply.changed else 'was drained already'} in {duration(reply.seconds)}{_moved(reply)}"
@@ -98,9 +103,30 @@ def admit(host: Host) -> str:
     return reply.status
 
 
+def drain_late(host: Host, why: str) -> None:
+    """For a node that has had its turn in service until now."""
+    if host.state.in_service:
+        host.tell(f"is drained after all: {why}")
+    while host.state.in_service:
+        with contextlib.suppress(NotYet):
+            admit(host, drains=True)
+
+
+def undo_drain(host: Host, keep_place: bool) -> bool:
+    """After a drain that has failed. Returns whether the node is back in service."""
+    change = host.change
+    options = held_node_of(host) | {"state": "absent", "ours_only": True, "undo_drain": True, "require_ready": True}
+    options |= {"keep_place": keep_place, "return_vms": change.return_vms, "timeout": change.timeout}
+    options["migration_timeout"] = change.migration_timeout
+    reply = host.call(Request("undo_drain", "node_maintenance", options, phase="recovery"), NodeReply)
+    if reply.changed:
+        host.tell(f"back in service{_returned(reply)}")
+    return reply.status in ("left", "leaving")
+
+
 def record_done(host: Host, part: str) -> None:
     """So that a later run does not do this part again. For a host without a Node, the report keeps that."""
-    if host.is_drained_for_work:
+    if host.holds_node:
         host.call(_progress(host, "record_done", done=part), Reply)
 
 
@@ -149,7 +175,7 @@ def undo(host: Host) -> NodeReply:
 def _leave(host: Host, step: str, keep_place: bool, return_vms: bool) -> NodeReply:
     options = held_node_of(host) | plan_options(host)
     options |= {"state": "absent", "ours_only": True, "wait_recovery": True, "work": host.spec.work}
-    options |= {"finished": not host.state.goes_back}
+    options |= {"finished": not (host.state.goes_back or host.state.no_late_drain)}
     options |= {"keep_place": keep_place, "return_vms": return_vms}
     options |= {"migration_timeout": host.change.migration_timeout, "timeout": host.change.timeout}
     return host.call(Request(step, "node_maintenance", options, phase="recovery", is_work=True), NodeReply)
@@ -161,7 +187,7 @@ def _progress(host: Host, step: str, **news: object) -> Request:
 
 
 def _is_yet_to_be_drained(host: Host) -> bool:
-    return host.is_drained_for_work and not host.state.outcome
+    return host.holds_node and not host.state.outcome and bool(needs.why_drained(host.spec, host.state))
 
 
 def _reason(host: Host) -> str:
@@ -169,7 +195,10 @@ def _reason(host: Host) -> str:
 
 
 def _tell_of_return(host: Host, reply: NodeReply) -> None:
-    host.tell(f"back in service, with its workloads Ready after {duration(reply.seconds)}{_returned(reply)}")
+    if host.state.in_service:
+        host.tell("has stayed in service, with its workloads Ready")
+    else:
+        host.tell(f"back in service, with its workloads Ready after {duration(reply.seconds)}{_returned(reply)}")
 
 
 def _moved(reply: NodeReply) -> str:

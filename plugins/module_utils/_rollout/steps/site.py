@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..._core.data import Json
 from ..._nodes.records.hold import is_same_change
 from ..._nodes.records.unproven import Unproven
-from .. import approval
+from .. import approval, needs
 from ..change import ERRANDS, REBOOTS, Options
 from ..host import Host, StepFailed
 from ..progress import duration
@@ -90,7 +90,7 @@ def survey(host: Host) -> None:
     nodes: list[Options] = [{"name": peer.spec.node, **work_of(peer), **peer.spec.own_options} for peer in working]
     if not state.has_cluster:
         nodes = []
-    elif not host.is_drained_for_work:
+    elif not host.holds_node:
         # The inventory need not name the nodes of a cluster that is upgraded.
         found = host.attempt(Request("find_node", "node_maintenance_info", cluster_of(host)), _Nodes)
         nodes = [{"name": node["name"]} for node in found.nodes] or nodes
@@ -105,7 +105,7 @@ def survey(host: Host) -> None:
         options["window"] = window.get("name")
     if spec.preset == "preview":
         # An upgrade is finished by its release, and not by its id.
-        options["id"] = change.id if host.is_drained_for_work and change.id else None
+        options["id"] = change.id if host.holds_node and change.id else None
     else:
         options |= {"id": spec.id, "wait_turn": True}
     report = dict if spec.preset == "preview" else _without_forecast
@@ -126,9 +126,13 @@ def plan_options(host: Host) -> Options:
 
 
 def work_of(host: Host) -> Options:
-    """What decides whether its node has finished the change. Without an id, all that it has finished is past."""
+    """What its node is taken for. Without an id, all that it has finished is past."""
     is_new = not host.spec.named and host.state.node.finished is None
-    return {"work": host.spec.work, "outdated": host.state.node.revision if is_new or host.state.outdated else None}
+    return {
+        "work": host.spec.work,
+        "outdated": host.state.node.revision if is_new or host.state.outdated else None,
+        "in_service": host.holds_node and not needs.why_drained(host.spec, host.state),
+    }
 
 
 def prove_version(host: Host) -> None:
@@ -161,13 +165,13 @@ def wait_for_unpause(host: Host) -> None:
 
 def glance_at_health(host: Host) -> None:
     """What is unwell blocks the whole site."""
-    options = _health_options(host) | {"wait_turn": host.is_drained_for_work, "turn_timeout": 1}
+    options = _health_options(host) | {"wait_turn": host.holds_node, "turn_timeout": 1}
     options["timeout"] = min(host.change.health_timeout, _HEALTH_GLANCE)
     _note_blockers(host, "glance_at_health", host.attempt(Request("glance_at_health", "health_info", options), Reply))
 
 
 def wait_for_health(host: Host) -> None:
-    options = _health_options(host) | {"wait_turn": host.is_drained_for_work, "turn_timeout": wait_slice(host)}
+    options = _health_options(host) | {"wait_turn": host.holds_node, "turn_timeout": wait_slice(host)}
     request = Request("wait_for_health", "health_info", options, own_place_of(host), "wait", is_gate=True)
     requeue_if_waiting(host, request, host.call(request, Reply))
 
@@ -177,7 +181,7 @@ def soak(host: Host) -> None:
     if host.check_mode:
         return
     change = host.change
-    options = _health_options(host) | {"node": change.node if host.is_drained_for_work else None, "soak": change.soak}
+    options = _health_options(host) | {"node": change.node if host.holds_node else None, "soak": change.soak}
     reply = host.call(Request("soak", "health_info", options, own_place_of(host), "verify", is_work=True), Reply)
     if change.soak:
         host.note("stayed healthy", "maintain_soak")

@@ -99,7 +99,8 @@ def find_updates(host: Host, refresh: bool = True) -> None:
     if host.spec.takes_back:
         request = _way_back_request(host, "check")
     else:
-        request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview")
+        may_serve = host.holds_node and host.spec.drain == "if_needed" and not needs.why_drained(host.spec, host.state)
+        request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview", may_serve=may_serve)
     reply = host.attempt(request, _Recalled)
     _take_its_word(host, reply)
     if reply.failed:
@@ -128,7 +129,8 @@ def install(host: Host) -> None:
                 fate = f"put back {row['name']} {row['new']}" if row["new"] else f"remove {row['name']} {row['old']}"
                 host.printer.tell(f"would {fate}")
         return
-    request = _request(host, "install", "packages", is_work=True, approved_packages=approval.packages_of(host.approved))
+    options = {"approved_packages": approval.packages_of(host.approved), "may_serve": host.state.in_service}
+    request = _request(host, "install", "packages", True, **options)
     reply = host.call(request, _Installed)
     if versions := sorted(f"{row['name']} {row['new']}" for row in reply.packages):
         host.state.installed = hashlib.sha256(repr(versions).encode()).hexdigest()[:16]

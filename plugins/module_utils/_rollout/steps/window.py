@@ -71,7 +71,7 @@ def restore(host: Host) -> None:
 
 def _outcome(host: Host) -> str:
     state = host.state
-    if state.outcome == ROLLED_BACK:
+    if state.outcome == ROLLED_BACK or state.is_given_back:
         # It is in service, so nothing has to stay moved away from it.
         return DONE
     return FAILED if state.outcome in TROUBLES or (state.outcome == NOT_STARTED and state.begun) else state.outcome

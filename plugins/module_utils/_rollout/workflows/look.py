@@ -148,8 +148,11 @@ def _is_needed(host: Host) -> bool:
         state.pending, state.suspect = needs.pending_of(spec, state), needs.is_suspect(spec, state)
         if needs.is_outdated(spec, state):
             state.outdated, state.finished, state.done = True, False, []
-    if state.pending:
-        host.journal(pending=state.pending)
+    drain = {}
+    if is_needed and host.holds_node:
+        drain = {"drained": bool(why := needs.why_drained(spec, state)), "drain_reason": why}
+    if state.pending or drain:
+        host.journal(pending=state.pending | drain)
     return is_needed
 
 
@@ -184,7 +187,7 @@ def check(host: Host) -> None:
 def _can_survey(host: Host) -> bool:
     if host.spec.preset in ERRANDS:
         return host.state.has_cluster
-    return host.spec.preset == "preview" or (host.spec.preset == "maintain" and host.is_drained_for_work)
+    return host.spec.preset == "preview" or (host.spec.preset == "maintain" and host.holds_node)
 
 
 def _survey(host: Host) -> None:

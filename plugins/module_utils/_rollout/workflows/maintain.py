@@ -11,10 +11,13 @@ from ..notices import Notifier
 from ..rollout import Rollout
 from ..runtime import Stage
 from ..spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
-from ..state import BEHIND, DEFERRED, DONE, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
+from ..state import BEHIND, DEFERRED, DONE, FAILED, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
 from ..steps import boot, ibu, node, power, site, tasks, updates, window
 from ..steps.common import Deferred, NotYet
 from . import look, recovery, trial_boot, way_back
+
+_UNDONE = "It could not be drained, and is back in service with no work done."
+_NO_LATE_DRAIN = "It has its updates and is in service. They need a reboot, for which it could not be drained."
 
 
 def maintain(rollout: Rollout, notifier: Notifier) -> None:
@@ -153,7 +156,9 @@ def _maintain_node(host: Host) -> tuple[str, str]:
         if status == "leaving":
             raise NotYet
 
-    if status == "drained":
+    if status == "serving":
+        _drain_if_needed_by_now(host)
+    if status in ("drained", "serving"):
         _work_or_go_back(host)
         if PARK in spec.asked and not state.goes_back:
             updates.mark_proven(host)
@@ -166,12 +171,35 @@ def _maintain_node(host: Host) -> tuple[str, str]:
         _verify(host)
     _mark_as_passed(host)
     node.give_back(host)
+    if state.no_late_drain:
+        state.is_given_back = True
+        return FAILED, f"{_NO_LATE_DRAIN} {state.no_late_drain}"
     if status == "leaving" and not state.goes_back and set(spec.work) - set(state.done):
         # The run that was cut off had been asked for less.
         state.done, state.begun = [], False
         state.taken -= {"admit", "mark_proven"}
         raise NotYet
     return _outcome_of_work(host)
+
+
+def _drain_if_needed_by_now(host: Host) -> None:
+    """Hours may have passed since the host was asked, and one that an earlier run has begun was not asked at all."""
+    spec, state = host.spec, host.state
+    if PACKAGES in spec.asked and PACKAGES not in state.done and spec.drain != "never":
+        updates.find_updates(host, refresh="check" not in state.taken)
+    if why := needs.why_drained(spec, state):
+        node.drain_late(host, why)
+
+
+def _drain_for_reboot(host: Host) -> bool:
+    """False if that has failed. The node then serves on, and is tested as it is."""
+    try:
+        node.drain_late(host, "it needs a reboot")
+    except StepFailed as failure:
+        if failure.reply.no_answer or not (node.undo_drain(host, keep_place=True) or failure.reply.blockers):
+            raise
+        host.state.no_late_drain = failure.message
+    return not host.state.no_late_drain
 
 
 def _work_or_go_back(host: Host) -> None:
@@ -210,8 +238,7 @@ def _do_work(host: Host) -> None:
     if TASKS in due or (needs.lacks_version(spec, state) and spec.action_part not in due):
         _run_users_work(host)
         node.record_done(host, with_digest(TASKS, spec.tasks_digest))
-    if spec.action_part in due:
-        _reboot_if_due(host)
+    if spec.action_part in due and _reboot_if_due(host):
         node.record_done(host, spec.action_part)
 
     if FIRMWARE in due:
@@ -236,7 +263,8 @@ def _run_users_work(host: Host) -> None:
         tasks.work(host)
 
 
-def _reboot_if_due(host: Host) -> None:
+def _reboot_if_due(host: Host) -> bool:
+    """False if it is due, and its node cannot be drained."""
     spec, state = host.spec, host.state
     older_kernel = updates.kernel_to_return_to(host) if state.trial.can_try and host.change.trial_boot else ""
     if spec.action == REBOOT_IF_NEEDED and NEEDS_REBOOT not in state.done:
@@ -244,7 +272,9 @@ def _reboot_if_due(host: Host) -> None:
         state.needs_reboot = is_due or updates.needs_reboot(host)
         if not state.needs_reboot:
             trial_boot.do_without(host)
-            return
+            return True
+        if not _drain_for_reboot(host):
+            return False
         node.record_done(host, NEEDS_REBOOT)
     if "reboot_check" not in state.taken and (spec.asks_host or state.reboots_on_host):
         updates.check_boot_files(host)
@@ -253,6 +283,7 @@ def _reboot_if_due(host: Host) -> None:
         # The newer kernel is the way back until then.
         trial_boot.confirm(host)
         updates.take_back(host, kernel_only=True, why="")
+    return True
 
 
 def _upgrade_cluster(host: Host) -> tuple[str, str]:
@@ -324,11 +355,25 @@ def _outcome_of_work(host: Host) -> tuple[str, str]:
 def _record_failure(host: Host, failure: StepFailed) -> None:
     """Records the failure on the host and on its Node, where the next run finds it."""
     host.fail(failure)
+    if failure.step == node.ADMIT and not (host.state.worked or failure.reply.no_answer) and _undo_drain(host):
+        return
     # A check that could not reach the host has shown nothing, so its work only stays unproven.
     if not isinstance(failure, HostLost):
         updates.mark_failed(host, failure.step)
-    if "admit" in host.state.taken and host.state.outcome != REFUSED:
+    if node.ADMIT in host.state.taken and (host.state.outcome != REFUSED or host.state.in_service):
         node.record_failure(host)
+
+
+def _undo_drain(host: Host) -> bool:
+    """Returns whether the node is as it was before its turn."""
+    state = host.state
+    try:
+        state.is_given_back = not host.check_mode and node.undo_drain(host, keep_place=False)
+    except StepFailed as failure:
+        host.fail(failure)
+    if state.is_given_back:
+        host.conclude(state.outcome, f"{_UNDONE} {state.message}")
+    return state.is_given_back
 
 
 def _has_window_to_close(host: Host) -> bool:

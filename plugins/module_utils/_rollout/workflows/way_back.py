@@ -110,6 +110,7 @@ def _boot_old_kernel(host: Host, why: str) -> None:
 
 
 def _reboot_again(host: Host) -> None:
+    node.drain_late(host, "its way back needs a reboot")
     power.allow_another(host)
     reboot(host)
 

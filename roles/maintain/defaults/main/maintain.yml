@@ -33,6 +33,7 @@ maintain_verify_tasks: ""
 maintain_soak: 0
 maintain_park: false
 maintain_return_vms: false
+maintain_drain: if_needed
 maintain_max_unavailable: 1
 maintain_force: false
 maintain_recover: false
