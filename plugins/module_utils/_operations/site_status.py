@@ -139,8 +139,6 @@ def _step(node: Json, state: Json, hold: ToolHold | None) -> str:
         return "other tool" if hold else "cordoned" if state["ready"] else "down"
     if state["state"] == "drained" and (record := record_of(node)) and record.holder:
         return "rebooting" if record.reboot.get("count") and not record.reboot.get("proved") else "working"
-    if state["state"] == "serving":
-        return "in service"
     return "returning" if state["state"] == "leaving" else str(state["state"])
 
 

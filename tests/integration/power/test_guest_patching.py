@@ -169,7 +169,9 @@ def test_an_update_that_touches_nothing_running_evicts_no_pod(cluster, repositor
         runs.run(**PATCH_DAY).succeeded()
 
         assert (runs.cordons, runs.evictions, runs.bmc.resets, runs.boots) == (0, 0, [], 0)
-        assert [status["restartCount"] for pod in cluster.pods() for status in pod["status"]["containerStatuses"]] == [0]
+        assert [status["restartCount"] for pod in cluster.pods() for status in pod["status"]["containerStatuses"]] == [
+            0
+        ]
     assert installed(cluster, "lab-library") == "1.1 installed" and in_service(cluster)
     assert installed(cluster, "lab-feature") == "1.0 installed"
     assert runs.reported["packages"] == [{"name": "lab-library", "old": "1.0", "new": "1.1"}]

@@ -67,7 +67,7 @@ def _pools(snapshot: Snapshot, plans: Mapping[str, Plan], settings: Settings, re
         if step.mover and step.leaves_for_another_node and not (step.action is Action.MIGRATE and settings.return_vms)
     ]
     room = RoomAhead(Placement(snapshot, (), returning), (), [load for _, load in moving], ())
-    drained = frozenset(plans)
+    drained = frozenset(name for name, plan in plans.items() if not plan.in_service)
     pools: _Pools = defaultdict(dict)
     for step, load in moving:
         if room.reach(load.mover) <= drained:
