@@ -20,6 +20,8 @@ options:
       - A list of up to 50 checks, each a dict of one of three sorts.
       - A condition on objects has C(api_version), C(kind) and C(condition), such as V(Available) or V(Degraded=False).
         C(namespace), and C(name) or C(label_selectors), choose the objects. At least one must match.
+        In place of C(condition) it may have C(field), a path such as V(status.ceph.health), and C(equals), the value
+        that the field must have or a list of accepted values.
       - A URL that must answer 2xx has C(url). It may have C(token), C(username), C(password), C(validate_certs),
         C(ca_cert), C(client_cert) and C(client_key).
       - Alerts that must not fire have C(alerts), a list of Alertmanager's matchers such as V(severity=critical).
@@ -77,6 +79,7 @@ EXAMPLES = r"""
   edgeops.maintenance.health_info:
     checks:
       - {api_version: apps/v1, kind: Deployment, namespace: shop, name: web, condition: Available}
+      - {api_version: ceph.rook.io/v1, kind: CephCluster, field: status.ceph.health, equals: HEALTH_OK}
       - url: https://shop.example.net/healthz
       - alerts: [severity=critical]
     alertmanager_url: https://alerts.example.net

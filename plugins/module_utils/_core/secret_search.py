@@ -68,7 +68,7 @@ def without_secrets(value: Any) -> Any:
 def _blanked(value: Any, name: str, confidential: bool) -> Any:
     if isinstance(value, dict):
         confidential = confidential or name == _VENDOR_FIELDS
-        return {key: _blanked(item, _inner_name(name, key), confidential) for key, item in value.items()}
+        return {key: _blanked(item, _inner_name(name, key, value), confidential) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_blanked(item, name, confidential) for item in value]
     if not value or isinstance(value, bool):
@@ -78,15 +78,17 @@ def _blanked(value: Any, name: str, confidential: bool) -> Any:
 
 def _in_mapping(fields: Mapping[Any, Any], name: str, confidential: bool) -> Iterator[str]:
     for key, item in fields.items():
-        yield from secrets_in(item, _inner_name(name, key), confidential or name == _VENDOR_FIELDS)
+        yield from secrets_in(item, _inner_name(name, key, fields), confidential or name == _VENDOR_FIELDS)
         if isinstance(key, str) and key.endswith("password") and item:
             user = fields.get(f"{key.removesuffix('password')}username")
             if user:
                 yield _basic_login(f"{user}:{item}")
 
 
-def _inner_name(outer: str, key: object) -> str:
-    """Each value of `bmc_passwords` is a password, whatever its key."""
+def _inner_name(outer: str, key: object, fields: Mapping[Any, Any]) -> str:
+    """Each value of `bmc_passwords` is a password, whatever its key. A health check may hold a Secret's value."""
+    if key == "equals" and str(fields.get("kind")).strip().lower() == "secret":
+        return "secret"
     return outer if outer.endswith(("passwords", "tokens")) else str(key)
 
 

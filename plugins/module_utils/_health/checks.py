@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +14,13 @@ from .._clients.alertmanager import ALERTMANAGER_OPTIONS
 from .._clients.http import ACCESS_OPTIONS, checked_url
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
+from .fields import Value, steps_of
 
 MOST_CHECKS = 50
 _LONGEST_TEXT = 10_000
 # Each sort of check is known by one key.
 _KEYS = {
-    "kind": ("api_version", "kind", "namespace", "name", "label_selectors", "condition"),
+    "kind": ("api_version", "kind", "namespace", "name", "label_selectors", "condition", "field", "equals"),
     "url": ("url", *ACCESS_OPTIONS),
     "alerts": ("alerts", *ALERTMANAGER_OPTIONS),
 }
@@ -71,12 +73,19 @@ def _check(entry: Any) -> Json:
     if unknown := sorted(str(key)[:40] for key in entry.keys() - set(keys)):
         raise MaintenanceError(f"It has {listing(unknown)}. A check with {sort} takes: {', '.join(keys)}.")
     given = {key: item for key, item in entry.items() if item is not None and item != ""}
+    if "field" in given and entry.get("equals") == "":
+        given["equals"] = ""
     check: Json = {
         key: _READERS[key](item, key) if key in _READERS else _text(item, key) for key, item in given.items()
     }
-    required = ("api_version", "kind", "condition") if sort == "kind" else (sort,)
+    of_a_field = [key for key in ("field", "equals") if key in check]
+    if of_a_field and "condition" in check:
+        raise MaintenanceError(f"It has both condition and {of_a_field[0]}. Give condition, or field and equals.")
+    wanted = ("field", "equals") if of_a_field else ("condition",)
+    required = ("api_version", "kind", *wanted) if sort == "kind" else (sort,)
     if missing := [key for key in required if check.get(key, "") == ""]:
-        raise MaintenanceError(f"It has no {' and no '.join(missing)}. Add that.")
+        instead = ", or field and equals" if "condition" in missing else ""
+        raise MaintenanceError(f"It has no {' and no '.join(missing)}{instead}. Add that.")
     if check.get("name") and check.get("label_selectors"):
         raise MaintenanceError("It has both name and label_selectors. Give one of them.")
     return check
@@ -101,6 +110,21 @@ def _shaped(pattern: re.Pattern[str], examples: str) -> Callable[[Any, str], str
         return text
 
     return read
+
+
+def _field(value: Any, key: str) -> str:
+    steps_of(text := _text(value, key))
+    return text
+
+
+def _accepted(value: Any, key: str) -> list[Value]:
+    items = value if isinstance(value, list) else [value]
+    if not items or any(item is None or isinstance(item, dict | list) for item in items):
+        raise MaintenanceError(f"{key} must be a value, such as HEALTH_OK, 3 or true, or a list of such values.")
+    return [
+        item if isinstance(item, int) or (isinstance(item, float) and math.isfinite(item)) else _text(item, key)
+        for item in items
+    ]
 
 
 def _url(value: Any, key: str) -> str:
@@ -150,6 +174,8 @@ def _quoted(text: str) -> str:
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "api_version": _shaped(_API_VERSION, "v1 or apps/v1"),
     "condition": _shaped(_CONDITION, "Available or Degraded=False"),
+    "field": _field,
+    "equals": _accepted,
     "label_selectors": _selectors,
     "url": _url,
     "alerts": _matchers,

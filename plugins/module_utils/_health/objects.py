@@ -1,4 +1,4 @@
-"""Objects in the cluster that must have a condition, and the node that must stay up."""
+"""Objects in the cluster that must have a condition or a field's value, and the node that must stay up."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from .._core.bounded import in_background
 from .._core.data import Json, dig, listing, nearest
 from .._core.errors import Finding, Refused
 from .._power.intent import boot_id_of
-from .probe import Soak, Symptom, finding_of
+from .fields import field_finding, steps_of
+from .probe import REPAIR, Soak, Symptom, finding_of
 
 # For how long the API server may be away, or a controller behind with an object's status, in a soak.
 LONGEST_DOUBT = 20.0
 _ASK_EVERY = 5.0
-_REPAIR = "Repair it, or correct the check."
 
 
 class Watched:
@@ -67,7 +67,7 @@ def object_probe(check: Json, cluster: Cluster) -> Watched:
     namespace = (check.get("namespace") or ("default" if name else None)) if namespaced else None
     subject = kind.label(name or f"[{labels or 'all'}]", namespace)
     watch = _watch(cluster, kind, subject, namespace, labels, name)
-    return Watched(subject, watch, partial(judged, kind, subject, check["condition"], bool(name)))
+    return Watched(subject, watch, partial(judged, kind, subject, check, bool(name)))
 
 
 def node_probe(name: str, cluster: Cluster) -> Watched:
@@ -88,13 +88,13 @@ def node_probe(name: str, cluster: Cluster) -> Watched:
     return Watched(subject, _watch(cluster, NODE, subject, None, "", name), judge)
 
 
-def judged(kind: Kind, subject: str, wanted: str, by_name: bool, objects: list[Json]) -> list[Symptom]:
+def judged(kind: Kind, subject: str, check: Json, by_name: bool, objects: list[Json]) -> list[Symptom]:
     """Pure. A selector passes over what is on its way out, such as the pods that a drain has evicted."""
     counted = [obj for obj in objects if by_name or not _is_leftover(kind, obj)]
     if not counted:
         message = "It does not exist." if by_name else "No object matches."
         return [Symptom(Finding("no_match", subject, message, "Check the namespace, and the name or the labels."))]
-    symptoms = (_symptom(kind.label(name_of(obj), namespace_of(obj)), wanted, obj) for obj in counted)
+    symptoms = (_symptom(kind, check, obj) for obj in counted)
     return sorted(filter(None, symptoms), key=lambda symptom: symptom.finding.object)
 
 
@@ -103,7 +103,16 @@ def _is_leftover(kind: Kind, obj: Json) -> bool:
     return ended or "deletionTimestamp" in obj["metadata"]
 
 
-def _symptom(subject: str, wanted: str, obj: Json) -> Symptom | None:
+def _symptom(kind: Kind, check: Json, obj: Json) -> Symptom | None:
+    subject = kind.label(name_of(obj), namespace_of(obj))
+    if "condition" in check:
+        return _of_condition(subject, check["condition"], obj)
+    if finding := field_finding(subject, obj, check["field"], check["equals"], is_secret=kind.name == "Secret"):
+        return Symptom(finding)
+    return _staleness(subject, obj, {}) if steps_of(check["field"])[0] == "status" else None
+
+
+def _of_condition(subject: str, wanted: str, obj: Json) -> Symptom | None:
     name, _, status = wanted.partition("=")
     listed = dig(obj, "status", "conditions")
     conditions = [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
@@ -111,17 +120,21 @@ def _symptom(subject: str, wanted: str, obj: Json) -> Symptom | None:
     found = next((item for item in conditions if str(item.get("type")).lower() == name.lower()), None)
     if found is None:
         others = listing(str(item.get("type")) for item in conditions)
-        remedy = f"It has: {others}." if others else "For a StatefulSet or a DaemonSet, check its pods by their labels."
+        remedy = f"It has: {others}." if others else "Check a field of it with field and equals, or check its pods."
         return Symptom(Finding("unhealthy", subject, f"It has no condition {name}.", remedy))
     if str(found.get("status")).lower() != (status or "true").lower():
         why = " ".join(str(found.get("message") or found.get("reason") or "").split())[:200].rstrip(".")
         message = f"Its condition {found['type']} is {found.get('status')}{': ' if why else ''}{why}."
-        return Symptom(Finding("unhealthy", subject, message, _REPAIR))
+        return Symptom(Finding("unhealthy", subject, message, REPAIR))
+    return _staleness(subject, obj, found)
+
+
+def _staleness(subject: str, obj: Json, condition: Json) -> Symptom | None:
     # A KubeVirt VM's observedGeneration is the one that it was started with. What its controller saw is "desired".
     claims = (
         dig(obj, "status", "desiredGeneration"),
-        found.get("observedGeneration"),
-        obj["status"].get("observedGeneration"),
+        condition.get("observedGeneration"),
+        dig(obj, "status", "observedGeneration"),
     )
     seen = next((claim for claim in claims if type(claim) is int), None)
     if seen is not None and seen < (generation := obj["metadata"].get("generation", 0)):

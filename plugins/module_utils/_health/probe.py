@@ -14,6 +14,7 @@ from .._core.bounded import bounded, in_background
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
 
+REPAIR = "Repair it, or correct the check."
 REQUEST_TIMEOUT = 10.0
 # A soak fails when this many of its last `_REMEMBERED` requests were lost, in a row or not.
 _MOST_LOST, _REMEMBERED = 3, 60

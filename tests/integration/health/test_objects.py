@@ -9,7 +9,9 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._health import
 from lab import manifests
 from lab.api import path_to
 from lab.control_plane import ControlPlane
+from lab.crds import short_crd
 from lab.processes import until
+from lab.programs import CHECKOUT
 from support import attempt, codes, fail, succeed
 
 WEB = {"api_version": "apps/v1", "kind": "Deployment", "name": "web", "condition": "Available"}
@@ -94,6 +96,37 @@ def test_checks_that_can_never_hold_are_refused_together_and_the_named_rule_is_e
     binding = {"roleRef": {"apiGroup": group, "kind": "Role", "name": "health"}, "subjects": [viewer]}
     site.api.apply(manifests.manifest(f"{group}/v1", "RoleBinding", "health", "shop", **binding))
     until(lambda: codes(check(attempt, quota, timeout=1)["blockers"]) == ["no_match"], "the rule to be in force")
+
+
+def test_the_manuals_check_of_ceph_works_with_the_manuals_role(site, check):
+    section = (CHECKOUT / "docs/health.md").read_text().partition("## A field of objects")[2]
+    variables, grant = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)[:2]
+    (ceph,) = yaml.safe_load(variables)["maintain_health"]
+    site.plane.namespace("rook-ceph")
+    site.plane.install_crds([short_crd("ceph.rook.io/v1", "CephCluster")])
+
+    def report(health):
+        status = {"ceph": {"health": health}}
+        site.api.apply(manifests.manifest("ceph.rook.io/v1", "CephCluster", "rook-ceph", "rook-ceph", status=status))
+
+    report("HEALTH_OK")
+    assert "resources: [cephclusters]" in check(fail, ceph)["msg"]
+    for obj in yaml.safe_load_all(grant):
+        site.api.apply(obj)
+    until(lambda: check(attempt, ceph).get("status") == "well", "the rule to be in force")
+    relapse = check(fail, ceph, soak=600, say=in_the_soak(lambda: report("HEALTH_WARN")))
+    assert "CephCluster rook-ceph/rook-ceph: Its field status.ceph.health is 'HEALTH_WARN'" in relapse["msg"]
+    check(succeed, ceph | {"equals": ["HEALTH_OK", "HEALTH_WARN"]})
+
+
+def test_a_field_of_a_secret_is_compared_and_neither_value_is_shown(site):
+    site.api.apply(manifests.manifest("v1", "Secret", "state", data={"state": "Zm91bmQtaXQ="}))
+    secret, lines = {"api_version": "v1", "kind": "secret", "name": "state", "field": "data.state"}, []
+    asked = {"kubeconfig": site.plane.kubeconfig_for("peer"), "timeout": 1, "say": lines.append}
+    result = fail("health_info", checks=[secret | {"equals": "d2FudGVk"}], **asked)
+    assert codes(result["blockers"]) == ["unhealthy"]
+    assert not re.search("Zm91bmQtaXQ|d2FudGVk", f"{result} {lines}")
+    succeed("health_info", checks=[secret | {"equals": "Zm91bmQtaXQ="}], **asked)
 
 
 def test_a_relapse_of_an_object_or_the_node_ends_the_soak(site, check):

@@ -92,6 +92,10 @@ def test_a_labels_value_never_becomes_another_matcher(labels):
 def test_which_generation_a_condition_is_of(of_condition, of_status, found):
     status = {"conditions": [{"type": "Ready", "status": "True", **of_condition}], **of_status}
     symptoms = judged(
-        Kind("a/v1", "A", "as"), "A", "Ready", True, [{"metadata": {"name": "a", "generation": 2}, "status": status}]
+        Kind("a/v1", "A", "as"),
+        "A",
+        {"condition": "Ready"},
+        True,
+        [{"metadata": {"name": "a", "generation": 2}, "status": status}],
     )
     assert [symptom.finding.code for symptom in symptoms] == found
