@@ -136,6 +136,47 @@ def test_a_host_port_is_taken_once():
     assert "host port 80/TCP" in plan_for(seen, ["a"], Settings()).blockers[0].message
 
 
+PORTS = st.lists(st.tuples(st.sampled_from(["", "0.0.0.0", "10.0.0.1", "::1"]), st.sampled_from(["TCP", "UDP"])))
+
+
+@given(PORTS, PORTS, PORTS)
+def test_host_ports_clash_on_one_address_or_where_one_takes_all(first, second, resident):
+    def listening(name, on, ports):
+        return pod(name, on, containers=[{"ports": [{"hostPort": 80, "hostIP": a, "protocol": p}]} for a, p in ports])
+
+    def clash(ours, theirs):
+        return any(p == q and (a == b or {a, b} & {"", "0.0.0.0"}) for a, p in ours for b, q in theirs)
+
+    pods = [listening("one", "a", first), listening("two", "a", second), listening("there", "b", resident)]
+    blockers = plan_for(snapshot([m.node("a"), m.node("b")], pods), ["a"], Settings()).blockers
+    assert bool(blockers) == (clash(first, second) or clash(first + second, resident))
+
+
+INFEASIBLE = {"conditions": [{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]}
+
+
+@pytest.mark.parametrize("holder", ["containers", "initContainers", "pod"])
+@pytest.mark.parametrize(
+    ("asked", "allocated", "in_force", "resize", "cpu"),
+    [
+        ("64", "1", "1", INFEASIBLE, 1000),
+        ("64", "1", "1", {"resize": "Infeasible"}, 1000),
+        ("64", "2", "1", INFEASIBLE, 2000),
+        ("3", "1", "1", {}, 3000),
+        ("1", "1", "3", {}, 3000),
+        ("1", "3", "2", {}, 3000),
+    ],
+)
+def test_requests_during_a_resize(holder, asked, allocated, in_force, resize, cpu):
+    spec = container(asked, name="app", restartPolicy="Always")
+    status = {"name": "app", "allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": in_force}}}
+    if holder != "pod":
+        spec, status = {holder: [spec]}, {f"{holder[:-1]}Statuses": [status]}
+    assert (
+        Pod.of({"metadata": {"name": "a", "uid": "a"}, "spec": spec, "status": status | resize}).requests["cpu"] == cpu
+    )
+
+
 def test_a_rule_that_is_not_modelled_is_named():
     spread = [{"whenUnsatisfiable": "DoNotSchedule"}]
     seen = snapshot([m.node("a"), m.node("b")], [pod("web", "a", topologySpreadConstraints=spread)])
@@ -162,3 +203,19 @@ def test_gt_and_lt_compare_numbers(value, bound):
 )
 def test_tolerations(toleration, expected):
     assert tolerates([toleration], {"key": "k", "value": "v", "effect": "NoSchedule"}) == expected
+
+
+def tolerates_number(operator, bound, value):
+    taint = {"key": "k", "value": value, "effect": "NoSchedule"}
+    return tolerates([{"key": "k", "operator": operator, "value": bound}], taint)
+
+
+@given(st.integers(-1000, 1000), st.integers(-2, 2))
+def test_gt_and_lt_tolerate_a_taint_above_or_below_their_value(bound, more):
+    verdicts = [tolerates_number(operator, str(bound), str(bound + more)) for operator in ("Gt", "Lt")]
+    assert verdicts == [more > 0, more < 0]
+
+
+@pytest.mark.parametrize("value", ["", "high", "0950", "+950", "9.5", "9_50", str(2**63)])
+def test_a_taint_that_is_no_plain_number_is_neither_above_nor_below(value):
+    assert not any(tolerates_number(operator, bound, value) for operator in ("Gt", "Lt") for bound in ("1", value))

@@ -171,7 +171,7 @@ class Pod:
             empty_dir=(empty_dir := any("emptyDir" in volume for volume in volumes)),
             stored_data=data_in_empty_dirs(obj, workload.rpartition("/")[2]) if empty_dir else "",
             claims=[v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v],
-            requests=requests_of(spec),
+            requests=requests_of(spec, obj.get("status")),
             rules=Rules.of(spec),
             owner=owner_of(obj, owner_key),
         )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 from ..._core.data import Json
 
 Labels = Mapping[str, str]
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def selects(selector: Json | None, labels: Labels) -> bool:
@@ -34,9 +36,17 @@ def tolerates(tolerations: Iterable[Json], taint: Json) -> bool:
     return any(
         toleration.get("effect") in (None, "", taint["effect"])
         and toleration.get("key") in (None, "", taint["key"])
-        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        and _tolerates_value(toleration.get("operator") or "Equal", toleration.get("value", ""), taint.get("value", ""))
         for toleration in tolerations
     )
+
+
+def _tolerates_value(operator: str, own: str, of_taint: str) -> bool:
+    """The API server admits Gt and Lt only where their feature gate is on."""
+    if operator in ("Gt", "Lt"):
+        are_int64 = all(_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 for text in (own, of_taint))
+        return are_int64 and _holds(operator, of_taint, [own])
+    return operator == "Exists" or (operator == "Equal" and own == of_taint)
 
 
 def _all_hold(expressions: Iterable[Json] | None, labels: Labels) -> bool:
