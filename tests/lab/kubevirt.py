@@ -6,7 +6,7 @@ import copy
 import time
 from typing import Any
 
-from .api import Api, Json, path_of, path_to
+from .api import Api, ApiFailure, Json, path_of, path_to
 from .controller import Controller
 from .crds import short_crd, upstream_crd
 from .kubelet import is_true
@@ -18,6 +18,10 @@ CLUSTER_INSTANCETYPE = "VirtualMachineClusterInstancetype"
 FINALIZER = "kubevirt.io/lab"
 ENDED = ("Succeeded", "Failed")
 PER_CLUSTER, PER_NODE = 5, 2
+CPU_VENDOR, CPU_FEATURE = "cpu-vendor.node.kubevirt.io/", "cpu-feature.node.kubevirt.io/"
+CPU_MODEL, MIGRATION_MODEL = "cpu-model.node.kubevirt.io/", "cpu-model-migration.node.kubevirt.io/"
+HOST_MODEL, HOST_FEATURE = "host-model-cpu.node.kubevirt.io/", "host-model-required-features.node.kubevirt.io/"
+OBSOLETE_MODEL = "node-labeller.kubevirt.io/obsolete-host-model"
 
 
 def definitions(upstream: bool) -> list[Json]:
@@ -67,6 +71,8 @@ class KubeVirt(Controller):
     def __init__(self, api: Api) -> None:
         super().__init__(api)
         self.migration_seconds = 0.1
+        # After this, a target pod that has no node is deleted, and its migration fails.
+        self.unschedulable_seconds = 300
         # (time, VM, "started" / "stopped" / "migrated" / "killed", node)
         self.history: list[tuple[float, str, str, str]] = []
         self.most_migrations_at_once = 0
@@ -142,8 +148,11 @@ class KubeVirt(Controller):
     def _start(self, vm: Json) -> None:
         template = copy.deepcopy(vm["spec"]["template"])
         if instancetype := instancetype_of(self.api, vm):
-            template["spec"] |= {key: instancetype[key] for key in ("nodeSelector",) if key in instancetype}
-            template["spec"]["domain"]["resources"] = {"requests": {"memory": instancetype["memory"]["guest"]}}
+            spec, domain = template["spec"], template["spec"]["domain"]
+            spec |= {key: instancetype[key] for key in ("nodeSelector", "schedulerName") if key in instancetype}
+            domain["resources"] = {"requests": {"memory": instancetype["memory"]["guest"]}}
+            if "model" in instancetype["cpu"]:
+                domain["cpu"] = {"model": instancetype["cpu"]["model"]}
         name, namespace = _key(vm)
         metadata = template.get("metadata", {}) | {"name": name, "namespace": namespace}
         metadata |= {"ownerReferences": _owned_by(vm), "finalizers": [FINALIZER]}
@@ -229,11 +238,26 @@ class KubeVirt(Controller):
                 "annotations": vmi["metadata"].get("annotations", {}) | {"kubevirt.io/domain": name},
                 "ownerReferences": _owned_by(vmi),
             }
-            self.api.create(
-                {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _pod_spec(vmi, migration)}
-            )
+            spec = _pod_spec(vmi, migration)
+            if migration:
+                self._ask_for_the_sources_cpu(vmi, spec["nodeSelector"])
+            self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
             self._launched.add(purpose)
         return self._pods.get(pod_name, namespace)
+
+    def _ask_for_the_sources_cpu(self, vmi: Json, selector: Json) -> None:
+        """Unlike the real one, it lets a host-model guest leave a node that does not name its model."""
+        node = vmi["status"]["nodeName"]
+        labels = (self.api.get(f"/api/v1/nodes/{node}") or {}).get("metadata", {}).get("labels", {})
+        if _cpu_model(vmi) == "host-model":
+            pods = (pod for pod in self._pods_of(vmi) if pod["spec"].get("nodeName") == node and is_true(pod))
+            asked = [key for pod in pods for key in pod["spec"].get("nodeSelector", ())]
+            kept = [key for key in asked if key.startswith((CPU_FEATURE, MIGRATION_MODEL))]
+            own = [key for key in labels if key.startswith((HOST_MODEL, HOST_FEATURE))]
+            first = [key.replace(HOST_MODEL, MIGRATION_MODEL).replace(HOST_FEATURE, CPU_FEATURE) for key in own]
+            selector |= dict.fromkeys(kept or first, "true")
+        if not any(key.startswith(CPU_VENDOR) for key in selector):
+            selector |= {key: "true" for key in labels if key.startswith(CPU_VENDOR)}
 
     def _migration(self, migration: Json) -> None:
         metadata = migration["metadata"]
@@ -250,22 +274,39 @@ class KubeVirt(Controller):
             # No target is made while an earlier migration's pod is still there.
             if room and labels.count("virt-launcher") < 2:
                 self._patch(migration, {"metadata": {"finalizers": [FINALIZER]}})
-                self._flying[uid] = source
-                self.most_migrations_at_once = max(self.most_migrations_at_once, len(self._flying))
-                self._launch(vmi, migration)
+                if self._make_target(migration, vmi):
+                    self._flying[uid] = source
+                    self.most_migrations_at_once = max(self.most_migrations_at_once, len(self._flying))
             elif not phase(migration):
                 self._patch(migration, {"status": {"phase": "Pending"}}, "/status")
         else:
             self._fly(migration, vmi, self._flying[uid])
 
+    def _make_target(self, migration: Json, vmi: Json) -> bool:
+        """A refused pod leaves the migration Pending. Only a quota's refusal gets a condition, which has no message."""
+        try:
+            self._launch(vmi, migration)
+        except ApiFailure as refusal:
+            if refusal.code != 403:
+                raise
+            quota = {"conditions": [{"type": "migrationRejectedByResourceQuota", "status": "True"}]}
+            status = {"phase": "Pending"} | (quota if "exceeded quota" in str(refusal) else {})
+            if migration.get("status") != status:
+                self._patch(migration, {"status": status}, "/status")
+            return False
+        return True
+
     def _fly(self, migration: Json, vmi: Json, source: str) -> None:
         uid, behaviour = migration["metadata"]["uid"], vmi["metadata"].get("annotations", {}).get("lab/migration")
         target = self._launch(vmi, migration)
+        if target and "nodeName" not in target["spec"] and self.elapsed((uid, "node"), self.unschedulable_seconds):
+            self._end(migration, vmi, "Failed")
+            return
         stage = "Running" if target and is_true(target) else "Scheduling"
         done = stage == "Running" and self.elapsed(uid, self.migration_seconds) and behaviour != "stalls"
         if not done:
             if phase(migration) != stage:
-                self._patch(migration, {"status": {"phase": stage}}, "/status")
+                self._patch(migration, {"status": {"phase": stage, "conditions": None}}, "/status")
             return
         node = target["spec"]["nodeName"]
         state = {"migrationUid": uid, "sourceNode": source, "targetNode": node, "completed": True, "failed": False}
@@ -307,6 +348,10 @@ class KubeVirt(Controller):
         self.wake()
 
 
+def _cpu_model(vmi: Json) -> str:
+    return vmi["spec"]["domain"].get("cpu", {}).get("model", "host-model")
+
+
 def _claims(vmi: Json) -> list[str]:
     volumes = vmi["spec"].get("volumes", ())
     names = [
@@ -324,10 +369,11 @@ def _pod_spec(vmi: Json, migration: Json | None) -> Json:
         "volumes": [{"name": "private", "emptyDir": {}}, *disks],
         **{
             key: copy.deepcopy(vmi["spec"][key])
-            for key in ("nodeSelector", "affinity", "tolerations")
+            for key in ("nodeSelector", "affinity", "tolerations", "schedulerName")
             if key in vmi["spec"]
         },
     }
+    _ask_for_its_cpu(vmi, spec)
     if "lab/sidecar" in vmi["metadata"].get("annotations", {}):
         spec["containers"].append({"name": "hook-sidecar-0", "image": "hook"})
     if migration:
@@ -338,3 +384,16 @@ def _pod_spec(vmi: Json, migration: Json | None) -> Json:
         terms = apart.setdefault("requiredDuringSchedulingIgnoredDuringExecution", [])
         terms.append({"topologyKey": "kubernetes.io/hostname", "labelSelector": itself})
     return spec
+
+
+def _ask_for_its_cpu(vmi: Json, spec: Json) -> None:
+    model, features = _cpu_model(vmi), vmi["spec"]["domain"].get("cpu", {}).get("features", ())
+    wanted = [CPU_FEATURE + item["name"] for item in features if item.get("policy", "require") == "require"]
+    wanted += [] if model in ("host-model", "host-passthrough") else [CPU_MODEL + model]
+    spec["nodeSelector"] = spec.get("nodeSelector", {}) | dict.fromkeys(wanted, "true")
+    shunned = [CPU_FEATURE + item["name"] for item in features if item.get("policy") == "forbid"]
+    for key in shunned + ([OBSOLETE_MODEL] if model == "host-model" else []):
+        affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+        required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {"nodeSelectorTerms": [{}]})
+        for term in required["nodeSelectorTerms"]:
+            term.setdefault("matchExpressions", []).append({"key": key, "operator": "DoesNotExist"})

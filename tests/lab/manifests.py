@@ -80,10 +80,12 @@ def vm(
     memory: str = "1Gi",
     claim: str | None = None,
     instancetype: str | None = None,
+    cpu: Json | None = None,
     **spec: Any,
 ) -> Json:
     """`metadata` is the template's; `run` true is the older spec.running. `instancetype` is a cluster-wide one."""
     domain = {"devices": devices or {}} | ({} if instancetype else {"resources": {"requests": {"memory": memory}}})
+    domain |= {"cpu": cpu} if cpu else {}
     volumes = {"volumes": [{"name": "disk", "persistentVolumeClaim": {"claimName": claim}}]} if claim else {}
     template = {"metadata": metadata or {}, "spec": {"domain": domain, **volumes, **spec}}
     body = {"running" if isinstance(run, bool) else "runStrategy": run, "template": template}

@@ -19,7 +19,7 @@ _WIPED = {
     kubevirt.VERSION: ["VirtualMachine", "VirtualMachineInstanceMigration", "VirtualMachineInstance"],
     "apps/v1": ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"],
     "policy/v1": ["PodDisruptionBudget"],
-    "v1": ["Pod", "PersistentVolumeClaim", "PersistentVolume", "Node"],
+    "v1": ["ResourceQuota", "Pod", "PersistentVolumeClaim", "PersistentVolume", "Node"],
 }
 
 

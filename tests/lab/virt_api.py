@@ -134,4 +134,4 @@ def _conflicts(spec: Json, instancetype: Json) -> list[str]:
     """Any selector conflicts with the instance type's, even one with other keys."""
     requests = spec["domain"].get("resources", {}).get("requests", {})
     conflicts = [f"domain.resources.requests.{name}" for name in ("cpu", "memory") if name in requests]
-    return conflicts + [key for key in ("nodeSelector",) if key in spec and key in instancetype]
+    return conflicts + [key for key in ("nodeSelector", "schedulerName") if key in spec and key in instancetype]

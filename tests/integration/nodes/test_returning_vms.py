@@ -52,6 +52,17 @@ def test_a_vm_that_is_moved_on_while_its_node_is_out_returns_to_that_node(site, 
     assert (site.host_of("of-a"), site.host_of("of-b")) == ("node-a", "node-b")
 
 
+def test_a_vm_that_the_fallback_restarted_stays_and_returns_after_the_next_drain(trio, tasks):
+    trio.add(m.vm("failing", metadata={"annotations": {"lab/migration": "fails"}}), m.vm("calm"), on="node-a")
+    tasks.refused()
+    tasks.enter(migration_fallback="restart")
+    result = tasks.leave(**BACK)
+    assert (measured(result), result["cautions"]) == ({"calm": ("return", "moved")}, [])
+    trio.api.patch(path_to(trio.vmi("failing")), {"metadata": {"annotations": {"lab/migration": None}}})
+    tasks.enter("node-b")
+    assert measured(tasks.leave("node-b", **BACK)) == {"failing": ("return", "moved")}
+
+
 def test_vms_that_cannot_return_are_cautions_and_are_tried_once(trio, tasks):
     trio.add(m.vm("large", memory="100Gi"), m.vm("small"), m.vm("failing"), m.vm("deleted"), on="node-a")
     tasks.enter(id="CHG-1")

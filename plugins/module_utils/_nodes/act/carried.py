@@ -14,6 +14,7 @@ from ..._core.data import Json, dig, listing
 from ..._core.errors import Finding
 from ..._core.records import UnreadableRecord
 from ..observe.budgets import covering
+from ..observe.guests import Vmi
 from ..observe.model import Node, Pod
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import SCALED, MinReady, kind_of, namespace_in
@@ -43,10 +44,17 @@ class Carried:
     containers: list[str] = field(default_factory=list)
     # The VMs that were to migrate away and have yet to return, as NAMESPACE/NAME.
     migrated: list[str] = field(default_factory=list)
+    # The uid of each one's VMI. An older record has none.
+    instances: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, stored: Json) -> Carried:
         return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
+
+    def has_migrated(self, vmi: Vmi) -> bool:
+        """A VM that was restarted since is another instance, which never ran on the node."""
+        name = "/".join(vmi.key)
+        return name in self.migrated and self.instances.get(name, vmi.uid) == vmi.uid
 
     @property
     def namespaces(self) -> set[str]:
@@ -80,6 +88,7 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
         elif pod.ready and is_guard(pod, settings) and covering(snapshot.budgets_in[pod.namespace], pod):
             ready[pod.workload] = 1
     containers = sorted(pod.container for pod in snapshot.pods_on[name] if pod.ready and pod.container)
+    migrants = _own_migrants(snapshot, name, plan)
     carried = Carried(
         ready=ready | before.ready,
         operated=sorted({*operated, *before.operated}),
@@ -87,7 +96,8 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
         placed=plan.placed | before.placed,
         boot_id=before.boot_id or _boot_id(snapshot.nodes[name]),
         containers=before.containers if before.boot_id else containers,
-        migrated=sorted({*before.migrated, *_own_migrants(snapshot, name, plan)}),
+        migrated=sorted({*before.migrated, *migrants}),
+        instances=before.instances | migrants,
     )
     return replace(record, carried=asdict(carried))
 
@@ -186,11 +196,11 @@ def _several_carried(node: Node) -> set[str]:
     return {workload for workload, count in _carried_by(node).ready.items() if count > 1}
 
 
-def _own_migrants(snapshot: Snapshot, name: str, plan: Plan) -> set[str]:
-    """A VM that came here from a node that is still out belongs to that one."""
-    leaving = {f"{s.subject.namespace}/{s.subject.name}" for s in plan.steps if s.action is Action.MIGRATE}
-    others = (node for node in snapshot.nodes.values() if node.in_maintenance and node.name != name)
-    return leaving.difference(*(_carried_by(node).migrated for node in others))
+def _own_migrants(snapshot: Snapshot, name: str, plan: Plan) -> dict[str, str]:
+    """Their names and uids. A VM that came here from a node that is still out belongs to that one."""
+    leaving = [s.subject for s in plan.steps if s.action is Action.MIGRATE and isinstance(s.subject, Vmi)]
+    others = [_carried_by(node) for node in snapshot.nodes.values() if node.in_maintenance and node.name != name]
+    return {"/".join(vmi.key): vmi.uid for vmi in leaving if not any(other.has_migrated(vmi) for other in others)}
 
 
 def _carried_by(node: Node) -> Carried:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import time
 from dataclasses import dataclass, field, replace
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import annotations_of, name_of, namespace_of
+from ..._clients.kube.kinds import POD, annotations_of, name_of, namespace_of
 from ..._clients.kube.transport import ApiError
 from ..._clients.kube.watch import Watch
 from ..._core import records
 from ..._core.data import Json, dig
 from ..._core.errors import Finding, MaintenanceError
 from ..observe.guests import MIGRATION, VMI, VMI_ACTIONS, Vmi
+from ..observe.hindrances import NOT_BEGUN, QUEUED, hindrance, stated_hindrance
 from ..observe.model import ENDED
 from ..plan.steps import Action, Step
 from ..settings import Settings
@@ -24,7 +26,9 @@ FOR_NODE = records.PREFIX + "node"
 TO_NODE = "addedNodeSelector"
 _MANAGED_BY = ("app.kubernetes.io/managed-by", "edgeops.maintenance")
 _ATTEMPTS = 3
-_QUEUED = ("", "Pending")
+# Any migration takes a moment to begin. Only after this are its pods read for a reason.
+_PATIENCE = 0.75
+_OF_GUESTS = "kubevirt.io in (virt-launcher,hotplug-disk)"
 
 
 @dataclass(slots=True)
@@ -39,6 +43,9 @@ class Move:
     # The clock of migration_timeout. It stands still while the migration is queued behind others.
     since: float = field(default_factory=time.monotonic)
     trouble: str = ""
+    # When each of its migrations was first seen, by uid, and why the latest has not begun.
+    first_seen: dict[str, float] = field(default_factory=dict)
+    hindrance: str = ""
     given_up: bool = False
     stopped: bool = False
 
@@ -53,6 +60,7 @@ class Migrations:
         self._settings = settings
         self._open = [Move(step, step.subject) for step in steps if isinstance(step.subject, Vmi)]
         self._migrations = Watch(cluster, MIGRATION) if steps else None
+        self._pods_in = functools.cache(lambda namespace: Watch(cluster, POD, namespace, labels=_OF_GUESTS))
         self._failures: list[str] = []
         # The steps as they turned out, where a fallback changed them.
         self.changed: dict[str, Step] = {}
@@ -61,12 +69,16 @@ class Migrations:
         """Asks for what is missing, and names the VMs that are still there."""
         everything = self._migrations.items() if self._migrations else []
         active = {(namespace_of(m), m["spec"].get("vmiName")): m for m in everything if _phase(m) not in ENDED}
-        others_move = any(_phase(migration) not in _QUEUED for migration in active.values())
+        others_move = any(_phase(migration) not in QUEUED for migration in active.values())
         left = [(move, self._advance(move, active.get(move.vmi.key), others_move)) for move in self._open]
         self._open = [move for move, state in left if state]
         if self._failures and not self._open:
             raise MaintenanceError(" ".join(self._failures))
         return self._stops.advance() + [f"{move.vmi} {state}" for move, state in left if state]
+
+    def hindrances(self) -> dict[str, str]:
+        """By their uids, why the VMs that are still there have not begun to migrate."""
+        return {move.vmi.uid: move.hindrance for move in self._open if move.hindrance}
 
     def _advance(self, move: Move, active: Json | None, others_move: bool) -> str:
         obj = self._vmis.get(move.vmi.name, move.vmi.namespace)
@@ -84,18 +96,33 @@ class Migrations:
         if move.given_up:
             return "to have its migration cancelled" if active else self._fall_back(move)
         now = time.monotonic()
-        if active and _phase(active) in _QUEUED and others_move:
+        if active and _phase(active) in QUEUED and others_move:
             move.since = now
+        if active:
+            self._note_hindrance(move, active, obj, others_move)
         if (limit := self._settings.migration_timeout) and now - move.since > limit:
-            move.trouble = f"did not migrate within {limit} s" + (f" ({move.trouble})" if move.trouble else "")
+            why = move.hindrance or move.trouble
+            move.trouble = f"did not migrate within {limit} s" + (f" ({why})" if why else "")
             return self._give_up(move, active)
         if active and (obstacle := self._obstacle(active)):
             move.trouble = obstacle
             return self._give_up(move, active)
         if active:
             move.seen |= name_of(active) == move.name
-            return f"to migrate ({_phase(active) or 'Pending'})"
+            return f"to migrate ({_phase(active) or 'Pending'}{': ' if move.hindrance else ''}{move.hindrance})"
         return self._ask(move, obj) if _phase(obj) == "Running" else "to finish starting"
+
+    def _note_hindrance(self, move: Move, active: Json, vmi: Json, others_move: bool) -> None:
+        now = time.monotonic()
+        lasted = now - move.first_seen.setdefault(active["metadata"]["uid"], now)
+        if _phase(active) not in NOT_BEGUN:
+            move.hindrance = ""
+        elif stated := stated_hindrance(active):
+            move.hindrance = stated
+        elif lasted >= _PATIENCE:
+            found = hindrance(active, Vmi.of(vmi), self._pods_in(move.vmi.namespace).items(), others_move)
+            # KubeVirt deletes a target pod that it gives up, and the reason would go with it.
+            move.hindrance = found if _phase(active) in QUEUED else found or move.hindrance
 
     def _has_arrived(self, host: str) -> bool:
         return host != self._node
@@ -119,8 +146,9 @@ class Migrations:
         if move.name and (_phase(last) != "Failed" if last else not move.seen and time.monotonic() < move.not_before):
             return "to migrate"
         if move.name:
-            move.trouble = dig(vmi, "status", "migrationState", "failureReason", default="its migration failed")
-            move.name = ""
+            if last:
+                move.first_seen.setdefault(last["metadata"]["uid"], time.monotonic())
+            move.trouble, move.name = _why_it_failed(move, vmi), ""
         elif time.monotonic() < move.not_before:
             return f"to migrate: {move.trouble}"
         if move.attempts >= _ATTEMPTS:
@@ -145,6 +173,7 @@ class Migrations:
             return f"to migrate: {move.trouble}"
         move.name, move.seen, move.not_before = name, False, time.monotonic() + 10
         move.attempts += 1
+        move.hindrance = ""
         self._run.did(str(move.vmi), "asked to migrate", move.trouble or move.step.reason)
         return "to migrate"
 
@@ -177,6 +206,13 @@ class Migrations:
         self._stops.ask(step)
         move.stopped = True
         return "to stop"
+
+
+def _why_it_failed(move: Move, vmi: Json) -> str:
+    """A migration that never began leaves the VMI with the state of an older one."""
+    state = dig(vmi, "status", "migrationState", default={})
+    reason = state.get("failureReason") if state.get("migrationUid") in move.first_seen else ""
+    return "; ".join(filter(None, (move.hindrance, reason))) or "its migration failed"
 
 
 def cancel_migrations(

@@ -14,7 +14,8 @@ from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig
 from ..._core.errors import Cancelled, Finding, MaintenanceError
 from ..observe.guests import MIGRATION, VM, VMI, Vmi
-from ..observe.model import HOSTNAME, Pod, key_of, owner_of
+from ..observe.hindrances import unschedulable
+from ..observe.model import HOSTNAME, key_of, owner_of
 from ..plan.steps import Action, Step
 from ..records.record import Record, amend, existing_node
 from ..settings import Settings
@@ -23,7 +24,6 @@ from .failures import Failures
 from .launchers import Launchers
 from .migrations import TO_NODE, Migrations, Move, cancel_migrations
 
-_FOR_MIGRATION = "kubevirt.io/migrationJobUID"
 # KubeVirt itself would wait five minutes. The scheduler may not have seen the uncordon yet.
 _ROOM_PATIENCE = 10.0
 # Of the task's time, this much is kept for ending the maintenance.
@@ -33,11 +33,11 @@ _RESERVE = 30.0
 def return_vms(cluster: Cluster, name: str, record: Record, settings: Settings) -> list[Json]:
     """A row for each VM that was away. None of them can fail the task, as each still runs where it is."""
     run = cluster.run
-    if not (migrated := Carried.of(record.carried).migrated):
+    if not (carried := Carried.of(record.carried)).migrated:
         return []
     vmis = Watch(cluster, VMI)
     guests = [Vmi.of(obj, settings.owner_key) for obj in vmis.items()]
-    away = [vmi for vmi in guests if "/".join(vmi.key) in migrated and vmi.node not in (name, "") and not vmi.ended]
+    away = [vmi for vmi in guests if carried.has_migrated(vmi) and vmi.node not in (name, "") and not vmi.ended]
     vms = cluster.list(VM, metadata_only=True) if away else ()
     owners = {key_of(vm): owner_of(vm, settings.owner_key) for vm in vms}
     steps = [Step(vmi, Action.MIGRATE, f"it ran on {name} before", owner=owners.get(vmi.key, "")) for vmi in away]
@@ -51,7 +51,7 @@ def return_vms(cluster: Cluster, name: str, record: Record, settings: Settings) 
         run.caution(Finding("not_returned", str(vmi), message, "Migrate it yourself if it must run there."))
         run.note(str(vmi), f"stays on {vmi.node}", f"it {troubles[vmi.uid]}", "skipped")
     # So that the next drain may count those that stayed as its own, and no later step tries again.
-    amend(cluster, name, lambda now: replace(now, carried=now.carried | {"migrated": []}))
+    amend(cluster, name, lambda now: replace(now, carried=now.carried | {"migrated": [], "instances": {}}))
     return [_row(step, _host(vmis, vmi) == name) for step, vmi in zip(steps, away, strict=True)]
 
 
@@ -78,7 +78,8 @@ def _migrate(cluster: Cluster, node: Json, steps: list[Step], vmis: Watch, setti
         failures = Failures()
         cancel_migrations(cluster, name, failures, evacuations_are_ours=False)
         failures.raise_any()
-        return {step.subject.uid: why for step in steps} | returns.troubles
+        hindered = {uid: f"{why} ({cause})" for uid, cause in returns.hindrances().items()}
+        return {step.subject.uid: why for step in steps} | hindered | returns.troubles
     return returns.troubles
 
 
@@ -97,10 +98,9 @@ class _Returns(Migrations):
 
     def _obstacle(self, active: Json) -> str:
         uid = active["metadata"]["uid"]
-        targets = (Pod.of(obj) for obj in self._pods.items() if labels_of(obj).get(_FOR_MIGRATION) == uid)
-        why = next((pod.unschedulable for pod in targets if pod.unschedulable), "")
+        why = unschedulable(active, self._pods.items())
         lasted = time.monotonic() - self._pending_since.setdefault(uid, time.monotonic()) if why else 0
-        return f"no longer fits there ({why.partition(' preemption:')[0].rstrip('.')})" * (lasted > _ROOM_PATIENCE)
+        return f"no longer fits there ({why})" if lasted > _ROOM_PATIENCE else ""
 
     def _is_ours(self, active: Json) -> bool:
         """Another node's drain may be moving the VM just now."""

@@ -23,6 +23,9 @@ NODE_NAME = "harvesterhci.io/maintain-mode-strategy-node-name"
 LAST_RUN_STRATEGY = "harvesterhci.io/vmRunStrategy"
 ON_NODE = "kubevirt.io/nodeName"
 STOPPED = records.PREFIX + "stopped"
+CPU_VENDOR = "cpu-vendor.node.kubevirt.io/"
+CPU_FEATURE = "cpu-feature.node.kubevirt.io/"
+_OBSOLETE_MODEL = "node-labeller.kubevirt.io/obsolete-host-model"
 
 
 class Strategy(StrEnum):
@@ -83,6 +86,9 @@ class Vmi:
     # KubeVirt's reason, or empty if it can migrate.
     unmigratable: str
     host_model: bool
+    # The labels of a CPU's vendor and features that its own spec demands of a node, and the labels that it forbids.
+    cpu_needs: list[str]
+    cpu_shuns: list[str]
     rules: Rules
     claims: list[str]
     owner: str
@@ -90,6 +96,8 @@ class Vmi:
     @classmethod
     def of(cls, obj: Json, owner_key: str = "") -> Vmi:
         migratable = condition(obj, "LiveMigratable")
+        domain = dig(obj, "spec", "domain", default={})
+        host_model = (dig(domain, "cpu", "model") or "host-model") == "host-model"
         return cls(
             namespace=namespace_of(obj),
             name=name_of(obj),
@@ -100,7 +108,9 @@ class Vmi:
             deleting="deletionTimestamp" in obj["metadata"],
             has_vm=controller_of(obj).get("kind") == VM.name,
             unmigratable=migratable.get("reason") or "no reason given" if migratable.get("status") == "False" else "",
-            host_model=dig(obj, "spec", "domain", "cpu", "model", default="host-model") == "host-model",
+            host_model=host_model,
+            cpu_needs=_cpu_features(domain, "require") + _vendor_needed(domain),
+            cpu_shuns=_cpu_features(domain, "forbid") + ([_OBSOLETE_MODEL] if host_model else []),
             rules=Rules.of(obj["spec"]),
             claims=_claims(obj["spec"]),
             owner=owner_of(obj, owner_key),
@@ -133,6 +143,16 @@ def strategy_label(vm: Json) -> str:
 
 def run_strategy(vm: Json) -> str:
     return str(vm["spec"].get("runStrategy") or ("Always" if vm["spec"].get("running") else "Halted"))
+
+
+def _cpu_features(domain: Json, policy: str) -> list[str]:
+    features = dig(domain, "cpu", "features", default=())
+    return [CPU_FEATURE + feature["name"] for feature in features if (feature.get("policy") or "require") == policy]
+
+
+def _vendor_needed(domain: Json) -> list[str]:
+    evmcs = dig(domain, "features", "hyperv", "evmcs")
+    return [CPU_VENDOR + "Intel"] if evmcs is not None and evmcs.get("enabled", True) else []
 
 
 def _claims(spec: Json) -> list[str]:

@@ -11,6 +11,7 @@ from ..observe.requests import ONE
 from ..observe.snapshot import Snapshot
 from ..records.stop_record import stop_record
 from ..settings import Settings
+from .launcher_rules import rules_to_migrate, rules_to_restart
 from .placement import Mover, Placement
 from .steps import STOPS, Action, Plan, Step
 
@@ -18,11 +19,6 @@ _ACTIONS = {
     Strategy.SHUTDOWN: Action.SHUTDOWN,
     Strategy.RESTART_ELSEWHERE: Action.RESTART_ELSEWHERE,
     Strategy.RESTART_AFTER: Action.RESTART_AFTER,
-}
-# At its first migration, a guest with its host's CPU asks of the target what these labels of the source describe.
-_HOST_MODEL = {
-    "host-model-cpu.node.kubevirt.io/": "cpu-model-migration.node.kubevirt.io/",
-    "host-model-required-features.node.kubevirt.io/": "cpu-feature.node.kubevirt.io/",
 }
 
 
@@ -153,19 +149,14 @@ def _strategy(vmi: Vmi, vm: Vm | None, plan: Plan) -> Strategy:
 
 def mover_of_vm(vmi: Vmi, restarted_from: Vm | None, snapshot: Snapshot) -> Mover:
     """A migration copies the running instance, while a restart reads the VM's template again."""
-    source = restarted_from or vmi
-    launcher = next((pod for pod in snapshot.launchers[vmi.uid] if pod.node == vmi.node), None)
+    launcher = next((pod for pod in snapshot.launchers[vmi.uid] if vmi.node in (pod.node, "")), None)
+    selector = launcher.rules.node_selector if launcher else {}
+    if restarted_from:
+        rules, claims = rules_to_restart(restarted_from, vmi, selector), restarted_from.claims
+    else:
+        host = snapshot.nodes.get(launcher.node if launcher else vmi.node)
+        rules, claims = rules_to_migrate(vmi, selector, host.labels if host else {}), vmi.claims
     if launcher is None:
-        return Mover(vmi.namespace, vmi.labels, {"pods": ONE}, source.rules, source.claims, guest=True)
-    # KubeVirt adds its own selectors to a launcher, such as for the CPU model.
-    added = {key: value for key, value in launcher.rules.node_selector.items() if "kubevirt.io/" in key}
-    if vmi.host_model and not restarted_from and not any(key.startswith(tuple(_HOST_MODEL.values())) for key in added):
-        for key, value in snapshot.nodes[vmi.node].labels.items():
-            added |= {asked + key.removeprefix(has): value for has, asked in _HOST_MODEL.items() if key.startswith(has)}
-    selector = source.rules.node_selector
-    if restarted_from and restarted_from.has_instancetype and not selector:
-        # An instance type's selector is not in the template, but the instance has it.
-        selector = vmi.rules.node_selector
-    rules = replace(source.rules, node_selector={**selector, **added})
-    live = None if restarted_from else launcher
-    return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, source.claims, live, guest=True)
+        return Mover(vmi.namespace, vmi.labels, {"pods": ONE}, rules, claims, guest=True)
+    live = launcher if launcher.node in snapshot.nodes and not restarted_from else None
+    return Mover(vmi.namespace, launcher.labels, launcher.requests, rules, claims, live, guest=True)
