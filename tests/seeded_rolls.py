@@ -17,6 +17,7 @@ class Rolled:
     stopped: list
     options: dict
     nodes: int
+    pods: int
 
     def beyond_the_plan(self):
         return {
@@ -26,13 +27,16 @@ class Rolled:
         }
 
 
-def roll_of(site, seed):
-    nodes, options, preview = _site_without_blockers(site, random.Random(seed))
+def roll_of(site, seed, tuned=True, **given):
+    """Unless it is `tuned`, the nodes go one by one in their own order, and nothing steers what leaves them."""
+    nodes, options, preview = _site_without_blockers(site, random.Random(seed), tuned, given)
+    pods = sum("app" in pod["metadata"]["labels"] for pod in site.pods())
+    later = list(nodes) if tuned else []
     common = {"kubeconfig": site.kubeconfig, "id": "CHG-1", "timeout": 90, "say": lambda line: None, **options}
     bound = {"approved": preview["harm"], "wait_turn": True}
 
     def maintain(name):
-        result = attempt("node_maintenance", name=name, **common, **bound)
+        result = attempt("node_maintenance", name=name, later=later, **common, **bound)
         if result.get("failed"):
             return result
         return attempt("node_maintenance", name=name, state="absent", finished=True, wait_recovery=True, **common)
@@ -47,19 +51,21 @@ def roll_of(site, seed):
                 stopped += codes(result.get("blockers", ())) or [result["msg"]] if result.get("failed") else []
             if stopped:
                 break
+            later[:] = [name for name in later if name not in wave]
     hits = preview["harm"]["workloads"]
     planned = {name.rpartition("/")[2]: (hit["outages"], hit["moves"]) for name, hit in hits.items()}
     return Rolled(
-        planned, {name: (n, seen.moves[name]) for name, n in seen.outages.items()}, stopped, options, len(nodes)
+        planned, {name: (n, seen.moves[name]) for name, n in seen.outages.items()}, stopped, options, len(nodes), pods
     )
 
 
-def _site_without_blockers(site, chance):
+def _site_without_blockers(site, chance, tuned, given):
     while True:
         site.reset()
         nodes = fill(site, chance)
-        options = {"max_unavailable": chance.choice([1, 1, 1, 2]), "return_vms": chance.random() < 0.3}
+        options = {"max_unavailable": chance.choice([1, 1, 1, 2]), "return_vms": chance.random() < 0.3} | given
+        order = None if tuned else [[name] for name in nodes]
         for more in ({}, {"allow_pending": True}):
-            preview = succeed("impact_info", kubeconfig=site.kubeconfig, nodes=nodes, **options, **more)
+            preview = succeed("impact_info", kubeconfig=site.kubeconfig, nodes=nodes, order=order, **options, **more)
             if preview["safe"]:
                 return nodes, options | more, preview

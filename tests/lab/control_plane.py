@@ -174,15 +174,13 @@ class ControlPlane:
         writes = [e for e in self.requests() if e["verb"] not in reads and "dryRun=" not in e["requestURI"]]
         return [e for e in writes if e.get("objectRef", {}).get("resource") != "events"] or writes
 
-    @contextlib.contextmanager
-    def controllers_paused(self) -> Iterator[None]:
+    def controllers_paused(self) -> contextlib.AbstractContextManager[None]:
         """As on a busy cluster, where a status lags behind what has happened."""
-        manager = self._others[-1].process
-        manager.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            manager.send_signal(signal.SIGCONT)
+        return _paused(self._others[-1])
+
+    def scheduler_paused(self) -> contextlib.AbstractContextManager[None]:
+        """For a lab that binds pods itself."""
+        return _paused(self._others[0])
 
     def _workload_servers(self) -> list[Server]:
         common = [
@@ -195,3 +193,12 @@ class ControlPlane:
         controllers = CONTROLLERS + (",nodelifecycle" if self._real_nodes else "")
         extras = {"kube-scheduler": [], "kube-controller-manager": [f"--controllers={controllers}"]}
         return [Server([program(name), *common, *more], self.folder / f"{name}.log") for name, more in extras.items()]
+
+
+@contextlib.contextmanager
+def _paused(server: Server) -> Iterator[None]:
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)

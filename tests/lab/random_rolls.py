@@ -6,6 +6,7 @@ import contextlib
 import json
 import random
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
@@ -71,6 +72,12 @@ class Suffering:
     def __init__(self) -> None:
         self.outages: Counter[str] = Counter()
         self.moves: Counter[str] = Counter()
+        # Without a Ready replica, of the outages that have ended.
+        self.seconds: dict[str, float] = defaultdict(float)
+        # Of pods that kept their node.
+        self.restarts: Counter[str] = Counter()
+        self._down_since: dict[str, float] = {}
+        self._restart_counts: dict[str, int] = {}
         self._serving: dict[str, set[str]] = defaultdict(set)
         self._nodes: dict[str, str] = {}
 
@@ -79,6 +86,9 @@ class Suffering:
         if app := metadata["labels"].get("app"):
             leaves = gone or "deletionTimestamp" in metadata
             self._serve(app, metadata["uid"], is_true(pod) and not leaves)
+            count = max((status["restartCount"] for status in pod["status"].get("containerStatuses", ())), default=0)
+            self.restarts[app] += count - self._restart_counts.get(metadata["uid"], count)
+            self._restart_counts[metadata["uid"]] = count
             if leaves:
                 self.moves[app] += self._nodes.pop(metadata["uid"], None) is not None
             elif node := pod["spec"].get("nodeName"):
@@ -95,7 +105,12 @@ class Suffering:
 
     def _serve(self, name: str, uid: str, serves: bool) -> None:
         serving = self._serving[name]
-        self.outages[name] += serving == {uid} and not serves
+        goes_down = serving == {uid} and not serves
+        self.outages[name] += goes_down
+        if goes_down:
+            self._down_since[name] = time.monotonic()
+        elif serves and name in self._down_since:
+            self.seconds[name] += time.monotonic() - self._down_since.pop(name)
         (serving.add if serves else serving.discard)(uid)
 
 
