@@ -34,6 +34,8 @@ def test_a_node_that_can_take_nothing_is_no_place_to_begin():
 
 def test_nothing_is_gained_where_a_node_that_stays_can_take_it_all():
     assert order(cluster("abc", [pod("lone", "a")]), "ab") == "ab"
+    in_service = replace(ONE_BY_ONE, per_node=[{"name": "c", "in_service": True}])
+    assert order(cluster("abc", [pod("lone", "a")]), options=in_service) == "abc"
 
 
 def test_each_pool_of_nodes_has_its_own_first():
