@@ -3,10 +3,12 @@
 import importlib
 import json
 import os
+import re
 import shutil
 from datetime import date
 
 import pytest
+import yaml
 
 from lab.programs import SHARED
 
@@ -43,6 +45,11 @@ def fail(module, /, **arguments):
 
 def codes(findings):
     return sorted(finding["code"] for finding in findings)
+
+
+def printed_entries(text):
+    """The entries for the option `workloads` that stand in it, each on one line."""
+    return [yaml.safe_load(entry) for entry in dict.fromkeys(re.findall(r"\{namespace: [^}\n]*\}", text))]
 
 
 def shared(relative):

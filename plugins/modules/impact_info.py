@@ -131,6 +131,8 @@ workloads:
   description:
     - A row for each VM and pod, with C(kind), C(namespace), C(name), C(node), C(action), C(reason),
       C(destinations) (up to five), C(outage), C(owner) and C(workload), which names its controller or VM.
+    - C(loses) says which data a pod loses, also where that is allowed. C(restarts_in_place) is true for a pod that
+      stays and stops with the host.
   returned: success
   type: list
   elements: dict

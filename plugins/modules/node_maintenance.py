@@ -146,6 +146,7 @@ workloads:
     - A row for each VM and pod, with C(kind), C(namespace), C(name), C(action) and C(reason).
     - On entering also C(node), C(workload) (its controller or VM), C(destinations), C(owner), C(outage), which is what
       the plan expected, and C(measured), which is what happened (V(outage), V(moved), or empty).
+    - C(loses) and C(restarts_in_place) are as in M(edgeops.maintenance.impact_info).
     - A VM that is to migrate back has the same fields, and the action V(return).
   returned: once the cluster was read
   type: list

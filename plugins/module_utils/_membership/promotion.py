@@ -52,7 +52,7 @@ class Promotion:
         self._run = cluster.run
         self._name = name
         self._role = role
-        self._settings = replace(settings, reason=settings.reason or "it is to be the witness")
+        self._settings = replace(settings, reason=settings.reason or "it is to be the witness", for_good=True)
         self._assumed_gone = assumed_gone
         self._heed_policy = heed_policy
         self._subject = NODE.label(name)

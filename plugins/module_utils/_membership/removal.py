@@ -34,7 +34,7 @@ def remove(cluster: Cluster, name: str, settings: Settings, allow_degraded: bool
         drop_copy(cluster, name)
         give_up_place(cluster, name)
         return
-    settings = replace(settings, reason=settings.reason or "it is to be removed")
+    settings = replace(settings, reason=settings.reason or "it is to be removed", for_good=True)
     if blockers := _blockers(cluster, nodes, node, settings, allow_degraded):
         raise Refused(f"remove node {name}", dict.fromkeys(blockers + drain_blockers(cluster, name, settings)))
     enter(cluster, name, settings, run)

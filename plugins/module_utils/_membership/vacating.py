@@ -33,7 +33,7 @@ def _last_replicas(cluster: Cluster, nodes: list[Json], name: str) -> list[Findi
         if spec.get("nodeID") == name and (spec.get("healthyAt") or spec.get("lastHealthyAt"))
     }
     message = f"Its data is on {name}, and no other Ready node has a healthy replica."
-    remedy = "Have Longhorn build a replica on another node first, or delete the volume."
+    remedy = _remedy(nodes, name, "have Longhorn build a replica on another node", "delete the volume")
     return [
         Finding("data_loss", str(volume), message, remedy)
         for volume in volumes_of(cluster.list(VOLUME), replicas)
@@ -48,8 +48,15 @@ def _local_volumes(cluster: Cluster, nodes: list[Json], name: str) -> list[Findi
         if terms and [name_of(n) for n in nodes if any_term_matches(terms, name_of(n), labels_of(n))] == [name]:
             local.add(name_of(volume))
     message = f"Only {name} can reach its volume."
+    remedy = _remedy(nodes, name, "move the data and delete the claim", "delete the claim")
     return [
-        Finding("data_loss", CLAIM.label(name_of(c), namespace_of(c)), message, "Move the data, and delete the claim.")
+        Finding("data_loss", CLAIM.label(name_of(c), namespace_of(c)), message, remedy)
         for c in (cluster.list(CLAIM) if local else ())
         if dig(c, "spec", "volumeName") in local
     ]
+
+
+def _remedy(nodes: list[Json], name: str, save: str, give_up: str) -> str:
+    if any(name_of(node) == name and is_ready(node) for node in nodes):
+        return f"To keep the data, {save} first. To give it up, {give_up}."
+    return f"If {name} can be brought back, do that, and then {save}. If not, {give_up}, and restore it from a backup."

@@ -7,14 +7,17 @@ from dataclasses import replace
 from .._clients.kube.cluster import Cluster
 from .._core.data import Json
 from .._core.errors import Finding, Refused
+from .act.carried import Carried
 from .act.drain import may_remain
 from .observe.guests import Vmi
 from .observe.snapshot import Scope, Snapshot, observe
+from .observe.workloads import name_in, namespace_in
+from .permissions import Allow, Entry
 from .plan.other_tools import hold_blockers
 from .plan.planner import plan_for
 from .plan.steps import Action
 from .plan.storage_rules import stranded_volumes
-from .records.record import record_of
+from .records.record import Record, record_of
 from .settings import Settings
 
 
@@ -32,7 +35,7 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
         # It is NotReady by our own doing, and is not excused as a node that hangs is.
         snapshot = replace(snapshot, nodes=snapshot.nodes | {name: replace(node, ready=True)})
     record = record_of(node.raw)
-    plan = plan_for(snapshot, [name], settings)
+    plan = plan_for(snapshot, [name], replace(settings, workloads=_as_drained(record)))
     blockers = [blocker for blocker in plan.blockers if blocker.code in ("quorum", "last_replica")]
     blockers += hold_blockers([node], recover=False)
     remedy = "Run the maintenance again to drain it."
@@ -47,3 +50,9 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
     if blockers:
         raise Refused(f"reset node {name}", blockers)
     return snapshot
+
+
+def _as_drained(record: Record | None) -> tuple[Entry, ...]:
+    """Only what the drain has left may be there. The entry for all pods keeps any from speaking for itself."""
+    kept, allow = Carried.of(record.carried).kept if record else [], frozenset(Allow) - {Allow.NOTHING}
+    return (Entry(), *(Entry(namespace_in(workload), name_in(workload), allow=allow) for workload in kept))

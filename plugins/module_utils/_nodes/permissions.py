@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -160,6 +161,7 @@ def _selectors(value: object) -> tuple[str, ...]:
     return texts
 
 
+@functools.lru_cache(MOST_ENTRIES)
 def _requirement(text: str) -> Json:
     """One of kubectl's --selector, as a match expression."""
     found = _REQUIREMENT.fullmatch(text)

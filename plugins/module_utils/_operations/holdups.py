@@ -19,7 +19,10 @@ def holdups(cluster: Cluster, node: Json, record: Record) -> str:
     """Empty where no workload is the reason."""
     if record.phase == "draining" and not record.in_place:
         pods = map(Pod.of, cluster.list(POD, fields=field_is("spec.nodeName", name_of(node))))
-        left = sorted({pod.workload for pod in pods if not (may_remain(pod) or pod.longhorn_manager)})
+        left = sorted(
+            {pod.workload for pod in pods if not (may_remain(pod) or pod.longhorn_manager)}
+            - set(Carried.of(record.carried).kept)
+        )
         return f"{listing(left, _MOST)} to leave" if left else ""
     if record.phase == "leaving" and is_ready(node):
         carried = Carried.of(record.carried)

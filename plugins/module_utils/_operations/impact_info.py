@@ -11,6 +11,7 @@ from .._nodes.observe.snapshot import Snapshot, observe
 from .._nodes.plan.capacity import NOT_MODELLED
 from .._nodes.plan.estimate import estimate
 from .._nodes.plan.harm import harm_of, unplanned_circuits
+from .._nodes.plan.permission_rules import unmatched_entries
 from .._nodes.plan.room_rules import TIGHT_ROOM
 from .._nodes.plan.waves import preview
 from .._nodes.settings import PER_NODE_OPTIONS, PLAN_OPTIONS, SINGLE_NODE, Settings
@@ -25,6 +26,7 @@ def perform(options: Json, run: Run) -> Json:
     seen = preview(snapshot, names, settings)
     workloads = [row for plan in seen.plans.values() for row in plan.rows()]
     run.caution(*(caution for plan in seen.plans.values() for caution in plan.cautions))
+    run.caution(*unmatched_entries(snapshot, (entry for name in names for entry in settings.for_node(name).workloads)))
     harm = harm_of(snapshot, seen.roll, seen.hits)
     network = network_impact(options, run, workloads, harm["workloads"])
     harm["disabled_circuits"] = circuits = disabled(network["services"])

@@ -15,6 +15,7 @@ from .._clients.kube.kinds import NODE, is_ready
 from .._core.data import Json, dig
 from .._core.errors import Cancelled, Finding, MaintenanceError, Refused
 from .._core.run import Run
+from .._nodes.act.carried import Carried
 from .._nodes.emptiness import require_empty
 from .._nodes.events import narrate
 from .._nodes.records import hold
@@ -28,7 +29,7 @@ from . import last_look, rescue
 from .connection import NESTED_BMC, RESTART, connect
 from .firmware_record import Ledger
 from .lockdown.identity import identity
-from .manner import Asked, Manner, manner_of, needs_graceful, system_blockers, with_ways_out
+from .manner import Asked, Manner, manner_of, needs_graceful, system_blockers, unclean_stop, with_ways_out
 from .plan import POWER_ONS, Plan, plan_power
 from .policy import forbids_power_off
 from .proof import await_node, require_its_name
@@ -304,6 +305,10 @@ class Control:
                 blockers.append(needs_graceful(target))
         off = bool(plan.requests) and plan.requests[0] in POWER_ONS
         lockdown, in_band = manner.lockdown and not off, manner.in_band and not off
+        forced = not in_band and plan.requests[:1] in (("ForceRestart",), ("ForceOff",))
+        kept = Carried.of(record.carried).kept if record else []
+        if kept and forced and not (lockdown or hung or again):
+            blockers.append(unclean_stop(target, kept))
         os_image = dig(node, "status", "nodeInfo", "osImage", default="")
         if blockers := blockers + system_blockers(target, os_image, asked, lockdown, in_band):
             raise Refused("reboot", blockers)
@@ -316,11 +321,11 @@ class Control:
             in_band=in_band,
             lockdown=lockdown,
             # Without a Node, nothing has drained the host.
-            stop_containers=node is None or bool(record and record.in_place),
+            stop_containers=node is None or bool(kept or (record and record.in_place)),
             uses_host=lockdown or in_band or node is None,
             host_may_be_silent=bmc_steps_in,
             force_if_silent=force_if_silent,
-            forced=not in_band and plan.requests[:1] in (("ForceRestart",), ("ForceOff",)),
+            forced=forced,
             # Also where a BMC has no forced request, and gets a graceful one instead.
             graceful=manner.restart == "graceful" or any(name.startswith("Graceful") for name in plan.requests),
             disable_power_off=bool(forbidder),

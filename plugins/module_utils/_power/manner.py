@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from .._core.data import Json
+from .._core.data import Json, listing
 from .._core.errors import Finding
 
 WITHOUT_LOCKDOWN = (
@@ -109,6 +109,11 @@ def with_ways_out(blocker: Finding) -> Finding:
         "which loses what is not on its disks."
     )
     return replace(blocker, remedy=remedy)
+
+
+def unclean_stop(target: str, workloads: list[str]) -> Finding:
+    message = f"{listing(workloads)} stays on it, and would not stop cleanly at a hard reset without lockdown."
+    return Finding("unclean_stop", target, message, "Set maintain_lockdown to true, or maintain_restart to graceful.")
 
 
 def needs_graceful(target: str) -> Finding:

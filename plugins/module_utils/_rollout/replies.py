@@ -61,6 +61,12 @@ class OwnerRow(TypedDict):
     moves: int
 
 
+class WorkloadRow(TypedDict):
+    node: str
+    workload: str
+    restarts_in_place: bool
+
+
 class Pending(TypedDict, total=False):
     """What a host needs. It has the keys of what it was asked."""
 
@@ -101,6 +107,7 @@ class Survey(Reply):
     begun: list[str] = field(default_factory=list)
     estimate: int | None = None
     owners: list[OwnerRow] = field(default_factory=list)
+    workloads: list[WorkloadRow] = field(default_factory=list)
     # In the planner's own stored format, which the engine only passes on.
     harm: object = None
 

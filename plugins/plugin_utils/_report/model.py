@@ -19,7 +19,7 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
     "actions": (),
     "blockers": ("site", "code", "object", "message"),
     "cautions": ("site", "code", "object", "message"),
-    "workloads": (*_WORKLOAD, "time", "measured"),
+    "workloads": (*_WORKLOAD, "time", "measured", "loses"),
     "services": ("id", "provider"),
     "owners": ("site", "owner"),
     "firing": ("name", "labels"),

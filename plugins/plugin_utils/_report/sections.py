@@ -58,6 +58,13 @@ _COLUMNS: dict[tuple[str, str], dict[str, str]] = {
         "Max. outages": "outages",
         "Note": "note",
     },
+    ("losses", "Pods that lose data"): {
+        "Site": "site",
+        "Node": "node",
+        "Pod": "full_name",
+        "Owner": "owner",
+        "What is lost": "loses",
+    },
     ("installed", "Installed on each host"): _SOFTWARE,
     ("pending", "To do on each host"): _SOFTWARE,
     ("packages", "Packages installed"): _VERSIONS,
@@ -184,6 +191,7 @@ def _rows(report: Json, names: _Names) -> dict[str, list[Json]]:
             for plan in plans
             for row in plan["outages"]
         ],
+        "losses": [_workload(row) for row in report["workloads"] if row.get("loses") and row.get("measured", True)],
         "installed": names.each([(row["host"], _software(row)) for row in installed]),
         "pending": names.each(
             [(row["host"], _software(row) | _reboot(row, actions.get(row["host"]))) for row in pending]

@@ -19,6 +19,8 @@ _MOST_ROWS, _MOST_NAMES = 100, 6
 _NARROWEST = 24
 _PLAIN_WIDTH = 79
 _GAP, _INDENT = "  ", "    "
+# An entry of maintain_workloads is not broken over lines, so that it can be pasted.
+_ENTRY, _GLUE = re.compile(r"\{namespace: [^}]*\}"), "\0"
 
 
 def as_markdown(report: Json) -> str:
@@ -71,7 +73,7 @@ def _widths(headings: list[str], rows: list[list[str]], width: int) -> list[int]
     wanted = [max(map(len, [heading, *cells])) for heading, cells in columns]
     widths: list[int] = []
     for heading, cells in columns:
-        longest_word = max(len(word) for text in [heading, *cells] for word in text.split(" "))
+        longest_word = max(len(word) for text in [heading, *cells] for word in _glued(text).split(" "))
         least = max(longest_word, min(_NARROWEST, max(map(len, cells))))
         if widths and sum(widths) + len(_GAP) * len(widths) + least > width:
             break
@@ -93,7 +95,12 @@ def _line(cells: list[str], widths: list[int]) -> Iterator[str]:
 
 def _wrapped(text: str, width: int) -> list[str]:
     """Names stay whole, so that they can be copied."""
-    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.wrap(_glued(text), width, break_long_words=False, break_on_hyphens=False)
+    return [line.replace(_GLUE, " ") for line in lines]
+
+
+def _glued(text: str) -> str:
+    return _ENTRY.sub(lambda found: found[0].replace(" ", _GLUE), text)
 
 
 def _escaped(text: str) -> str:

@@ -58,6 +58,7 @@ def test_a_last_replica_stops_a_removal_whatever_the_drain_policy(etcd_site, sto
     options = {"kubeconfig": etcd_site.kubeconfig, "name": "worker", "force": True, "recover": True}
     [blocker] = fail("node_removal", **options)["blockers"]
     assert blocker["code"] == "data_loss" and "sole" in blocker["object"]
+    assert ("If worker can be brought back" in blocker["remedy"]) == dead
     assert etcd_site.plane.writes() == []
     etcd_site.api.delete(path_of(longhorn.VERSION, "Volume", "sole", longhorn.NAMESPACE))
     succeed("node_removal", timeout=120, **options)

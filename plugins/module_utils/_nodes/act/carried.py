@@ -46,6 +46,8 @@ class Carried:
     migrated: list[str] = field(default_factory=list)
     # The uid of each one's VMI. An older record has none.
     instances: dict[str, str] = field(default_factory=dict)
+    # The workloads whose pods were left to go down with the node. The last look accepts them.
+    kept: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, stored: Json) -> Carried:
@@ -71,9 +73,10 @@ class Shortfall:
 
 def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, record: Record) -> Record:
     """Adds what this plan is about to disturb. What the record holds already stands, as pods have left since."""
-    if record.phase == "drained" and all(step.action is Action.STAY for step in plan.steps):
-        return record
     before = Carried.of(record.carried)
+    kept = sorted({*before.kept, *(pod.workload for pod in plan.kept_pods())})
+    if record.phase == "drained" and kept == before.kept and all(step.action is Action.STAY for step in plan.steps):
+        return record
     ready, operated, resident = {}, set(), set()
     for step in plan.steps:
         pod = step.subject
@@ -83,6 +86,9 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
             if serving := len(snapshot.siblings[pod.workload]):
                 ready[pod.workload] = serving
                 operated |= {pod.workload} - snapshot.replicas.keys()
+        elif pod.ready and step.kept and step.outage:
+            # Its volume may come back only after the uncordon, which the residents come before.
+            ready[pod.workload] = 1
         elif pod.ready and step.action is Action.STAY:
             resident.add(pod.workload)
         elif pod.ready and is_guard(pod, settings) and covering(snapshot.budgets_in[pod.namespace], pod):
@@ -98,6 +104,7 @@ def with_carried(snapshot: Snapshot, name: str, plan: Plan, settings: Settings, 
         containers=before.containers if before.boot_id else containers,
         migrated=sorted({*before.migrated, *migrants}),
         instances=before.instances | migrants,
+        kept=kept,
     )
     return replace(record, carried=asdict(carried))
 
@@ -119,15 +126,21 @@ def last_pod_blockers(snapshot: Snapshot, name: str, plan: Plan) -> list[Finding
     blockers = {}
     for step in plan.steps if away else ():
         pod = step.subject
-        if not isinstance(pod, Pod) or step.action is not Action.EVICT or not pod.ready:
+        if (
+            not isinstance(pod, Pod)
+            or not (step.action is Action.EVICT or (step.kept and step.outage))
+            or not pod.ready
+        ):
             continue
         serving_on = {sibling.node for sibling in snapshot.siblings[pod.workload]} - {name}
         if step.hands_over and not serving_on and len(snapshot.siblings[pod.workload]) > 1:
             continue
         shared = [other for other, carried in away.items() if other in serving_on or pod.workload in carried]
-        guarded = covering(snapshot.budgets_in[pod.namespace], pod)
-        if shared and serving_on <= away.keys() and _is_a_service(pod) and not guarded:
+        guarded = not step.kept and covering(snapshot.budgets_in[pod.namespace], pod)
+        if shared and (step.kept or serving_on <= away.keys()) and _is_a_service(pod) and not guarded:
             message = f"With {listing(shared)} out of service, only {name} keeps a Ready pod of it."
+            if step.kept:
+                message = f"It has a pod down with {listing(shared)} already, and one on {name} would restart in place."
             remedy = f"Finish or restore the maintenance of {listing(shared)} first."
             blockers[pod.workload] = Finding("last_ready_pod", pod.workload, message, remedy)
     return list(blockers.values())

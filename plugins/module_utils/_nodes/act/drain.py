@@ -16,6 +16,7 @@ from .evictions import Evictions
 from .handovers import Handovers
 from .launchers import Launchers
 from .migrations import Migrations
+from .openings import Openings
 from .replacements import Turns
 from .stopping import Stops
 
@@ -25,12 +26,18 @@ STILL_THERE = "The node stays in maintenance. Fix what blocks them and run it ag
 def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run, evict: bool = True) -> bool:
     """False if a workload has arrived that the plan does not know. Without `evict`, only VMs and early turns leave."""
     steps = [step for step in plan.steps if step.action is not Action.STAY]
-    steps = [step for step in steps if evict or _goes_early(step)]
+    if not evict:
+        # An operator may need the other pods of a workload to move before it opens its budget.
+        shut = {_workload(step) for step in steps if step.shut_budget}
+        steps = [step for step in steps if _goes_early(step) or _workload(step) in shut]
     stops = Stops(cluster, name)
     stops.rehearse(_doing(steps, *STOPS))
+    openings = Openings([] if run.check_mode else steps)
+    unasked = [step for step in _doing(steps, *STOPS) if step.subject.uid in openings.held]
     for step in steps:
         if step.action in STOPS:
-            stops.ask(step)
+            if step.subject.uid not in openings.held:
+                stops.ask(step)
         elif run.check_mode and step.action is not Action.AWAIT:
             run.did(str(step.subject), "evicted" if step.action is Action.EVICT else "asked to migrate", step.reason)
     if run.check_mode or plan.hung:
@@ -46,8 +53,13 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
 
     def pending() -> list[str]:
         unplaced = turns.advance() + handovers.advance()
-        left = stops.advance() + migrations.advance() + evictions.advance(turns.now, handovers.kept) + unplaced
-        left += [_awaited(step) for step in awaited if _is_there(step, pods, vmis)]
+        evicting = evictions.advance(turns.now, {*handovers.kept, *openings.held})
+        if openings.release(evictions.not_evicted):
+            for step in unasked:
+                stops.ask(step)
+            evicting = evictions.advance(turns.now, handovers.kept)
+        left = stops.advance() + migrations.advance() + evicting + unplaced
+        left += [_awaited(s) for s in awaited if s.subject.uid not in openings.held and _is_there(s, pods, vmis)]
         without_guest = launchers.advance()
         return left or without_guest
 
@@ -68,6 +80,10 @@ def drain(cluster: Cluster, name: str, plan: Plan, settings: Settings, run: Run,
 def _goes_early(step: Step) -> bool:
     """Whether it needs more care than Harvester's own drain takes."""
     return bool(step.turn or step.hands_over or isinstance(step.subject, Vmi) or _is_left_to_finish(step))
+
+
+def _workload(step: Step) -> str:
+    return step.subject.workload if isinstance(step.subject, Pod) else ""
 
 
 def _is_left_to_finish(step: Step) -> bool:

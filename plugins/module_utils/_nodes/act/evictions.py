@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections import Counter, defaultdict
@@ -21,6 +22,8 @@ from ..plan.steps import Step
 
 CONCURRENCY = 12
 _LONGEST_PAUSE = 5.0
+# Most refusals pass sooner, and then cost no look at the budget's pods.
+_EXPLAINED_AFTER = 2.0
 # How the API server words the denial of a webhook or a policy, whatever code that chose. Either may relent.
 _ADMISSION = ("admission webhook", "failed calling webhook", "ValidatingAdmissionPolicy")
 
@@ -55,6 +58,8 @@ class Evictions:
         # How much of its allowance each version of a budget has given us, as the watch lags behind our writes.
         self._spent: Counter[tuple[str, str]] = Counter()
         self._refused: dict[str, tuple[str, str]] = {}
+        self._began = time.monotonic()
+        self._pods_in = functools.cache(lambda namespace: Watch(cluster, POD, namespace, tolerant=True))
         self._pool = ThreadPoolExecutor(CONCURRENCY)
         self._run.cleanup.callback(self._pool.shutdown, wait=True, cancel_futures=True)
 
@@ -83,7 +88,19 @@ class Evictions:
                 eviction.request = self._pool.submit(ask_to_evict, self._cluster, eviction.pod)
                 eviction.request.add_done_callback(lambda request: self._run.wake())
                 busy |= {str(budget)} if budget else set()
-        return [self._describe(eviction) for eviction in due]
+        causes = self._causes([eviction for eviction in waiting if eviction.refusal], budgets)
+        return [self._describe(eviction, causes.get(eviction.pod.uid, "")) for eviction in due]
+
+    def not_evicted(self) -> set[str]:
+        return {eviction.pod.uid for eviction in self._open if not eviction.accepted}
+
+    def _causes(self, refused: list[_Eviction], budgets: list[Budget]) -> dict[str, str]:
+        """By the uid of a pod that waits, the pods for which its budget is shut."""
+        if time.monotonic() - self._began < _EXPLAINED_AFTER:
+            return {}
+        unready = functools.cache(lambda space: [Pod.of(o) for o in self._pods_in(space).items() if not is_ready(o)])
+        over = ((e.pod, budget) for e in refused for budget in covering(budgets, e.pod))
+        return {pod.uid: b.unready_among(unready(b.namespace)) for pod, b in over if not b.lifted_by_its_operator}
 
     def _current(self, eviction: _Eviction) -> Json | None:
         """By uid, as a StatefulSet's next pod has the same name."""
@@ -139,11 +156,12 @@ class Evictions:
             raise MaintenanceError(f"{eviction.pod} cannot be evicted. {refusal}")
 
     @staticmethod
-    def _describe(eviction: _Eviction) -> str:
+    def _describe(eviction: _Eviction, cause: str) -> str:
         if eviction.accepted:
             return f"{eviction.pod} to stop"
         # A refusal is an ordinary part of a drain, but the server words it as an error.
-        return f"{eviction.pod} to be allowed to leave ({eviction.refusal})" if eviction.refusal else str(eviction.pod)
+        said = f"{eviction.pod} to be allowed to leave ({eviction.refusal})" if eviction.refusal else str(eviction.pod)
+        return f"{said}, as {cause}" if cause else said
 
 
 def _one_of_each_first(evictions: list[_Eviction]) -> list[_Eviction]:

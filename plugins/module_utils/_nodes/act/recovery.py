@@ -65,7 +65,13 @@ def await_recovery(cluster: Cluster, name: str, record: Record, agents: Agents, 
         missing = _pods_missing(limits, lambda space: map(Pod.of, pods_in(space).items()))
         missing |= _replicas_missing(volumes_of(volumes.items(), replicas.items()), known.values(), name)
         if short := {what: count for what, count in missing.items() if count > record.baseline.get(what, 0)}:
-            return [f"{what}, which is {count} short" for what, count in short.items()]
+            causes = {
+                str(b): b.unready_among(map(Pod.of, pods_in(b.namespace).items())) for b in limits if str(b) in short
+            }
+            return [
+                f"{what}, which is {n} short{f', as {causes[what]}' if causes.get(what) else ''}"
+                for what, n in short.items()
+            ]
         pods = (Pod.of(obj) for namespace in carried.namespaces for obj in pods_in(namespace).items())
         wanted, min_ready = scales_of({kind: seen.items() for kind, seen in scales.items()})
         doubted[:] = shortfalls(carried, known[name], pods, wanted, settings, min_ready)

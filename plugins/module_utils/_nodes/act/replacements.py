@@ -12,6 +12,8 @@ from ..._clients.kube.watch import Watch
 from ..._core.errors import Finding, Refused
 from ..observe.model import Pod
 from ..observe.workloads import SCALED, kind_of, namespace_in, replicas_of, scaled_kinds
+from ..permissions import Allow
+from ..plan.permission_rules import OPTION, entry_for, permissions_of
 from ..plan.steps import Plan
 from ..settings import Settings
 
@@ -54,14 +56,15 @@ class Replacements:
         return replicas_of(kind, self._scales[kind].items()).get(workload, 0)
 
     def _pending(self, pod: Pod) -> list[str]:
-        if self._settings.allow_pending:
+        if Allow.WAIT_FOR_NODE in permissions_of(pod, self._settings, {}):
             return []
         if self._lasted(pod.uid) < self._patience or self._pods_in(pod.namespace).refresh():
             return [f"{pod} to find a node: {pod.unschedulable}"]
         message = f"It replaces an evicted pod of {pod.workload}, and finds no node: {pod.unschedulable.rstrip('.')}."
         remedy = (
             f"Uncordon {self._name} with the restore playbook or state: absent, or make room and run it again. "
-            "Or set allow_pending (maintain_allow_pending) to go on without it."
+            "To go on without it, set allow_pending (maintain_allow_pending) for all pods, "
+            f"or add this to {OPTION}: {entry_for(pod, Allow.WAIT_FOR_NODE, self._settings)}"
         )
         raise Refused(f"finish draining node {self._name}", [Finding("left_pending", str(pod), message, remedy)])
 

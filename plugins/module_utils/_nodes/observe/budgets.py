@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..._clients.kube.kinds import Kind, condition, name_of, namespace_of
-from ..._core.data import Json, dig
+from ..._core.data import Json, dig, listing
 from .model import Pod
 from .selectors import selects
 
@@ -63,6 +63,10 @@ class Budget:
         return self.evictions_uncounted and not (self.sync_failure or self.lifted_by_its_operator)
 
     @property
+    def always_lets_unhealthy_go(self) -> bool:
+        return self.spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+
+    @property
     def counts_pods(self) -> bool:
         """Its `expected` is then no controller's scale, but every pod that it selects, finished ones too."""
         return isinstance(self.spec.get("minAvailable"), int)
@@ -74,6 +78,11 @@ class Budget:
 
     def covers(self, pod: Pod) -> bool:
         return pod.namespace == self.namespace and selects(self.spec.get("selector"), pod.labels)
+
+    def unready_among(self, pods: Iterable[Pod]) -> str:
+        """Words for those of its pods that keep it shut. The API server names only the budget."""
+        unready = (pod for pod in pods if self.covers(pod) and not (pod.ready or pod.ended or pod.deleting))
+        return listing((f"{pod} is {'not Ready' if pod.node else 'Pending'}" for pod in unready), 3)
 
     def required(self, pods: int) -> int:
         """How many of that many pods must stay healthy."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._clients.kube.kinds import annotations_of, condition, is_ready, labels_of, name_of, namespace_of
 from ..._clients.kube.marks import in_maintenance
@@ -12,7 +12,7 @@ from ..._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
 from ..._quorum.signs import ToolHold
 from .requests import Amounts, amounts, requests_of
 from .selectors import Labels, tolerates
-from .stores import data_in_empty_dirs
+from .stores import data_in_empty_dirs, empty_dirs_on_disk
 
 SCHEDULABLE = "kubevirt.io/schedulable"
 KUBEVIRT_DEVICE = "devices.kubevirt.io/"
@@ -22,6 +22,12 @@ PASSING_TAINTS = ("node.kubernetes.io/", "node.cilium.io/", DRAIN_TAINT)
 HOSTNAME = "kubernetes.io/hostname"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 ENDED = ("Succeeded", "Failed")
+ALLOW = "edgeops.maintenance/allow"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+VETOES = {SAFE_TO_EVICT: "false", "karpenter.sh/do-not-disrupt": "true"}
+# All of our own, so that a misspelt one is seen.
+_WISHES = ("edgeops", *VETOES)
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 # Namespace and name.
@@ -62,6 +68,10 @@ class Node:
     def out(self) -> bool:
         """In maintenance, or held by another tool."""
         return self.in_maintenance or self.hold is not None
+
+    def reopened(self) -> Node:
+        """Without the taints that it has while it is away."""
+        return replace(self, taints=[taint for taint in self.taints if not taint["key"].startswith(PASSING_TAINTS)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,13 +141,16 @@ class Pod:
     mirror: bool
     # Its maker named the node, so no scheduler placed it and no cordon keeps its successor away.
     bound_by_maker: bool
-    empty_dir: bool
+    # The names of those on disk.
+    empty_dirs: list[str]
     # What its emptyDirs are known to hold, other than scratch files.
     stored_data: str
     claims: list[str]
     requests: Amounts
     rules: Rules
     owner: str
+    # Its annotations about being evicted.
+    wishes: Labels
 
     @classmethod
     def of(cls, obj: Json, owner_key: str = "") -> Pod:
@@ -168,12 +181,13 @@ class Pod:
             bound_by_maker=any(
                 "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()
             ),
-            empty_dir=(empty_dir := any("emptyDir" in volume for volume in volumes)),
-            stored_data=data_in_empty_dirs(obj, workload.rpartition("/")[2]) if empty_dir else "",
+            empty_dirs=(empty_dirs := empty_dirs_on_disk(obj)),
+            stored_data=data_in_empty_dirs(obj, workload.rpartition("/")[2]) if empty_dirs else "",
             claims=[v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v],
             requests=requests_of(spec, obj.get("status")),
             rules=Rules.of(spec),
             owner=owner_of(obj, owner_key),
+            wishes={key: value for key, value in annotations_of(obj).items() if key.startswith(_WISHES)},
         )
 
     def __str__(self) -> str:

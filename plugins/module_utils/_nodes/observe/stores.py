@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..._clients.kube.kinds import labels_of
-from ..._core.data import Json
+from ..._core.data import Json, dig
 
 _IMAGES, _METRICS = "a registry's images", "Prometheus's metrics"
 # The names that OpenShift's registry operator and the Prometheus operator give to the volume.
@@ -18,10 +18,16 @@ _PROGRAMS = {
 _SCRATCH = re.compile(r"(.*-)?(tmp|temp|cache|config|conf|certs?|tls|trust|run|logs?)(-.*)?")
 
 
+def empty_dirs_on_disk(pod: Json) -> list[str]:
+    """One in memory or in huge pages outlasts no reboot, so nobody keeps data in it."""
+    volumes = pod["spec"].get("volumes") or ()
+    return [volume["name"] for volume in volumes if "emptyDir" in volume and not dig(volume, "emptyDir", "medium")]
+
+
 def data_in_empty_dirs(pod: Json, workload_name: str) -> str:
     """What is lost with the pod, in words. Empty if it is neither of the two, or has other storage."""
     volumes = pod["spec"].get("volumes") or ()
-    empty_dirs = [volume["name"] for volume in volumes if "emptyDir" in volume]
+    empty_dirs = empty_dirs_on_disk(pod)
     for data, pattern in _VOLUMES.items():
         if any(map(pattern.fullmatch, empty_dirs)):
             return data

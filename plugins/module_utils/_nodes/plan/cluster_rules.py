@@ -63,7 +63,10 @@ def choose_driver(snapshot: Snapshot, taking: Collection[str], settings: Setting
     if settings.driver == "direct" or (settings.driver == "auto" and snapshot.harvester_version is None):
         return
     subject = f"Node {listing(taking)}"
-    if not (objection := harvester_objection(snapshot, taking)):
+    objection = harvester_objection(snapshot, taking)
+    if not objection and (kept := plan.kept_pods()):
+        objection = f"Harvester's controller would evict {listing(map(str, kept), 3)}, which must stay"
+    if not objection:
         plan.driver = "harvester"
     elif settings.driver == "harvester":
         plan.block("harvester_refuses", subject, f"{objection}.", "Use driver: direct.")

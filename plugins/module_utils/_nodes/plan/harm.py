@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,9 +90,17 @@ def outages_of(snapshot: Snapshot, plan: Plan, taking: Collection[str]) -> dict[
     }
 
 
+def restarts_of(snapshot: Snapshot, plans: Iterable[Plan]) -> Iterator[tuple[str, Hit]]:
+    """One outage for each node that takes pods of a workload down with it."""
+    for plan in plans:
+        steps = {lasting_name(s.subject, snapshot): s for s in plan.steps if s.kept and s.outage}
+        for name, step in steps.items():
+            yield name, Hit(step.answerable, outages=1, passing=is_passing(step.subject))
+
+
 def _takes_it_down(step: Step, snapshot: Snapshot, plan: Plan, taking: Collection[str]) -> bool:
     pod = step.subject
-    if isinstance(pod, Vmi) or step.for_good:
+    if isinstance(pod, Vmi) or step.for_good or step.kept:
         return True
     if pod.deleting or not (pod.ready or plan.in_place):
         return False

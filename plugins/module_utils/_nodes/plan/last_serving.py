@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from ..._clients.kube.kinds import condition
-from ..._core.data import dig
+from ..._core.data import dig, listing
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
 from ..records.record import record_of
@@ -35,6 +36,16 @@ def judge_last_serving(snapshot: Snapshot, plan: Plan) -> None:
             _judge(leaving, snapshot, plan)
 
 
+def judge_restarts(taking: Collection[str], plan: Plan) -> None:
+    """No budget and no replacement guards the pods that restart in place, so their nodes go one by one."""
+    pods = [step.subject for step in plan.steps if step.outage or step.action is Action.EVICT]
+    for workload in dict.fromkeys(pod.workload for pod in plan.kept_pods()) if len(taking) > 1 else ():
+        nodes = {pod.node for pod in pods if isinstance(pod, Pod) and pod.workload == workload and pod.node in taking}
+        if len(nodes) > 1:
+            message = f"Its pods on {listing(sorted(nodes))} would be down together."
+            plan.block("last_ready_pod", workload, message, "Take these nodes one at a time.")
+
+
 def may_hand_over(pod: Pod, snapshot: Snapshot) -> bool:
     """Whether one pod of its workload would be kept for a replacement, if all were on one node."""
     return pod.workload in snapshot.replicas and _keeps_one(pod, snapshot)
@@ -42,7 +53,7 @@ def may_hand_over(pod: Pod, snapshot: Snapshot) -> bool:
 
 def about_to_serve(pod: Pod, snapshot: Snapshot) -> list[Pod]:
     """The pods of its workload that the last Ready one would wait for."""
-    starting = [other for other in snapshot.live_pods_of[pod.workload] if _is_starting(other, snapshot)]
+    starting = [other for other in snapshot.live_pods_of[pod.workload] if is_starting(other, snapshot)]
     return starting if starting and _keeps_one(pod, snapshot) else []
 
 
@@ -89,7 +100,7 @@ def _is_replaced(leaving: _Leaving, ready: list[int], snapshot: Snapshot, plan: 
     # A run that was cut off may have evicted the others already.
     record = record_of(snapshot.nodes[last.node].raw)
     before = dig(record and record.carried, "ready", last.workload, default=0)
-    return len(ready) > 1 or before > 1 or any(_is_starting(leaving[index], snapshot) for index in earlier)
+    return len(ready) > 1 or before > 1 or any(is_starting(leaving[index], snapshot) for index in earlier)
 
 
 def _keeps_one(pod: Pod, snapshot: Snapshot) -> bool:
@@ -110,7 +121,7 @@ def _kept_by_budget(pod: Pod, snapshot: Snapshot) -> int:
     return 0
 
 
-def _is_starting(pod: Pod, snapshot: Snapshot) -> bool:
+def is_starting(pod: Pod, snapshot: Snapshot) -> bool:
     if pod.ready or pod.unschedulable:
         return False
     if (node := snapshot.nodes.get(pod.node)) is None:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..._core.data import Json, listing
-from ..observe.model import HOSTNAME, KUBEVIRT_DEVICE, PASSING_TAINTS, SCHEDULABLE, Node, Pod, Rules
+from ..observe.model import HOSTNAME, KUBEVIRT_DEVICE, SCHEDULABLE, Node, Pod, Rules
 from ..observe.requests import HOST_PORT, ONE, Amounts
 from ..observe.selectors import Labels, any_term_matches, has_all, selects, tolerates
 from ..observe.snapshot import Snapshot
@@ -51,6 +51,10 @@ class Placement:
         """Where a migration of this VMI has its room already."""
         launchers = self.snapshot.launchers[vmi_uid]
         return tuple(pod.node for pod in launchers if self._closed.get(pod.node) == "" and not pod.deleting)
+
+    def why_closed(self, name: str) -> str:
+        """Empty for a node that takes pods, and for one that is taken."""
+        return self._closed.get(name, "")
 
     def explain(self, mover: Mover) -> str:
         """Why no other node takes it."""
@@ -188,9 +192,8 @@ class Placement:
             return node
         devices = {name: 1000 * ONE for name in node.allocatable if name.startswith(KUBEVIRT_DEVICE)}
         return replace(
-            node,
+            node.reopened(),
             labels={**node.labels, SCHEDULABLE: "true"} if SCHEDULABLE in node.labels else node.labels,
-            taints=[taint for taint in node.taints if not taint["key"].startswith(PASSING_TAINTS)],
             allocatable=node.allocatable | devices,
         )
 

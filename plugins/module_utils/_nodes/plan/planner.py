@@ -7,19 +7,21 @@ from collections.abc import Collection
 from ..observe.guests import Vmi
 from ..observe.model import Pod
 from ..observe.snapshot import Snapshot
+from ..permissions import Allow
 from ..records.record import finished_changes, record_of
 from ..renamed import renamed
 from ..settings import Settings
 from .budget_rules import judge_budgets
 from .cluster_rules import choose_driver, stays_in_service, turn_blockers
 from .harm import checked_harm, outages_of, unplanned_harm, unplanned_nodes
-from .last_serving import judge_last_serving
+from .last_serving import judge_last_serving, judge_restarts
 from .other_tools import turn_cautions
+from .permission_rules import block_for_needs, judge_wishes, permissions_of
 from .placement import Mover, Placement
 from .pod_rules import step_for_pod
 from .room_rules import judge_room
 from .steps import STOPS, Action, Plan, Step
-from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes
+from .storage_rules import judge_storage, stranded_by, stranded_claims, stranded_volumes, tied_claims
 from .vm_rules import cannot_move, judge_backups, step_for_vm, step_in_place
 
 _UNDRAINED = "its node stays in service"
@@ -50,14 +52,17 @@ def _plan(snapshot: Snapshot, taking: Collection[str], settings: Settings, retur
         return plan
     if len(snapshot.nodes) == 1:
         _plan_in_place(snapshot, settings, plan)
+        if not plan.hung:
+            judge_wishes(snapshot, settings, plan)
+        block_for_needs(snapshot, taking, settings, plan)
         judge_backups(snapshot, plan)
         return plan
     for name in taking:
         if not snapshot.nodes[name].ready:
             _plan_hung(name, snapshot, settings, plan)
     if healthy := [name for name in taking if snapshot.nodes[name].ready]:
-        choose_driver(snapshot, healthy, settings, plan)
         _plan_drain(Placement(snapshot, taking, returning), healthy, taking, returning, settings, plan)
+        choose_driver(snapshot, healthy, settings, plan)
         judge_backups(snapshot, plan)
     return plan
 
@@ -72,20 +77,23 @@ def _plan_drain(
 ) -> None:
     snapshot = placement.snapshot
     stranded = stranded_volumes(snapshot, taking, returning)
-    claims = stranded_claims(stranded)
+    claims, tied = stranded_claims(stranded), tied_claims(snapshot, taking, stranded, settings)
     for name in draining:
         plan.steps += [
             step_for_vm(v, placement, settings, plan, stranded_by(v, claims)) for v in snapshot.guests_on[name]
         ]
-        plan.steps += [step_for_pod(pod, snapshot, taking, settings, plan) for pod in _pods_of(snapshot, name)]
+        plan.steps += [step_for_pod(pod, snapshot, taking, settings, plan, tied) for pod in _pods_of(snapshot, name)]
     for vmi in snapshot.vmis if claims else ():
         if vmi.node and vmi.node not in taking and not vmi.ended and (volume := stranded_by(vmi, claims)):
             cause = f"it runs on {vmi.node}, but the last healthy replica of {volume} is on the node"
             plan.steps.append(cannot_move(Step(vmi, Action.STAY, ""), "last_replica", cause, settings, plan))
-    judge_storage(snapshot, taking, stranded, plan)
+    judge_storage(snapshot, taking, stranded, settings, plan)
     judge_room(placement, _still_moving(placement, taking, returning, settings), settings, plan)
     judge_last_serving(snapshot, plan)
-    judge_budgets(snapshot, settings, plan)
+    judge_restarts(taking, plan)
+    judge_budgets(placement, settings, plan)
+    judge_wishes(snapshot, settings, plan)
+    block_for_needs(snapshot, taking, settings, plan)
     stopped = (step.subject for step in plan.steps if step.action in STOPS)
     used = {(vmi.namespace, claim) for vmi in stopped for claim in vmi.claims}
     plan.detaching = [volume.name for claim, volume in claims.items() if claim in used]
@@ -121,7 +129,9 @@ def _plan_in_place(snapshot: Snapshot, settings: Settings, plan: Plan) -> None:
         plan.steps.append(
             step_in_place(vmi, snapshot, settings, plan) if stoppable else Step(vmi, Action.STAY, reason, True)
         )
-    plan.steps += [Step(pod, Action.STAY, reason, outage=True) for pod in _pods_of(snapshot, name) if not pod.ended]
+    for pod in (pod for pod in _pods_of(snapshot, name) if not pod.ended):
+        kept = Allow.RESTART_IN_PLACE in permissions_of(pod, settings, snapshot.jobs)
+        plan.steps.append(Step(pod, Action.STAY, reason, outage=True, kept=kept))
 
 
 def _plan_hung(name: str, snapshot: Snapshot, settings: Settings, plan: Plan) -> None:

@@ -5,6 +5,7 @@ A pod or a VM is hit on its own node, and again on each node that it can reach b
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +16,13 @@ from ..observe.model import Pod
 from ..observe.requests import Amounts
 from ..observe.snapshot import Snapshot
 from ..observe.workloads import kind_of
+from ..permissions import Allow
 from ..records.finished import PARK
 from ..records.record import record_of
 from ..settings import Settings
-from .harm import Hit, is_guarded, is_passing, lasting_name, outages_of
+from .harm import Hit, is_guarded, is_passing, lasting_name, outages_of, restarts_of
 from .last_serving import about_to_serve, may_hand_over
+from .permission_rules import permissions_of
 from .placement import Mover, Placement
 from .pod_rules import mover_of_pod
 from .room_ahead import Load, Nodes, RoomAhead
@@ -43,7 +46,7 @@ def play(
     """By each workload's lasting name. `plans` are for each node of the waves, on the cluster as it is now."""
     hits: dict[str, Hit] = {}
     played = _Roll(snapshot, plans, waves, settings, returning).hits() if len(snapshot.nodes) > 1 else ()
-    for name, hit in played:
+    for name, hit in chain(restarts_of(snapshot, plans.values()), played):
         # The Jobs of one CronJob have one name.
         other = hits.get(name, Hit(""))
         hits[name] = replace(hit, outages=hit.outages + other.outages, moves=hit.moves + other.moves)
@@ -86,7 +89,14 @@ class _Roll:
         ]
         loads = [traveller.load for traveller in self._travellers]
         # Such a node may be full of pods that have waited for it, or may not come back at all.
-        no_refuge = {name for name in own if own[name].allow_pending or PARK in (own[name].work or ())}
+        any_wait = functools.cache(
+            lambda entries: self._any_may_wait(replace(settings, workloads=entries, allow_pending=False))
+        )
+        no_refuge = {
+            name
+            for name in own
+            if own[name].allow_pending or PARK in (own[name].work or ()) or any_wait(own[name].workloads)
+        }
         self._room = RoomAhead(Placement(snapshot, (), returning), waves, loads, no_refuge)
         records = (record_of(snapshot.nodes[name].raw) for name in self._wave_of)
         self._ready_before: Counter[str] = Counter()
@@ -106,12 +116,17 @@ class _Roll:
             yield lasting_name(pod, self._snapshot), self._of_pods(pod, travellers)
         yield from self._of_vms_about_to_start()
 
+    def _any_may_wait(self, settings: Settings) -> bool:
+        """Of the pods that are not counted on their own node already."""
+        pods = (t.step.subject for t in self._travellers if isinstance(t.step.subject, Pod) and not t.load.returns)
+        return any(Allow.WAIT_FOR_NODE in permissions_of(pod, settings, self._snapshot.jobs) for pod in pods)
+
     def _load_of(self, step: Step, node: str) -> Load | None:
         subject = step.subject
         if isinstance(subject, Pod):
             # A StatefulSet makes a pod again only when the old one has gone.
             owed = subject.deleting and kind_of(subject.workload) == "StatefulSet"
-            stuck = step.action is Action.BLOCKED or (step.action is Action.STAY and step.outage)
+            stuck = step.action is Action.BLOCKED or (step.action is Action.STAY and step.outage and not step.kept)
             if not (step.mover or owed or (stuck and subject.controller)):
                 return None
             waits = step.action is Action.EVICT and not step.destinations

@@ -8,9 +8,12 @@ from itertools import islice
 from ..._core.data import listing
 from ..observe.guests import Vmi
 from ..observe.model import Pod
+from ..permissions import Allow
 from ..settings import Settings
 from .capacity import Contest
+from .obstacles import ways_to_place
 from .ordering import Order, order_for
+from .permission_rules import permissions_of
 from .placement import Mover, Placement
 from .platform_rules import may_wait_for_its_node
 from .steps import Action, Plan, Step
@@ -29,6 +32,9 @@ def judge_room(placement: Placement, others: list[Mover], settings: Settings, pl
     pods = {mover: pod for mover, pod in moving.items() if isinstance(pod, Pod)}
     snapshot = placement.snapshot
     spare = {m for m in unsure & pods.keys() if may_wait_for_its_node(pods[m], placement, settings)}
+    patient = {
+        m for m in unsure & pods.keys() if Allow.WAIT_FOR_NODE in permissions_of(pods[m], settings, snapshot.jobs)
+    }
     order = Order()
     # One run can keep an order, but several side by side cannot.
     if (needy := (unsure & pods.keys()) - spare) and len(placement.taking) == 1 and not others:
@@ -45,13 +51,13 @@ def judge_room(placement: Placement, others: list[Mover], settings: Settings, pl
             step = replace(step, reason=f"{step.reason}; it may wait for its node, as the platform has another replica")
         elif mover not in unsure:
             step = replace(step, destinations=nodes)
-        elif mover in order.lucky and not settings.allow_pending:
+        elif mover in order.lucky and mover not in patient:
             step = _left_to_luck(replace(step, destinations=nodes), plan)
         elif step.turn and mover not in order.lucky:
             step = _sent_ahead(replace(step, destinations=nodes), plan)
         else:
             cause = f"the others that move may take its room on {listing(nodes)}" if nodes else placement.explain(mover)
-            step = _without_room(step, cause, bool(nodes), settings, plan)
+            step = _without_room(step, cause, bool(nodes), ways_to_place(mover, placement), mover in patient, plan)
         plan.steps[index] = step
     for pod in (pods[mover] for mover in (*order.turns, *order.lucky) if mover not in spare):
         plan.placed[pod.workload] = sum(bool(other.node) for other in snapshot.live_pods_of[pod.workload])
@@ -69,16 +75,18 @@ def _left_to_luck(step: Step, plan: Plan) -> Step:
     return replace(step, reason=f"{step.reason}, if the scheduler leaves it room", outage=True)
 
 
-def _without_room(step: Step, cause: str, fits_alone: bool, settings: Settings, plan: Plan) -> Step:
+def _without_room(step: Step, cause: str, fits_alone: bool, ways: str, may_wait: bool, plan: Plan) -> Step:
     if step.action is Action.RESTART_ELSEWHERE:
         return restart_later(step, cause, plan)
     message = f"It may find no node: {cause}." if fits_alone else f"No other node can take it: {cause}."
     if isinstance(step.subject, Vmi):
         # Not for force to settle: which VMs give way to which is the user's choice.
         plan.block("capacity", step.subject, message, "Make room, or give it or another VM a shutdown strategy.")
-    elif settings.allow_pending:
+        return replace(step, action=Action.BLOCKED, reason=cause)
+    if may_wait:
         plan.caution("pending", step.subject, message, "It waits until its node is back.")
-        return replace(step, reason=f"it may be Pending until its node is back: {cause}", outage=True)
     else:
-        plan.block("capacity", step.subject, message, "Make room, or set allow_pending to let it wait for its node.")
-    return replace(step, action=Action.BLOCKED, reason=cause)
+        remedy = f"{ways} Or set allow_pending for all pods." if ways else "Set allow_pending to let all pods wait."
+        plan.need("capacity", step.subject, message, remedy, [step.subject], Allow.WAIT_FOR_NODE)
+    loss = f"; it loses {step.loses}" if step.loses else ""
+    return replace(step, reason=f"it may be Pending until its node is back: {cause}{loss}", outage=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -9,6 +10,7 @@ from ..._core.data import Json
 from ..._core.errors import Finding
 from ..observe.guests import VM, VMI, Vmi
 from ..observe.model import Pod
+from ..permissions import Allow
 from .placement import Mover
 
 
@@ -54,6 +56,12 @@ class Step:
     waits_for: Relief | None = None
     # Nothing starts it again, or its work is lost.
     for_good: bool = False
+    # It is not evicted, and goes down with the node: it restarts in place, or its volume's data is there.
+    kept: bool = False
+    # The data that it loses, in words.
+    loses: str = ""
+    # Its budget, if that allows no eviction now and is expected to open.
+    shut_budget: str = ""
 
     @property
     def answerable(self) -> str:
@@ -75,8 +83,25 @@ class Step:
             "reason": self.reason,
             "destinations": list(self.destinations),
             "outage": self.outage,
+            "loses": self.loses,
+            "restarts_in_place": self.kept and not self.loses,
             "owner": self.answerable,
         }
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    """A blocker that permissions for these pods would lift. `remedy` is the way out without them, if there is one."""
+
+    code: str
+    subject: str
+    message: str
+    remedy: str
+    pods: Sequence[Pod]
+    allow: frozenset[Allow]
+
+    def reason_for(self, pod: Pod) -> str:
+        return self.message if self.subject == str(pod) else f"{self.subject}: {self.message}"
 
 
 @dataclass(slots=True)
@@ -84,6 +109,8 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     blockers: list[Finding] = field(default_factory=list)
     cautions: list[Finding] = field(default_factory=list)
+    # They become blockers when all are known, so that one entry can meet all of a workload's.
+    needs: list[Need] = field(default_factory=list)
     # A one-node cluster is maintained with its pods in place.
     in_place: bool = False
     # No node of the plan is drained.
@@ -98,6 +125,12 @@ class Plan:
 
     def block(self, code: str, subject: object, message: str, remedy: str) -> None:
         self.blockers.append(Finding(code, str(subject), message, remedy))
+
+    def need(self, code: str, subject: object, message: str, remedy: str, pods: Sequence[Pod], *allow: Allow) -> None:
+        self.needs.append(Need(code, str(subject), message, remedy, pods, frozenset(allow)))
+
+    def kept_pods(self) -> list[Pod]:
+        return [step.subject for step in self.steps if step.kept and isinstance(step.subject, Pod)]
 
     def caution(self, code: str, subject: object, message: str, remedy: str) -> None:
         self.cautions.append(Finding(code, str(subject), message, remedy))

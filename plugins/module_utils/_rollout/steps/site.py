@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 import threading
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from ..._core.data import Json
 from ..._nodes.records.hold import is_same_change
 from ..._nodes.records.unproven import Unproven
+from ..._power.manner import Asked, unclean_stop
 from .. import approval, needs
 from ..change import ERRANDS, REBOOTS, Options
 from ..host import Host, StepFailed
 from ..progress import duration
-from ..replies import Reply, Survey, from_json
+from ..replies import FindingRow, Reply, Survey, from_json
 from ..runtime import Request
 from ..state import NodeInfo
 from .common import cluster_of, own_cluster_of, own_place_of, patience, requeue_if_waiting, wait_slice
@@ -110,6 +112,17 @@ def survey(host: Host) -> None:
         options |= {"id": spec.id, "wait_turn": True}
     report = dict if spec.preset == "preview" else _without_forecast
     host.site.survey = host.attempt(Request("survey", "impact_info", options), Survey, report)
+    _refuse_unclean_stops(host.site.survey, working)
+
+
+def _refuse_unclean_stops(survey: Survey, working: list[Host]) -> None:
+    """The reboot would refuse it too, but only after the drain."""
+    for peer in working:
+        change, node = peer.change, peer.spec.node
+        asked = Asked.of({"restart": change.restart, "lockdown": change.lockdown, "bmc": change.bmc})
+        kept = sorted({row["workload"] for row in survey.workloads if row["restarts_in_place"] and row["node"] == node})
+        if kept and asked.has_bmc and asked.restart == "force" and asked.lockdown is False:
+            peer.state.blockers.append(cast(FindingRow, unclean_stop(f"Node {node}", kept).as_dict()))
 
 
 def plan_options(host: Host) -> Options:
