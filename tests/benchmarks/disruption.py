@@ -34,6 +34,7 @@ START, STOP, MIGRATION, BOOT = 2, 1, 1, 6
 # Those that keep a Ready replica through some order of evictions and migrations.
 COULD_STAY_UP = (Kind.STATELESS, Kind.REPLICATED_DATABASE, Kind.MIGRATING_VM)
 SECONDS, RESTARTS, MOVED, STOPPED = "seconds without a replica", "pods restarted", "VMs moved", "VMs stopped"
+_ALLOWED = {Kind.SINGLE_DATABASE: "restart-in-place", Kind.REPLICATED_DATABASE: "wait-for-node"}
 _KUREDS_TAINT = "weave.works/kured-node-reboot:PreferNoSchedule"
 
 # Each figure, for each kind of update and of service.
@@ -76,7 +77,12 @@ class Copy:
 
 def ours(copy: Copy) -> None:
     inventory = {host.name: host.variables | {"maintain_kubeconfig": copy.site.kubeconfig} for host in copy.hosts}
-    change = {"maintain_packages": "security", "maintain_action": "reboot_if_needed", "maintain_allow_pending": True}
+    entries = [
+        {"namespace": "default", "name": service.name, "allow": [_ALLOWED[service.kind]]}
+        for service in copy.layout.services
+        if service.kind in _ALLOWED
+    ]
+    change = {"maintain_packages": "security", "maintain_action": "reboot_if_needed", "maintain_workloads": entries}
     Ansible(copy.site.plane.folder / "ansible", inventory).run("edgeops.maintenance.maintain", **change).succeeded()
 
 
