@@ -203,7 +203,12 @@ class KubeVirt(Controller):
                     "annotations": {"kubevirt.io/evacuationMigration": node},
                 }
                 kind = {"apiVersion": VERSION, "kind": "VirtualMachineInstanceMigration"}
-                self.api.create(kind | {"metadata": metadata, "spec": {"vmiName": vmi["metadata"]["name"]}})
+                try:
+                    self.api.create(kind | {"metadata": metadata, "spec": {"vmiName": vmi["metadata"]["name"]}})
+                except ApiFailure as refusal:
+                    # The mirror does not show the one that was just made.
+                    if "in-flight migration" not in str(refusal):
+                        raise
 
     def _migratable(self, vmi: Json) -> Json:
         devices = vmi["spec"]["domain"].get("devices", {})
