@@ -57,20 +57,7 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
 
 
 def _await_look(shell: Shell, patience: int) -> Boot | None:
-    found: list[Boot | None] = []
-
-    def pending() -> list[str]:
-        try:
-            found.append(look(shell))
-        except Silent:
-            if not patience:
-                raise
-            return [f"{shell.label} to answer"]
-        return []
-
-    remedy = "Nothing shows which kernel it runs. Check its connection, and run again."
-    shell.run.wait(pending, timeout=patience or None, poll=2, remedy=remedy)
-    return found[0]
+    return shell.when_it_answers(lambda: look(shell), patience, "which kernel it runs") if patience else look(shell)
 
 
 def _status(boot: Boot) -> TrialStatus:
@@ -203,6 +190,10 @@ def _confirm(shell: Shell, boot: Boot, asked: Asked) -> Boot:
     if boot.stage in (TrialStage.FELL_BACK, TrialStage.HELD):
         return boot
     if boot.trial and boot.trial.failure and boot.stage is TrialStage.ON_TRIAL:
+        message = (
+            f"It still runs kernel {boot.kernels.running}, which has failed, so {boot.trial.release} stays pinned."
+        )
+        shell.run.caution(Finding("kernel_pinned", shell.label, message, "Run the maintenance again to go back."))
         return _stop_timer(shell, boot, asked)
     return _tidy(shell, boot, asked)
 

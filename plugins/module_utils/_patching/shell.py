@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 from .._core.errors import MaintenanceError
 from .._core.run import Run
 from .._power.host_access import Host, Silent
 
+T = TypeVar("T")
 SETTINGS = 'export LC_ALL=C PATH="$PATH:/usr/sbin:/sbin"; umask 022\n'
 _FUNCTIONS = r"""
 begin() { printf '\n@edgeops begin %s\n' "$1"; }
@@ -68,3 +69,18 @@ class Shell:
                 f"It says: {self.run.masked(answer.output)[-300:] or 'nothing'}"
             )
         return parts
+
+    def when_it_answers(self, ask: Callable[[], T], patience: float, what: str) -> T:
+        """Asks until the host is no longer silent. `what` is what the answer shows."""
+        answers: list[T] = []
+
+        def pending() -> list[str]:
+            try:
+                answers.append(ask())
+            except Silent:
+                return [f"{self.label} to answer"]
+            return []
+
+        remedy = f"Nothing shows {what}. Check its connection, and run again."
+        self.run.wait(pending, timeout=patience, poll=2, remedy=remedy)
+        return answers[0]

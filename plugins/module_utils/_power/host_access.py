@@ -9,6 +9,8 @@ from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.run import Run
 
+# Seconds for sshd to come, after the Node is Ready.
+AFTER_A_REBOOT = 300
 _LOGIN_REFUSED = re.compile(
     r"Permission denied \(|Permission denied, please|Host key verification failed|Too many authentication failures"
     r"|System is booting up"

@@ -46,7 +46,12 @@ def finish(scene, playbooks, sequel):
     until(lambda: not scene.is_booting(), "the node to come back")
     scene.shorten_locks()
     scene.goes_back |= NEW in host.boots and host.kernel != NEW and host.has_pin
-    ran = scene.play(playbooks, sequel, maintain_recover=scene.reset_in_doubt())
+    # Restore gives a clean reboot that may have been asked for five minutes to show.
+    ran = scene.play(playbooks, sequel, maintain_recover=scene.reset_in_doubt(), maintain_timeout=400)
+    if sequel == "restore" and "Run the maintenance again to go back" in ran.output:
+        # It never reboots, and without the pin the kernel that has failed would be the default.
+        assert (ran.code, host.kernel, host.has_pin, bool(host.timers())) == (0, NEW, True, False), ran.output
+        ran = scene.play(playbooks, sequel := "maintain")
     assert ran.code == 2 * (scene.goes_back and sequel == "maintain"), ran.output
     assert ran.code == 0 or "rolled back" in ran.output, ran.output
     assert scene.judge(finished=sequel == "maintain") == [], ran.output

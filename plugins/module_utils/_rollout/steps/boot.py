@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ..._boot.trial import TrialStage, TrialStatus
 from ..._core.bounded import in_background
 from ..._core.operation import LONGEST_TIMEOUT
+from ..._power.host_access import AFTER_A_REBOOT
 from ..host import Host, StepFailed
 from ..replies import Reply, from_json
 from ..runtime import Place, Request
@@ -17,8 +18,6 @@ from ..spec import KERNEL_PINNED
 from .common import held_node_of
 from .node import NodeReply
 
-# Seconds for sshd to come, after the Node is Ready.
-_AFTER_A_REBOOT = 300
 _LONGEST_RENEWAL = 60
 
 
@@ -50,14 +49,14 @@ def arm(host: Host, release: str = "") -> None:
 
 def disarm(host: Host, failure: str = "", also_waits: int = 0) -> None:
     """Waits for the host to answer. Its next boot starts the old kernel."""
-    patience = min(_AFTER_A_REBOOT, host.change.timeout) + also_waits
+    patience = min(AFTER_A_REBOOT, host.change.timeout) + also_waits
     timeout = min(host.change.timeout + patience, LONGEST_TIMEOUT)
     _take(host, "disarm", failure=failure, patience=patience, timeout=timeout)
 
 
 def confirm(host: Host) -> None:
     was_on_trial = host.state.trial.stage == TrialStage.ON_TRIAL
-    _take(host, "confirm", patience=_AFTER_A_REBOOT)
+    _take(host, "confirm", patience=AFTER_A_REBOOT)
     if was_on_trial and host.state.trial.stage == TrialStage.NONE:
         host.tell(f"has kernel {host.state.trial.running} as its default")
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..._core.errors import MaintenanceError
 from ..._nodes.records.hold import is_same_change
+from ..._power.host_access import AFTER_A_REBOOT
 from ..._power.rescue_rules import Life, Restart
 from .. import needs
 from ..host import Host, StepFailed
@@ -16,8 +17,6 @@ from ..spec import KERNEL_PINNED, TASKS
 from . import power, rescue
 from .site import Locator
 
-# Seconds for sshd to come, after the Node is Ready.
-_AFTER_A_REBOOT = 300
 _BETWEEN_TRIES = 1.0
 
 
@@ -80,7 +79,7 @@ def revive(host: Host, resets: bool) -> None:
         rescue.await_return(host, lambda seconds: _await_answer(host, seconds))
         host.tell("answers again")
     elif host.spec.asks_host or KERNEL_PINNED in state.done:
-        rescue.ask_host(host, min(_AFTER_A_REBOOT, host.change.timeout))
+        rescue.ask_host(host, min(AFTER_A_REBOOT, host.change.timeout))
 
 
 def _recall_restart(host: Host) -> None:

@@ -41,7 +41,7 @@ def resume(host: Host) -> None:
         boot.look(host, _expects_kernel(host))
     # The playbook rollback is the way back from a trial of an update.
     if state.trial.has_failed and (state.trial.by_request or not host.spec.takes_back):
-        raise StepFailed(TRIAL, Reply(msg=state.trial.failure or _not_confirmed(state.trial)))
+        raise StepFailed(TRIAL, Reply(msg=_why_failed(state.trial)))
 
 
 def pin(host: Host, due: set[str]) -> None:
@@ -84,7 +84,7 @@ def reboot_on_trial(host: Host, release: str = "") -> None:
     state.on_trial = False
     boot.disarm(host)
     if (trial := state.trial).stage in (TrialStage.FELL_BACK, TrialStage.HELD):
-        raise StepFailed(TRIAL, Reply(msg=trial.failure or _not_confirmed(trial)))
+        raise StepFailed(TRIAL, Reply(msg=_why_failed(trial)))
     if trial.stage == TrialStage.PINNED and trial.is_untried:
         power.allow_another(host)
         raise StepFailed("reset", Reply(msg=_NOT_TRIED.format(trial)))
@@ -98,7 +98,7 @@ def confirm(host: Host) -> None:
         boot.confirm(host)
     stage = state.trial.stage
     if not host.check_mode and (stage == TrialStage.FELL_BACK or (stage == TrialStage.HELD and host.change.trial_boot)):
-        raise StepFailed(TRIAL, Reply(msg=state.trial.failure or _not_confirmed(state.trial)))
+        raise StepFailed(TRIAL, Reply(msg=_why_failed(state.trial)))
 
 
 def suspend(host: Host, failure: StepFailed) -> None:
@@ -125,7 +125,7 @@ def undo(host: Host) -> bool:
         boot.confirm(host)
     elif trial.stage not in (TrialStage.NONE, TrialStage.HELD):
         # A kernel that has never booted must not be left as the default of a node in service.
-        why = (trial.failure or _not_confirmed(trial)) if trial.has_failed else ""
+        why = _why_failed(trial) if trial.has_failed else ""
         boot.disarm(host, why)
         if why:
             # The next run finds that in the ledger, tests the host, and reports it as rolled back.
@@ -151,8 +151,8 @@ def _may_mend(host: Host) -> bool:
     return spec.reboots and (has_fix or trial.is_overdue or TASKS in spec.work)
 
 
-def _not_confirmed(trial: TrialStatus) -> str:
-    return (
+def _why_failed(trial: TrialStatus) -> str:
+    return trial.failure or (
         f"Its trial boot of kernel {trial.tried} failed or was not confirmed within maintain_boot_timeout, "
         f"so it went back to kernel {trial.running} by itself."
     )
