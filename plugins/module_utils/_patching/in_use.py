@@ -37,7 +37,9 @@ _OF_UNITS = r"""[ ! -d /run/systemd/system ] || {
 }"""
 # A package may name /lib or /bin where the kernel shows /usr/lib or /usr/bin.
 _THOSE_OF_THE_PACKAGES = r"""awk -F "\t" '
-function plain(path) { sub(/ \(deleted\)$/, "", path); sub(/^\/usr\//, "/", path); return path }
+function plain(path) {
+  sub(/(\.dpkg-(new|tmp)|;[0-9a-f]+)? \(deleted\)$/, "", path); sub(/^\/usr\//, "/", path); return path
+}
 NF == 1 { shipped[plain($1)] = $1; next }
 plain($2) in shipped && !seen[$0]++ { print $1 "\t" shipped[plain($2)] }'"""
 _NO_FOLDERS = r"""while IFS= read -r line; do [ -d "/${line#*	/}" ] || printf "%s\n" "$line"; done"""
@@ -51,8 +53,10 @@ def reason_to_drain(shell: Shell, survey: PackageSurvey, changes: Sequence[Chang
         return f"{listing(kernels, 3)} may need a reboot"
     if not (installed := [change.name for change in changes if change.old]):
         return ""
+    # A root that may not look into other processes would find none.
     script = (
-        f"files=$({survey.manager.files_of(words(installed))}) || exit\n{HOST_PROCESSES}\n{_OURS}\n"
+        f"files=$({survey.manager.files_of(words(installed))}) && cat /proc/1/maps >/dev/null || exit\n"
+        f"{HOST_PROCESSES}\n{_OURS}\n"
         f'users=$({{ printf "%s\\n" "$files"\n{_OF_PROCESSES}\n{_OF_UNITS}\n}} | {_THOSE_OF_THE_PACKAGES}) || exit\n'
         f'printf "%s\\n" "$users" | {_NO_FOLDERS} | head -n 200'
     )

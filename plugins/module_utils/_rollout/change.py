@@ -253,7 +253,8 @@ class Change:
 
     drain: str = variable(v.one_of(*_DRAINS), "if_needed", spec=Spec("str", choices=(*_DRAINS, "")))
     """With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the host
-    uses their files. V(never) is for work that restarts no container, and cannot go with a reboot."""
+    uses their files. V(never) is for work that restarts no container, and
+    cannot go with a reboot or firmware."""
     max_unavailable: int = variable(v.at_least(1), 1)
     """How many nodes of one cluster may be in maintenance at once."""
     force: bool = variable(v.flag, False)
@@ -456,8 +457,9 @@ def _at_odds(change: Change, given: dict[str, object]) -> Iterator[str]:
         yield f"{listing(others)} cannot go with maintain_action upgrade, which replaces the image. Leave one out."
     if change.reboot_check and change.action == "none":
         yield "maintain_reboot_check is set, and no node would reboot. Set maintain_action to reboot_if_needed."
-    if change.drain == "never" and (change.action in REBOOTS or change.park):
-        other = "maintain_park" if change.park else f"maintain_action {change.action}"
+    if change.drain == "never" and (change.action in REBOOTS or change.park or change.firmware):
+        others = [f"maintain_{name}" for name in ("park", "firmware") if given.get(name)]
+        other = next(iter(others), f"maintain_action {change.action}")
         yield f"maintain_drain is never, and {other} needs a drain. Set maintain_drain to if_needed, or leave that out."
     if change.kubernetes_version and not change.tasks:
         yield "maintain_kubernetes_version needs maintain_tasks to install it. The collection's examples/ has some."

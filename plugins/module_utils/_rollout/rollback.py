@@ -31,7 +31,7 @@ def variables_of(lookup: v.Lookup, has_action: bool) -> v.Lookup:
         if name == "maintain_packages":
             return "all"
         if name == "maintain_action" and (not has_action or v.is_blank(lookup(name)) or lookup(name) == "upgrade"):
-            return REBOOT_IF_NEEDED
+            return "none" if lookup("maintain_drain") == "never" else REBOOT_IF_NEEDED
         return None if name in _FORWARD else lookup(name)
 
     return changed

@@ -128,7 +128,8 @@ argument_specs:
       maintain_drain:
         description: >-
           With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the
-          host uses their files. V(never) is for work that restarts no container, and cannot go with a reboot.
+          host uses their files. V(never) is for work that restarts no container, and cannot go with a reboot or
+          firmware.
         type: str
         choices: [if_needed, always, never, ""]
         default: if_needed

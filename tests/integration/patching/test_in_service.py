@@ -178,6 +178,36 @@ def test_a_failed_test_halts_the_site_and_someone_elses_cordon_outlasts_the_next
 
 
 @pytest.mark.long
+def test_a_failed_install_still_halts_the_site_when_the_drain_for_its_repair_is_refused(nights, site):
+    site.add(m.pod("bare", "node-a"))
+    nights.host.repository.add("app", "2", security=True, postinst="[ -e /tmp/mended ]")
+    assert nights.run() == (2, "failed")
+
+    assert nights.run("preview") == (2, "blocked")
+    assert "an interrupted install must be finished" in nights.output
+
+    assert nights.run()[0] == 2
+    assert nights.disturbed == NOTHING and json.loads(site.node("node-a")["metadata"]["annotations"][STATE])["failure"]
+
+    nights.host.run("touch /tmp/mended")
+    site.api.delete("/api/v1/namespaces/default/pods/bare", gracePeriodSeconds=0)
+    assert (nights.run(), nights.is_in_service) == ((0, "done"), True)
+
+
+@pytest.mark.long
+def test_a_rollback_whose_drain_fails_leaves_the_node_serving_and_its_failure_on_record(nights, site):
+    site.add(m.workload("Deployment", "stuck", 1, {"annotations": {"lab/stop-seconds": "30"}}), on="node-a")
+    nights.host.repository.add("app", "2", security=True)
+    assert nights.run(maintain_test_tasks=nights.tasks("false")) == (2, "failed")
+
+    assert nights.run("rollback", maintain_timeout=10) == (2, "failed")
+
+    node = site.node("node-a")
+    assert json.loads(node["metadata"]["annotations"][STATE])["failure"] and not node["spec"].get("unschedulable")
+    assert (nights.version, site.host_of("waits")) == ("2", "node-a") and "no work done" not in nights.output
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("sequel", ["maintain", "restore"])
 def test_a_run_that_is_killed_in_the_install_is_finished_or_undone(sequel, nights):
     nights.host.repository.add("app", "2", security=True, pause=True, reboot=True)

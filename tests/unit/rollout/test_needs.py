@@ -4,6 +4,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.needs
     deferred_with,
     faults_of,
     is_needed,
+    why_drained,
 )
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.replies import Survey
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.sites import halted, judge, with_history
@@ -63,6 +64,43 @@ def test_who_needs_work(variables, found, needed):
 def test_what_can_never_work_is_named(variables, found, cause):
     [fault] = faults_of(spec(variables), HostState(**{"has_cluster": True} | found))
     assert cause in fault and "hunter2" not in fault
+
+
+@pytest.mark.parametrize(
+    ("variables", "found", "why"),
+    [
+        (PATCH_DAY, {"pending": {"packages": [{"name": "vim"}], "drain_reason": ""}}, ""),
+        (PATCH_DAY, {"pending": {"drain_reason": "sshd uses /lib/libz.so"}}, "sshd uses"),
+        (PATCH_DAY, {"pending": {"reboot_expected": True}}, "a reboot is expected"),
+        (PATCH_DAY, {"node": NodeInfo(change="CHG-1")}, "has begun"),
+        (PATCH_DAY, {"node": NodeInfo(change="CHG-1", in_service=True)}, ""),
+        (PATCH_DAY, {"pending": {"firmware": [BIOS]}}, "firmware"),
+        (PATCH_DAY, {"has_trial": True}, "trial boot"),
+        (PATCH_DAY | {"drain": "always"}, {}, "always"),
+        (PATCH_DAY | {"action": "reboot"}, {}, "rebooted"),
+        (PATCH_DAY | {"tasks": "work.yml"}, {}, "maintain_tasks"),
+        ({"packages": "all", "park": True, "id": "CHG-1"}, {}, "parked"),
+        ({"tasks": "work.yml", "drain": "never"}, {}, ""),
+        ({}, {}, "no packages"),
+    ],
+)
+def test_who_is_drained(variables, found, why):
+    reason = why_drained(spec(variables), HostState(has_cluster=True, **found))
+    assert why in reason and bool(reason) == bool(why)
+
+
+@pytest.mark.parametrize(
+    ("other", "named"),
+    [
+        ({"action": "reboot"}, "maintain_action reboot"),
+        ({"action": "reboot_if_needed"}, "maintain_action reboot_if_needed"),
+        ({"park": True, "id": "CHG-1"}, "maintain_park"),
+        ({"firmware": [BIOS], "bmc": {"address": "bmc.invalid"}}, "maintain_firmware"),
+    ],
+)
+def test_never_is_refused_with_what_may_stop_the_host(other, named):
+    [fault] = spec(other | {"drain": "never"}).faults
+    assert fault.startswith(f"maintain_drain is never, and {named} needs a drain.")
 
 
 def test_a_survey_can_give_checks_as_yaml_text():

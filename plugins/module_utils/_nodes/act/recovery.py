@@ -12,6 +12,7 @@ from itertools import islice
 
 from ..._clients.kube.cluster import Cluster
 from ..._clients.kube.kinds import NODE, POD, field_is, is_ready, name_of
+from ..._clients.kube.liveness import SilenceTimer
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig, listing
 from ..._core.errors import Finding, Refused, TimedOut
@@ -98,17 +99,16 @@ def await_reset_to_show(cluster: Cluster, name: str, record: Record, run: Run) -
     if not reset.get("count") or reset.get("proved"):
         return
     # All of it is waited out here. The time in the record is another machine's, and tells nothing of the reset's age.
-    patience, since = _RESET_SHOWS_WITHIN[bool(reset.get("forced"))], time.monotonic()
+    patience, timer = _RESET_SHOWS_WITHIN[bool(reset.get("forced"))], SilenceTimer()
     watch = Watch(cluster, NODE, fields=field_is("metadata.name", name))
 
     def unmoved(node: Json | None) -> bool:
         return bool(node and is_ready(node) and dig(node, "status", "nodeInfo", "bootID") == reset.get("boot_id"))
 
     def pending() -> list[str]:
-        nonlocal since
-        if watch.trouble:
-            since = time.monotonic()
-        undecided = unmoved(watch.get(name)) and time.monotonic() - since < patience
+        # Only an outage starts the count again. A gateway may cut an idle stream every minute.
+        seconds = 0 if watch.trouble else timer.observe(reset.get("boot_id"))
+        undecided = unmoved(watch.get(name)) and seconds < patience
         return [f"Node {name} to show whether it was reset"] if undecided else []
 
     run.wait(pending, remedy=f"That takes up to {patience} s. Run it again with a longer timeout.")

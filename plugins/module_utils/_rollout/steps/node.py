@@ -195,7 +195,7 @@ def _reason(host: Host) -> str:
 
 
 def _tell_of_return(host: Host, reply: NodeReply) -> None:
-    if host.state.in_service:
+    if host.state.in_service and not host.state.no_late_drain:
         host.tell("has stayed in service, with its workloads Ready")
     else:
         host.tell(f"back in service, with its workloads Ready after {duration(reply.seconds)}{_returned(reply)}")

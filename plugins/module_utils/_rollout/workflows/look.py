@@ -92,8 +92,8 @@ def _question(host: Host) -> None:
     # Before maintain_check_tasks run.
     if approval.has_other_check(host.approved, spec):
         tasks.hold_to_plan(host)
-    # The playbook rollback is for a node that a failed change has left out, too.
-    if not needs.is_out(state) or spec.takes_back:
+    # One that was never drained is not rebooting. And the playbook rollback is for a node that a change has left out.
+    if not needs.is_out(state) or state.node.in_service or spec.takes_back:
         if needs.is_recalled(spec, state):
             updates.recall(host)
         if "check_tasks" in spec.files:

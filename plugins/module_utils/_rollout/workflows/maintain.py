@@ -171,7 +171,7 @@ def _maintain_node(host: Host) -> tuple[str, str]:
         _verify(host)
     _mark_as_passed(host)
     node.give_back(host)
-    if state.no_late_drain:
+    if state.no_late_drain and not state.goes_back:
         state.is_given_back = True
         return FAILED, f"{_NO_LATE_DRAIN} {state.no_late_drain}"
     if status == "leaving" and not state.goes_back and set(spec.work) - set(state.done):
@@ -183,10 +183,10 @@ def _maintain_node(host: Host) -> tuple[str, str]:
 
 
 def _drain_if_needed_by_now(host: Host) -> None:
-    """Hours may have passed since the host was asked, and one that an earlier run has begun was not asked at all."""
+    """Hours may have passed since the host was asked."""
     spec, state = host.spec, host.state
     if PACKAGES in spec.asked and PACKAGES not in state.done and spec.drain != "never":
-        updates.find_updates(host, refresh="check" not in state.taken)
+        updates.find_updates(host, refresh=False)
     if why := needs.why_drained(spec, state):
         node.drain_late(host, why)
 
@@ -355,25 +355,27 @@ def _outcome_of_work(host: Host) -> tuple[str, str]:
 def _record_failure(host: Host, failure: StepFailed) -> None:
     """Records the failure on the host and on its Node, where the next run finds it."""
     host.fail(failure)
-    if failure.step == node.ADMIT and not (host.state.worked or failure.reply.no_answer) and _undo_drain(host):
+    if failure.step == node.ADMIT and not (failure.reply.no_answer or host.check_mode):
+        _undo_drain(host)
+    if host.state.is_given_back:
         return
     # A check that could not reach the host has shown nothing, so its work only stays unproven.
     if not isinstance(failure, HostLost):
         updates.mark_failed(host, failure.step)
-    if node.ADMIT in host.state.taken and (host.state.outcome != REFUSED or host.state.in_service):
+    if node.ADMIT in host.state.taken and (host.state.outcome != REFUSED or host.state.changed):
         node.record_failure(host)
 
 
-def _undo_drain(host: Host) -> bool:
-    """Returns whether the node is as it was before its turn."""
+def _undo_drain(host: Host) -> None:
+    """A node on which work has begun, in any run, serves again too. But it keeps its place, and so halts its site."""
     state = host.state
+    has_work = state.worked or state.node.worked or state.node.in_service
     try:
-        state.is_given_back = not host.check_mode and node.undo_drain(host, keep_place=False)
+        state.is_given_back = node.undo_drain(host, keep_place=has_work) and not has_work
     except StepFailed as failure:
         host.fail(failure)
     if state.is_given_back:
         host.conclude(state.outcome, f"{_UNDONE} {state.message}")
-    return state.is_given_back
 
 
 def _has_window_to_close(host: Host) -> bool:
