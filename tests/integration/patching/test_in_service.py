@@ -184,7 +184,7 @@ def test_a_failed_install_still_halts_the_site_when_the_drain_for_its_repair_is_
     assert nights.run() == (2, "failed")
 
     assert nights.run("preview") == (2, "blocked")
-    assert "an interrupted install must be finished" in nights.output
+    assert [row["drain_reason"] for row in nights.report["pending"]] == ["an interrupted install must be finished"]
 
     assert nights.run()[0] == 2
     assert nights.disturbed == NOTHING and json.loads(site.node("node-a")["metadata"]["annotations"][STATE])["failure"]

@@ -152,6 +152,28 @@ def test_waiting_for_a_last_replica_is_done_in_place_and_not_above_a_budget():
     assert set(findings(site.budget("web", minAvailable=1))) == {"last_replica", "budget"}
 
 
+@pytest.mark.parametrize(("nodes", "unready"), [("abb", 2), ("aab", None)])
+def test_nor_where_the_budget_has_no_healthy_pod_to_spare(nodes, unready):
+    site = PaperSite().longhorn().given(allow_pending=True).budget("kv", minAvailable=2)
+    for number, on in enumerate(nodes):
+        site.pod(f"kv-{number}", on, volumes=DISK if number == 0 else [], ready=number != unready)
+    assert "last_replica" in [blocker.code for blocker in site.plan().blockers]
+
+
+def test_a_pod_elsewhere_loses_its_disk_against_its_budget_only_if_that_is_waived():
+    site = PaperSite().longhorn().pod("web-0", "b", volumes=DISK).budget("web", minAvailable=1)
+    [blocker] = site.allowing("web", "wait-for-node").plan().blockers
+    assert findings(site.given(workloads=printed_entries(blocker.remedy))) == ["volume_cut_off"]
+
+
+def test_a_node_in_service_is_told_what_would_block_the_drain_for_an_unforeseen_reboot():
+    site = PaperSite().pod("web-0", volumes=[TMP])
+    for work, expected in {"packages": [], "reboot_if_needed": ["late_drain_blocked"]}.items():
+        plan = site.given(per_node=[{"name": "a", "in_service": True, "work": [work]}]).preview().plans["a"]
+        assert (plan.blockers, [caution.code for caution in plan.cautions]) == ([], expected)
+    assert printed_entries(plan.cautions[0].remedy)
+
+
 def test_only_its_own_permission_lets_a_pod_elsewhere_lose_its_disk():
     site = PaperSite().longhorn().pod("web-0", "b", volumes=DISK).given(allow_pending=True)
     assert findings(site.allowing("web", "restart-in-place")) == ["last_replica"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..._core.data import listing
@@ -63,6 +64,17 @@ def judge_budgets(placement: Placement, settings: Settings, plan: Plan) -> None:
                 plan.steps[index] = replace(plan.steps[index], shut_budget=name)
         elif shut:
             plan.need("budget", name, shut.message, shut.remedy, list(pods.values()), Allow.RESTART_IN_PLACE)
+
+
+def can_spare(pod: Pod, snapshot: Snapshot, taking: Collection[str], also: Collection[Pod] = ()) -> bool:
+    """For a pod that goes down with no eviction: whether its budgets hold without it, the nodes' pods and `also`."""
+    down = {other.uid for other in (pod, *also)}
+    for budget in covering(snapshot.budgets_in[pod.namespace], pod):
+        pods = snapshot.covered_by(budget)
+        serving = sum(other.ready and other.node not in taking and other.uid not in down for other in pods)
+        if serving < budget.required(len(pods) + _yet_to_be_made(budget, pods, snapshot)):
+            return False
+    return True
 
 
 def _why_shut(budget: Budget, steps: list[Step], placement: Placement, settings: Settings, plan: Plan) -> _Shut | None:

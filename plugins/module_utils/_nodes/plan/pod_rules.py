@@ -12,6 +12,7 @@ from ..observe.snapshot import Snapshot
 from ..permissions import Allow
 from ..records.record import record_of
 from ..settings import Settings
+from .budget_rules import can_spare
 from .permission_rules import Permissions, permissions_of
 from .placement import Mover
 from .platform_rules import is_guard, is_platform, is_remade_by_owner
@@ -30,7 +31,7 @@ def step_for_pod(
     if pod.ended:
         return Step(pod, Action.EVICT, "it has finished")
     allowed = permissions_of(pod, settings, snapshot.jobs)
-    why_kept = _why_kept(pod, allowed, snapshot, () if settings.for_good else tied)
+    why_kept = _why_kept(pod, allowed, snapshot, taking, () if settings.for_good else tied)
     if pod.of_daemon_set and not orphan:
         return Step(pod, Action.STAY, "it belongs to a DaemonSet", kept=bool(why_kept))
     if pod.deleting:
@@ -70,14 +71,15 @@ def mover_of_pod(pod: Pod) -> Mover:
     return Mover(pod.namespace, pod.labels, pod.requests, pod.rules, pod.claims)
 
 
-def _why_kept(pod: Pod, allowed: Permissions, snapshot: Snapshot, tied: Collection[Key]) -> str:
+def _why_kept(
+    pod: Pod, allowed: Permissions, snapshot: Snapshot, taking: Collection[str], tied: Collection[Key]
+) -> str:
     if Allow.RESTART_IN_PLACE in allowed:
         return "it restarts in place"
-    if Allow.WAIT_FOR_NODE in allowed and any((pod.namespace, claim) in tied for claim in pod.claims):
-        # Evicted, it would start on another node and use the replica from there. Its budget still has its say.
-        sizes = ((b, len(snapshot.covered_by(b))) for b in covering(snapshot.budgets_in[pod.namespace], pod))
-        if all(budget.required(size) < size for budget, size in sizes):
-            return "it may wait for its node, which has the last replica of its volume"
+    is_tied = any((pod.namespace, claim) in tied for claim in pod.claims)
+    # Evicted, it would start on another node and use the replica from there. Its budget still has its say.
+    if is_tied and Allow.WAIT_FOR_NODE in allowed and can_spare(pod, snapshot, taking):
+        return "it may wait for its node, which has the last replica of its volume"
     return ""
 
 

@@ -12,6 +12,7 @@ from ..observe.model import Key, Pod
 from ..observe.snapshot import Snapshot
 from ..permissions import Allow, Entry
 from ..settings import Settings
+from .budget_rules import can_spare
 from .permission_rules import OPTION, permissions_of
 from .steps import Action, Plan, Step
 
@@ -93,8 +94,12 @@ def _judge_users(volume: Volume, snapshot: Snapshot, taking: Collection[str], se
     for pod in (pod for pod in users if pod.node not in taking):
         allowed = permissions_of(pod, settings, snapshot.jobs)
         message = f"{fact}, and {pod} uses it from {pod.node or 'another node'}. It loses its disk as in a power cut."
+        needed = [Allow.WAIT_FOR_NODE]
+        if not can_spare(pod, snapshot, taking, users):
+            message += " Its disruption budget cannot spare it."
+            needed.append(Allow.RESTART_IN_PLACE)
         # An option for all pods is no consent to that, as it was given for pods that stop cleanly.
-        if Allow.WAIT_FOR_NODE in allowed.own and not settings.for_good:
+        if all(allow in allowed.own for allow in needed) and not settings.for_good:
             plan.caution("volume_cut_off", volume, message, "To spare it that, add a replica or stop the pod first.")
             reason = f"it may wait for the node that has the last replica of {volume}"
             loses = "what it has not yet written to its volume"
@@ -104,7 +109,7 @@ def _judge_users(volume: Volume, snapshot: Snapshot, taking: Collection[str], se
         else:
             # Its own node's drain needs no further entry then.
             also = [Allow.LOSE_EMPTYDIR] if pod.empty_dirs and Allow.RESTART_IN_PLACE not in allowed else []
-            plan.need("last_replica", volume, message, _ADD_A_REPLICA, [pod], Allow.WAIT_FOR_NODE, *also)
+            plan.need("last_replica", volume, message, _ADD_A_REPLICA, [pod], *needed, *also)
     return len(plan.needs) == before
 
 

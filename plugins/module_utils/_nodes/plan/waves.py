@@ -9,7 +9,7 @@ from itertools import groupby
 from ..._core.data import listing
 from ..._core.errors import Finding
 from ..observe.snapshot import Snapshot
-from ..records.finished import PARK, has_finished
+from ..records.finished import PARK, REBOOT_IF_NEEDED, has_finished
 from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers, parked_for
 from ..records.record import failure_of, record_of
@@ -69,6 +69,8 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     for name in pending:
         own, back_before[name] = settings.for_node(name), frozenset(returning)
         plans[name] = plan_for(snapshot, [name], own, returning)
+        if plans[name].in_service and REBOOT_IF_NEEDED in (own.work or ()):
+            plans[name].cautions += _of_a_late_drain(snapshot, name, own, returning)
         record = record_of(nodes[name].raw)
         # Two changes take turns. Admission finds out whether the other's run still lives.
         if not (settings.wait_turn and record and record.holder):
@@ -112,6 +114,13 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
         whole = not begun and sorted(pending) == sorted(name for wave in approved["waves"] for name in wave)
         drift = unplanned_nodes(approved, snapshot, pending) or unplanned_harm(approved, hits, counted=whole)
     return Preview(plans, waves, finished, roll, hits, drift)
+
+
+def _of_a_late_drain(snapshot: Snapshot, name: str, settings: Settings, returning: set[str]) -> list[Finding]:
+    """What would block it, as cautions. A package may still ask for a reboot while it is installed."""
+    late = plan_for(snapshot, [name], replace(settings, in_service=False, per_node=[]), returning)
+    risk = f"If {name} turns out to need a reboot, this blocks its drain."
+    return [replace(one, code="late_drain_blocked", message=f"{risk} {one.message}") for one in late.blockers]
 
 
 def _behind_parked_nodes(

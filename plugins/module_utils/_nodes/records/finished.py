@@ -18,7 +18,8 @@ TESTS = "tests"
 # Never stored as finished: whoever asks for it again counts on the node being out of service.
 PARK = "park"
 # Whether a reboot is needed also depends on the other steps.
-_DUE_AGAIN = (TESTS, "reboot_if_needed", "needs_reboot")
+REBOOT_IF_NEEDED = "reboot_if_needed"
+_DUE_AGAIN = (TESTS, REBOOT_IF_NEEDED, "needs_reboot")
 # Beside a step, a list of work may have STEP=DIGEST, which says with what content the step was done.
 _WITH = "="
 
