@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..._core.data import listing
@@ -13,18 +12,12 @@ from ..observe.snapshot import Snapshot
 from ..observe.workloads import kind_of
 from ..permissions import Allow
 from ..settings import Settings
+from .budget_counts import FIXED_LABELS, yet_to_be_made
 from .obstacles import Obstacle, ways_to_place, why_no_successor, why_unhealthy
 from .placement import Placement
 from .platform_rules import is_guard
 from .steps import Action, Plan, Step
 
-# Kubernetes tells the pods of one controller apart by these, and they never move from one pod to another.
-_FIXED_LABELS = {
-    "statefulset.kubernetes.io/pod-name",
-    "apps.kubernetes.io/pod-index",
-    "controller-revision-hash",
-    "batch.kubernetes.io/job-completion-index",
-}
 _LOOSEN = "Add a replica that can run elsewhere, or loosen the budget."
 
 
@@ -66,24 +59,13 @@ def judge_budgets(placement: Placement, settings: Settings, plan: Plan) -> None:
             plan.need("budget", name, shut.message, shut.remedy, list(pods.values()), Allow.RESTART_IN_PLACE)
 
 
-def can_spare(pod: Pod, snapshot: Snapshot, taking: Collection[str], also: Collection[Pod] = ()) -> bool:
-    """For a pod that goes down with no eviction: whether its budgets hold without it, the nodes' pods and `also`."""
-    down = {other.uid for other in (pod, *also)}
-    for budget in covering(snapshot.budgets_in[pod.namespace], pod):
-        pods = snapshot.covered_by(budget)
-        serving = sum(other.ready and other.node not in taking and other.uid not in down for other in pods)
-        if serving < budget.required(len(pods) + _yet_to_be_made(budget, pods, snapshot)):
-            return False
-    return True
-
-
 def _why_shut(budget: Budget, steps: list[Step], placement: Placement, settings: Settings, plan: Plan) -> _Shut | None:
     snapshot, pods = placement.snapshot, placement.snapshot.covered_by(budget)
     guarded = [step for step in steps if isinstance(step.subject, Pod) and step.subject.ready]
     if budget.lifted_by_its_operator or (not guarded and budget.always_lets_unhealthy_go):
         return None
     scaled = budget.observed and budget.expected and not budget.counts_pods
-    total = budget.expected if scaled else len(pods) + _yet_to_be_made(budget, pods, snapshot)
+    total = budget.expected if scaled else len(pods) + yet_to_be_made(budget, pods, snapshot)
     required = budget.required(total)
     # A pod that nothing replaces, or that has nowhere to go, uses up its share of the budget for good.
     lost = [step for step in guarded if not step.destinations]
@@ -167,16 +149,6 @@ def _fellows(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> list[Pod]:
     return [pod for pod in live if pod.workload in workloads or pod.labels.get("app") in apps]
 
 
-def _yet_to_be_made(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> int:
-    """The replicas that their controllers still owe, as a StatefulSet does while an earlier pod starts."""
-    if budget.selector_keys & _FIXED_LABELS:
-        return 0
-    workloads = {pod.workload for pod in pods}
-    return sum(
-        max(0, snapshot.replicas.get(workload, 0) - len(snapshot.live_pods_of[workload])) for workload in workloads
-    )
-
-
 def _who_may_open(budget: Budget, pods: list[Pod], snapshot: Snapshot, settings: Settings) -> str:
     """Today's numbers are final only if Kubernetes' own controllers are all that acts on the budget and its pods."""
     if budget.owner:
@@ -187,7 +159,7 @@ def _who_may_open(budget: Budget, pods: list[Pod], snapshot: Snapshot, settings:
         return "its pods are the platform's guards, which their operator recreates"
     makers = {pod.controller["uid"] for pod in pods if pod.controller}
     fellows = (pod for pod in snapshot.live_pods_in[budget.namespace] if pod.controller.get("uid") in makers)
-    if not budget.selector_keys & _FIXED_LABELS and not all(map(budget.covers, fellows)):
+    if not budget.selector_keys & FIXED_LABELS and not all(map(budget.covers, fellows)):
         return "it selects only some pods of a workload, by a label that an operator may move to another"
     return ""
 

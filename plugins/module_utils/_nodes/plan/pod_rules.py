@@ -12,7 +12,7 @@ from ..observe.snapshot import Snapshot
 from ..permissions import Allow
 from ..records.record import record_of
 from ..settings import Settings
-from .budget_rules import can_spare
+from .budget_counts import can_spare
 from .permission_rules import Permissions, permissions_of
 from .placement import Mover
 from .platform_rules import is_guard, is_platform, is_remade_by_owner

@@ -12,7 +12,7 @@ from ..observe.model import Key, Pod
 from ..observe.snapshot import Snapshot
 from ..permissions import Allow, Entry
 from ..settings import Settings
-from .budget_rules import can_spare
+from .budget_counts import can_spare
 from .permission_rules import OPTION, permissions_of
 from .steps import Action, Plan, Step
 
