@@ -156,7 +156,7 @@ def test_waiting_for_a_last_replica_is_done_in_place_and_not_above_a_budget():
 def test_nor_where_the_budget_has_no_healthy_pod_to_spare(nodes, unready):
     site = PaperSite().longhorn().given(allow_pending=True).budget("kv", minAvailable=2)
     for number, on in enumerate(nodes):
-        site.pod(f"kv-{number}", on, volumes=DISK if number == 0 else [], ready=number != unready)
+        site.pod(f"kv-{number}", on, volumes=DISK if number == 0 else [], unready_since="00:00" * (number == unready))
     assert "last_replica" in [blocker.code for blocker in site.plan().blockers]
 
 

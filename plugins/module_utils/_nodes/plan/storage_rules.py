@@ -109,6 +109,7 @@ def _judge_users(volume: Volume, snapshot: Snapshot, taking: Collection[str], se
         else:
             # Its own node's drain needs no further entry then.
             also = [Allow.LOSE_EMPTYDIR] if pod.empty_dirs and Allow.RESTART_IN_PLACE not in allowed else []
+            also += [Allow.LOSE_POD] if pod.runs_to_an_end and not pod.controller else []
             plan.need("last_replica", volume, message, _ADD_A_REPLICA, [pod], *needed, *also)
     return len(plan.needs) == before
 
