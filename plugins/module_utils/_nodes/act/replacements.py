@@ -62,7 +62,7 @@ class Replacements:
             return [f"{pod} to find a node: {pod.unschedulable}"]
         message = f"It replaces an evicted pod of {pod.workload}, and finds no node: {pod.unschedulable.rstrip('.')}."
         remedy = (
-            f"Uncordon {self._name} with the restore playbook or state: absent, or make room and run it again. "
+            "Make room, and run it again. "
             "To go on without it, set allow_pending (maintain_allow_pending) for all pods, "
             f"or add this to {OPTION}: {entry_for(pod, Allow.WAIT_FOR_NODE, self._settings)}"
         )
