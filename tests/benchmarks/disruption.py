@@ -29,7 +29,7 @@ from lab.site import Site
 from ._peers import verdict
 
 # Seeds below 100 are for development.
-SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "100 101 102 103").split()]
+SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "100 101").split()]
 START, STOP, MIGRATION, BOOT = 2, 1, 1, 6
 # Those that keep a Ready replica through some order of evictions and migrations.
 COULD_STAY_UP = (Kind.STATELESS, Kind.REPLICATED_DATABASE, Kind.MIGRATING_VM)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from engine import run_engine
 from lab import manifests as m
 from lab.api import ApiFailure
 from lab.processes import until
@@ -122,3 +123,13 @@ def test_a_cluster_that_refuses_the_taint_is_drained_all_the_same(four, tasks):
     finally:
         webhook.remove()
     assert not four.pods("node-a")
+
+
+def test_a_roll_begins_with_the_empty_node_and_moves_each_pod_once(four):
+    names = ["node-a", "later-1", "later-2", "done"]
+    for name in LATER["later"]:
+        four.add(m.workload("Deployment", f"of-{name}", requests={"cpu": "1"}), on=name)
+    change = {"maintain_id": "CHG-1", "maintain_kubeconfig": four.kubeconfig}
+    assert run_engine("maintain", dict.fromkeys(names, change)) == {}
+    evictions = [write for write in four.plane.writes() if write["objectRef"].get("subresource") == "eviction"]
+    assert len(evictions) == 3 and not taints(four)
