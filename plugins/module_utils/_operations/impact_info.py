@@ -27,7 +27,7 @@ def perform(options: Json, run: Run) -> Json:
     workloads = [row for plan in seen.plans.values() for row in plan.rows()]
     run.caution(*(caution for plan in seen.plans.values() for caution in plan.cautions))
     run.caution(*unmatched_entries(snapshot, (entry for name in names for entry in settings.for_node(name).workloads)))
-    harm = harm_of(snapshot, seen.roll, seen.hits)
+    harm = harm_of(snapshot, seen.roll, seen.hits, seen.if_rebooted)
     network = network_impact(options, run, workloads, harm["workloads"])
     harm["disabled_circuits"] = circuits = disabled(network["services"])
     drift = seen.drift + (unplanned_circuits(settings.approved, circuits) if settings.approved else [])

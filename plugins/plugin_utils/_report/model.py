@@ -39,8 +39,8 @@ _NO_NEWS, _WORK_DONE = ("skipped", "current"), ("done", "restored", "parked")
 _SEEN_WELL = ("done", "behind", "current", "parked", "rolled_back")
 # These say nothing of a host's work.
 _ASIDE = ("paused", "unpaused")
-# Cautions about what a run left behind, which the next run clears or gives again.
-_PASSING = ("window_left_open", "import_disabled", "evacuation_marked")
+# Cautions about what a run left behind or feared, which the next run clears or gives again.
+_PASSING = ("window_left_open", "import_disabled", "evacuation_marked", "late_drain_blocked", "late_drain_outage")
 _FORECASTS = ("cautions", "workloads", "owners", "waves", "asked", "pending", "behind", "estimates", "plans")
 # Each run that resumes a node lists these again.
 _STATES = ("stay", "await")

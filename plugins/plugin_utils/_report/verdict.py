@@ -100,8 +100,9 @@ def out_of_service(report: Json) -> list[str]:
 
 def _harm(report: Json) -> list[str]:
     hit = [row for plan in report["plans"] for row in plan["outages"]]
-    off = sum(bool(row.get("shutdown")) for row in hit)
-    stays = f", and {counted(off, 'VM')} will stay off afterwards" * bool(off)
+    off = [str(row.get("workload")) for row in hit if row.get("shutdown")]
+    kind = "VM" if all(name.startswith("VirtualMachine") for name in off) else "workload"
+    stays = f", and {counted(len(off), kind)} will stay off afterwards" * bool(off)
     return [f"{counted(len(hit), 'workload')} may have an outage{stays}."] * bool(hit)
 
 

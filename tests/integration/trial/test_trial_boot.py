@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from lab import manifests as m
 from lab.efi_host import GOOD, NEW, NEWER, NO_NETWORK, NO_ROOT, OLD, PANICS, VARIABLES, EfiHost
 from lab.faults.runners import Playbooks
 from lab.faults.scenes.trial import TrialBoot
@@ -268,3 +269,25 @@ def test_the_timer_is_put_off_while_the_tests_run(fleet, host):
     tests = fleet.tasks({"ansible.builtin.raw": f"for n in $(seq 60); do {renewals} && exit; sleep 0.5; done; false"})
     assert fleet.run(maintain_test_tasks=tests, maintain_boot_timeout=4) == (0, "done")
     assert host.traces() == []
+
+
+@pytest.mark.long
+def test_an_initramfs_stays_untried_until_the_node_can_be_drained_for_its_reboot(fleet, host, site):
+    for name in ("a", "b"):
+        site.add_node(name)
+    site.add(m.pod("bare", "a"))
+    node = {"maintain_kubeconfig": site.kubeconfig}
+    host.run(f"cd /srv/apt/pool; dpkg -i {host.repository.add('tool', '1').name}")
+    host.repository.add("tool", "2", reboot=True, postinst=f"printf '{NO_ROOT}' > /boot/initrd.img-{OLD}")
+
+    assert fleet.run(**node) == (2, "failed")
+    assert host.has_pin and "could not be drained" in fleet.output and not site.node("a")["spec"].get("unschedulable")
+
+    site.api.delete("/api/v1/namespaces/default/pods/bare", gracePeriodSeconds=0)
+    boot = host.boot_id
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(fleet.run, **node)
+        until(lambda: second.done() or host.boot_id not in ("", boot), "the reboot", 300)
+        site.kubelet.reboot("a")
+    assert second.result() == (2, "rolled_back")
+    assert not host.is_stranded and not site.node("a")["spec"].get("unschedulable")

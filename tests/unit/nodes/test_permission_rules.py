@@ -3,7 +3,9 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.act.carried import last_pod_blockers
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.observe.workloads import Job
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.harm import harm_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.permission_rules import unmatched_entries
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.planner import plan_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -168,10 +170,20 @@ def test_a_pod_elsewhere_loses_its_disk_against_its_budget_only_if_that_is_waive
 
 def test_a_node_in_service_is_told_what_would_block_the_drain_for_an_unforeseen_reboot():
     site = PaperSite().pod("web-0", volumes=[TMP])
-    for work, expected in {"packages": [], "reboot_if_needed": ["late_drain_blocked"]}.items():
+    for work, expected in {"packages": [], "reboot_if_needed": ["late_drain_blocked", "late_drain_outage"]}.items():
         plan = site.given(per_node=[{"name": "a", "in_service": True, "work": [work]}]).preview().plans["a"]
         assert (plan.blockers, [caution.code for caution in plan.cautions]) == ([], expected)
     assert printed_entries(plan.cautions[0].remedy)
+
+
+def test_an_approved_plan_allows_the_late_drain_that_its_preview_has_warned_of_and_no_more():
+    site = PaperSite().pod("web-0").given(per_node=[{"name": "a", "in_service": True, "work": ["reboot_if_needed"]}])
+    seen = site.preview()
+    assert not seen.hits and "StatefulSet default/web" in seen.plans["a"].cautions[0].message
+    site.given(per_node=[], approved=harm_of(site.snapshot(), seen.roll, seen.hits, seen.if_rebooted))
+    assert plan_for(site.snapshot(), ["a"], site.settings).blockers == []
+    [blocker] = plan_for(site.pod("new-0").snapshot(), ["a"], site.settings).blockers
+    assert (blocker.code, blocker.object) == ("not_in_plan", "StatefulSet default/new")
 
 
 def test_only_its_own_permission_lets_a_pod_elsewhere_lose_its_disk():

@@ -68,7 +68,7 @@ def renamed():
 
 def approve(site):
     seen = site.given(approved=None).preview()
-    return site.given(approved=harm_of(site.snapshot(), seen.roll, seen.hits))
+    return site.given(approved=harm_of(site.snapshot(), seen.roll, seen.hits, seen.if_rebooted))
 
 
 def stop_strategy(**details):

@@ -41,7 +41,7 @@ def cluster(nodes, pods, **more):
 
 def planned(seen, names=None, options=ONE_BY_ONE):
     result = preview(seen, list(names or seen.nodes), options)
-    return harm_of(seen, result.roll, result.hits)
+    return harm_of(seen, result.roll, result.hits, result.if_rebooted)
 
 
 def most(seen, names=None, options=ONE_BY_ONE):

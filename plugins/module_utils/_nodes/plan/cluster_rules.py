@@ -18,6 +18,7 @@ from .other_tools import hold_blockers, lock_blockers
 from .steps import Plan
 
 _FIRST_WITH_REQUESTS = (1, 1, 2)
+_AFTER_A_FAILURE = "Repair the cause and run that change again, or run restore."
 
 
 def turn_blockers(
@@ -35,16 +36,17 @@ def turn_blockers(
     others = [node for node in nodes if node.name not in taking]
     away = [node for node in others if node.out and node.name not in returning]
     entering = any(node.name in taking and not node.in_maintenance for node in nodes)
+    failed = [node for node in away if has_failed(node.raw)] if _heeds_failures(nodes, taking, settings) else []
     if entering:
         blockers += lock_blockers(subject, away)
     if entering and settings.max_unavailable and len(away) + len(taking) > settings.max_unavailable:
         message = f"max_unavailable is {settings.max_unavailable}, and in maintenance already: {_described(away)}."
         first = "Let that finish" if away and all(n.hold for n in away) else "Finish or restore that maintenance"
-        remedy = f"{first} first, or raise max_unavailable."
+        remedy = _AFTER_A_FAILURE if failed else f"{first} first, or raise max_unavailable."
         blockers.append(Finding("max_unavailable", subject, message, remedy))
-    elif entering and _heeds_failures(nodes, taking, settings) and (failed := [n for n in away if has_failed(n.raw)]):
-        remedy = "Repair the cause and run that change again, or run restore."
-        blockers.append(Finding("site_halted", subject, f"The site has stopped at {_described(failed)}.", remedy))
+    elif entering and failed:
+        message = f"The site has stopped at {_described(failed)}."
+        blockers.append(Finding("site_halted", subject, message, _AFTER_A_FAILURE))
     serves = any(n.control_plane and n.ready and not stays_in_service(n, settings) for n in nodes if n.name in taking)
     spare = any(n.control_plane and (n.name in returning or (n.ready and not n.out)) for n in others)
     if serves and others and not spare and not settings.allow_control_plane_outage:

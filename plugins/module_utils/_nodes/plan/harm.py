@@ -108,17 +108,24 @@ def _takes_it_down(step: Step, snapshot: Snapshot, plan: Plan, taking: Collectio
     return not elsewhere and (step.action is Action.STAY or not is_guarded(pod, snapshot))
 
 
-def harm_of(snapshot: Snapshot, waves: list[list[str]], hits: Mapping[str, Hit]) -> Json:
+def harm_of(
+    snapshot: Snapshot, waves: list[list[str]], hits: Mapping[str, Hit], if_rebooted: Mapping[str, Hit]
+) -> Json:
     """What a plan keeps. The network adds the names of the circuits that it disables, by id."""
     oldest = sorted(snapshot.nodes.values(), key=lambda node: node.raw["metadata"].get("creationTimestamp", ""))
-    shown = ("owner", "outages", "moves", "shutdown")
     return {
         "format": _FORMAT,
         "cluster": [_fingerprint(snapshot, node) for node in oldest[:_NODES_REMEMBERED]],
         "waves": waves,
-        "workloads": {name: {key: getattr(hits[name], key) for key in shown} for name in sorted(hits)},
+        "workloads": _rows(hits),
+        "if_rebooted": _rows(if_rebooted),
         "disabled_circuits": {},
     }
+
+
+def _rows(hits: Mapping[str, Hit]) -> Json:
+    shown = ("owner", "outages", "moves", "shutdown")
+    return {name: {key: getattr(hits[name], key) for key in shown} for name in sorted(hits)}
 
 
 def checked_harm(harm: Any, where: str = "approved") -> Json:
@@ -133,8 +140,8 @@ def checked_harm(harm: Any, where: str = "approved") -> Json:
         and each(harm.get("waves"), list)
         and all(each(wave, str) for wave in harm["waves"])
         and isinstance(harm.get("disabled_circuits"), dict)
-        and isinstance(harm.get("workloads"), dict)
-        and each([dig(hit, "outages") for hit in harm["workloads"].values()], int)
+        and each(tables := [harm.get("workloads"), harm.get("if_rebooted", {})], dict)
+        and each([dig(hit, "outages") for table in tables for hit in table.values()], int)
     ):
         raise MaintenanceError(f"{where} is not in the form that a preview writes. Run the preview again.")
     return dict(harm)
@@ -152,9 +159,9 @@ def unplanned_nodes(approved: Json, snapshot: Snapshot, names: Iterable[str]) ->
 
 def unplanned_harm(approved: Json, hits: Mapping[str, Hit], counted: bool = False) -> list[Finding]:
     """With `counted`, what may happen is held against the plan's numbers. Otherwise only what is certain counts."""
-    blockers = []
+    blockers, allowed = [], approved["workloads"] | approved.get("if_rebooted", {})
     for name, hit in hits.items():
-        shown = approved["workloads"].get(name, {"outages": 0})
+        shown = allowed.get(name, {"outages": 0})
         if hit.passing or not (counted or hit.certain_at):
             continue
         would = f"Draining {hit.certain_at} would" if hit.certain_at else "The maintenance may"

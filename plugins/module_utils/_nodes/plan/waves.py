@@ -9,16 +9,16 @@ from itertools import groupby
 from ..._core.data import listing
 from ..._core.errors import Finding
 from ..observe.snapshot import Snapshot
-from ..records.finished import PARK, REBOOT_IF_NEEDED, has_finished
+from ..records.finished import PARK, has_finished
 from ..records.hold import held_by_another_change
 from ..records.parked import parked_blockers, parked_for
 from ..records.record import failure_of, record_of
 from ..settings import Settings
 from .first_node import cheapest_order
 from .harm import Hit, checked_harm, unplanned_harm, unplanned_nodes
+from .late_drain import foresee, play_drains
 from .other_tools import is_awaited, once_released
 from .planner import plan_for
-from .roll import play
 from .steps import Action, Plan
 
 LARGEST_WAVE = 20
@@ -34,6 +34,8 @@ class Preview:
     # The waves with the blocked nodes too, each by itself, and the most that they do to each workload.
     roll: list[list[str]]
     hits: dict[str, Hit]
+    # Those that suffer more if the nodes that stay in service need a reboot after all.
+    if_rebooted: dict[str, Hit]
     # What goes beyond the approved plan.
     drift: list[Finding]
 
@@ -69,8 +71,6 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     for name in pending:
         own, back_before[name] = settings.for_node(name), frozenset(returning)
         plans[name] = plan_for(snapshot, [name], own, returning)
-        if plans[name].in_service and REBOOT_IF_NEEDED in (own.work or ()):
-            plans[name].cautions += _of_a_late_drain(snapshot, name, own, returning)
         record = record_of(nodes[name].raw)
         # Two changes take turns. Admission finds out whether the other's run still lives.
         if not (settings.wait_turn and record and record.holder):
@@ -106,21 +106,13 @@ def preview(snapshot: Snapshot, names: list[str], settings: Settings) -> Preview
     if stuck := _behind_parked_nodes(snapshot, waves, plans, settings, returning):
         waves, blocked = waves[:-stuck], [*waves[-stuck:], *blocked]
     roll = sorted([*waves, *blocked], key=lambda wave: rank[wave[0]])
-    serving = {name for name, plan in plans.items() if plan.in_service}
-    drained = [names for wave in roll if (names := [name for name in wave if name not in serving])]
-    hits, drift = play(snapshot, {n: plans[n] for n in plans if n not in serving}, drained, settings, returning), []
+    hits, drift = play_drains(snapshot, plans, roll, settings, returning), []
+    if_rebooted = foresee(snapshot, plans, roll, hits, settings, returning)
     if approved:
         # A part of the roll, such as its rest or a slice, has another order, and cannot count on the other nodes.
         whole = not begun and sorted(pending) == sorted(name for wave in approved["waves"] for name in wave)
         drift = unplanned_nodes(approved, snapshot, pending) or unplanned_harm(approved, hits, counted=whole)
-    return Preview(plans, waves, finished, roll, hits, drift)
-
-
-def _of_a_late_drain(snapshot: Snapshot, name: str, settings: Settings, returning: set[str]) -> list[Finding]:
-    """What would block it, as cautions. A package may still ask for a reboot while it is installed."""
-    late = plan_for(snapshot, [name], replace(settings, in_service=False, per_node=[]), returning)
-    risk = f"If {name} turns out to need a reboot, this blocks its drain."
-    return [replace(one, code="late_drain_blocked", message=f"{risk} {one.message}") for one in late.blockers]
+    return Preview(plans, waves, finished, roll, hits, if_rebooted, drift)
 
 
 def _behind_parked_nodes(

@@ -93,6 +93,10 @@ def reboot_on_trial(host: Host, release: str = "") -> None:
 def confirm(host: Host) -> None:
     """Once the tests have passed, and before the uncordon."""
     state = host.state
+    if state.no_late_drain and state.trial.stage != TrialStage.NONE:
+        # It has not had its reboot, so what it would boot is still untried.
+        boot.fall_back(host, is_undone=False)
+        return
     was_missed = not state.trial.is_known and (KERNEL_PINNED in state.done or state.has_trial)
     if state.trial.stage != TrialStage.NONE or was_missed:
         boot.confirm(host)

@@ -110,7 +110,11 @@ def _boot_old_kernel(host: Host, why: str) -> None:
 
 
 def _reboot_again(host: Host) -> None:
-    node.drain_late(host, "its way back needs a reboot")
+    try:
+        node.drain_late(host, "its way back needs a reboot")
+    except StepFailed as failure:
+        failure.message = f"Its packages were taken back, and it lacks the reboot for that. {failure.message}"
+        raise
     power.allow_another(host)
     reboot(host)
 
