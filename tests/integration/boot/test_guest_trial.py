@@ -286,8 +286,8 @@ def test_where_grub_cannot_write_the_preview_says_so_and_grub_is_left_alone(make
     machine = make_machine("grub-btrfs")
     release = machine.repository.add_kernel()
 
-    machine.run("maintain", "--check")
-    assert "no way back" in machine.output and "btrfs" in machine.output
+    assert machine.run("preview")[0]
+    assert "no way back" in " ".join(machine.output.split()) and "btrfs" in machine.output
 
     with machine.starting(release):
         assert machine.run(maintain_test_tasks=machine.task_file("! grep -r edgeops /proc/cmdline /boot"))[1] == "done"

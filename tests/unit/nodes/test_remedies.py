@@ -29,6 +29,7 @@ SOURCES = (
     *("_nodes/records/hold.py", "_nodes/records/pause.py", "_nodes/records/record.py", "_quorum/guard.py"),
 )
 CAUTIONS = {"entry_unmatched", "even_members", "member_cordoned", "member_out", "member_without_node"}
+CAUTIONS |= {"late_drain_outage"}
 SIGNATURE = '{"format": 1, "by": "ann", "time": "2020-01-01T00:00:00Z", "reason": "audit"}'
 FLAGS = [name for name, option in PLAN_OPTIONS.items() if option["type"] == "bool"]
 

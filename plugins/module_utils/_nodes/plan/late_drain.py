@@ -15,7 +15,7 @@ from .planner import plan_for
 from .roll import play
 from .steps import Plan
 
-BLOCKED, OUTAGE = "late_drain_blocked", "late_drain_outage"
+LATE_DRAIN_BLOCKED, LATE_DRAIN_OUTAGE = "late_drain_blocked", "late_drain_outage"
 
 
 def play_drains(
@@ -43,7 +43,7 @@ def foresee(
             late[name] = plan_for(snapshot, [name], replace(own, in_service=False, per_node=[]), returning)
             risk = f"If {name} turns out to need a reboot, this blocks its drain."
             plan.cautions += [
-                replace(one, code=BLOCKED, message=f"{risk} {one.message}") for one in late[name].blockers
+                replace(one, code=LATE_DRAIN_BLOCKED, message=f"{risk} {one.message}") for one in late[name].blockers
             ]
     if not late:
         return {}
@@ -52,7 +52,7 @@ def foresee(
     if more:
         message = f"If a package asks for a reboot, its drain may take down {listing(sorted(more))}."
         remedy = "An approved plan allows that too. To rule it out, set maintain_action to none."
-        plans[next(iter(late))].cautions.append(Finding(OUTAGE, f"Node {listing(late)}", message, remedy))
+        plans[next(iter(late))].cautions.append(Finding(LATE_DRAIN_OUTAGE, f"Node {listing(late)}", message, remedy))
     return more
 
 
