@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
@@ -49,9 +50,7 @@ def perform(options: Json, run: Run) -> Json:
     if options["park"]:
         signature = sign(options["by"], options["park"], run)
         sweep_lease(cluster)
-        held_record(node := existing_node(cluster, name), run)
-        stop_steering(cluster, name, node)
-        park(cluster, name, Settings.of(options), signature)
+        park(cluster, name, Settings.of(options), signature, partial(stop_steering, cluster, name))
         return {}
     failure = " ".join(run.masked(options["failure"] or "").split())[:LONGEST_FAILURE]
 

@@ -4,6 +4,7 @@ reboot:
   cluster PATCH nodes/node-a: 3
   cluster DELETE virtualmachineinstancemigrations/edgeops-ID-1: 1
   cluster PATCH virtualmachines/camera-gpu: 2
+  cluster PATCH virtualmachines/scratch: 1
   cluster PATCH virtualmachines/licence-server: 2
 harvester:
   cluster PATCH nodes/node-a: 3

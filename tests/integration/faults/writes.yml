@@ -7,7 +7,7 @@ reboot:
   cluster DELETE leases/edgeops-maintenance: 1
   cluster PATCH virtualmachines/camera-gpu: 3
   cluster PATCH virtualmachines/licence-server: 3
-  cluster PATCH virtualmachines/scratch: 1
+  cluster PATCH virtualmachines/scratch: 2
   cluster POST virtualmachineinstancemigrations: 1
   cluster POST pods/shop-0/eviction: 1
   bmc POST Systems/1/Actions/ComputerSystem.Reset: 1

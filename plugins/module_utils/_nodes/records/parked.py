@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from ..._clients.kube.cluster import Cluster
@@ -18,7 +18,8 @@ from .record import BEAT, Record, deleted, existing_node, held_record, parked_fi
 from .signature import in_words
 
 
-def park(cluster: Cluster, name: str, settings: Settings, signature: Json) -> None:
+def park(cluster: Cluster, name: str, settings: Settings, signature: Json, tidy: Callable[[Json], None]) -> None:
+    """`tidy` is given the Node just before, as no run comes back to a parked one."""
     run = cluster.run
 
     def patch(node: Json) -> Json | None:
@@ -44,6 +45,7 @@ def park(cluster: Cluster, name: str, settings: Settings, signature: Json) -> No
             raise deleted(name)
 
     if patch(node := existing_node(cluster, name)):
+        tidy(node)
         run.do(NODE.label(name), "was parked", in_words(signature), write)
 
 
