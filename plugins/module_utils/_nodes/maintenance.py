@@ -111,7 +111,7 @@ def enter(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
 def leave(cluster: Cluster, name: str, settings: Settings, run: Run) -> Json:
     run.result["workloads"] = []
     if (node := cluster.get(NODE, name)) is None:
-        return _leave_deleted(cluster, name, settings)
+        return {"status": "untouched"} if settings.undo_drain else _leave_deleted(cluster, name, settings)
     node = with_record_back(cluster, node)
     if settings.undo_drain and not _can_undo_drain(record_of(node), run):
         return {"status": "untouched"}

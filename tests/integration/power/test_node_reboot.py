@@ -213,7 +213,7 @@ def test_any_source_that_disables_power_off_wins(node, source, request):
     assert node.bmc.resets == ["ForceRestart"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_role_needs_no_connection_to_the_host_and_works_through_real_modules(node, tmp_path):
     """`edgeops_in_process` false runs the real modules, as on a bastion."""
     host = {"ansible_host": "127.0.0.1", "ansible_port": free_port(), "maintain_bmc": node.bmc.options}

@@ -119,7 +119,7 @@ def test_with_a_dead_member_the_other_two_are_refused_and_the_cluster_stays_writ
     succeed("node_maintenance", kubeconfig=trio.kubeconfig, name="witness")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_ten_simultaneous_runs_admit_exactly_one_member_twenty_times(trio):
     names = list(THREE)
     barrier = threading.Barrier(10)

@@ -48,7 +48,7 @@ def test_a_job_that_is_launched_twice_does_its_work_once(roll, change):
     ] * 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_changes_take_turns_and_both_finish(roll):
     with roll.start(
         "first", **REBOOT, maintain_tasks=roll.tasks("one.yml", roll.pausing(), roll.logging("one"))
@@ -78,7 +78,7 @@ def test_restore_leaves_a_live_runs_node_alone_and_once_forced_that_run_does_not
     assert (roll.resets(), roll.site.plane.writes(), annotations(roll)) == ([0, 0, 0], [], {})
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_killed_runs_hold_lapses_although_its_task_runs_on(roll):
     with roll.start("killed", **REBOOT, maintain_tasks=roll.tasks("work.yml", roll.pausing())) as killed:
         until(lambda: BEAT in annotations(roll), "a beat", 120)

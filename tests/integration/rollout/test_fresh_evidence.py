@@ -20,7 +20,7 @@ def record(site, name):
     return json.loads(site.node(name)["metadata"].get("annotations", {}).get(STATE, "{}"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_twin_does_not_take_the_node_after_their_link_has_stalled(roll, link_to):
     links = [link_to(roll.site.plane), link_to(roll.site.plane)]
     job = REBOOT | {"maintain_tasks": roll.tasks("work.yml", roll.pausing(), roll.logging())}
@@ -51,7 +51,7 @@ def test_a_twin_does_not_take_the_node_after_their_link_has_stalled(roll, link_t
     assert (roll.log(), roll.resets()) == (["node-a ran"], [1, 0, 0])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_members_whose_nodes_are_deleted_in_their_reboot_still_count(site, tmp_path):
     names = [f"node-{letter}" for letter in "abcde"]
     for name in names:

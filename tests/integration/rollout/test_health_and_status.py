@@ -92,7 +92,7 @@ def test_failing_verify_tasks_halt_the_site_and_receivers_hear_of_it(roll, serve
     assert (roll.resets(), held(roll), [message["type"] for message in heard[3:]]) == ([1] * 3, [], ["info", "success"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_status_beside_a_live_and_then_a_dead_run(roll):
     def row_of_the_node():
         output = watcher.run("edgeops.maintenance.status").succeeded().output
