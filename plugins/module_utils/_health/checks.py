@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from .._clients.alertmanager import ALERTMANAGER_OPTIONS
 from .._clients.http import ACCESS_OPTIONS, checked_url
 from .._core.data import Json, listing
+from .._core.each import read_each
 from .._core.errors import MaintenanceError
 from .fields import Value, steps_of
 
@@ -40,15 +41,7 @@ def read_checks(value: Any, name: str) -> list[Json]:
     entries = value if isinstance(value, list) else [value] if value else []
     if len(entries) > MOST_CHECKS:
         raise MaintenanceError(f"{name} has {len(entries)} checks. Give up to {MOST_CHECKS}, or use label_selectors.")
-    checks, faults = [], []
-    for number, entry in enumerate(entries, 1):
-        try:
-            checks.append(_check(entry))
-        except MaintenanceError as error:
-            faults.append(f"{name}, check {number}: {error}")
-    if faults:
-        raise MaintenanceError("\n".join(faults))
-    return checks
+    return read_each(entries, _check, f"{name}, check")
 
 
 def shown_url(url: str) -> str:

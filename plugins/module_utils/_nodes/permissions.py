@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from .._core.data import Json, listing
+from .._core.each import read_each
 from .._core.errors import MaintenanceError
 from .._core.yaml_faults import located
 from .observe.selectors import Labels, selects
@@ -68,15 +69,7 @@ def read_entries(value: object, name: str) -> tuple[Entry, ...]:
     items = [value] if value and isinstance(value, dict) else list(value or ())
     if len(items) > MOST_ENTRIES:
         raise MaintenanceError(f"{name} has {len(items)} entries. Give up to {MOST_ENTRIES}, or use label_selectors.")
-    entries, faults = [], []
-    for number, item in enumerate(items, 1):
-        try:
-            entries.append(_entry(item))
-        except MaintenanceError as error:
-            faults.append(f"{name}, entry {number}: {error}")
-    if faults:
-        raise MaintenanceError("\n".join(faults))
-    return tuple(entries)
+    return tuple(read_each(items, _entry, f"{name}, entry"))
 
 
 def words_in(text: str) -> list[str]:

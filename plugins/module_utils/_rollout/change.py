@@ -253,8 +253,7 @@ class Change:
 
     drain: str = variable(v.one_of(*_DRAINS), "if_needed", spec=Spec("str", choices=(*_DRAINS, "")))
     """With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the host
-    uses their files. V(never) is for work that restarts no container, and
-    cannot go with a reboot or firmware."""
+    uses their files. V(never) is for work that restarts no container, and cannot go with a reboot or firmware."""
     max_unavailable: int = variable(v.at_least(1), 1)
     """How many nodes of one cluster may be in maintenance at once."""
     force: bool = variable(v.flag, False)

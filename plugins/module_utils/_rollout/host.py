@@ -90,6 +90,10 @@ class Host:
     def holds_node(self) -> bool:
         return needs.holds_node(self.spec, self.state)
 
+    @property
+    def may_stay_in_service(self) -> bool:
+        return self.holds_node and not needs.why_drained(self.spec, self.state)
+
     def call(self, request: Request, kind: type[R]) -> R:
         """Takes a step, and raises StepFailed if it fails."""
         if (reply := self.attempt(request, kind)).failed:

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from ..._core.bounded import in_background
 from ..._core.operation import LONGEST_TIMEOUT
-from .. import approval, needs, proof
+from .. import approval, proof
 from ..change import Options
 from ..host import Host
 from ..progress import counted, duration
@@ -187,7 +187,7 @@ def _progress(host: Host, step: str, **news: object) -> Request:
 
 
 def _is_yet_to_be_drained(host: Host) -> bool:
-    return host.holds_node and not host.state.outcome and bool(needs.why_drained(host.spec, host.state))
+    return host.holds_node and not (host.state.outcome or host.may_stay_in_service)
 
 
 def _reason(host: Host) -> str:

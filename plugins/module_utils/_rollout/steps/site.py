@@ -11,7 +11,7 @@ from ..._core.data import Json
 from ..._nodes.records.hold import is_same_change
 from ..._nodes.records.unproven import Unproven
 from ..._power.manner import Asked, unclean_stop
-from .. import approval, needs
+from .. import approval
 from ..change import ERRANDS, REBOOTS, Options
 from ..host import Host, StepFailed
 from ..progress import duration
@@ -144,7 +144,7 @@ def work_of(host: Host) -> Options:
     return {
         "work": host.spec.work,
         "outdated": host.state.node.revision if is_new or host.state.outdated else None,
-        "in_service": host.holds_node and not needs.why_drained(host.spec, host.state),
+        "in_service": host.may_stay_in_service,
     }
 
 

@@ -99,7 +99,7 @@ def find_updates(host: Host, refresh: bool = True) -> None:
     if host.spec.takes_back:
         request = _way_back_request(host, "check")
     else:
-        may_serve = host.holds_node and host.spec.drain == "if_needed" and not needs.why_drained(host.spec, host.state)
+        may_serve = host.spec.drain == "if_needed" and host.may_stay_in_service
         request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview", may_serve=may_serve)
     reply = host.attempt(request, _Recalled)
     _take_its_word(host, reply)
