@@ -21,6 +21,7 @@ from . import (
     kubelet,
     ledger,
     ledger_file,
+    open_fixes,
     proof,
     reboot_signs,
     way_back_steps,
@@ -102,7 +103,8 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     if options["may_serve"] and isinstance(survey, PackageSurvey) and not (now or later):
         pending["drain_reason"] = in_use.reason_to_drain(shell, survey, changes, options["reboot"])
     has_trial = survey.parts["has_trial"].code == 0
-    return {"pending": pending, "has_trial": has_trial, **recalled(survey.parts, known, options)}
+    still_open = open_fixes.told(known, state, lacking, options["packages"], reading.now)
+    return {"pending": pending, "has_trial": has_trial, **still_open, **recalled(survey.parts, known, options)}
 
 
 def _versions(changes: list[Change], behind: list[Behind]) -> dict[str, str]:
@@ -223,6 +225,7 @@ def _prove(shell: Shell, options: Json) -> Json:
     first = next((entry for entry in known.history if change and entry.id == change), known.under_way(change))
     kernel = {"old": first.kernel if first else state.kernels.running, "new": state.kernels.running}
     shell.run.result |= {"kernel": kernel, "behind": [asdict(row) for row in behind]}
+    shell.run.result |= open_fixes.told(known, state, lacking, options["packages"], reading.now)
     note(shell, reading, observed)
     # A version that is found gone only now is banned from here on, and its loss is still news.
     found_gone = [

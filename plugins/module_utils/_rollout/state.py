@@ -62,6 +62,19 @@ class History:
     begun: bool = False
 
 
+@dataclass(frozen=True)
+class OpenFix:
+    """An update that was asked for, and that the host lacks."""
+
+    name: str
+    # None for a package that comes only as a dependency.
+    installed: str | None
+    version: str
+    security: bool
+    # When the host was first offered an update of the installed version, in seconds since 1970 on our clock.
+    since: float
+
+
 @dataclass
 class HostState:
     outcome: str = ""
@@ -90,6 +103,9 @@ class HostState:
     wanted: bool | None = None
     pending: Pending = field(default_factory=Pending)
     behind: list[BehindRow] = field(default_factory=list)
+    # As it has last said, before the work or after it. None if it has not said.
+    open_fixes: list[OpenFix] | None = None
+    reboot_pending: bool | None = None
     kubelet: bool = False
     answered: bool = False
     # The versions that its ledger bans, and those that only other hosts of the run know of.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from ..._core.data import Json
 from ..._nodes.records.unproven import Unproven
+from ..._patching.open_fixes import FixRow
 from .. import approval, needs, proof
 from ..change import Options
 from ..host import Host, StepFailed
@@ -16,6 +18,7 @@ from ..proof import Check
 from ..replies import BanRow, BehindRow, FindingRow, GoingBack, PackageRow, Pending, Reply, Versions
 from ..runtime import Place, Request
 from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
+from ..state import OpenFix
 from .common import FAILURE_TIMEOUT, held_node_of
 
 # The check that has failed when one of these steps has. For any other step, the work itself has.
@@ -48,7 +51,13 @@ class TakenBack(Reply):
 
 
 @dataclass(frozen=True)
-class _Recalled(Reply):
+class StillOpen(Reply):
+    open_fixes: list[FixRow] | None = None
+    reboot_pending: bool | None = None
+
+
+@dataclass(frozen=True)
+class _Recalled(StillOpen):
     kubelet: bool | None = None
     unproven: _LedgerEntry | None = None
     pending: Pending = field(default_factory=Pending)
@@ -77,7 +86,7 @@ class _RebootNeed(Reply):
 
 
 @dataclass(frozen=True)
-class _Proven(Reply):
+class _Proven(StillOpen):
     kernel: Versions | None = None
     behind: list[BehindRow] = field(default_factory=list)
 
@@ -103,6 +112,7 @@ def find_updates(host: Host, refresh: bool = True) -> None:
         request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview", may_serve=may_serve)
     reply = host.attempt(request, _Recalled)
     _take_its_word(host, reply)
+    note_what_is_open(host, reply)
     if reply.failed:
         raise StepFailed("check", reply, is_gate=host.spec.takes_back)
     host.state.change_to_take_back, host.state.has_trial = reply.change, reply.has_trial
@@ -196,6 +206,7 @@ def prove(host: Host) -> None:
         return
     asked: Options = {"packages": "none"} if host.spec.takes_back else {}
     reply = host.attempt(_request(host, "prove", "tests", is_work=True, **asked), _Proven, report)
+    note_what_is_open(host, reply)
     if reply.failed:
         host.journal(behind=host.state.behind)
         raise StepFailed("prove", reply)
@@ -203,6 +214,18 @@ def prove(host: Host) -> None:
     host.journal(behind=host.state.behind)
     if reply.kernel and has_new_kernel(reply.kernel):
         host.tell(f"runs kernel {reply.kernel['new']}")
+
+
+def note_what_is_open(host: Host, reply: StillOpen) -> None:
+    """What the host has not said this time stays as it was."""
+    if reply.open_fixes is not None:
+        now = time.time()
+        host.state.open_fixes = [
+            OpenFix(row["name"], row["installed"], row["version"], row["security"], now - row["age"])
+            for row in reply.open_fixes
+        ]
+    if reply.reboot_pending is not None:
+        host.state.reboot_pending = reply.reboot_pending
 
 
 def wait_for_install(host: Host) -> None:

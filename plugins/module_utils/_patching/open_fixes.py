@@ -1,0 +1,44 @@
+"""The updates that a host lacks, with their ages. Only ages leave the host, as its clock may be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TypedDict
+
+from .._core.data import Json
+from .ledger import Ledger, Pending
+from .proof import HostState
+
+
+class FixRow(TypedDict):
+    name: str
+    # None for a package that comes only as a dependency.
+    installed: str | None
+    version: str
+    security: bool
+    # Seconds since the host was first offered an update of the installed version.
+    age: int
+
+
+def rows(known: Ledger, lacking: Collection[str], now: int) -> list[FixRow]:
+    """One for each of the packages `lacking`. The ledger also keeps those that this look has not asked about."""
+    by_name: dict[str, list[Pending]] = {}
+    for row in known.pending:
+        if row.name in lacking:
+            by_name.setdefault(row.name, []).append(row)
+    return [
+        FixRow(
+            name=name,
+            installed=seen[-1].installed,
+            version=seen[-1].version,
+            security=any(row.security for row in seen),
+            age=max(now - min(row.since for row in seen), 0),
+        )
+        for name, seen in by_name.items()
+    ]
+
+
+def told(known: Ledger, state: HostState, lacking: Collection[str], packages: str, now: int) -> Json:
+    """For a step's result. A host that was not asked for updates says nothing of them."""
+    fixes = None if packages == "none" else rows(known, lacking, now)
+    return {"open_fixes": fixes, "reboot_pending": bool(state.signs.reason(known.futile))}
