@@ -61,7 +61,7 @@ class Site:
 
     def add(self, *objects: Json, on: str | None = None) -> None:
         """Creates them and waits until all run. `on` puts them on one node without tying them to it."""
-        with self._only(on) if on else contextlib.nullcontext():
+        with self.placing_on(on) if on else contextlib.nullcontext():
             for obj in objects:
                 self.api.create(obj)
             for obj in objects:
@@ -107,7 +107,7 @@ class Site:
         return empty
 
     @contextlib.contextmanager
-    def _only(self, name: str) -> Iterator[None]:
+    def placing_on(self, name: str) -> Iterator[None]:
         nodes = self.api.list("/api/v1/nodes")
         others = [node for node in nodes if node["metadata"]["name"] != name and not node["spec"].get("unschedulable")]
         for node in others:

@@ -65,7 +65,7 @@ def test_the_only_ready_pod_stays_while_the_second_is_starting(trio, tasks, star
     web = m.workload("Deployment", "web")
     trio.add(web, on="node-a")
     trio.kubelet.start_seconds = 1000
-    with trio._only(starting_on):
+    with trio.placing_on(starting_on):
         trio.api.patch(path_to(web), {"spec": {"replicas": 2}})
         until(lambda: sum(bool(pod["spec"].get("nodeName")) for pod in trio.pods()) == 2, "the second pod")
     assert not any(row["outage"] for row in tasks.preview()["workloads"])

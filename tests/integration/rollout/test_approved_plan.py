@@ -50,9 +50,12 @@ def test_a_run_is_refused_for_each_difference_and_goes_through_without_them(roll
 
     roll.tasks("work.yml", roll.logging())
     (old,) = (pod for pod in site.pods() if pod["metadata"]["labels"].get("app") == "shop")
-    for gone in (camera, old):
-        site.api.delete(path_to(gone))
-    until(lambda: not site.vmi("camera") and not site.api.get(path_to(old)) and all(map(is_true, site.pods())), "calm")
+    site.api.delete(path_to(camera))
+    until(lambda: not site.vmi("camera"), "the camera to go")
+    # On node-b, which goes first, its new pod would have a second outage, and that is not approved.
+    with site.placing_on("node-a"):
+        site.api.delete(path_to(old))
+        until(lambda: not site.api.get(path_to(old)) and all(map(is_true, site.pods())), "calm")
     roll.run(**change, maintain_plan=str(file)).succeeded()
     assert (roll.resets(), roll.log()) == ([1, 1, 0], ["node-b ran", "node-a ran"])
 
