@@ -13,7 +13,8 @@ from .._windows.lifecycle import transact
 from .._windows.options import WINDOW_OPTIONS
 from .._windows.store.choice import open_store
 from .._windows.times import read_length
-from .._windows.visits import STEPS, Visit, take_step
+from .._windows.unstored import goes_without_store
+from .._windows.visits import STEPS, Visit, take_step, take_unstored_step
 from .._windows.window import Site
 
 
@@ -31,6 +32,8 @@ def perform(options: Json, run: Run) -> Json:
         read_length(options["overrun"], "overrun"),
         planning=run.check_mode,
     )
+    if goes_without_store({**options, **window}, options["has_test_plan"]):
+        return take_unstored_step(visit, window, options["latest_start"], run)
     store = open_store({**options, **window}, run)
     if visit.step == "look":
         return take_step(visit, window, store, run)
@@ -48,6 +51,8 @@ OPERATION = Operation(
         "cluster": {"type": "bool", "default": True},
         "outcome": {"type": "str", "default": "done"},
         "gone": {"type": "list", "elements": "str", "default": []},
+        "has_test_plan": {"type": "bool", "default": False},
+        "latest_start": {"type": "str", "default": ""},
         "estimate": {"type": "raw", "default": 600},
         "overrun": {"type": "raw", "default": 3600},
         "timeout": {"type": "int", "default": 1800},

@@ -53,6 +53,10 @@ def gives_end(options: Json) -> bool:
     return options.get("end") is not None or options.get("duration") is not None
 
 
+def begins_with_a_run(options: Json) -> bool:
+    return times.tidy(options.get("start") or "now").lower() == "now"
+
+
 def find_records(options: Json, hosts: list[str], store: Store) -> Records:
     name, definition, digest = checked_name(options["name"]), definition_of(options), digest_of(options)
     first = store.window(name)

@@ -18,6 +18,7 @@ from .schedule import SCHEDULE_OPTIONS, Span
 from .store.base import Store
 from .store.choice import has_store, open_store
 from .survey import provider_rows, survey
+from .unstored import goes_without_store
 from .window import Window, checked_name, window_from
 
 NETWORK_OPTIONS: Json = {"window": {"type": "str"}, **SCOPE_OPTIONS}
@@ -26,7 +27,10 @@ NETWORK_OPTIONS: Json = {"window": {"type": "str"}, **SCOPE_OPTIONS}
 def network_impact(options: Json, run: Run, workloads: list[Json], hits: Json) -> Json:
     """`services`, `blockers`, `topology` and `owners`; `window` too where one is named. `hits` is by workload."""
     now = datetime.now(UTC)
-    reads_store = options.get("window") or (any(options.get(kind) for kind in KINDS) and has_store(options))
+    if options.get("window"):
+        reads_store = not goes_without_store(options)
+    else:
+        reads_store = any(options.get(kind) for kind in KINDS) and has_store(options)
     store = open_store(options, run) if reads_store else None
     named = store if options.get("window") else None
     ends = bool(named) or gives_end(options)

@@ -80,23 +80,13 @@ class Lifecycle:
             window.span = span or window.span
             return
         if span is None:
-            raise Refused(f"start window {window.name}", [self.closed(now)])
+            raise Refused(f"start window {window.name}", [window.closed(now)])
         if window.span and window.span.start != span.start:
             window.log = []
         window.span, window.mark, window.phase = span, new_mark(), STARTING
         window.started_at, window.ended_at, window.kept_until = timestamp(now), None, None
         window.ids, window.reach, window.workers, window.told, window.services = {}, {}, {}, {}, []
         window.shared_with, window.node_groups = [], []
-
-    def closed(self, now: datetime) -> Finding:
-        schedule = self.window.schedule
-        frozen = next(schedule.occurrences(now, frozen=True), None) if schedule.freeze else None
-        cause = "This occurrence falls on a freeze date." if frozen and frozen.start <= now else "It is not open now."
-        if upcoming := schedule.upcoming(now):
-            remedy = f"Run it again at {schedule.local(upcoming.start)}, or move its start."
-        else:
-            remedy = "It has no future occurrence: give it a new start and end."
-        return Finding("outside_window", self.window.label, cause, remedy)
 
     def start(self) -> None:
         """Also what keeps a started window alive, and what takes one back from its tests."""

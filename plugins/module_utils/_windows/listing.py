@@ -8,7 +8,7 @@ from .._core.data import Json
 from .._core.errors import Finding
 from .._core.run import Run
 from . import ical, times
-from .definitions import as_defined, find_records, gives_end
+from .definitions import as_defined, begins_with_a_run, find_records, gives_end
 from .store.base import Store
 from .store.choice import open_store
 from .window import Window, checked_name
@@ -38,7 +38,6 @@ def windows_of_site(options: Json, hosts: list[str], store: Store) -> list[Windo
         return left_open
     window = as_defined(options, records, store)
     # One that begins whenever a run does would always be open.
-    begins_with_a_run = times.tidy(options.get("start") or "now").lower() == "now"
-    if begins_with_a_run and not records.own:
-        return left_open
-    return [records.own if begins_with_a_run and records.own else window, *left_open]
+    if begins_with_a_run(options):
+        return [records.own, *left_open] if records.own else left_open
+    return [window, *left_open]

@@ -12,13 +12,15 @@ from functools import partial
 from .._core.data import Json, listing, timestamp
 from .._core.errors import Finding, MaintenanceError
 from .._core.run import Run
-from .definitions import Records, as_defined, digest_of, find_records, gives_end
+from .definitions import Records, as_defined, begins_with_a_run, digest_of, find_records, gives_end
 from .lifecycle import Lifecycle
+from .schedule import Span
 from .states import warn_of_times
 from .store.base import Store
-from .window import FAILED, STARTED, STARTING, TESTING, WORKING, Site, Window, checked_name
+from .window import FAILED, STARTED, STARTING, TESTING, WORKING, Site, Window, checked_name, window_from
 
-STEPS = ["look", "open", "turn", "test", "close", "restore"]
+_COMING = ("look", "open", "turn")
+STEPS = [*_COMING, "test", "close", "restore"]
 # So that the turns of many hosts do not each extend the window a little.
 _SLACK = timedelta(minutes=5)
 
@@ -39,8 +41,22 @@ class Visit:
 
 def take_step(visit: Visit, options: Json, store: Store, run: Run) -> Json:
     records = find_records(options, [visit.host], store)
-    take = _come if visit.step in ("look", "open", "turn") else _go
+    take = _come if visit.step in _COMING else _go
     return take(visit, records, options, store, run)
+
+
+def take_unstored_step(visit: Visit, options: Json, latest_start: str, run: Run) -> Json:
+    """For a window that is only a time. `latest_start` is what the host's first look has said."""
+    window, now = window_from(options, None), datetime.now(UTC)
+    if visit.step not in _COMING:
+        return {"testing": False}
+    warn_of_times(options, window, run)
+    span = window.schedule.at(now)
+    if latest_start and begins_with_a_run(options):
+        # Or else it would begin anew with each step, and never end.
+        span = Span(now, datetime.fromisoformat(latest_start) + visit.estimate)
+    why, latest = _time_for_work(window, span, visit.estimate, now)
+    return {"deferred": bool(why), "reason": why, "latest_start": timestamp(latest)}
 
 
 def _come(visit: Visit, records: Records, options: Json, store: Store, run: Run) -> Json:
@@ -99,16 +115,10 @@ def _forget(host: str, window: Window, store: Store, run: Run) -> None:
 def _arrive(life: Lifecycle, visit: Visit, digest: str, opens: bool) -> Json:
     window, run, now = life.window, life.run, datetime.now(UTC)
     span = window.schedule.at(now)
-    latest = span.end - visit.estimate if span else now - timedelta(seconds=1)
+    why, latest = _time_for_work(window, span, visit.estimate, now)
     # Another host may be registering it with Kytos again.
     under_way = window.phase == STARTED or (window.phase == STARTING and visit.host in window.workers and bool(span))
-    why = ""
-    if span is None:
-        why = str(life.closed(now))
-    elif latest <= now:
-        left, needed = ((length.total_seconds() / 60) for length in (span.end - now, visit.estimate))
-        why = f"{window.label} has {left:.0f} min left, and the work on a node is estimated at {needed:.0f} min."
-    elif visit.step == "turn" and not (under_way or opens or visit.planning):
+    if visit.step == "turn" and not (why or under_way or opens or visit.planning):
         why = f"{window.label} is not started, as it was closed to this host or has been ended."
     # A node that a killed run began is finished whatever the time, so a window that is still started covers it.
     if visit.step != "look" and (under_way or (opens and not why)):
@@ -132,6 +142,16 @@ def _arrive(life: Lifecycle, visit: Visit, digest: str, opens: bool) -> Json:
             window.kept_until = (max(now + _SLACK, latest) + visit.overrun).replace(microsecond=0).isoformat()
         life.start()
     return {"deferred": bool(why), "reason": why, "latest_start": timestamp(latest)}
+
+
+def _time_for_work(window: Window, span: Span | None, estimate: timedelta, now: datetime) -> tuple[str, datetime]:
+    """Why a node may not begin now, if it may not, and the latest time at which it may."""
+    if span is None:
+        return str(window.closed(now)), now - timedelta(seconds=1)
+    if (latest := span.end - estimate) > now:
+        return "", latest
+    left, needed = (max(0, length.total_seconds() / 60) for length in (span.end - now, estimate))
+    return f"{window.label} has {left:.0f} min left, and the work on a node is estimated at {needed:.0f} min.", latest
 
 
 def _leave(life: Lifecycle, visit: Visit) -> None:

@@ -13,7 +13,7 @@ from .._clients import providers
 from .._clients.http import TLS_OPTIONS, checked_url
 from .._clients.kytos import root_url
 from .._core.data import Json, listing
-from .._core.errors import MaintenanceError
+from .._core.errors import Finding, MaintenanceError
 from . import shape, times
 from .options import confirmation, label_values, names
 from .schedule import Schedule, Span, schedule_from
@@ -122,6 +122,16 @@ class Window:
     def is_out_during(self, span: Span, now: datetime) -> bool:
         """An active window keeps its items until someone ends it, even past its time."""
         return (self.active and span.start <= max(now, self.until())) or self.schedule.overlaps(span)
+
+    def closed(self, now: datetime) -> Finding:
+        schedule = self.schedule
+        frozen = next(schedule.occurrences(now, frozen=True), None) if schedule.freeze else None
+        cause = "This occurrence falls on a freeze date." if frozen and frozen.start <= now else "It is not open now."
+        if upcoming := schedule.upcoming(now):
+            remedy = f"Run it again at {schedule.local(upcoming.start)}, or move its start."
+        else:
+            remedy = "It has no future occurrence: give it a new start and end."
+        return Finding("outside_window", self.label, cause, remedy)
 
     def as_record(self) -> Json:
         record = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -27,7 +27,9 @@ class _Visit(Reply):
 
 
 def look(host: Host) -> None:
-    host.state.closed = _visit(host, "look", estimate=host.change.window_estimate).reason
+    has_test_plan = "window_test_tasks" in host.spec.files
+    reply = _visit(host, "look", estimate=host.change.window_estimate, has_test_plan=has_test_plan)
+    host.state.closed, host.state.latest_start = reply.reason, reply.latest_start
 
 
 def open_window(host: Host) -> None:
@@ -42,7 +44,8 @@ def open_window(host: Host) -> None:
 
 def keep_open(host: Host) -> str:
     """Returns why the host's work does not fit the window, if it does not."""
-    reply = _visit(host, "turn", estimate=host.change.window_estimate, overrun=host.change.timeout)
+    times = {"estimate": host.change.window_estimate, "latest_start": host.state.latest_start}
+    reply = _visit(host, "turn", overrun=host.change.timeout, **times)
     host.state.latest_start = reply.latest_start
     return reply.reason
 
