@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from .._core.data import listing
@@ -63,8 +63,10 @@ class Commands:
     undo: str
 
 
-def plan(rollout: Rollout, check_mode: bool) -> str:
-    sites, first = rollout.schedule.sites, rollout.hosts[0].spec
+def plan(rollout: Rollout, check_mode: bool, only: Collection[str] | None = None) -> str:
+    """`only` has the names of the sites to show, if not all."""
+    sites = [site for site in rollout.schedule.sites if only is None or site.name in only]
+    first = rollout.hosts[0].spec
     parts = [_planned(part, first) for part in first.work] or ["drain and uncordon each node"]
     name = f" for {first.id}" if first.named else ""
     mode = " (check mode, so nothing is changed)" if check_mode else ""

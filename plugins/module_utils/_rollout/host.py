@@ -49,6 +49,8 @@ class RunContext:
     # Who runs it, for a pause, a parked node and the ledger.
     user: str = ""
     stage: Stage = Stage.LOOK
+    # Called for each host that has passed its gates.
+    before_work: Callable[[], None] = lambda: None
 
     def stop_if_cancelled(self) -> None:
         if self.runtime.is_cancelled():

@@ -26,7 +26,7 @@ def maintain(rollout: Rollout, notifier: Notifier) -> None:
     rollout.each(_look_at_the_time)
     rollout.judge_sites()
     rollout.run.runtime.say(console.plan(rollout, rollout.run.runtime.check_mode))
-    notifier.start()
+    rollout.run.before_work = notifier.start
 
     rollout.enter(Stage.DOWNLOAD)
     rollout.each(_download)
@@ -84,6 +84,7 @@ def maintain_host(rollout: Rollout, host: Host) -> None:
 def _take_turn(host: Host) -> tuple[str, str]:
     """Returns the host's outcome and its message."""
     _pass_gates(host)
+    host.run.before_work()
     if host.spec.action == "upgrade":
         return _upgrade_cluster(host)
     if host.state.has_cluster:
