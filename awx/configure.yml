@@ -54,6 +54,7 @@
         - {name: Merge maintenance reports, playbook: merge_reports.yml}
         - {name: Restore after maintenance, playbook: restore.yml}
         - {name: Take back an update, playbook: rollback.yml, asks: [maintain_id, maintain_hosts, maintain_reason]}
+        - {name: Patch audit, playbook: audit.yml, asks: [maintain_hosts]}
         - {name: Maintenance status, playbook: status.yml, asks: [maintain_hosts]}
         - {name: Pause maintenance, playbook: pause.yml, asks: [maintain_hosts, maintain_reason]}
         - {name: Unpause maintenance, playbook: unpause.yml, asks: [maintain_hosts]}

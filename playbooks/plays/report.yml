@@ -11,9 +11,9 @@
         name: edgeops.maintenance.maintain
         tasks_from: report
 
-# The status of a fleet is one table, and no host has a result of its own.
+# The status and the audit of a fleet are one table each, so only a host that fails has a result of its own.
 - name: Give each host its result
-  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'close' if __maintain_preset | default('') == 'status' else 'all') }}"
+  hosts: "{{ query('edgeops.maintenance.rollout_hosts', 'failed' if __maintain_preset | default('') in ['status', 'audit'] else 'all') }}"
   gather_facts: false
   strategy: linear
   vars:

@@ -56,8 +56,7 @@ class ActionModule(InProcessAction):
             case "plan":
                 return self._await_plan()
             case "report":
-                self._channel.ask(Exchange.wait_for_end)
-                return {"artifacts": self._channel.ending().artifacts}
+                return self._report()
         return self._conclude()
 
     @property
@@ -85,7 +84,7 @@ class ActionModule(InProcessAction):
     def _await_plan(self) -> Json:
         rounds = self._channel.ask(Exchange.rounds_of_work) or []
         if self._play == "ours":
-            roster.note_working([host for hosts in rounds for host in hosts])
+            roster.note("work", [host for hosts in rounds for host in hosts])
         if self._is_apart:
             return {"rounds": [[self.host]], "first": self.host}
         return {"rounds": rounds, "first": next(filter(self._channel.is_for, self.variables["ansible_play_batch"]))}
@@ -114,6 +113,13 @@ class ActionModule(InProcessAction):
         """For the host's connection, as the coordinator has its variables from when the run began."""
         facts = self._task.get_variable_manager()._nonpersistent_fact_cache.get(self.host) or {}
         return {name: value for name, value in facts.items() if not name.startswith(("__", "ansible_failed_"))}
+
+    def _report(self) -> Json:
+        self._channel.ask(Exchange.wait_for_end)
+        ending = self._channel.ending()
+        if self._play == "ours":
+            roster.note("failed", [host for host, result in ending.results.items() if result.failure])
+        return {"artifacts": ending.artifacts}
 
     def _conclude(self) -> Json:
         if self._play == "ours":

@@ -9,7 +9,7 @@ author: The edgeops.maintenance maintainers (!UNKNOWN)
 description: The playbooks name their plays' hosts with it, so that the other hosts cost no fork.
 options:
   _terms:
-    description: V(look), V(work), V(close), or V(all).
+    description: V(look), V(work), V(close), V(failed), or V(all).
     type: list
     elements: str
     required: true

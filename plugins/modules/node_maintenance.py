@@ -43,6 +43,9 @@ options:
   id:
     description: The change's name. A node that has finished this change is not taken again.
     type: str
+  by:
+    description: Who runs the change, for the Node's records. By default, the user who runs the module.
+    type: str
   work:
     description:
       - The steps that the change consists of, as the playbooks name them.

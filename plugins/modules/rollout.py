@@ -27,7 +27,7 @@ options:
   preset:
     description: The playbook whose variables are read.
     type: str
-    choices: [maintain, upgrade, preview, restore, rollback, status, pause, unpause]
+    choices: [maintain, upgrade, preview, restore, rollback, audit, status, pause, unpause]
     default: maintain
   play:
     description:
@@ -56,7 +56,7 @@ from ..module_utils._core.operation import Operation
 from ..module_utils._power.host_access import without_a_host
 
 _CALLS = ["join", "begin", "plan", "serve", "fail", "report", "conclude"]
-_PRESETS = ["maintain", "upgrade", "preview", "restore", "rollback", "status", "pause", "unpause"]
+_PRESETS = ["maintain", "upgrade", "preview", "restore", "rollback", "audit", "status", "pause", "unpause"]
 OPERATION = Operation(
     {
         "call": {"type": "str", "required": True, "choices": _CALLS},

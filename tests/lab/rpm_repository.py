@@ -29,11 +29,13 @@ _ADVISORY = """
 <update from="lab@example.invalid" status="stable" type="security" version="1">
   <id>LAB-{name}-{version}</id><title>Security update for {name}</title><severity>important</severity>
   <issued date="1700000000"/><description>A fix.</description>
+  <references>{references}</references>
   <pkglist><collection><package name="{name}" epoch="0" version="{version}" release="1" arch="noarch">
     <filename>{name}-{version}-1.noarch.rpm</filename>{hint}
   </package></collection></pkglist>
 </update>
 """
+_REFERENCE = '<reference href="https://example.invalid/{cve}" id="{cve}" title="{cve}" type="cve"/>'
 
 
 def _run(*command: object) -> None:
@@ -57,6 +59,7 @@ class RpmRepository:
         fields: str = "",
         scripts: str = "",
         vendor: str = "Lab",
+        cves: tuple[str, ...] = (),
     ) -> None:
         """`first` marks a fix of the package manager, which zypper wants to install before it shows any other."""
         with tempfile.TemporaryDirectory() as top:
@@ -67,7 +70,8 @@ class RpmRepository:
             _run("rpmbuild", "-bb", *(f"--define={key} {value}" for key, value in macros.items()), spec)
         if security:
             hint = "<restart_suggested>1</restart_suggested>" * first
-            self._advisories.append(_ADVISORY.format(name=name, version=version, hint=hint))
+            references = "".join(_REFERENCE.format(cve=cve) for cve in cves)
+            self._advisories.append(_ADVISORY.format(name=name, version=version, hint=hint, references=references))
 
     def publish(self, *, with_advisories: bool = True) -> None:
         _run("createrepo_c", "--no-database", self.folder)

@@ -347,7 +347,7 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
         change = released(now, leaving)
         if (record_of(now) or Record()).parked:
             # Its work was over when it was parked.
-            change["metadata"]["annotations"] |= stored_finished(now, record.id, _steps(record))
+            change["metadata"]["annotations"] |= stored_finished(now, record.id, _steps(record), by=record.by)
         taints = dig(now, "spec", "taints", default=[])
         if record.driver == "harvester" and not record.had_status and any(t["key"] == DRAIN_TAINT for t in taints):
             change.setdefault("spec", {})["taints"] = [taint for taint in taints if taint["key"] != DRAIN_TAINT] or None
@@ -395,7 +395,7 @@ def _forget(cluster: Cluster, name: str, finished: str, settings: Settings) -> N
             return None
         record = held_record(node, cluster.run) or Record()
         done = None if settings.work is None else _steps(record)
-        remembered = stored_finished(node, finished, done, record.took(cluster.now())) if finished else {}
+        remembered = stored_finished(node, finished, done, record.took(cluster.now()), record.by) if finished else {}
         return {"metadata": {"annotations": stored(None) | remembered}}
 
     cluster.update(NODE, name, None, patch)

@@ -66,6 +66,7 @@ class Settings:
     for_good: bool = False
     reason: str = ""
     id: str = ""
+    by: str = ""
     # The steps that the change consists of. None if that is not known.
     work: list[str] | None = None
     # The revision of the Node's finished changes that the caller has seen not to cover this work.
@@ -106,7 +107,7 @@ class Settings:
         for name in ("max_unavailable", "migration_timeout", "turn_timeout"):
             if given.get(name, 1) < 1:
                 raise MaintenanceError(f"{name} is {given[name]}. Give 1 or more.")
-        for name, longest in (("id", LONGEST_ID), ("reason", LONGEST_REASON)):
+        for name, longest in (("id", LONGEST_ID), ("by", LONGEST_ID), ("reason", LONGEST_REASON)):
             if len(given.get(name, "")) > longest:
                 raise MaintenanceError(f"{name} has {len(given[name])} characters. Shorten it to {longest}.")
         for pattern in given.get("platform_namespaces", ()):

@@ -11,6 +11,7 @@ from .observe.model import Node
 from .records.record import Record, finished_changes, record_of
 
 _HARVESTER_STATES = {"running": "draining", "completed": "drained"}
+_FROM_THE_RECORD = ("id", "by", "reason", "since", "failure", "parked", "done")
 
 
 def standing(obj: Json) -> Json:
@@ -31,7 +32,7 @@ def standing(obj: Json) -> Json:
         "in_maintenance": node.in_maintenance,
         "state": state,
         "ours": record is not None,
-        **{key: getattr(record or Record(), key) for key in ("id", "reason", "since", "failure", "parked", "done")},
+        **{key: getattr(record or Record(), key) for key in _FROM_THE_RECORD},
         "waiting_for": _waiting_for(record, state, node.ready) if record else "",
         "finished": finished,
     }

@@ -30,6 +30,7 @@ OPERATION = Operation(
         "timeout": {"type": "int", "default": 900},
         "single_node": {**SINGLE_NODE, "default": "refuse"},
         "id": {"type": "str"},
+        "by": {"type": "str"},
         "holder": {"type": "str"},
         "work": WORK_OPTION,
         "outdated": {"type": "str"},

@@ -117,6 +117,7 @@ def _node_row(node: Json, hold: ToolHold | None, now: datetime) -> NodeRow | Non
         state["failure"],
         state["parked"] and f"Parked {state['parked']}",
         silence,
+        state["by"] and not state["parked"] and f"Run by {state['by']}",
         (done := [part for part in state["done"] if part in _PARTS]) and f"Done so far: {listing(done)}",
         hold and f"It is held by {hold}.",
         state["in_maintenance"] and not state["ours"] and "Harvester has it in maintenance.",

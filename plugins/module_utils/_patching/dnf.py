@@ -21,6 +21,8 @@ _NEWER = r'repoquery --upgrades --latest-limit=1 --qf "newer %{name} %{arch} %{e
 _CACHES = r"""own=$(sed -nE "s/^(system_)?cachedir *= *//p" /etc/dnf/dnf.conf | sed "s/[$][a-z]*/*/g")
 for file in $(for top in $own /var/cache/*dnf*; do echo $top/*/repodata/*primary.xml*; done | xargs ls -tc); do
 echo "${file%/repodata/*} $(grep -c updateinfo ${file%/*}/repomd.xml)"; done"""
+ADVISORIES = part("advisories", f"{_UNFILTERED} updateinfo list --security")
+ADVISORY_INFO = part("advisory_info", f"{_UNFILTERED} updateinfo info --security")
 _CACHE = re.compile(r"^/\S*/(\S+)-[0-9a-f]{16} (\d+)$", re.M)
 _NEWER_ROW = re.compile(r"^newer (\S+) (?!src )\S+ (\S+) (\S+)$", re.M)
 _ADVISORY_ROW = re.compile(r"^\S+ .*?(?<= )(\S+)-([^-\s]+-[^-\s]+)\.(?!src\b)\w+(?: |$)", re.M)
@@ -71,7 +73,7 @@ class Dnf(RpmManager):
             + part("repositories", f"{AS_CHECKED} -q repolist")
         )
         if security:
-            script += part("advisories", f"{_UNFILTERED} updateinfo list --security") + part("caches", _CACHES)
+            script += ADVISORIES + part("caches", _CACHES)
         return script
 
     def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers:

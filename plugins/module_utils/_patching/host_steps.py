@@ -15,6 +15,7 @@ from . import (
     boot_files,
     image_based,
     in_use,
+    inspection,
     installing,
     job,
     keeping,
@@ -255,6 +256,7 @@ def _survey(shell: Shell, options: Json, also: str, refresh: bool) -> tuple[Surv
 STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "check": _check,
     "recall": _recall,
+    "inspect": inspection.inspect,
     "stage": installing.stage,
     "begin": _begin,
     "install": _install,

@@ -26,6 +26,7 @@ case $offers in *" $name "*) ;; *) echo $name ;; esac; done | cut -d\" -f2)
 [ -z "$left" ] || {ZYPPER} install --dry-run --auto-agree-with-licenses $left"""
 _PATCH_INFO = rf"""names=$(printf %s "$patches" | grep -o "<update [^>]*" | grep -o " name=[^ ]*" | cut -d\" -f2)
 [ -z "$names" ] || {ZYPPER} info --conflicts -t patch $names"""
+PATCHES = kept_part("patches", f"{ZYPPER} --xmlout list-patches --category security") + part("patch_info", _PATCH_INFO)
 _OTHER_VENDOR = "it would be a change of vendor"
 _ADVISORIES = "cd /var/cache/zypp/raw && grep -ls updateinfo */repodata/repomd.xml"
 
@@ -66,8 +67,7 @@ class Zypper(RpmManager):
         )
         if security:
             # `zypper patch` is of no use: it cannot leave a package out, and stops after the fixes of zypper.
-            script += kept_part("patches", f"{ZYPPER} --xmlout list-patches --category security")
-            script += part("patch_info", _PATCH_INFO) + part("advisories", _ADVISORIES)
+            script += PATCHES + part("advisories", _ADVISORIES)
         return script
 
     def offers(self, parts: Parts, inventory: Inventory, security: bool) -> Offers:

@@ -35,6 +35,7 @@ _ETCD_KEYS = ("endpoints", "ca_cert", "client_cert", "client_key")
 _OF_A_REBOOT = ("bmc", "restart", "disable_power_off", "lockdown", "switch_tasks", "allow_disabling")
 _OF_A_BMC = ("bmc", "disable_power_off")
 _OF_AN_ERRAND = ("kubeconfig", "context", "cluster", "site", "bastion", "reason")
+_OF_AN_AUDIT = ("node", "id", "report_dir", "timeout", "packages", "packages_exclude", "reboot_check", "become")
 _AROUND_AN_UPGRADE = ("check_tasks", "stage_tasks", "verify_tasks", "health", "health_timeout", "soak", "turn_timeout")
 _NOT_WITH_AN_UPGRADE = ("packages", "kubernetes_version", "firmware", "park")
 _OF_A_CLUSTER = ("kubeconfig", "context", "bastion")
@@ -391,7 +392,7 @@ def read_change(preset: str, host: str, lookup: Lookup) -> Change:
         presets = v.build(Presets, v.read_all(Presets, "", lookup, faults))
     acts = preset in ("maintain", "upgrade") or (preset == "preview" and presets.preview_check_hosts)
     given = _read_maintain(preset, acts, lookup, faults)
-    if preset in (*ERRANDS, "restore") or given.get("action") == "upgrade":
+    if preset in (*ERRANDS, "restore", "audit") or given.get("action") == "upgrade":
         given = _with_the_upgrades_cluster(given, lookup, faults)
     change = v.build(Change, {"host": host, "node": host, "presets": presets, **given})
     if preset in ("maintain", "preview"):
@@ -428,7 +429,9 @@ def _read_maintain(preset: str, acts: bool, lookup: Lookup, faults: list[str]) -
         return v.read_all(Change, "maintain_", lookup, faults, lambda name: name in names)
 
     if preset == "status":
-        return only((*_OF_AN_ERRAND, "window"))
+        return only((*_OF_AN_ERRAND, "window", "node"))
+    if preset == "audit":
+        return only((*_OF_AN_ERRAND, *_OF_AN_AUDIT))
     if preset in ERRANDS:
         return only(_OF_AN_ERRAND)
     if preset == "upgrade":

@@ -29,6 +29,7 @@ from .state import (
     ROLLED_BACK,
     SKIPPED,
     TROUBLES,
+    UNCERTAIN,
     UNFINISHED,
     UNPAUSED,
     UNREACHABLE,
@@ -168,8 +169,8 @@ def failure_of(host: Host, strict: bool) -> str:
     In a play of the user's own, which is `strict`, it always does, as their next tasks take its maintenance for done.
     """
     state, site = host.state, host.site
-    if host.spec.preset == "status":
-        return ""
+    if host.spec.preset in ("status", "audit"):
+        return state.message if state.outcome in (*TROUBLES, UNCERTAIN) else ""
     if state.outcome == BLOCKED and host.spec.fails_on_blockers:
         rows = [*(site.survey.blockers if site.survey else ()), *(row for h in site.hosts for row in h.state.blockers)]
         more = f" The preview above has {len(rows) - 1} more." if len(rows) > 1 else ""

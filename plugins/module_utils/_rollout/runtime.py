@@ -10,6 +10,7 @@ from typing import Protocol
 
 from .._core.data import Json
 from .._power.rescue_rules import Restart
+from .audit import HostAudit, LastKnown
 
 
 class Stage(IntEnum):
@@ -128,6 +129,12 @@ class Runtime(Protocol):
 
     def store_restart(self, host: str, restart: Restart | None) -> None:
         """Unlike the journal, it raises MaintenanceError unless the record is on the disk."""
+
+    def earlier_audit(self) -> dict[str, LastKnown]:
+        """Each host's fixes, when an audit last listed them."""
+
+    def keep_audit(self, rows: list[HostAudit]) -> None:
+        """For the end of the run, which prints and writes it."""
 
     def update_report(self) -> None:
         """Cheap, unless a host has begun or ended."""

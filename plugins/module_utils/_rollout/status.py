@@ -19,6 +19,7 @@ _GAP = "  "
 _DETAILS_START, _DETAILS_END = 520, 200
 # More sites than this with the same row, such as a window that they share, get one row together.
 _FEW = 3
+_SEE_THE_AUDIT = "This shows only work that is under way. For the fixes that hosts lack, run edgeops.maintenance.audit."
 
 
 class Row(NamedTuple):
@@ -35,13 +36,29 @@ _HEAD = Row(*map(str.upper, Row._fields))
 _WIDEST = (18, 18, 16, 12, 11, 5)
 
 
-def table(sites: dict[str, SiteStatus]) -> str:
+def table(sites: dict[str, SiteStatus], plain_hosts: Sequence[str] = ()) -> str:
+    """`plain_hosts` have no cluster that could be asked."""
     by_site = {name: list(_rows(name, sites[name])) for name in sorted(sites)}
     rows = _merged([row for rows in by_site.values() for row in rows])
     lines = [*_laid_out([_HEAD, *rows]), ""] if rows else []
     if quiet := [name for name, rows in by_site.items() if not rows]:
         lines += _wrapped(f"Nothing is under way at: {listing(quiet, most=30)}.", WIDTH)
-    return "\n".join([*lines, *_wrapped(_summary(list(sites.values())), WIDTH)])
+    if plain_hosts:
+        lines += _wrapped(f"Not asked, for want of a cluster: {listing(plain_hosts, most=30)}.", WIDTH)
+    if sites:
+        lines += _wrapped(_summary(list(sites.values())), WIDTH)
+    return "\n".join([*lines, _SEE_THE_AUDIT])
+
+
+def troubles(status: SiteStatus) -> dict[str, str]:
+    """What will not end without a person, by its node's name. What concerns the whole site has an empty name."""
+    found = {}
+    for node in status["out"]:
+        if node["step"] in ("failed", "unreadable") or node["run"] == "dead":
+            found[node["name"]] = f"The maintenance of node {node['name']} has stopped. {node['note']}"
+    if (upgrade := status["upgrade"]) and upgrade["failed"]:
+        found[""] = f"The image based upgrade to {upgrade['version']} has failed. {upgrade['message']}"
+    return found
 
 
 def _rows(site: str, status: SiteStatus) -> Iterator[Row]:

@@ -12,10 +12,11 @@ from typing import Any
 
 from ...module_utils._core import records
 from ...module_utils._core.data import Json
+from ...module_utils._rollout.audit import HostAudit, counts_of
 from ...module_utils._rollout.state import NOT_STARTED, TROUBLES
 from .._journal import digest
-from .folder import LARGEST_REPORT
 from .model import LISTS
+from .stored import LARGEST_REPORT
 
 
 def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
@@ -38,6 +39,11 @@ def artifacts_of(report: Json, hosts: list[str] | None) -> Json:
     counts = dict(Counter(host["outcome"] for host in rows))
     whole = {"id": report["id"], "title": report["title"], "outcomes": counts, "failed_hosts": failed, "packed": packed}
     return found | {_key(f"report_{kind}", [host["name"] for host in rows]): whole}
+
+
+def artifacts_of_audit(name: str, rows: list[HostAudit]) -> Json:
+    hosts = {row["name"]: {"site": row["site"], "outcome": row["outcome"], "message": row["message"]} for row in rows}
+    return {_key("audit", hosts): {"id": name, "outcomes": counts_of(rows), "hosts": hosts}}
 
 
 def unpacked(source: Any) -> Any:

@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._core import records
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._core.files import unwritable, write_atomically
+from ...module_utils._core.files import write_atomically
 from .. import _journal
+from . import index
+from .locking import locked
 from .model import LISTS, from_entries, merged, without_findings_of
 from .page import as_html
 from .shape import ROWS, fits
+from .stored import REPORT, read_record
 from .tables import as_markdown
 
-FILES = {"json": "report.json", "markdown": "report.md", "html": "report.html"}
-LARGEST_REPORT = 256 * 2**20
+FILES = {"json": REPORT, "markdown": "report.md", "html": "report.html"}
 # Updates take this share of one core at most, once they have used up what this many seconds allow.
 _SHARE_OF_CPU, _HEAD_START = 0.05, 20.0
 # A file among the journals. Its modification time is when the next update may be made.
@@ -46,8 +47,10 @@ class ReportFolder:
         return merged([*gaps, *stored[:1], *news, from_entries(self._change, title, entries)])
 
     def write(self, title: str, hosts: list[str] | None, others: list[Json]) -> Json:
-        with self._locked():
-            return self._write(title, hosts, others, so_far=False)
+        with locked(self.path):
+            report = self._write(title, hosts, others, so_far=False)
+        index.refresh(self.path)
+        return report
 
     def update(self, title: str) -> None:
         """Writes the report so far, if a host has news, nobody else is writing, and the last update is paid for.
@@ -58,7 +61,7 @@ class ReportFolder:
         with contextlib.suppress(MaintenanceError, OSError):
             if not news.exists() or _not_before(pace) > time.time():
                 return
-            with self._locked(wait=False):
+            with locked(self.path, wait=False):
                 if (due := _not_before(pace)) > time.time():
                     return
                 news.unlink()
@@ -115,32 +118,6 @@ class ReportFolder:
                 with contextlib.suppress(FileNotFoundError):
                     (self.path / name).replace(self._aside(other) / name)
 
-    @contextlib.contextmanager
-    def _locked(self, wait: bool = True) -> Iterator[None]:
-        """Slices of one job may share the folder."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.path, os.O_RDONLY)
-            try:
-                _lock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-                yield
-            finally:
-                # Closing is not enough, as a process that another thread forked meanwhile shares the lock.
-                _lock(descriptor, fcntl.LOCK_UN)
-                os.close(descriptor)
-        except OSError as error:
-            raise unwritable(self.path, error) from None
-
-
-def _lock(descriptor: int, operation: int) -> None:
-    """Some network file systems have no locks on folders, and a report without one beats none."""
-    try:
-        fcntl.flock(descriptor, operation)
-    except BlockingIOError:
-        raise
-    except OSError:
-        pass
-
 
 def _not_before(pace: Path) -> float:
     return pace.stat().st_mtime if pace.exists() else 0.0
@@ -153,13 +130,7 @@ def read_report(source: Any) -> Json:
         report = records.decode(json.dumps(source), where)
     else:
         path = Path(str(source)).expanduser()
-        try:
-            path = path / FILES["json"] if path.is_dir() else path
-            if path.stat().st_size > LARGEST_REPORT:
-                raise records.unreadable(where, "it is over 256 MiB")
-            report = records.decode(path.read_bytes(), where)
-        except OSError as error:
-            raise MaintenanceError(f"Cannot read {where}: {error.strerror}. Check the path.") from None
+        report = read_record(path / REPORT if os.path.isdir(path) else path, where)
     if not isinstance(report.get("id"), str):
         raise records.unreadable(where, "it has no id")
     for name, kind in {"title": str, "topology": dict}.items():

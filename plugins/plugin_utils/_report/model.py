@@ -32,6 +32,7 @@ _ROW_KEYS: dict[str, tuple[str, ...]] = {
     "estimates": ("site", "host"),
     "phases": (),
     "plans": ("host", "time"),
+    "runs": (),
 }
 LISTS = ("hosts", "installed", *_ROW_KEYS)
 # A later run that finds nothing left to do does not take back what an earlier one did.
@@ -65,6 +66,7 @@ def from_entries(change: str, title: str, entries: Iterable[Json]) -> Json:
         rows = (row for row in entry.get("workloads", ()) if "node" in row)
         report["workloads"] += [origin | _workload(row, entry["time"]) for row in rows]
         report["services"] += entry.get("services", ())
+        report["runs"] += [entry["run"]] if "run" in entry else []
         report["firing"] += entry.get("firing", ())
         report["windows"] += [entry["window"]] if "window" in entry else []
         report["upgrades"] += [origin | entry["upgrade"]] if "upgrade" in entry else []
@@ -96,7 +98,7 @@ def merged(reports: list[Json]) -> Json:
             key = _key(row, keys)
             rows[key] = rows.get(key, {}) | row
         report[name] = list(rows.values())
-    for name in ("actions", "phases"):
+    for name in ("actions", "phases", "runs"):
         report[name].sort(key=lambda row: row["time"])
     report["workloads"] = _most_telling(report["workloads"])
     report["hosts"] = _hosts(report["hosts"])

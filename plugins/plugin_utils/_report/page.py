@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-from pathlib import Path
-
-import jinja2
-
 from ...module_utils._core.data import Json
 from .sections import tables
+from .templates import template
 from .timeline import timeline
 from .topology import drawing
 from .verdict import BAD, summary, verdict
@@ -22,7 +18,7 @@ _TONES = {
 
 
 def as_html(report: Json) -> str:
-    return _template().render(
+    return template("report.html.j2").render(
         report=report,
         verdict=verdict(report),
         summary=summary(report),
@@ -31,9 +27,3 @@ def as_html(report: Json) -> str:
         drawing=drawing(report["topology"], report["services"]) if report["topology"] else "",
         tones=_TONES,
     )
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-    return environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))

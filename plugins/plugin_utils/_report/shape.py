@@ -21,6 +21,7 @@ ROWS: dict[str, Any] = {
     "actions": {"time": datetime, "host": str, "object": str, "what": str, "outcome": str},
     "workloads": {"namespace": object, "name": object},
     "owners": {"owner": str, "notice": str},
+    "runs": {"by": str, "time": datetime},
     "waves": {"waves": [[str]]},
     "asked": _ORIGIN | {"asked": dict},
     "pending": _ORIGIN | SOFTWARE | {"drained?": bool},

@@ -88,7 +88,12 @@ def summary(report: Json) -> str:
     }
     hosts = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in outcomes.most_common())
     rest = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-    return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}."]))
+    people = listing(run_by(report))
+    return " ".join(filter(None, [hosts and f"Hosts: {hosts}.", rest and f"{rest}.", people and f"Run by {people}."]))
+
+
+def run_by(report: Json) -> list[str]:
+    return list(dict.fromkeys(run["by"] for run in report.get("runs") or ()))
 
 
 def out_of_service(report: Json) -> list[str]:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import getpass
 import re
 import secrets
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...module_utils._core.data import listing
+from ...module_utils._core.data import listing, timestamp
 from ...module_utils._core.errors import MaintenanceError
+from ...module_utils._core.login import login
 from ...module_utils._nodes.records.finished import BEGAN
+from ...module_utils._nodes.settings import LONGEST_ID
 from ...module_utils._rollout import sites
 from ...module_utils._rollout.change import ERRANDS, Change
 from ...module_utils._rollout.host import Host, RunContext
@@ -22,7 +22,9 @@ from ...module_utils._rollout.rollout import Rollout
 from ...module_utils._rollout.state import History
 from .. import _journal, _notify
 from .._in_process import InProcessAction
+from .._report.audit_files import AuditFolder
 from .._report.history import last_rows
+from .._report.index import REPORTS
 from .._secrets import MASKER
 from .._variable_secrets import secrets_of
 from . import coordinator
@@ -33,12 +35,12 @@ from .exchange import Exchange
 from .reading import Reader
 from .runtime import AnsibleRuntime, ReportName
 
-_REPORTS = "maintenance-reports"
 _TITLES = {
     "maintain": "Maintenance",
     "rollback": "Rollback",
     "restore": "Maintenance",
     "preview": "Preview",
+    "audit": "Audit",
     "upgrade": "Image based upgrade",
 }
 _LONGEST_FOLDER_NAME = 255
@@ -58,10 +60,13 @@ def begin(action: InProcessAction, preset: str, play: str, names: list[str], par
         hosts.append(Host(change, spec, run, reader.approved(name) if spec.plan else None))
     first, lookup = hosts[0], functools.partial(reader.variable, names[0])
     fleet = sites.read_fleet(
-        preset, first.change.action, (lambda name: None) if alone or preset in ERRANDS else lookup, partial
+        preset, first.change.action, (lambda name: None) if alone or preset in (*ERRANDS, "audit") else lookup, partial
     )
     if alone:
         _fit_for_the_upgrade_role(first)
+    elif preset == "audit":
+        place = _report_name(preset, first.change, began)
+        runtime.audit_folder = AuditFolder(place.dir, place.id)
     elif preset not in ERRANDS:
         runtime.receivers = [] if preset == "preview" else reader.receivers(first.name)
         MASKER.add(*secrets_of("maintain_notify", runtime.receivers))
@@ -70,7 +75,9 @@ def begin(action: InProcessAction, preset: str, play: str, names: list[str], par
         _read_history(hosts, runtime.report)
         if not runtime.check_mode:
             # A report that cannot be written refuses the run now.
-            _journal.Journal(runtime.report.journal_settings(), first.name).add({})
+            _journal.Journal(runtime.report.journal_settings(), first.name).add(
+                {"run": {"by": run.user, "time": timestamp()}}
+            )
 
     groups = {name: members for name, members in action.variables["groups"].items() if name not in ("all", "ungrouped")}
     runtime.rollout = exchange.rollout = Rollout(run, hosts, fleet, groups)
@@ -99,10 +106,10 @@ def _fit_for_the_upgrade_role(host: Host) -> None:
 
 def _report_name(preset: str, first: Change, began: str) -> ReportName:
     name = first.id or (f"upgrade-{began}" if preset == "upgrade" else began)
-    if preset in ("preview", "rollback"):
+    if preset in ("preview", "rollback", "audit"):
         name = f"{preset}-{name}"
     folder = re.sub(r"^[.]|[^\w.-]", "_", name).encode()[:_LONGEST_FOLDER_NAME].decode(errors="ignore")
-    return ReportName(first.report_dir or f"{_REPORTS}/{folder}", name, _TITLES[preset], first.report_dir or _REPORTS)
+    return ReportName(first.report_dir or f"{REPORTS}/{folder}", name, _TITLES[preset], first.report_dir or REPORTS)
 
 
 def _read_history(hosts: list[Host], report: ReportName) -> None:
@@ -110,7 +117,7 @@ def _read_history(hosts: list[Host], report: ReportName) -> None:
     earlier = {row["name"]: row for row in report.folder.current(hosts=names)["hosts"]}
     last = {}
     if first.spec.preset in ("maintain", "upgrade"):
-        folders = [Path(report.dir).expanduser()] if first.change.report_dir else list(Path(_REPORTS).glob("*"))
+        folders = [Path(report.dir).expanduser()] if first.change.report_dir else list(Path(REPORTS).glob("*"))
         last = last_rows([folder for folder in folders if not folder.name.startswith("preview-")], names)
     for host in hosts:
         host.state.earlier = from_json(History, earlier.get(host.name, {}))
@@ -118,6 +125,12 @@ def _read_history(hosts: list[Host], report: ReportName) -> None:
 
 
 def _user(action: InProcessAction) -> str:
-    with contextlib.suppress(KeyError, OSError):
-        return str(action.variable("awx_user_name") or getpass.getuser())
-    return ""
+    """A job that a schedule of AWX has started has no user, and its container's account says nothing."""
+    in_awx = {
+        "awx_user_name": "{}",
+        "awx_schedule_name": "AWX schedule {}",
+        "awx_parent_job_schedule_name": "AWX schedule {}",
+        "awx_job_id": "AWX job {}",
+    }
+    named = (form.format(value) for name, form in in_awx.items() if (value := action.variable(name)))
+    return (next(named, "") or login())[:LONGEST_ID]

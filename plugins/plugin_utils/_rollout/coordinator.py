@@ -70,7 +70,7 @@ def _follow_workflow(runtime: AnsibleRuntime, notifier: Notifier) -> str:
         for host in left:
             not_begun = NOT_STARTED if isinstance(error, Cancelled) else REFUSED
             host.give_up(UNFINISHED if host.state.started_at else not_begun, message_of(error))
-        is_told = left and rollout.preset != "status" and not isinstance(error, Cancelled)
+        is_told = left and rollout.preset not in ("status", "audit") and not isinstance(error, Cancelled)
         return "" if is_told else message_of(error)
     return ""
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._rollout import console
+from ...module_utils._rollout import audit, console
 from ...module_utils._rollout.notices import Notifier
 from ...module_utils._rollout.state import NOT_STARTED, UNFINISHED
 from .._in_process import display
-from .._report.artifacts import artifacts_of
+from .._report.artifacts import artifacts_of, artifacts_of_audit
 from .._report.folder import FILES
 from .._report.tables import as_text
 from .._secrets import masked
@@ -32,7 +32,7 @@ class Closing:
 def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, lost: list[str], stopped_by: str) -> Ending:
     rollout, what_to_do = runtime.rollout, ""
     notifier.end(stopped_by)
-    if closing.play != "alone" and rollout.preset not in ("status", "preview"):
+    if closing.play != "alone" and rollout.preset not in ("status", "preview", "audit"):
         display.display(console.summary(rollout.hosts, runtime.check_mode))
         half_done = console.left_half_done(rollout.hosts)
         what_to_do = console.what_to_do(
@@ -40,7 +40,7 @@ def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, lost:
         )
     artifacts, trouble = {}, stopped_by
     try:
-        artifacts = _write_report(runtime, runtime.report) if runtime.report else {}
+        artifacts = _write_report(runtime, runtime.report) if runtime.report else _write_audit(runtime)
     except MaintenanceError as error:
         trouble = f"{stopped_by}\n{error}".strip()
     results = {
@@ -62,6 +62,17 @@ def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, lost:
         or (is_abandoned and (result.failure or result.outcome == NOT_STARTED))
     ]
     return Ending(results, masked(artifacts), masked(what_to_do), cut_off)
+
+
+def _write_audit(runtime: AnsibleRuntime) -> Json:
+    """If the run has made one. Returns the artifacts for AWX."""
+    if not (runtime.audit and (folder := runtime.audit_folder)):
+        return {}
+    rows = masked(runtime.audit)
+    display.display(audit.as_text(rows))
+    if not runtime.check_mode:
+        display.display(f"The audit is in {folder.write(rows, masked(runtime.rollout.run.user))}")
+    return artifacts_of_audit(folder.id, rows)
 
 
 def _write_report(runtime: AnsibleRuntime, name: ReportName) -> Json:

@@ -83,9 +83,10 @@ class Reader:
     def change(self, host: str) -> Change:
         lookup: Lookup = functools.partial(self.variable, host)
         if self._takes_back:
-            # hostvars lack the role's defaults.
-            lookup = rollback.variables_of(lookup, "maintain_action" in self.raw(host)["hostvars"][host])
+            lookup = rollback.variables_of(lookup, self._has_set(host, "maintain_action"))
         change = self._change(self._preset, host, lookup)
+        if self._preset == "audit" and not change.packages and not self._has_set(host, "maintain_packages"):
+            change = replace(change, packages="security")
         self.logins[host] = {name: self.variable(host, name) for name in _BMC_LOGIN if change.bmc}
         MASKER.add(*self._secrets.written_in(self.raw(host)))
         MASKER.add(*secrets_in([vars(change), vars(change.upgrade), self.logins[host]]))
@@ -127,6 +128,10 @@ class Reader:
 
     def receivers(self, host: str) -> list[str]:
         return urls(self.variable(host, "maintain_notify"), "maintain_notify")
+
+    def _has_set(self, host: str, name: str) -> bool:
+        """Whether the user has, as hostvars lack the role's defaults."""
+        return name in self.raw(host)["hostvars"][host] and not is_blank(self.variable(host, name))
 
     def _change(self, preset: str, host: str, lookup: Lookup) -> Change:
         change = read_change(preset, host, lookup)

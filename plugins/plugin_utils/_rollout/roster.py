@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from .channel import FOLDER, Channel
 
-_JOINED, _LATEST, _WORKING = (FOLDER / f"edgeops-{name}" for name in ("joined", "latest", "working"))
+_JOINED, _LATEST = (FOLDER / f"edgeops-{name}" for name in ("joined", "latest"))
+# The plays whose hosts are known only once the run has come to them.
+_NOTED = {play: FOLDER / f"edgeops-{play}" for play in ("work", "failed")}
 
 
 class Member(NamedTuple):
@@ -35,12 +37,12 @@ def take_joined() -> list[str]:
         return []
 
 
-def note_working(hosts: list[str]) -> None:
-    _WORKING.write_text(json.dumps(hosts), encoding="utf-8")
+def note(play: str, hosts: list[str]) -> None:
+    _NOTED[play].write_text(json.dumps(hosts), encoding="utf-8")
 
 
 def forget() -> None:
-    for file in (_LATEST, _WORKING):
+    for file in (_LATEST, *_NOTED.values()):
         file.unlink(missing_ok=True)
 
 
@@ -50,8 +52,8 @@ def hosts_of(play: str, dropped: set[str]) -> list[str]:
     everyone = [member.host for member in members]
     if play == "all":
         return everyone
-    if play == "work":
-        served: list[str] = json.loads(_WORKING.read_text(encoding="utf-8")) if _WORKING.exists() else []
+    if noted := _NOTED.get(play):
+        served: list[str] = json.loads(noted.read_text(encoding="utf-8")) if noted.exists() else []
     else:
         served = [member.host for member in members if (member.looks if play == "look" else member.closes)]
     taken = dropped.union(served)

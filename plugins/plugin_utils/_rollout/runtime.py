@@ -18,6 +18,7 @@ from ...module_utils._operations.registry import OPERATIONS
 from ...module_utils._patching import host_steps as patching
 from ...module_utils._power import host_steps as power
 from ...module_utils._power.rescue_rules import Restart
+from ...module_utils._rollout.audit import HostAudit, LastKnown
 from ...module_utils._rollout.host import Host
 from ...module_utils._rollout.rollout import Rollout
 from ...module_utils._rollout.runtime import Message, Place, Request, Stage
@@ -25,6 +26,7 @@ from .. import _journal, _notify
 from .._bastion import check_bastion, require_the_same_cluster
 from .._host import with_host
 from .._in_process import InProcessAction, display, plain
+from .._report.audit_files import AuditFolder
 from .._report.folder import ReportFolder
 from .._report.restarts import RestartFile
 from .._secrets import masked
@@ -68,6 +70,9 @@ class AnsibleRuntime:
     def __init__(self, action: InProcessAction, reader: Reader, connections: Connections, exchange: Exchange) -> None:
         self.check_mode = bool(action._task.check_mode)
         self.report: ReportName | None = None
+        # An audit has these in place of a report.
+        self.audit_folder: AuditFolder | None = None
+        self.audit: list[HostAudit] = []
         self.receivers: list[str] = []
         self._action, self._reader, self._connections, self._exchange = action, reader, connections, exchange
         self._forks = threading.Semaphore(int(action.variables.get("ansible_forks") or 1))
@@ -133,6 +138,12 @@ class AnsibleRuntime:
 
     def store_restart(self, host: str, restart: Restart | None) -> None:
         self._restart_file(host).write(restart)
+
+    def earlier_audit(self) -> dict[str, LastKnown]:
+        return self.audit_folder.last_known(self.rollout.by_name) if self.audit_folder else {}
+
+    def keep_audit(self, rows: list[HostAudit]) -> None:
+        self.audit = rows
 
     def update_report(self) -> None:
         if self.report and not self.check_mode:

@@ -95,8 +95,9 @@ def test_failing_verify_tasks_halt_the_site_and_receivers_hear_of_it(roll, serve
 @pytest.mark.long
 def test_the_status_beside_a_live_and_then_a_dead_run(roll):
     def row_of_the_node():
-        output = watcher.run("edgeops.maintenance.status").succeeded().output
-        print(output)
+        outcome = watcher.run("edgeops.maintenance.status")
+        print(output := outcome.output)
+        assert outcome.code == 2
         assert re.search(r"^gone .* no answer ", output, re.MULTILINE), output
         assert "2 sites: 1 not answering. 3 nodes: 1 out of service" in output
         return re.search(r"node-a +(CHG-1) +(\w+) +[\w ]+? (alive|dead|none) ", output).groups()

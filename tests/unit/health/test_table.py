@@ -10,8 +10,23 @@ NODE |= {"waits_for": "its reboot", "note": ""}
 NIGHT = {"name": "night", "state": "started", "open": True, "end": "2030-01-31T04:00:00+00:00"}
 
 
-def table(sites):
-    return part("status").table(sites)
+def table(sites, *plain_hosts):
+    text, _, last = part("status").table(sites, plain_hosts).rpartition("\n")
+    assert "edgeops.maintenance.audit" in last
+    return text
+
+
+def test_plain_hosts_are_not_taken_for_sites_that_do_not_answer():
+    assert table({}, "till-1", "till-2") == "Not asked, for want of a cluster: till-1, till-2."
+    assert table({"oslo": QUIET}, "till-1").endswith("till-1.\n1 site. 3 nodes.")
+
+
+def test_only_what_will_not_end_by_itself_is_a_trouble():
+    steps = [NODE | {"name": step, "step": step} for step in ("failed", "unreadable", "parked", "working", "cordoned")]
+    status = QUIET | {"out": [*steps, NODE | {"name": "lost", "run": "dead"}], "paused": "by ada"}
+    assert list(part("status").troubles(status)) == ["failed", "unreadable", "lost"]
+    upgrade = {"version": "4.16.1", "failed": True, "message": "No space."}
+    assert list(part("status").troubles(QUIET | {"upgrade": upgrade})) == [""]
 
 
 def test_one_quiet_site():

@@ -18,6 +18,7 @@ from ..._clients.kube.marks import HARVESTER_REQUEST, HARVESTER_STATUS, in_maint
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig, timestamp
 from ..._core.errors import Refused, TimedOut
+from ..._core.login import login
 from ..._core.run import Run
 from ..._quorum.kured import find_kured, giving_back
 from ..._quorum.members import members_of
@@ -45,7 +46,7 @@ from ..records.record import (
     stored,
 )
 from ..records.record_copy import copies, known_nodes, with_deleted
-from ..settings import Settings
+from ..settings import LONGEST_ID, Settings
 from . import kured_lock
 from .agents import offered_by
 from .carried import last_pod_blockers, with_carried
@@ -146,6 +147,7 @@ def _record(
         offered=offered_by(node),
     )
     record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
+    record = replace(record, by=settings.by or record.by or login()[:LONGEST_ID])
     if node.hold:
         record = replace(record, taken_from=node.hold.tool)
     if begun and settings.id and not begun.id and begun.reboot.get("proved"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from typing import TypedDict
 
 from ..._core import records
 from ..._core.data import Json, dig, timestamp
@@ -24,6 +25,13 @@ _DUE_AGAIN = (TESTS, REBOOT_IF_NEEDED, "needs_reboot")
 _WITH = "="
 
 
+class Finished(TypedDict):
+    id: str
+    by: str
+    # None where an earlier release has not stored it.
+    time: str | None
+
+
 def has_finished(node: Json, settings: Settings) -> bool:
     """An id that is stored without its work counts as all done."""
     if (change := _known_as(node, settings)) is None:
@@ -41,6 +49,18 @@ def durations(node: Json) -> list[tuple[list[str], int]]:
     """The work of each finished change that ran without a break, and for how many seconds it held the node."""
     took = ((change, dig(finished_record(node), "took", change)) for change in finished_changes(node))
     return [(_steps_in(_work_of(node, change)), seconds) for change, seconds in took if type(seconds) is int]
+
+
+def finished_history(node: Json) -> list[Finished]:
+    """The oldest first."""
+    record = finished_record(node)
+
+    def text(*path: str) -> str:
+        return value if isinstance(value := dig(record, *path), str) else ""
+
+    times = {str(change): text("at", str(change)) for change in record["ids"]}
+    times |= {last: times[last] or text("time") for last in list(times)[-1:]}
+    return [Finished(id=change, by=text("by", change), time=time or None) for change, time in times.items()]
 
 
 def revision(node: Json) -> str:
@@ -70,18 +90,24 @@ def extended(work: list[str], more: list[str]) -> list[str]:
     return list(dict.fromkeys(work))
 
 
-def stored_finished(node: Json, change: str, work: list[str] | None, took: int | None = None) -> dict[str, str | None]:
+def stored_finished(
+    node: Json, change: str, work: list[str] | None, took: int | None = None, by: str = ""
+) -> dict[str, str | None]:
     before = finished_record(node)
     ids = [*(known for known in before["ids"] if known != change), change][-REMEMBERED_CHANGES:]
-    works, times = (
+    works, times, people, ends = (
         {known: value for known in ids[:-1] if (value := dig(before, key, known)) is not None}
-        for key in ("work", "took")
+        for key in ("work", "took", "by", "at")
     )
     if work is not None:
         works[change] = extended(_work_of(node, change), work)
     if took is not None:
         times[change] = took
-    return {FINISHED: records.encode({"ids": ids, "work": works, "took": times, "time": timestamp()})}
+    if by:
+        people[change] = by
+    ends[change] = timestamp()
+    record = {"ids": ids, "work": works, "took": times, "by": people, "at": ends, "time": ends[change]}
+    return {FINISHED: records.encode(record)}
 
 
 def _known_as(node: Json, settings: Settings) -> str | None:

@@ -26,6 +26,8 @@ class Record:
     id: str = ""
     # The run that works on it. Empty if none does, or if it is a task by itself.
     holder: str = ""
+    # Who ran it last.
+    by: str = ""
     reason: str = ""
     since: str = ""
     # draining and then drained, or else serving. At last, leaving.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import getpass
-import os
 import socket
 
 from ..._core.data import Json, timestamp
 from ..._core.errors import MaintenanceError
+from ..._core.login import login
 from ..._core.run import Run
 from ..settings import LONGEST_ID, LONGEST_REASON
 
@@ -18,7 +17,9 @@ def sign(by: str | None, reason: str | None, run: Run) -> Json:
     for name, text, longest in (("by", by, LONGEST_ID), ("reason", reason, LONGEST_REASON)):
         if len(text or "") > longest:
             raise MaintenanceError(f"{name} has {len(text or '')} characters. Shorten it to {longest}.")
-    who, why = (" ".join(run.masked(text).split()) for text in (by or _login(), reason or ""))
+    who, why = (
+        " ".join(run.masked(text).split()) for text in (by or f"{login()}@{socket.gethostname()}", reason or "")
+    )
     return {"by": who, "time": timestamp(), "reason": why}
 
 
@@ -29,12 +30,3 @@ def is_signature(stored: Json) -> bool:
 def in_words(signature: Json) -> str:
     when = signature["time"][:16].replace("T", " ")
     return f"by {signature['by']} at {when} UTC: {signature['reason'].rstrip('.') or 'no reason was given'}"
-
-
-def _login() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        # A container's user often has no name.
-        user = str(os.getuid())
-    return f"{user}@{socket.gethostname()}"

@@ -12,6 +12,8 @@ from ..runtime import Place, Request
 
 # For writing down a failure, whose cause may be that nothing answers.
 FAILURE_TIMEOUT = 30
+# For each question of an audit to a cluster, as the hosts are asked only afterwards.
+AUDIT_TIMEOUT = 20
 # A node waits for its turn in slices, between which its window is kept open.
 _SHORTEST_SLICE, _LONGEST_SLICE = 5, 30
 

@@ -81,6 +81,7 @@ def admit(host: Host, drains: bool = False) -> str:
     options |= {
         "approved": approval.harm_of(host.approved),
         "reason": _reason(host),
+        "by": host.run.user,
         "migration_timeout": change.migration_timeout,
         "migration_fallback": change.migration_fallback,
         "later": [peer.spec.node for peer in host.site.hosts if peer is not host and _is_yet_to_be_drained(peer)],

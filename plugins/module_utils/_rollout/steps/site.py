@@ -18,7 +18,7 @@ from ..progress import duration
 from ..replies import FindingRow, Reply, Survey, from_json
 from ..runtime import Request
 from ..state import NodeInfo
-from .common import cluster_of, own_cluster_of, own_place_of, patience, requeue_if_waiting, wait_slice
+from .common import AUDIT_TIMEOUT, cluster_of, own_cluster_of, own_place_of, patience, requeue_if_waiting, wait_slice
 
 # The plan takes one look at a site's health, where a node waits for it.
 _HEALTH_GLANCE = 10
@@ -58,11 +58,11 @@ class Locator:
             "cluster": change.cluster,
             "site": change.site,
             # The other playbooks must also serve a cluster that is rebooting, or does not answer.
-            "identify": spec.preset in ("maintain", "preview"),
+            "identify": spec.preset in ("maintain", "preview", "audit"),
             "id": spec.id,
             "kind": spec.kind,
             "versions": bool(change.packages or change.kubernetes_version),
-            "timeout": change.timeout,
+            "timeout": min(change.timeout, AUDIT_TIMEOUT) if spec.preset == "audit" else change.timeout,
             # An errand does not ask a cluster who it is, and a proxy may lead to several by their logins alone.
             "via": spec.way if spec.preset in ERRANDS else change.bastion,
         }

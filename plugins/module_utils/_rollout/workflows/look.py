@@ -185,7 +185,7 @@ def check(host: Host) -> None:
 
 
 def _can_survey(host: Host) -> bool:
-    if host.spec.preset in ERRANDS:
+    if host.spec.preset in (*ERRANDS, "audit"):
         return host.state.has_cluster
     return host.spec.preset == "preview" or (host.spec.preset == "maintain" and host.holds_node)
 

@@ -6,13 +6,16 @@ from collections.abc import Callable
 
 from ..._operations.site_status import SiteStatus
 from .. import status as table
-from ..host import Host
+from ..host import Host, StepFailed
 from ..notices import Notifier
+from ..replies import Reply
 from ..rollout import Rollout
 from ..runtime import Request, Stage
+from ..state import FAILED, UNREACHABLE
 from ..steps import site
 from ..steps.common import cluster_of
 from . import bans, look
+from .audit import audit
 from .maintain import maintain
 from .restore import restore
 
@@ -42,12 +45,24 @@ def status(rollout: Rollout, notifier: Notifier) -> None:
         options = cluster_of(host) | {"window": host.change.window, "hosts": [peer.name for peer in host.site.hosts]}
         result = host.perform(Request("status", "status_info", options))
         answers[host.site.name] = result.get("status") or SiteStatus(error=result["msg"])
+        if result.get("failed"):
+            host.conclude(UNREACHABLE if result.get("no_answer") else FAILED, result["msg"])
+        else:
+            _fail_for(table.troubles(result["status"]), host)
 
     _at_each_site(rollout, ask)
     for one in rollout.sites:
-        cause = next((host.state.message for host in one.hosts if host.state.message), "It has no cluster to ask.")
-        answers.setdefault(one.name, {"error": cause})
-    rollout.run.runtime.say(table.table(answers))
+        if cause := next((host.state.message for host in one.hosts if host.state.message), ""):
+            answers.setdefault(one.name, {"error": cause})
+    plain_hosts = [host.name for host in rollout.hosts if host.site.name not in answers]
+    rollout.run.runtime.say(table.table(answers, plain_hosts))
+
+
+def _fail_for(troubles: dict[str, str], surveyor: Host) -> None:
+    """The host that has asked also fails for a node that is not in the run."""
+    hosts = {host.spec.node: host for host in surveyor.site.hosts}
+    for node, cause in troubles.items():
+        hosts.get(node, surveyor).fail(StepFailed("status", Reply(msg=cause)))
 
 
 def _at_each_site(rollout: Rollout, errand: Callable[[Host], None]) -> None:
@@ -63,6 +78,7 @@ WORKFLOWS: dict[str, Callable[[Rollout, Notifier], None]] = {
     "upgrade": maintain,
     "preview": preview,
     "restore": restore,
+    "audit": audit,
     "status": status,
     "pause": pause,
     "unpause": pause,
