@@ -162,8 +162,10 @@ def urgency(fix: Fix) -> tuple[bool, int, str, str]:
 
 def worst_first(rows: Iterable[HostAudit]) -> list[HostAudit]:
     def key(row: HostAudit) -> tuple[object, ...]:
-        worst_fix = [urgency(fix)[:3] for fix in (row["fixes"] or ())[:1]]
-        return OUTCOMES.index(row["outcome"]), not worst_fix, worst_fix, row["site"], row["name"]
+        fixes = row["fixes"] or []
+        gravest = min((urgency(fix)[:2] for fix in fixes), default=())
+        oldest = min(((not fix["security"], fix["since"]) for fix in fixes), default=())
+        return OUTCOMES.index(row["outcome"]), not fixes, gravest, oldest, row["site"], row["name"]
 
     return sorted(rows, key=key)
 

@@ -95,6 +95,7 @@ def as_html(audit: Audit) -> str:
         script=_FILTER,
         script_digest=base64.b64encode(hashlib.sha256(_FILTER.encode()).digest()).decode(),
         counts_of=counts_of,
+        fixes_counted=fixes_counted,
         listing=listing,
         words=_words,
         named=lambda change: "(no id)" if not change or change.startswith(UNNAMED) else change,
