@@ -34,7 +34,8 @@ nodes:
     - A row for each node, with C(name), C(role), C(ready), C(cordoned), C(boot_id), C(in_maintenance), C(state)
       (V(in_service), V(requested), V(draining), V(drained), V(serving), V(leaving), V(parked), V(failed) or
       V(unreadable)),
-      C(ours), C(id), C(reason), C(since), C(failure), C(parked) (who, when and why), C(done) (steps), C(waiting_for),
+      C(ours), C(id), C(by) (who runs it), C(reason), C(since), C(failure), C(parked) (who, when and why),
+      C(done) (steps), C(waiting_for),
       C(finished) (change ids), C(stopped_vms) and C(held_by) (another tool that is at work on it, with the sign that
       shows this).
   returned: success

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from . import dnf, zypper
 from .apt import Apt
 from .inventory import rpm_order
-from .shell import Parts, Shell, part
+from .shell import Part, Parts, Shell, part
 from .survey import PackageSurvey
 
 # The worst first, in the words of Red Hat and SUSE.
@@ -63,18 +63,31 @@ def of_fixes(shell: Shell, survey: PackageSurvey, fixes: Mapping[str, Span]) -> 
         return {}
     if isinstance(survey.manager, Apt):
         return _of_downloads(shell, survey, fixes)
-    is_dnf = isinstance(survey.manager, dnf.Dnf)
-    script = dnf.ADVISORY_INFO if is_dnf else ""
-    if "advisories" not in survey.parts:
-        script += dnf.ADVISORIES if is_dnf else zypper.PATCHES
-    parts = survey.parts | (shell.ask(script) if script else {})
     found: Found = {}
-    for name, version, advisory in of_dnf(parts) if is_dnf else of_zypper(parts):
+    for name, version, advisory in _of_rpms(shell, survey, in_detail=True):
         span = fixes.get(name)
         is_open = span and (span.old is None or rpm_order(span.old) < rpm_order(version))
         if is_open and advisory not in found.setdefault(name, []):
             found[name].append(advisory)
     return found
+
+
+def security_fixes(shell: Shell, survey: PackageSurvey) -> set[str]:
+    """The packages that lack a security fix, for a survey of all updates. apt's suites tell that with no question."""
+    if isinstance(survey.manager, Apt):
+        offers = survey.manager.offers(survey.parts, survey.inventory, True)
+        return {*offers.wanted, *(row.name for row in offers.withheld)}
+    advised = _of_rpms(shell, survey, in_detail=False)
+    return {name for name, version, _advisory in advised if survey.inventory.is_older(name, version)}
+
+
+def _of_rpms(shell: Shell, survey: PackageSurvey, in_detail: bool) -> Iterator[tuple[str, str, Advisory]]:
+    is_dnf = isinstance(survey.manager, dnf.Dnf)
+    script = dnf.ADVISORY_INFO if is_dnf and in_detail else ""
+    if "advisories" not in survey.parts:
+        script += dnf.ADVISORIES if is_dnf else zypper.PATCHES
+    parts = {"advisory_info": Part(0, "")} | survey.parts | (shell.ask(script) if script else {})
+    return of_dnf(parts) if is_dnf else of_zypper(parts)
 
 
 def of_dnf(parts: Parts) -> Iterator[tuple[str, str, Advisory]]:

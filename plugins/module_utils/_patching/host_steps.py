@@ -104,7 +104,7 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     if options["may_serve"] and isinstance(survey, PackageSurvey) and not (now or later):
         pending["drain_reason"] = in_use.reason_to_drain(shell, survey, changes, options["reboot"])
     has_trial = survey.parts["has_trial"].code == 0
-    still_open = open_fixes.told(known, state, lacking, options["packages"], reading.now)
+    still_open = open_fixes.told(shell, survey, state, known, lacking, reading.now, options)
     return {"pending": pending, "has_trial": has_trial, **still_open, **recalled(survey.parts, known, options)}
 
 
@@ -226,7 +226,7 @@ def _prove(shell: Shell, options: Json) -> Json:
     first = next((entry for entry in known.history if change and entry.id == change), known.under_way(change))
     kernel = {"old": first.kernel if first else state.kernels.running, "new": state.kernels.running}
     shell.run.result |= {"kernel": kernel, "behind": [asdict(row) for row in behind]}
-    shell.run.result |= open_fixes.told(known, state, lacking, options["packages"], reading.now)
+    shell.run.result |= open_fixes.told(shell, survey, state, known, lacking, reading.now, options)
     note(shell, reading, observed)
     # A version that is found gone only now is banned from here on, and its loss is still news.
     found_gone = [

@@ -185,9 +185,11 @@ def _find_fixes(
                 fixes.append(SeenFix(**row, state=NEEDS_REBOOT, reason="it runs only after a reboot", advisories=[]))
     found.fixes = fixes
     advised = advisories.of_fixes(shell, survey, spans)
+    # The others mark their security fixes by the advisories alone.
+    marked = advisories.security_fixes(shell, survey) if fixes and isinstance(survey.manager, Apt) else set()
     for fix in fixes:
         fix["advisories"] = advised.get(fix["name"], [])
-        fix["security"] |= bool(fix["advisories"])
+        fix["security"] |= bool(fix["advisories"]) or fix["name"] in marked
 
 
 def _lacking(survey: PackageSurvey, selection: Selection, known: Ledger, security: bool, now: int) -> list[SeenFix]:
@@ -195,19 +197,12 @@ def _lacking(survey: PackageSurvey, selection: Selection, known: Ledger, securit
     versions = {name: new for name, _old, new in selection.changes if new}
     versions |= {name: row.version for name, row in withheld.items()}
     known = ledger.with_pending(known, versions.items(), survey.inventory, security, now)
-    fixes = [
+    return [
         SeenFix(**row, state=WITHHELD, reason=withheld[row["name"]].reason, advisories=[])
         if row["name"] in withheld
         else SeenFix(**row, state=MISSING, reason="", advisories=[])
         for row in open_fixes.rows(known, versions, now)
     ]
-    if isinstance(survey.manager, Apt) and not security:
-        # Its suites tell which are security fixes, where the others have advisories.
-        offers = survey.manager.offers(survey.parts, survey.inventory, True)
-        marked = {*offers.wanted, *(row.name for row in offers.withheld)}
-        for fix in fixes:
-            fix["security"] |= fix["name"] in marked
-    return fixes
 
 
 def _not_running(shell: Shell, survey: PackageSurvey, state: HostState) -> list[str]:

@@ -6,8 +6,11 @@ from collections.abc import Collection
 from typing import TypedDict
 
 from .._core.data import Json
+from . import advisories
 from .ledger import Ledger, Pending
 from .proof import HostState
+from .shell import Shell
+from .survey import PackageSurvey, Survey
 
 
 class FixRow(TypedDict):
@@ -38,7 +41,15 @@ def rows(known: Ledger, lacking: Collection[str], now: int) -> list[FixRow]:
     ]
 
 
-def told(known: Ledger, state: HostState, lacking: Collection[str], packages: str, now: int) -> Json:
+def told(
+    shell: Shell, survey: Survey, state: HostState, known: Ledger, lacking: Collection[str], now: int, options: Json
+) -> Json:
     """For a step's result. A host that was not asked for updates says nothing of them."""
-    fixes = None if packages == "none" else rows(known, lacking, now)
+    fixes = None
+    if isinstance(survey, PackageSurvey):
+        fixes = rows(known, lacking, now)
+        # It may cost a question, and only a maintenance has metrics.
+        if fixes and options["packages"] == "all" and options["remember"]:
+            marked = advisories.security_fixes(shell, survey)
+            fixes = [fix | {"security": fix["security"] or fix["name"] in marked} for fix in fixes]
     return {"open_fixes": fixes, "reboot_pending": bool(state.signs.reason(known.futile))}

@@ -156,7 +156,12 @@ def advised(new_rpm_repository):
     + [pytest.param(*case, marks=pytest.mark.long) for case in (("dnf", "all"), ("zypper", "security"))],
 )
 def test_the_advisories_of_an_rpm_host(new_rpm_host, advised, manager, packages):
-    found = fixes(new_rpm_host(manager, advised, ["app", "plain", "pinned"]), packages)
+    host = new_rpm_host(manager, advised, ["app", "plain", "pinned"])
+    found = fixes(host, packages)
+    of_a_maintenance = host.succeed("check", packages, remember=True)["open_fixes"]
+    assert {fix["name"]: fix["security"] for fix in of_a_maintenance} == {
+        name: fix["security"] for name, fix in found.items()
+    }
     assert found["app"]["advisories"] == [
         {"id": "LAB-app-2", "severity": "important", "issued": "2023-11-14", "cves": ["CVE-2030-0001", "CVE-2030-0002"]}
     ]

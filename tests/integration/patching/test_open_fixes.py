@@ -11,7 +11,8 @@ def test_a_fix_is_as_old_as_its_first_offer_whatever_the_hosts_clock_says(debian
     set_clock(debian, 100 * DAY)
     debian.repository.add("app", "2", security=True)
     debian.repository.add("lib", "2")
-    debian.succeed("check", "all", remember=True)
+    first = debian.succeed("check", "all", remember=True)["open_fixes"]
+    assert {fix["name"]: fix["security"] for fix in first} == {"app": True, "lib": False}
     set_clock(debian, 103 * DAY)
     debian.repository.add("app", "3", security=True)
     fix = {"name": "app", "installed": "1", "version": "3", "security": True, "age": 3 * DAY}

@@ -9,7 +9,10 @@ from types import SimpleNamespace
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.run import Run
 from ansible_collections.edgeops.maintenance.plugins.module_utils._membership.policy import pinned_witness
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.act.carried import Carried
-from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.finished import durations
+from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.finished import (
+    durations,
+    finished_history,
+)
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.pause import read_pause
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.records.record import (
     finished_changes,
@@ -26,6 +29,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.hub i
 from ansible_collections.edgeops.maintenance.plugins.module_utils._upgrade.record import recalled
 from ansible_collections.edgeops.maintenance.plugins.module_utils._windows.store.folder import Folder
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._journal import digest, file_of
+from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.audit_files import AuditFolder
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.folder import ReportFolder
 from ansible_collections.edgeops.maintenance.plugins.plugin_utils._report.restarts import RestartFile
 
@@ -96,6 +100,15 @@ def test_a_report_and_a_journal(tmp_path):
     journal.parent.mkdir(parents=True)
     shutil.copy(FORMAT_1 / "journal.jsonl", journal)
     assert ReportFolder(str(tmp_path), "CHG-1").current()["actions"][0]["what"] == "is empty"
+
+
+def test_an_audit():
+    (row,) = json.loads((FORMAT_1 / "audit.json").read_text())["hosts"]
+    assert AuditFolder(str(FORMAT_1), "next").last_known([row["name"]])[row["name"]]["fixes"] == row["fixes"] != []
+
+
+def test_finished_changes_that_name_nobody():
+    assert finished_history(OBJECT) == [{"id": "CHG-0", "by": "", "time": None}]
 
 
 def test_the_copy_of_a_rebooting_nodes_record():
