@@ -10,6 +10,12 @@ from .._core.run import Run
 from .http import Endpoint, access, checked_url, prefixed_options
 
 ALERTMANAGER_OPTIONS = prefixed_options("alertmanager")
+# How the names of the shipped alert rules begin. Those alerts ask for a run, so they must never hold one up.
+OWN_ALERTS = "EdgeopsMaintenance"
+
+
+def is_own_alert(labels: dict[str, str]) -> bool:
+    return labels.get("alertname", "").startswith(OWN_ALERTS)
 
 
 class Alertmanager:
@@ -38,8 +44,9 @@ class Alertmanager:
         return self._list("alerts?silenced=false")
 
     def alerts(self, matchers: list[str]) -> list[Json]:
-        """Those that fire and fit every matcher, also if they are silenced or inhibited."""
-        return self._list(f"alerts?{urlencode({'filter': matchers}, doseq=True)}")
+        """Those that fire and fit every matcher, also if they are silenced or inhibited. None is our own."""
+        found = self._list(f"alerts?{urlencode({'filter': matchers}, doseq=True)}")
+        return [alert for alert in found if not is_own_alert(alert["labels"])]
 
     def _list(self, path: str) -> list[Json]:
         items = self._endpoint.request("GET", f"{self._api}/{path}")

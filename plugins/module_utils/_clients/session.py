@@ -105,7 +105,7 @@ class Session:
         stream: bool = False,
         patience: Callable[[], float] | None = None,
     ) -> Reply:
-        """Sends `body` as JSON. It repeats nothing and follows no redirect, which would send a login elsewhere.
+        """Sends `body` as JSON, or bytes as they are. It repeats nothing, and follows no redirect with its login.
 
         `patience` is asked before each piece of the reply how long to wait for it, and may raise to end the reading.
         """
@@ -115,7 +115,7 @@ class Session:
             response = self._pool(url).urlopen(
                 method,
                 url,
-                body=None if body is None else json.dumps(body).encode(),
+                body=body if body is None or isinstance(body, bytes) else json.dumps(body).encode(),
                 headers=fields,
                 timeout=urllib3.Timeout(connect=min(_CONNECT_TIMEOUT, timeout), read=timeout),
                 retries=False,

@@ -9,12 +9,15 @@ from pathlib import Path
 from .errors import MaintenanceError
 
 
-def write_atomically(path: Path, text: str, mode: int = 0o666) -> None:
+def write_atomically(path: Path, text: str, mode: int | None = None) -> None:
+    """A `mode` holds whatever the umask is."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode or 0o666), "wb") as file:
+                if mode:
+                    os.fchmod(file.fileno(), mode)
                 file.write(text.encode(errors="replace"))
                 file.flush()
                 os.fsync(file.fileno())

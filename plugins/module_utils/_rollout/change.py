@@ -344,6 +344,9 @@ class RunVariables:
     """The C(plan.json) that the preview wrote, as a path or as its content. The run does no more than it shows."""
     maintain_notify: list[str] | None = variable(v.urls, None, bound=False, role_default=[])
     """Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host."""
+    maintain_metrics: object = variable(v.as_given, None, bound=False, role_default="")
+    """A file C(NAME.prom) for node_exporter's textfile collector, or the URL of a Pushgateway. C(maintain) and C(audit)
+    write each host's metrics there."""
 
     # The role leaves these empty, as a play that orders its hosts itself is refused only if they are set.
     maintain_canaries: object = variable(v.as_given, 1, role_default="")

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from .._clients.alertmanager import Alertmanager
+from .._clients.alertmanager import OWN_ALERTS, Alertmanager, is_own_alert
 from .._clients.kube import config
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.kinds import NODE
@@ -26,6 +26,9 @@ LABELS = {
 SITE_LABELS = ("cluster", "site", "cluster_name", "k8s_cluster_name")
 MOST_ALERTS = 1000
 _CLOCKS_AGREE = timedelta(seconds=5)
+# A silence with none of these labels could fit our own alerts, and so hide that the job which made it has died.
+_NARROW_LABELS = frozenset(["alertname", *(label for labels in LABELS.values() for label in labels)])
+_NOT_OUR_ALERTS = {"name": "alertname", "value": f"{OWN_ALERTS}.*", "isRegex": True, "isEqual": False}
 
 # A silence's labels, each with the pattern for its whole value.
 Matchers = tuple[tuple[str, str], ...]
@@ -61,7 +64,7 @@ class Silences:
         if abs(skew := self._alertmanager.skew) > _CLOCKS_AGREE:
             # It ends a silence by its own clock.
             until, now, slack = until + skew, now + skew, _CLOCKS_AGREE
-        made = {frozenset((matcher["name"], matcher["value"]) for matcher in found["matchers"]) for found in existing}
+        made = {frozenset(_demands_of(found)) for found in existing}
         # A start in the past means "now" on Alertmanager's own clock.
         common = {
             "createdBy": AUTHOR,
@@ -72,6 +75,8 @@ class Silences:
         for wanted, kind in self._wanted().items():
             if frozenset(wanted) not in made:
                 matchers = [{"name": label, "value": pattern, "isRegex": True} for label, pattern in wanted]
+                if _NARROW_LABELS.isdisjoint(label for label, _pattern in wanted):
+                    matchers.append(_NOT_OUR_ALERTS)
                 silence = {**common, "matchers": matchers}
                 why = f"alerts about the {kind} of {self._window.name} are expected"
                 self._run.do(_named(silence), "create", why, partial(self._alertmanager.put_silence, silence))
@@ -96,7 +101,7 @@ class Silences:
                 "name": alert["labels"].get("alertname", ""),
                 "labels": alert["labels"],
                 "since": alert["startsAt"],
-                "in_window": was_silenced(alert["labels"]),
+                "in_window": was_silenced(alert["labels"]) and not is_own_alert(alert["labels"]),
             }
             for alert in self._alertmanager.unsilenced_alerts()
         ]
@@ -190,7 +195,10 @@ def _matchers(labels: dict[str, list[str]]) -> Matchers:
     return tuple((label, _any_of(values)) for label, values in sorted(labels.items()))
 
 
+def _demands_of(silence: Json) -> Matchers:
+    return tuple((matcher["name"], matcher["value"]) for matcher in silence["matchers"] if matcher.get("isEqual", True))
+
+
 def _named(silence: Json) -> str:
-    matchers = [(matcher["name"], matcher["value"]) for matcher in silence["matchers"]]
-    shown = (f"{label}=~{value[:60]}{'...' if len(value) > 60 else ''}" for label, value in matchers)
+    shown = (f"{label}=~{value[:60]}{'...' if len(value) > 60 else ''}" for label, value in _demands_of(silence))
     return f"Silence {', '.join(shown)}"

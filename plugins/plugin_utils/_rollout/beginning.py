@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import secrets
+import socket
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -44,6 +45,7 @@ _TITLES = {
     "upgrade": "Image based upgrade",
 }
 _LONGEST_FOLDER_NAME = 255
+_WITH_METRICS = ("maintain", "audit")
 
 
 def begin(action: InProcessAction, preset: str, play: str, names: list[str], partial: bool) -> None:
@@ -53,11 +55,13 @@ def begin(action: InProcessAction, preset: str, play: str, names: list[str], par
     runtime = AnsibleRuntime(action, reader, connections, exchange)
     run = RunContext(runtime, exchange, secrets.token_hex(8), _user(action))
 
-    hosts = []
+    hosts, runtime.metrics.inventory = [], _inventory(action)
     for name in names:
         change = reader.change(name)
         spec = reader.spec(change, began, _own_environment(action, connections, name))
         hosts.append(Host(change, spec, run, reader.approved(name) if spec.plan else None))
+        if preset in _WITH_METRICS:
+            runtime.metrics.add(name, reader.variable(name, "maintain_metrics"))
     first, lookup = hosts[0], functools.partial(reader.variable, names[0])
     fleet = sites.read_fleet(
         preset, first.change.action, (lambda name: None) if alone or preset in (*ERRANDS, "audit") else lookup, partial
@@ -85,6 +89,13 @@ def begin(action: InProcessAction, preset: str, play: str, names: list[str], par
     exchange.journal_of = lambda site: runtime.report.journal_settings(site) if runtime.report else {}
     channel = Channel.create(names, alone, "" if play == "ours" else action._task.get_play()._uuid)
     coordinator.start(channel, exchange, runtime, Closing(play, "awx_job_id" in action.variables))
+
+
+def _inventory(action: InProcessAction) -> str:
+    """The same for all runs over one inventory. In AWX, each job has a machine of its own, and the same paths."""
+    if number := action.variables.get("awx_inventory_id"):
+        return f"awx:{number}"
+    return f"{socket.gethostname()}:{','.join(action.variables.get('ansible_inventory_sources') or ())}"
 
 
 def _own_environment(action: InProcessAction, connections: Connections, host: str) -> str:

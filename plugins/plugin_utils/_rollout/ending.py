@@ -32,6 +32,7 @@ class Closing:
 def end_run(runtime: AnsibleRuntime, notifier: Notifier, closing: Closing, lost: list[str], stopped_by: str) -> Ending:
     rollout, what_to_do = runtime.rollout, ""
     notifier.end(stopped_by)
+    runtime.publish_metrics()
     if closing.play != "alone" and rollout.preset not in ("status", "preview", "audit"):
         display.display(console.summary(rollout.hosts, runtime.check_mode))
         half_done = console.left_half_done(rollout.hosts)

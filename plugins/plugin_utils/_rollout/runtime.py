@@ -26,6 +26,7 @@ from .. import _journal, _notify
 from .._bastion import check_bastion, require_the_same_cluster
 from .._host import with_host
 from .._in_process import InProcessAction, display, plain
+from .._metrics.publisher import Publisher
 from .._report.audit_files import AuditFolder
 from .._report.folder import ReportFolder
 from .._report.restarts import RestartFile
@@ -74,6 +75,7 @@ class AnsibleRuntime:
         self.audit_folder: AuditFolder | None = None
         self.audit: list[HostAudit] = []
         self.receivers: list[str] = []
+        self.metrics = Publisher()
         self._action, self._reader, self._connections, self._exchange = action, reader, connections, exchange
         self._forks = threading.Semaphore(int(action.variables.get("ansible_forks") or 1))
         self._at_work: set[str] = set()
@@ -161,6 +163,14 @@ class AnsibleRuntime:
                 skipped = [*skipped, *failed]
             self._slow_receivers = skipped
             self.rollout.hosts[0].journal(cautions=[row.as_dict() for row in failed.values()])
+
+    def publish_metrics(self) -> None:
+        if self.check_mode or not (failed := self.metrics.publish(self.rollout.hosts)):
+            return
+        if self.report:
+            self.rollout.hosts[0].journal(cautions=[row.as_dict() for row in failed])
+        else:
+            display.display("\n".join(["", "Cautions:", *(f"- {row}" for row in failed)]))
 
     def say(self, text: str) -> None:
         display.display(text)

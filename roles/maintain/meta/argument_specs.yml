@@ -244,6 +244,11 @@ argument_specs:
       maintain_notify:
         description: Apprise URLs that are told of the start, each failure and the end. The run takes those of its first host.
         type: raw
+      maintain_metrics:
+        description: >-
+          A file C(NAME.prom) for node_exporter's textfile collector, or the URL of a Pushgateway. C(maintain) and
+          C(audit) write each host's metrics there.
+        type: raw
       maintain_canaries:
         description: >-
           The sites that go first, by their names or a host's, or how many to pick among those that have the work and

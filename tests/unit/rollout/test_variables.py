@@ -48,7 +48,7 @@ def test_only_these_may_differ_from_the_plan():
     reaching = {"kubeconfig", "context", "bastion", "etcd", "hub_kubeconfig", "hub_context"}
     reaching |= {"pull_secret_file", "registry_ca_cert"}
     waiting = {"timeout", "turn_timeout", "health_timeout", "connect_timeout", "boot_timeout"}
-    reporting = {"reason", "owner_key", "report_dir", "notify"}
+    reporting = {"reason", "owner_key", "report_dir", "notify", "metrics"}
     harmless = reaching | waiting | reporting | {"hosts", "plan"}
     assert set(filter(binding.is_harmless, KNOWN)) == {name for name in KNOWN if name.partition("_")[2] in harmless}
 

@@ -62,6 +62,7 @@ maintain_switch_tasks: ""
 maintain_allow_disabling_power_off: false
 maintain_plan: ""
 maintain_notify: []
+maintain_metrics: ""
 maintain_canaries: ""
 maintain_batches: ""
 maintain_max_failures: ""
