@@ -3,12 +3,19 @@
 With EXAMPLE_OUTPUTS set to a folder, what each run printed is saved there, for the docs.
 """
 
+import base64
 import contextlib
+import json
 import os
+import re
+import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lab import manifests
 from lab.agent_host import AgentHost
@@ -20,11 +27,13 @@ from lab.kubernetes_hosts import VERSIONS, Machines, record, rke2_release
 from lab.kytos import Kytos, metro
 from lab.openshift import seed_labels
 from lab.package_host import MIRROR, PackageHost
-from lab.processes import until
+from lab.processes import Server, until
+from lab.programs import CHECKOUT, program
 from lab.redfish_updates import Images, UpdateService
 from lab.registry import Registry
 from lab.single_node import NEW, SingleNode
 from lab.web import Reply, WebServer
+from scraped import scraped
 from support import debian_program
 
 pytestmark = pytest.mark.slow
@@ -64,8 +73,8 @@ def alertmanager(tmp_path):
 
 @pytest.fixture
 def new_host(tmp_path, running):
-    for program, package in {"apt-get": "apt", "ip": "iproute2", "/usr/bin/python3": "python3"}.items():
-        debian_program(program, package)
+    for name, package in {"apt-get": "apt", "ip": "iproute2", "/usr/bin/python3": "python3"}.items():
+        debian_program(name, package)
     return lambda name, **options: running.enter_context(PackageHost(tmp_path / name, **options))
 
 
@@ -111,6 +120,53 @@ def test_patch_day(example, pair, new_host):
     run.result()
     assert [host.run("cat /opt/lab/*") for host in hosts.values()] == ["2", "1"]
     assert (rebooted(), resets(bmcs)) == (["node-a"], [0, 0])
+
+
+def test_unattended(example, pair, new_host, running, tmp_path):
+    def hour(zones):
+        """The sites are moved to where it is now as late as `zones` says."""
+        offsets = {zone: (late - datetime.now(UTC).hour + 12) % 24 - 12 for zone, late in zones.items()}
+        example.addresses = {zone: f"Etc/GMT{-offset:+}" for zone, offset in offsets.items()}
+        shutil.copy(EXAMPLES / "unattended/inventory.yml", example.folder)
+        heard.clear()
+        example.play()
+        outcomes = [own["last_outcome"] for _, own in sorted(scraped(metrics.read_text()).items())]
+        return outcomes, [message["title"] for message in heard]
+
+    hosts, heard, metrics = {name: new_host(name) for name in ("till-1", "node-a", "node-b")}, [], tmp_path / "e.prom"
+    for name, host in hosts.items():
+        repository = AptRepository(host.root / "srv/apt")
+        host.write("/etc/apt/sources.list", repository.sources(f"{MIRROR}/apt"))
+        host.run(f"dpkg -i /srv/apt/pool/{repository.add('openssl', '1').name}")
+        repository.add("openssl", "2", security=True)
+        example.log_in(name, host.variables)
+    chat = WebServer(lambda request: heard.append(request.json()) or Reply(200))
+    running.callback(chat.stop)
+    example.env |= {"NOTIFY_URLS": chat.url.replace("http", "json"), "METRICS": str(metrics)}
+    example.give(".kube/oslo", lasting_kubeconfig(pair.plane, example, running))
+
+    work = ["Maintenance has started on 2 hosts at oslo", "Maintenance has ended at oslo"]
+    assert hour({"Europe/Oslo": 2, "America/Lima": 20}) == (["deferred", "done", "done"], work)
+    assert hour({"Europe/Oslo": 6, "America/Lima": 22}) == (["deferred", "current", "current"], [])
+    assert [host.run("cat /opt/lab/*") for host in hosts.values()] == ["1", "2", "2"]
+    assert "till-1 (lima): It lacks 1 fix" in example.play("audit.yml")
+    assert "last_audit_timestamp_seconds" in scraped(metrics.read_text())["lima", "till-1"]
+
+
+def lasting_kubeconfig(plane, example, running):
+    """By the manual's commands, with Kubernetes' own controller for tokens."""
+    admin = plane.kubeconfig_for("admin")
+    flags = [f"--kubeconfig={admin}", "--secure-port=0", "--leader-elect=false", "--controllers=serviceaccount-token"]
+    flags.append(f"--service-account-private-key-file={plane.serving.key}")
+    running.callback(Server([program("kube-controller-manager"), *flags], example.home / "tokens.log").start().stop)
+    running.callback(plane.api.delete, "/api/v1/namespaces/edgeops-maintenance/secrets/operator-token")
+    (commands,) = re.findall(r"```sh\n(kubectl .*?)```", (CHECKOUT / "docs/unattended.md").read_text(), re.DOTALL)
+    env = example.env | {"KUBECONFIG": admin, "PATH": f"{Path(program('kubectl')).parent}:{example.env['PATH']}"}
+    subprocess.run(["sh", "-ec", commands], cwd=CHECKOUT, env=env, check=True)
+    (user,) = yaml.safe_load((example.home / "oslo.kubeconfig").read_text())["users"]
+    claims = json.loads(base64.urlsafe_b64decode(user["user"]["token"].split(".")[1] + "=="))
+    assert (list(user["user"]), "exp" in claims) == (["token"], False)
+    return example.home / "oslo.kubeconfig"
 
 
 def test_firmware(example, pair, new_host, running):
@@ -193,8 +249,8 @@ def test_window_with_circuits(example, pair, alertmanager, running):
 
 
 def test_image_based_upgrade(example, running, tmp_path):
-    program = debian_program("docker-registry", "docker-registry")
-    registry = running.enter_context(Registry(tmp_path / "registry", program))
+    server = debian_program("docker-registry", "docker-registry")
+    registry = running.enter_context(Registry(tmp_path / "registry", server))
     sno = running.enter_context(SingleNode(tmp_path / "sno", real_pivot=False))
     example.addresses["registry.example.org/seeds/du:4.16.3"] = registry.push("seeds/du", seed_labels(NEW))
     example.give(".kube/sno001", sno.kubeconfig)

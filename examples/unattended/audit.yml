@@ -1,0 +1,3 @@
+---
+- name: Write down what each host lacks
+  ansible.builtin.import_playbook: edgeops.maintenance.audit
