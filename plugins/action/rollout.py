@@ -9,7 +9,7 @@ from ..module_utils._core.data import Json
 from ..module_utils._core.errors import MaintenanceError
 from ..module_utils._core.operation import Operation
 from ..module_utils._core.run import Run
-from ..module_utils._rollout.runtime import Stage, TasksResult
+from ..module_utils._rollout.runtime import FILES_OF, Stage, TasksResult
 from ..module_utils._rollout.variables import flag, is_blank
 from ..modules import rollout
 from ..plugin_utils._in_process import InProcessAction
@@ -67,13 +67,15 @@ class ActionModule(InProcessAction):
         batch = self.variables["ansible_play_batch"]
         if self._task.run_once:
             roster.join([roster.Member(place, host) for place, host in enumerate(batch)])
-            return {"looks": False, "closes": False}
+            return {"looks": False, "vouches": False, "closes": False}
         # A template is not evaluated, as only a run that uses the variable may fail on it.
         looks = any(self.variables.get(f"maintain_{name}") for name in ("check_tasks", "stage_tasks"))
+        has_checks = any(self.variables.get(f"maintain_{name}") for name in FILES_OF[Stage.TRIAL])
+        vouches = has_checks and bool(self.variables.get("maintain_packages_min_age"))
         closes = bool(self.variables.get("maintain_window_test_tasks"))
         if not self._is_apart:
-            roster.join([roster.Member(batch.index(self.host), self.host, looks, closes)])
-        return {"looks": looks, "closes": closes}
+            roster.join([roster.Member(batch.index(self.host), self.host, looks or vouches, closes)])
+        return {"looks": looks, "vouches": vouches, "closes": closes}
 
     def _begin(self, preset: str) -> Json:
         if hosts := [self.host] if self._is_apart else roster.take_joined():

@@ -22,7 +22,7 @@ options:
   stage:
     description: The stage that V(serve) is for.
     type: str
-    choices: [look, download, work, close]
+    choices: [look, trial, download, work, close]
     default: work
   preset:
     description: The playbook whose variables are read.
@@ -60,7 +60,7 @@ _PRESETS = ["maintain", "upgrade", "preview", "restore", "rollback", "audit", "s
 OPERATION = Operation(
     {
         "call": {"type": "str", "required": True, "choices": _CALLS},
-        "stage": {"type": "str", "choices": ["look", "download", "work", "close"], "default": "work"},
+        "stage": {"type": "str", "choices": ["look", "trial", "download", "work", "close"], "default": "work"},
         "preset": {"type": "str", "choices": _PRESETS, "default": "maintain"},
         "play": {"type": "str", "choices": ["ours", "users", "alone"], "default": "users"},
     },

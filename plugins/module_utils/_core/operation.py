@@ -15,7 +15,7 @@ from .secret_search import secrets_in
 
 LONGEST_TIMEOUT = 30 * 24 * 3600
 # Options that are large, and that we wrote ourselves.
-_NOT_SEARCHED = ("approved", "approved_packages", "per_node", "merge")
+_NOT_SEARCHED = ("approved", "approved_packages", "trials", "per_node", "merge")
 
 
 @dataclass(frozen=True)

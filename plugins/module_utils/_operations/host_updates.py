@@ -9,12 +9,18 @@ from .._power.host_access import without_a_host
 _PACKAGE = {"name": {"type": "str", "required": True}, "old": {"type": "str"}, "new": {"type": "str"}}
 _TEXT = {"type": "str", "required": True}
 _BAN = {"name": _TEXT, "version": _TEXT, "id": {"type": "str"}, "batch": _TEXT, "host": _TEXT}
+_NUMBER = {"type": "int", "required": True}
+_WORD = {"type": "str", "default": ""}
+_TRIAL = {"name": _TEXT, "version": _TEXT, "host": _WORD, "since": _NUMBER, "proved": _NUMBER, "ended": _WORD}
 OPERATION = Operation(
     {
         "step": {"type": "str", "required": True, "choices": list(STEPS)},
         "packages": {"type": "str", "default": "none", "choices": ["none", "security", "all"]},
         "exclude": {"type": "list", "elements": "str", "default": []},
         "approved_packages": {"type": "list", "elements": "dict", "options": _PACKAGE},
+        "versions": {"type": "list", "elements": "dict", "options": _PACKAGE},
+        "standing": {"type": "bool", "default": False},
+        "trials": {"type": "list", "elements": "dict", "options": _TRIAL, "default": []},
         "bans": {"type": "list", "elements": "dict", "options": _BAN, "default": []},
         "refresh": {"type": "bool", "default": True},
         "may_serve": {"type": "bool", "default": False},

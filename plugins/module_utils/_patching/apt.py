@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from .apt_policy import Suite, Update, Version, read_releases, read_sources, read_updates
-from .inventory import Inventory
+from .inventory import Inventory, VersionKey, deb_order
 from .manager import Manager, Transaction, kept_part
-from .offers import Behind, Offers, Wanted
+from .offers import Behind, Offers, Order
 from .shell import Part, Parts, part, words
 
 UNATTENDED = (
@@ -17,7 +18,7 @@ UNATTENDED = (
 _KEEP_CONFFILES = ("--force-confdef", "--force-confold")
 CONFFILE_OPTIONS = " ".join(f"-o Dpkg::Options::={option}" for option in _KEEP_CONFFILES)
 # Without --fix-broken, apt plans nothing after an interrupted install.
-_UPGRADE = "apt-get -q -y --fix-broken --only-upgrade install"
+_INSTALL = "apt-get -q -y --fix-broken install"
 # apt-get update exits 0 when a mirror is dead, and older versions have no option against that.
 _STALE = re.compile(r"^W: (Failed to fetch|Some index files failed)", re.M)
 _INCOMING = re.compile(r"^Inst (\S+) (?:\[\S+\] )?\((\S+) ", re.M)
@@ -29,6 +30,10 @@ _VERSIONS = r"""all=$(apt-cache policy $(dpkg-query -W -f '${binary:Package} '))
 ++row < 5 { head = head $0 "\n"; next }
 row == 5 && (newer = $1 != "***") { printf "%s", head }
 newer'"""
+# Of a package's policy: the versions that are not installed, and that no pin forbids.
+_INSTALLABLE = (
+    r"""awk '/^[^ ]/ { name = substr($1, 1, length($1) - 1) } /^     [^ ]/ && $2 > 0 { print name "=" $1 }'"""
+)
 # An upgrade does not say why it keeps a package back, and an install does.
 _UNMET = r"""kept=$(printf "%s\n" "$offers" | sed -n "/kept back:/,/^[^ ]/s/^ //p" | xargs -rn1 | grep -vxF "$holds")
 [ -z "$kept" ] || apt-get -q -s install $kept"""
@@ -112,20 +117,37 @@ class Apt(Manager):
         growth = int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
         return Transaction(dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation)), growth)
 
-    def simulate(self, wanted: Wanted) -> str:
+    def version_order(self, version: str) -> VersionKey:
+        return deb_order(version)
+
+    def offered(self, versions: Collection[tuple[str, str]]) -> str:
+        query = f"apt-cache policy {words(sorted({name for name, _version in versions}))} | {_INSTALLABLE}"
+        return f'offers=$({query})\nis_offered() {{ echo "$offers" | grep -qxF "$name=$version"; }}'
+
+    def gather(self, name: str, version: str) -> str:
+        start = words([f"{name.partition(':')[0]}_{version.replace(':', '%3a')}_"])
+        # apt does not copy the packages of a file: source to its cache.
+        files = f"{self.cache}/{start}*.deb"
+        return f"{{ ln {files} . || cp {files} . || apt-get -q download {words([f'{name}={version}'])}; }}"
+
+    def simulate(self, order: Order) -> str:
         # Only the second prints the size.
-        return f"{_UPGRADE} -s {words(wanted)} && {_UPGRADE} --print-uris {words(wanted)} | sed -n /^After/p"
+        return f"{_command(order, '-s')} && {_command(order, '--print-uris')} | sed -n /^After/p"
 
-    def download(self, wanted: Wanted) -> str:
-        return f"{_UPGRADE} --download-only {words(wanted)}"
+    def download(self, order: Order) -> str:
+        return _command(order, "--download-only")
 
-    def install(self, wanted: Wanted) -> str:
+    def install(self, order: Order) -> str:
         # apt marks what is named as installed by hand, and autoremove would then keep it for ever.
         return (
-            f"{UNATTENDED}automatic=$(apt-mark showauto {words(wanted)})\n"
-            f"{_UPGRADE} --no-remove {CONFFILE_OPTIONS} {words(wanted)}; code=$?\n"
+            f"{UNATTENDED}automatic=$(apt-mark showauto {words(order.names)}; echo {words(order.added)})\n"
+            f"{_command(order, f'--no-remove {CONFFILE_OPTIONS}')}; code=$?\n"
             '[ -z "$automatic" ] || apt-mark auto $automatic >/dev/null; exit $code'
         )
+
+
+def _command(order: Order, options: str) -> str:
+    return f"{_INSTALL} {'' if order.added else '--only-upgrade '}{options} {order.arguments('=')}"
 
 
 def _is_fix(version: Version, release: str) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 
 from .._core.data import Json
@@ -66,7 +68,8 @@ def record(shell: Shell, options: Json, edit: Callable[[Ledger, Entry], Ledger])
         return False
     reading = ledger_file.read(shell.label, parts)
     names = (name_of(options, "id"), name_of(options, "by"), name_of(options, "work"))
-    entry = Entry(*names, reading.now, reboot_signs.kernels_of(parts).running, reboot_signs.passed_over(parts))
+    running = reboot_signs.kernels_of(parts).running
+    entry = Entry(*names, reading.now, running, reboot_signs.passed_over(parts), stamp=math.ceil(time.time()))
     if edit(reading.ledger, entry) == reading.ledger:
         return False
     ledger_file.refuse_if_read_only(shell.label, reading)

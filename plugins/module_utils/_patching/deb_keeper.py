@@ -92,11 +92,11 @@ class DebKeeper(Keeper):
     )
 
     def find(self, packages: Installed) -> str:
-        return f"{_DESCRIBE}{_FIND}for one in {pairs(packages)}; do find_one $one; done"
+        return f"{_DESCRIBE}{_FIND}for one in {pairs(packages.items())}; do find_one $one; done"
 
     def keep(self, by_source: Mapping[str, Installed], with_new: bool) -> str:
         loops = (
-            f"for one in {pairs(packages)}; do describe $one || continue; afresh; from_{source}; done"
+            f"for one in {pairs(packages.items())}; do describe $one || continue; afresh; from_{source}; done"
             for source, packages in by_source.items()
         )
         return _DESCRIBE + _REBUILD + _SOURCES + "\n".join(loops)

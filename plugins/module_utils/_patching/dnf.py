@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from .inventory import Inventory, rpm_order, without_zero_epoch
 from .manager import RPM_LOCKS, RpmManager, Transaction, live_pid_file, locked_file
-from .offers import Available, Behind, Offers, Wanted, solver_problem, unmarked_rpms, withheld_rpms
+from .offers import Available, Behind, Offers, Order, solver_problem, unmarked_rpms, withheld_rpms
 from .shell import Parts, part, words
 
 # dnf 5 cuts versions short to fit the width. With best on, one package that cannot be updated would stop all.
@@ -112,15 +113,20 @@ class Dnf(RpmManager):
         download = int(float(size[1]) * 1024 ** " KMG".index(size[2].upper() or " ")) if size else 0
         return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download, beside=frozenset(beside))
 
-    def simulate(self, wanted: Wanted) -> str:
-        return declined(f"{AS_CHECKED} upgrade {words(wanted)}")
+    def offered(self, versions: Collection[tuple[str, str]]) -> str:
+        named = words(f"{name}-{version}" for name, version in versions)
+        query = f'{AS_CHECKED} -q repoquery --qf "%{{name}}=%{{evr}}\\n" {named}'
+        return f'offers=$({query})\nis_offered() {{ echo "$offers" | sed s/=0:/=/ | grep -qxF "$name=$version"; }}'
 
-    def download(self, wanted: Wanted) -> str:
+    def simulate(self, order: Order) -> str:
+        return declined(f"{AS_CHECKED} {_request(order)}")
+
+    def download(self, order: Order) -> str:
         # Unlike --downloadonly, this also tests the signatures and the disk space.
-        return f"{AS_CHECKED} --setopt=tsflags=test -y upgrade {words(wanted)}"
+        return f"{AS_CHECKED} --setopt=tsflags=test -y {_request(order)}"
 
-    def install(self, wanted: Wanted) -> str:
-        return f"{AS_CHECKED} -y upgrade {words(wanted)}"
+    def install(self, order: Order) -> str:
+        return f"{AS_CHECKED} -y {_request(order)}"
 
     def reinstall(self, installed: Mapping[str, str]) -> str:
         exactly = words(f"{name}-{version}" for name, version in installed.items())
@@ -129,6 +135,14 @@ class Dnf(RpmManager):
             f'said=$({AS_CHECKED} -y reinstall {exactly} 2>&1); code=$?; printf "%s\\n" "$said"; '
             '! echo "$said" | grep "^Installed package .* not available" && exit $code'
         )
+
+
+def _request(order: Order) -> str:
+    if not order.added:
+        return f"upgrade {order.arguments('-')}"
+    # An upgrade adds no package that is named, and an install updates only to a version that is named.
+    numbered = replace(order, newest={name: new for name, new in order.newest.items() if new})
+    return f"install {numbered.arguments('-', newest_by_number=True)}"
 
 
 def advised(listed: str) -> list[tuple[str, str]]:

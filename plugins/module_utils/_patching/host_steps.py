@@ -25,6 +25,7 @@ from . import (
     open_fixes,
     proof,
     reboot_signs,
+    trial_steps,
     way_back_steps,
 )
 from .bookkeeping import ask_ledger, name_of, note, read_state, recalled, record, state_script, why_of
@@ -33,7 +34,6 @@ from .holds import check_patterns
 from .inventory import Change, rows
 from .ledger import Entry, Ledger
 from .ledger_file import QUICK
-from .manager import Transaction
 from .offers import Behind
 from .proof import HostState
 from .selection import Selection
@@ -70,6 +70,7 @@ def _check(shell: Shell, options: Json) -> Json:
 
 def _find_pending(shell: Shell, options: Json) -> Json:
     also = kubelet.SCRIPT + boot_files.HAS_TRIAL + (keeping.SCRIPT if options["foresee"] else "")
+    also += trial_steps.SCRIPT if options["standing"] else ""
     survey, selection = _survey(shell, options, also, refresh=options["refresh"])
     changes, behind = selection.changes, list(selection.behind)
     if options["foresee"] and changes and isinstance(survey, PackageSurvey):
@@ -103,6 +104,8 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     }
     if options["may_serve"] and isinstance(survey, PackageSurvey) and not (now or later):
         pending["drain_reason"] = in_use.reason_to_drain(shell, survey, changes, options["reboot"])
+    if options["standing"] and isinstance(survey, PackageSurvey):
+        shell.run.result["standing"] = trial_steps.standing(shell, survey, state, known, reading.now, options)
     has_trial = survey.parts["has_trial"].code == 0
     still_open = open_fixes.told(shell, survey, state, known, lacking, reading.now, options)
     return {"pending": pending, "has_trial": has_trial, **still_open, **recalled(survey.parts, known, options)}
@@ -217,6 +220,7 @@ def _prove(shell: Shell, options: Json) -> Json:
 
     def observed(known: Ledger) -> Ledger:
         known = _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
+        known = ledger.with_reboot_due(known, change, bool(state.signs.reason(known.futile)))
         lasting = [sign.key for sign in state.signs.deciding] if rebooted else []
         return ledger.rebooted_in_vain(known, lasting) if lasting else known
 
@@ -248,7 +252,7 @@ def _survey(shell: Shell, options: Json, also: str, refresh: bool) -> tuple[Surv
     """With what would be installed, and what would be left out."""
     also += state_script(options)
     if options["packages"] == "none":
-        return look(shell, also=also), Selection({}, [], Transaction(), [])
+        return look(shell, also=also), Selection()
     survey = look_at_packages(shell, options["packages"], refresh=refresh, also=also)
     return survey, installing.selected(shell, survey, options)
 
@@ -265,5 +269,6 @@ STEPS: dict[str, Callable[[Shell, Json], Json]] = {
     "await_install": _await_install,
     "prove": _prove,
     "settle": _settle,
+    **trial_steps.STEPS,
     **way_back_steps.STEPS,
 }

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .._core.data import Json, listing
-from .._core.errors import MaintenanceError, Refused
+from .._core.errors import Finding, MaintenanceError, Refused
 from . import bans, job, keeping, ledger, ledger_file, reboot_signs, room, scriptlets
 from .bans import Ban
 from .inventory import Change, differences, rows
 from .keeping import Occasion
 from .manager import Manager, RpmManager
-from .selection import Selection, select, unapproved
+from .selection import Limit, Rules, Selection, select
 from .shell import Parts, Shell
 from .survey import PackageSurvey, Survey, look, look_at_packages
 
@@ -19,6 +19,7 @@ _OF_OLD_LISTS = ("mirror_failed", "wrong_checksum", "package_manager_failed", "s
 _SCRIPT = room.SCRIPT + keeping.SCRIPT + job.READ_BEFORE + ledger_file.READ
 # Is told the changes just before they are made.
 Announce = Callable[[list[Change]], None]
+NOT_APPROVED, NOT_PROVED = "the approved plan does not have", "no canary has proved"
 
 
 def stage(shell: Shell, options: Json) -> Json:
@@ -26,7 +27,7 @@ def stage(shell: Shell, options: Json) -> Json:
     # A record that the install could not read must fail now, and not after the drain.
     job.read_before(shell.label, survey.parts)
     selection = selected(shell, survey, options)
-    parts = _make_fit(shell, survey, selection, options)
+    parts = _make_fit(shell, survey, selection)
     # apt downloads nothing until dpkg is repaired, and a repair may restart services: that waits for the drain.
     if selection.changes and not survey.damaged:
         what, why = f"download {_counted(selection)}", "the install then needs no mirror"
@@ -38,7 +39,7 @@ def stage(shell: Shell, options: Json) -> Json:
 def _download(shell: Shell, manager: Manager, selection: Selection, what: str) -> Parts:
     """Returns what the disks hold after it."""
     try:
-        job.run_job(shell, manager.download(selection.wanted), what, (0,))
+        job.run_job(shell, manager.download(selection.order), what, (0,))
     except MaintenanceError as error:
         if "blockers" not in error.details:
             raise
@@ -109,7 +110,7 @@ def _install_offered(
         run.do(label, what, "dpkg was stopped half way", lambda: job.run_job(shell, manager.repair, what, None))
         survey = look_at_packages(shell, options["packages"], also=_SCRIPT)
     selection = selected(shell, survey, options)
-    parts = _make_fit(shell, survey, selection, options)
+    parts = _make_fit(shell, survey, selection)
     # Mostly the stage has done it. A node that was out had none.
     if selection.changes and may_keep:
         keeping.keep(shell, survey, selection, parts, Occasion.AFTER_STAGE if options["staged"] else Occasion.INSTALL)
@@ -142,11 +143,11 @@ def _install_offered(
 
 def _run_install(shell: Shell, survey: PackageSurvey, selection: Selection, what: str) -> None:
     manager = survey.manager
-    command = manager.install(selection.wanted)
+    command = manager.install(selection.order)
     if isinstance(manager, RpmManager):
         planned = {name: new for name, _old, new in selection.changes if new}
         # Without names, dnf would update everything.
-        command = scriptlets.recorded(manager, command if selection.wanted else "true", planned, survey.unfinished)
+        command = scriptlets.recorded(manager, command if selection.order.names else "true", planned, survey.unfinished)
     try:
         job.run_job(shell, command, what, manager.good_codes)
     except MaintenanceError as error:
@@ -157,9 +158,28 @@ def _run_install(shell: Shell, survey: PackageSurvey, selection: Selection, what
 
 
 def selected(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
-    """`survey` has the answers to ledger_file.READ."""
-    own = ledger.with_bans(ledger_file.read(shell.label, survey.parts).ledger, survey.inventory).taken_back
-    return select(shell, survey, options["packages"], options["exclude"], bans.joined(own, told_of(options)))
+    """`survey` has the answers to ledger_file.READ. Raises Refused."""
+    known = ledger.with_bans(ledger_file.read(shell.label, survey.parts).ledger, survey.inventory)
+    limits = []
+    if (approved := options["approved_packages"]) is not None:
+        limits.append(Limit(versions_in(approved), NOT_APPROVED))
+    if (allowed := options["versions"]) is not None:
+        # What an earlier run was allowed to begin is finished.
+        begun = {(name, new) for name, _old, new in known.unproven.packages} if known.unproven else set()
+        limits.append(Limit(versions_in(allowed) | begun, NOT_PROVED))
+    rules = Rules(options["exclude"], bans.joined(known.taken_back, told_of(options)), limits)
+    selection = select(shell, survey, options["packages"], rules)
+    if approved is not None and selection.gone:
+        gone = listing(f"{name} {version}" for name, version in selection.gone)
+        offered = listing(f"{name} {survey.offers.wanted[name] or 'removed'}" for name, _version in selection.gone)
+        message = f"The approved plan has {gone}, which its repositories no longer have. They offer {offered}."
+        remedy = "Run the preview again, and approve its plan."
+        raise Refused("update packages", [Finding("packages_not_approved", shell.label, message, remedy)])
+    return selection
+
+
+def versions_in(packages: list[Json]) -> frozenset[tuple[str, str | None]]:
+    return frozenset((row["name"], row["new"] or None) for row in packages)
 
 
 def told_of(options: Json) -> list[Ban]:
@@ -167,14 +187,12 @@ def told_of(options: Json) -> list[Ban]:
     return [Ban(row["name"], row["version"], row["id"] or "", row["batch"], row["host"]) for row in options["bans"]]
 
 
-def _make_fit(shell: Shell, survey: Survey, selection: Selection, options: Json) -> Parts:
+def _make_fit(shell: Shell, survey: Survey, selection: Selection) -> Parts:
     """Returns what the disks hold then. Raises Refused."""
-    blockers, parts = unapproved(shell.label, selection.changes, options["approved_packages"]), survey.parts
-    if selection.changes:
-        if not blockers:
-            parts = _without_kept_if_in_the_way(shell, selection, parts)
-        blockers += room.for_the_install(shell.label, selection, parts)
-    if blockers:
+    if not selection.changes:
+        return survey.parts
+    parts = _without_kept_if_in_the_way(shell, selection, survey.parts)
+    if blockers := room.for_the_install(shell.label, selection, parts):
         raise Refused("update packages", blockers)
     return parts
 

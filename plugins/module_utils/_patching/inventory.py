@@ -13,6 +13,8 @@ from .._core.data import Json
 _ROW = re.compile(r"^(\S+)\t(\S+)\t([a-z-]+)\t(\d+)$", re.M)
 _ABSENT = ("not-installed", "config-files")
 _Segment = tuple[int, int, str]
+# A sort key for a version: its epoch, its upstream version and its release.
+VersionKey = tuple[int, list[_Segment], list[_Segment]]
 
 
 class Change(NamedTuple):
@@ -67,7 +69,7 @@ def without_zero_epoch(version: str) -> str:
     return version.removeprefix("0:")
 
 
-def rpm_order(version: str) -> tuple[int, list[_Segment], list[_Segment]]:
+def rpm_order(version: str) -> VersionKey:
     """A sort key for EPOCH:VERSION-RELEASE, by rpm's rules."""
     epoch, _, rest = version.rpartition(":")
     upstream, _, release = rest.partition("-")
@@ -81,6 +83,22 @@ def _segments(text: str) -> list[_Segment]:
         rank = 4 if run.isdigit() else {"~": 0, "^": 2}.get(run, 3)
         segments.append((rank, int(run), "") if run.isdigit() else (rank, 0, run))
     return [*segments, (1, 0, "")]
+
+
+def deb_order(version: str) -> VersionKey:
+    """A sort key for EPOCH:VERSION-REVISION, by dpkg's rules."""
+    epoch, _, rest = version.partition(":") if re.match(r"\d+:", version) else ("0", "", version)
+    upstream, _, revision = rest.rpartition("-") if "-" in rest else (rest, "", "")
+    return int(epoch), _deb_segments(upstream), _deb_segments(revision)
+
+
+def _deb_segments(text: str) -> list[_Segment]:
+    """Text and numbers take turns. In text, from low to high: a tilde, the end, letters, the other signs."""
+    segments: list[_Segment] = []
+    for letters, digits in re.findall(r"(\D*)(\d*)", text or "0"):
+        segments += [(0 if sign == "~" else 2 if sign.isalpha() else 3, 0, sign) for sign in letters]
+        segments.append((1, int(digits or 0), ""))
+    return segments
 
 
 def version_order(version: str) -> list[tuple[int, str]]:

@@ -35,8 +35,8 @@ def folder_of(name: str, version: str) -> str:
     return re.sub(r"[^A-Za-z0-9.-]", "_", f"{name}_{version}")
 
 
-def pairs(packages: Installed) -> str:
-    return words(f"{name}={version}" for name, version in packages.items())
+def pairs(versions: Iterable[tuple[str, str]]) -> str:
+    return words(f"{name}={version}" for name, version in versions)
 
 
 def files_of(changes: Iterable[Change], suffix: str) -> str:

@@ -22,6 +22,7 @@ from .rpm_keeper import DnfKeeper, ZypperKeeper
 from .selection import Selection
 from .shell import Parts, Shell, part
 from .survey import PackageSurvey
+from .trials import own_versions
 
 KEEPERS: dict[str, Keeper] = {"apt": DebKeeper(), "dnf": DnfKeeper(), "zypper": ZypperKeeper()}
 SCRIPT = part("kept", f"cd {KEPT} && du -sk -- *") + part("free_var", "df -Pk /var/lib/")
@@ -96,7 +97,9 @@ def choose(
 
 def still_useful(ledger: Ledger, installed: Iterable[tuple[str, str]]) -> list[str]:
     """The folders that serve earlier or later work, the most useful first."""
-    works = [ledger.going_back, ledger.unproven, *[one for one in reversed(ledger.history) if one.packages][:INSTALLS]]
+    installs, on_trial = [one for one in reversed(ledger.history) if one.packages], own_versions(ledger.trials)
+    tried = [one for one in installs if any((name, new) in on_trial for name, _old, new in one.packages)]
+    works = [ledger.going_back, ledger.unproven, *tried, *installs[:INSTALLS]]
     replaced = [(name, old) for work in works if work for name, old, _new in work.packages if old]
     return [folder_of(name, version) for name, version in (*replaced, *installed)]
 

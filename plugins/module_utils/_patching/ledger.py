@@ -44,6 +44,10 @@ class Entry:
     why: str = ""
     # It has ended with the host well, on what it ran before.
     went_back: bool = False
+    # The host still needed a reboot at its proof.
+    reboot_due: bool = False
+    # When it began or, once it has, when it ended, on the controller's clock.
+    stamp: int = 0
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,20 @@ class Pending(NamedTuple):
     security: bool
 
 
+class Trial(NamedTuple):
+    """A version that a canary was given. Times are on the controller's clock."""
+
+    name: str
+    version: str
+    # In a host's own ledger, that host is not named.
+    host: str
+    since: int
+    # For how many seconds it had run when its checks last passed.
+    proved: int = 0
+    # Why it is over, if the canary no longer runs it or its checks have failed.
+    ended: str = ""
+
+
 @dataclass(frozen=True)
 class Ledger:
     # Oldest first.
@@ -121,6 +139,8 @@ class Ledger:
     going_back: GoingBack | None = None
     # Here, or on another host that a run has told this one of.
     taken_back: tuple[Ban, ...] = ()
+    # Its own, and those of other hosts that it waits for.
+    trials: tuple[Trial, ...] = ()
 
     def under_way(self, change: str) -> Entry | None:
         """The latest entry, if it is of this change and its checks have not ended."""
@@ -137,7 +157,7 @@ def begun(ledger: Ledger, entry: Entry, checks: Sequence[str]) -> Ledger:
         if not earlier.packages and (earlier.failed or earlier.work != entry.work):
             taken = replace(taken, outlives_packages=True)
         return replace(ledger, unproven=taken)
-    return replace(ledger, unproven=_unproven(ledger.history[-1], checks) if checks else None)
+    return replace(ledger, unproven=unproven_of(ledger.history[-1], checks) if checks else None)
 
 
 def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bool) -> Ledger:
@@ -169,9 +189,14 @@ def leaving(ledger: Ledger, change: str, deployment: str) -> Ledger:
     return replace(ledger, unproven=ledger.unproven and replace(ledger.unproven, leaving=deployment))
 
 
+def with_reboot_due(ledger: Ledger, change: str, is_due: bool) -> Ledger:
+    entry = ledger.under_way(change)
+    return _with_latest(ledger, replace(entry, reboot_due=is_due)) if entry and entry.reboot_due != is_due else ledger
+
+
 def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], why: str) -> Ledger:
     """`entry` is for checks that no `begun` came before."""
-    now, unproven = entry.began_at, ledger.unproven
+    now, stamp, unproven = entry.began_at, entry.stamp, ledger.unproven
     if (going := ledger.going_back) and going.ended:
         banned = {(ban.name, ban.version) for ban in ledger.taken_back}
         has_gone = any((name, new) in banned for name, _old, new in going.packages)
@@ -182,11 +207,15 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
         return ledger
     else:
         ledger = _with_entry(ledger, entry)
-    ledger = _with_latest(ledger, replace(entry, ended_at=now, passed=passed, checks=_distinct(checks), why=why))
+    ended = replace(entry, ended_at=now, stamp=stamp, passed=passed, checks=_distinct(checks), why=why)
+    ledger = _with_latest(ledger, ended)
     if passed:
-        owed = tuple(check for check in unproven.checks if check not in checks) if unproven else ()
-        return replace(ledger, unproven=replace(unproven, checks=owed) if unproven and owed else None)
-    unproven = unproven or _unproven(entry, TESTS)
+        if unproven and (owed := tuple(check for check in unproven.checks if check not in checks)):
+            return replace(ledger, unproven=replace(unproven, checks=owed))
+        well = {(name, new) for name, _old, new in unproven.packages} if unproven else set()
+        still = tuple(row for row in ledger.failed_versions if (row.name, row.version) not in well)
+        return replace(ledger, unproven=None, failed_versions=still)
+    unproven = unproven or unproven_of(entry, TESTS)
     unproven = replace(unproven, checks=_distinct(checks) or unproven.checks, failed=True, why=why or "a check failed")
     known = {(failed.name, failed.version) for failed in ledger.failed_versions}
     versions = [(name, new) for name, _old, new in unproven.packages if new and (name, new) not in known]
@@ -229,7 +258,7 @@ def well_again(
     if not (same := ledger.under_way(entry.id)):
         ledger = _with_entry(ledger, entry)
     ended = replace(same or entry, ended_at=entry.began_at, passed=not failed, checks=_distinct(checks), why=why)
-    ledger = _with_latest(ledger, replace(ended, went_back=True))
+    ledger = _with_latest(ledger, replace(ended, stamp=entry.stamp, went_back=True))
     owed = tuple(check for check in unproven.checks if check not in checks) if unproven else ()
     stayed = {(one.name, one.new) for one in work if not (owed or is_undone(one, inventory))}
     known = {(row.name, row.version): row for row in ledger.failed_versions if (row.name, row.version) not in stayed}
@@ -288,7 +317,7 @@ def owed_by(ledger: Ledger, work: str) -> Unproven | None:
     last = next((entry for entry in reversed(ledger.history) if kind and kind_of(entry.work) == kind), None)
     is_other = ledger.unproven is None or not (ledger.unproven.packages or kind_of(ledger.unproven.work) == kind)
     if is_other and last and last.passed is False and not (last.packages or last.went_back):
-        return replace(_unproven(last, last.checks or TESTS), failed=True, why=last.why)
+        return replace(unproven_of(last, last.checks or TESTS), failed=True, why=last.why)
     return ledger.unproven
 
 
@@ -348,7 +377,7 @@ def _failed_and_arrived(ledger: Ledger) -> list[Change]:
     return [one for one in ledger.unproven.packages if (one.name, one.new) in arrived]
 
 
-def _unproven(entry: Entry, checks: Sequence[str]) -> Unproven:
+def unproven_of(entry: Entry, checks: Sequence[str]) -> Unproven:
     named = Unproven(entry.id, entry.by, entry.work, entry.began_at, _distinct(checks))
     return replace(named, packages=entry.packages, passed_over=entry.passed_over, leaving=entry.leaving)
 

@@ -29,8 +29,8 @@ _LATEST_TIME = 2**37
 _PIECE = 48_000
 _ATTEMPTS = 5
 _OVERTAKEN = 75
-# Keys that only a host has on which, or near which, something was taken back.
-_OPTIONAL = ("going_back", "taken_back", "went_back")
+# Keys that are left out while they are empty.
+_OPTIONAL = ("going_back", "taken_back", "went_back", "reboot_due", "stamp", "trials")
 
 # A folder that cannot be searched may well hold a ledger.
 _IS_ABSENT = f"[ ! -e {FILE} ] && [ ! -L {FILE} ] && {{ [ ! -d {FOLDER} ] || [ -x {FOLDER} ]; }}"

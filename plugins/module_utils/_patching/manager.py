@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from .inventory import Change, Inventory
-from .offers import Offers, Wanted
-from .shell import Part, Parts, part
+from .inventory import Change, Inventory, VersionKey, rpm_order
+from .offers import Offers, Order
+from .shell import Part, Parts, part, words
 
 RPM_INVENTORY = r'--nodigest --nosignature -qa --qf "%{NAME}\t%{EVR}\tinstalled\t%{INSTALLTIME}\n"'
 # rpm's own lock, which every program takes that installs through it.
@@ -78,6 +78,8 @@ class Manager(ABC):
     # Finishes what an interrupted install left half done.
     repair: ClassVar[str] = "true"
     may_remove: ClassVar[bool] = True
+    # Whether it can install a package from a file of ours.
+    takes_files: ClassVar[bool] = True
     # The parts of its survey that must not fail.
     required: ClassVar[tuple[str, ...]]
     good_codes: ClassVar[tuple[int, ...]] = (0,)
@@ -105,16 +107,27 @@ class Manager(ABC):
         """Prints the paths of these installed packages."""
 
     @abstractmethod
+    def version_order(self, version: str) -> VersionKey: ...
+
+    @abstractmethod
+    def offered(self, versions: Collection[tuple[str, str]]) -> str:
+        """Defines `is_offered`, which says whether a repository has $name in $version, for any of these."""
+
+    @abstractmethod
+    def gather(self, name: str, version: str) -> str:
+        """After a download, puts the package's files into the current folder."""
+
+    @abstractmethod
     def transaction(self, simulation: str) -> Transaction: ...
 
     @abstractmethod
-    def simulate(self, wanted: Wanted) -> str: ...
+    def simulate(self, order: Order) -> str: ...
 
     @abstractmethod
-    def download(self, wanted: Wanted) -> str: ...
+    def download(self, order: Order) -> str: ...
 
     @abstractmethod
-    def install(self, wanted: Wanted) -> str: ...
+    def install(self, order: Order) -> str: ...
 
 
 class RpmManager(Manager):
@@ -124,6 +137,13 @@ class RpmManager(Manager):
 
     def files_of(self, names: str) -> str:
         return f"rpm --nodigest --nosignature -ql {names}"
+
+    def version_order(self, version: str) -> VersionKey:
+        return rpm_order(version)
+
+    def gather(self, name: str, version: str) -> str:
+        pattern = words([f"{name}-{version.rpartition(':')[2]}.*.rpm"])
+        return f"files=$(find {self.cache} -name {pattern}) && {{ ln $files . || cp $files .; }}"
 
     @abstractmethod
     def reinstall(self, installed: Mapping[str, str]) -> str:

@@ -9,9 +9,43 @@ from datetime import date
 from typing import NamedTuple
 
 from .inventory import Inventory, rpm_order
+from .shell import words
 
 # Names, each with the version on offer, or None if the offer is to replace it.
 Wanted = Mapping[str, str | None]
+
+
+class Exact(NamedTuple):
+    """A version that is asked for by its number, as the package manager would take another."""
+
+    name: str
+    version: str
+    # A shell pattern for its files, where no repository has it any more.
+    files: str
+    # It comes as a dependency, and is not installed yet.
+    is_added: bool
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the package manager is asked to install."""
+
+    newest: Wanted = field(default_factory=dict)
+    exact: tuple[Exact, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.newest, *(one.name for one in self.exact)]
+
+    @property
+    def added(self) -> list[str]:
+        return [one.name for one in self.exact if one.is_added]
+
+    def arguments(self, joint: str, newest_by_number: bool = False) -> str:
+        """For a shell. `joint` is what the package manager wants between a name and its version."""
+        newest = (f"{name}{joint}{new}" if newest_by_number else name for name, new in self.newest.items())
+        exact = (one.files or words([f"{one.name}{joint}{one.version}"]) for one in self.exact)
+        return " ".join([words(newest), *exact])
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,6 @@ class RpmKeeper(Keeper):
     )
 
     @abstractmethod
-    def offered(self, packages: Installed) -> str:
-        """Defines `is_offered`, which says whether a repository has $name in $version."""
-
-    @abstractmethod
     def download(self, packages: Installed) -> str:
         """Into the cache."""
 
@@ -68,13 +64,15 @@ class RpmKeeper(Keeper):
 
     def find(self, packages: Installed) -> str:
         cached = _CACHED.format(cache=self.manager.cache)
-        return f"{cached}{self.offered(packages)}\nfor one in {pairs(packages)}; do{_FIND}done"
+        versions = packages.items()
+        return f"{cached}{self.manager.offered(versions)}\nfor one in {pairs(versions)}; do{_FIND}done"
 
     def keep(self, by_source: Mapping[str, Installed], with_new: bool) -> str:
         cache = self.manager.cache
-        lines = [_CACHED.format(cache=cache), f"for one in {pairs(by_source.get(CACHE, {}))}; do {_KEEP}; done"]
+        cached = pairs(by_source.get(CACHE, {}).items())
+        lines = [_CACHED.format(cache=cache), f"for one in {cached}; do {_KEEP}; done"]
         if missing := by_source.get(MIRROR):
-            lines.append(f"{self.download(missing)}\nfor one in {pairs(missing)}; do {_KEEP}; rm -f $files; done")
+            lines += [self.download(missing), f"for one in {pairs(missing.items())}; do {_KEEP}; rm -f $files; done"]
         return "\n".join([*lines, _KEEP_NEW.format(cache=cache) if with_new else ""])
 
     def simulate(self, changes: Sequence[Change]) -> str:
@@ -112,10 +110,6 @@ class DnfKeeper(RpmKeeper):
     manager = Dnf()
     one_way = ("glibc", "glibc-*", "dbus", "dbus-common", "dbus-daemon", "dbus-libs", "dbus-tools", "selinux-policy*")
 
-    def offered(self, packages: Installed) -> str:
-        query = f'{AS_CHECKED} -q repoquery --qf "%{{name}}=%{{evr}}\\n" {_exactly(packages)}'
-        return f'offers=$({query})\nis_offered() {{ echo "$offers" | sed s/=0:/=/ | grep -qxF "$name=$version"; }}'
-
     def download(self, packages: Installed) -> str:
         return f"{AS_CHECKED} -y reinstall --downloadonly {_exactly(packages)}"
 
@@ -129,13 +123,9 @@ class DnfKeeper(RpmKeeper):
 class ZypperKeeper(RpmKeeper):
     manager = Zypper()
 
-    def offered(self, packages: Installed) -> str:
-        query = f"{ZYPPER} --xmlout search --details --match-exact --type package {words(packages)}"
-        has_it = r'grep -F "name=\"$name\"" | grep -qF "edition=\"$version\""'
-        return f'offers=$({query} | grep -vF "(System Packages)")\nis_offered() {{ echo "$offers" | {has_it}; }}'
-
     def download(self, packages: Installed) -> str:
-        return f"{ZYPPER} install --dry-run --download-only --force --auto-agree-with-licenses {pairs(packages)}"
+        named = pairs(packages.items())
+        return f"{ZYPPER} install --dry-run --download-only --force --auto-agree-with-licenses {named}"
 
     def install(self, files: str, for_real: bool) -> str:
         # A file is kept only if it is the package that the host had, whoever has signed that.

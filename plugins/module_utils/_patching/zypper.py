@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from typing import ClassVar, NamedTuple
 
 from .inventory import Inventory, without_zero_epoch
 from .manager import RPM_INVENTORY, RPM_LOCKS, RpmManager, Transaction, kept_part, live_pid_file, locked_file
-from .offers import Available, Offers, Wanted, solver_problem, unmarked_rpms, withheld_rpms
+from .offers import Available, Offers, Order, solver_problem, unmarked_rpms, withheld_rpms
 from .shell import Parts, part, words
 
 ZYPPER = "zypper --non-interactive --no-refresh"
@@ -41,8 +41,10 @@ def _elements(tag: str, xml: str) -> list[dict[str, str]]:
     return [dict(_ATTRIBUTE.findall(inside)) for inside in re.findall(f"<{tag} ([^>]*)>", xml)]
 
 
-def _exactly(wanted: Wanted) -> str:
-    return words(f"{name}={version}" for name, version in wanted.items())
+def _exactly(order: Order) -> str:
+    # A file of ours was checked against its repository when it was downloaded, and need have no signature of its own.
+    unsigned = "--allow-unsigned-rpm " if any(one.files for one in order.exact) else ""
+    return unsigned + order.arguments("=", newest_by_number=True)
 
 
 class Zypper(RpmManager):
@@ -113,18 +115,24 @@ class Zypper(RpmManager):
         growth, download = (max(int(summary.get(size, 0)), 0) for size in ("space-usage-diff", "download-size"))
         return Transaction(incoming, frozenset(outgoing - incoming.keys()), growth, download, frozenset(beside))
 
-    def simulate(self, wanted: Wanted) -> str:
-        return f"{ZYPPER} --xmlout install --dry-run --auto-agree-with-licenses {_exactly(wanted)}"
+    def offered(self, versions: Collection[tuple[str, str]]) -> str:
+        names = words(sorted({name for name, _version in versions}))
+        query = f"{ZYPPER} --xmlout search --details --match-exact --type package {names}"
+        has_it = r'grep -F "name=\"$name\"" | grep -qF "edition=\"$version\""'
+        return f'offers=$({query} | grep -vF "(System Packages)")\nis_offered() {{ echo "$offers" | {has_it}; }}'
 
-    def download(self, wanted: Wanted) -> str:
+    def simulate(self, order: Order) -> str:
+        return f"{ZYPPER} --xmlout install --dry-run --auto-agree-with-licenses {_exactly(order)}"
+
+    def download(self, order: Order) -> str:
         # With --dry-run, it also works on a read-only root.
-        return f"{ZYPPER} install --dry-run --download-only --auto-agree-with-licenses {_exactly(wanted)}"
+        return f"{ZYPPER} install --dry-run --download-only --auto-agree-with-licenses {_exactly(order)}"
 
-    def install(self, wanted: Wanted) -> str:
-        return f"{self.installer} {_exactly(wanted)}"
+    def install(self, order: Order) -> str:
+        return f"{self.installer} {_exactly(order)}"
 
     def reinstall(self, installed: Mapping[str, str]) -> str:
-        return f"{self.installer} --force {_exactly(installed)}"
+        return f"{self.installer} --force {_exactly(Order(installed))}"
 
 
 class TransactionalUpdate(Zypper):
@@ -136,6 +144,8 @@ class TransactionalUpdate(Zypper):
     inventory = f'rpm --root "${{root:-/}}" {RPM_INVENTORY}'
     good_codes = (0,)
     rebooting = ("*",)
+    # Its snapshot does not see our folder.
+    takes_files = False
     # Without --continue, it would drop a snapshot that still waits for its reboot.
     installer = (
         "transactional-update --non-interactive --no-selfupdate --continue pkg install --auto-agree-with-licenses"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
@@ -164,9 +164,9 @@ def differences(part: ApprovedPart | None, spec: HostSpec, state: HostState) -> 
     ]
 
 
-def has_other_check(part: ApprovedPart | None, spec: HostSpec) -> bool:
-    """Whether maintain_check_tasks, which run before the rest is compared, may not be the approved ones."""
-    if not (spec.plan and "check_tasks" in spec.digests):
+def has_other_files(part: ApprovedPart | None, spec: HostSpec, files: Collection[str]) -> bool:
+    """Whether these task files, which run before the rest is compared, may not be the approved ones."""
+    if not spec.plan or spec.digests.keys().isdisjoint(files):
         return False
     if part is None or ("bound" in part and spec.bound.unbound):
         return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from . import schedule as schedules
@@ -38,9 +38,7 @@ def schedule_of(candidates: Sequence[Candidate], fleet: Fleet) -> Schedule:
     """Sites with unproven work go first, then the canaries, then the batches, and last those that cannot work now."""
     prefix, total = fleet.prefix, len(candidates)
     by_name = {one.site.name: one for one in candidates}
-    site_of = {host: one.site.name for one in candidates for host in one.site.hosts}
-    given = [name if name in by_name else site_of.get(name.strip(), name) for name in fleet.canaries]
-    count, named = schedules.canaries_of(list(by_name), given, f"{prefix}canaries")
+    count, named = canaries_in(fleet, {one.site.name: one.site.hosts for one in candidates})
 
     suspects = [one for one in candidates if one.suspect]
     able = [one for one in candidates if one.work and not (one.held_up or one.suspect)]
@@ -78,6 +76,13 @@ def schedule_of(candidates: Sequence[Candidate], fleet: Fleet) -> Schedule:
         ],
         None if budget is None else schedules.amount(budget, total, f"{prefix}max_failures"),
     )
+
+
+def canaries_in(fleet: Fleet, sites: Mapping[str, Sequence[str]]) -> tuple[int, list[str]]:
+    """How many are to be picked, or else the names of their sites. `sites` has the hosts of each."""
+    site_of = {host: name for name, hosts in sites.items() for host in hosts}
+    given = [name if name in sites else site_of.get(name.strip(), name) for name in fleet.canaries]
+    return schedules.canaries_of(list(sites), given, f"{fleet.prefix}canaries")
 
 
 def _earlier_canaries(candidates: Sequence[Candidate], count: int, named: list[str]) -> set[str]:

@@ -226,6 +226,9 @@ class Change:
     packages_exclude: list[str] | None = variable(_held_back, None, role_default=[])
     """Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a
     Kubernetes or runtime package."""
+    packages_min_age: int = variable(v.seconds_or_zero, 0)
+    """How long a canary must have run a version, with its checks passing, before other sites get it. It is seconds, or
+    text such as V(3d)."""
     rollback: bool = variable(v.flag, False)
     """After failed tests, put back the packages that this change installed."""
     reboot_check: str | None = variable(v.text, None)

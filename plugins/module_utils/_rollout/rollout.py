@@ -35,6 +35,8 @@ class Rollout:
     fleet: Fleet
     # The inventory's groups, which name the sites.
     groups: Mapping[str, list[str]] = field(default_factory=dict)
+    # All its hosts, also those that are not in this run.
+    inventory: list[str] = field(default_factory=list)
     sites: list[SiteState] = field(default_factory=list)
     schedule: Schedule = field(default_factory=lambda: Schedule([]))
     _turns: dict[str, Turn] = field(default_factory=dict)
@@ -142,6 +144,8 @@ class Rollout:
         return [rounds[key] for key in sorted(rounds)]
 
     def needs_tasks(self, host: Host, stage: Stage) -> bool:
+        if stage is Stage.TRIAL and not host.spec.is_in_rings:
+            return False
         return self.preset != "restore" and not FILES_OF[stage].isdisjoint(host.spec.files)
 
     def _judge(self, site: SiteState) -> Site:

@@ -17,6 +17,8 @@ class Stage(IntEnum):
     """No host enters a stage until all have left the one before. Ansible runs the user's files stage by stage."""
 
     LOOK = auto()
+    # The canaries' checks, for maintain_packages_min_age.
+    TRIAL = auto()
     DOWNLOAD = auto()
     WORK = auto()
     CLOSE = auto()
@@ -25,6 +27,7 @@ class Stage(IntEnum):
 # A host with one of these files needs a task of its own in that stage.
 FILES_OF = {
     Stage.LOOK: {"check_tasks"},
+    Stage.TRIAL: {"test_tasks", "verify_tasks"},
     Stage.DOWNLOAD: {"stage_tasks"},
     Stage.WORK: {"tasks", "switch_tasks", "test_tasks", "verify_tasks", "check_tasks"},
     Stage.CLOSE: {"window_test_tasks"},

@@ -57,6 +57,7 @@ class HostSpec:
     finalizes: bool = True
     rolls_back: bool = True
     drain: str = "if_needed"
+    min_age: int = 0
     max_unavailable: int = 1
     # The options in which the site's plan may differ for this node.
     own_options: dict[str, object] = field(default_factory=dict)
@@ -116,6 +117,10 @@ class HostSpec:
         return self.preset in ("maintain", "preview") and (PACKAGES in self.asked or self.action == REBOOT_IF_NEEDED)
 
     @property
+    def is_in_rings(self) -> bool:
+        return bool(self.min_age) and self.asks_host and PACKAGES in self.asked and not self.takes_back
+
+    @property
     def is_watched(self) -> bool:
         """Whether more follows once the node is back in service."""
         return self.checks_health or self.soaks or "verify_tasks" in self.files
@@ -164,6 +169,7 @@ def spec_of(
         finalizes=upgrade.state == "finalized",
         rolls_back=upgrade.on_failed_test == "rollback",
         drain=change.drain,
+        min_age=change.packages_min_age,
         max_unavailable=change.max_unavailable,
         own_options=_own_options(change),
         bastion=runs_on(change.bastion),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .._boot.trial import TrialStatus
 from .._nodes.records.unproven import Unproven
+from .._patching.trials import Standing, Version
 from .._power.rescue_rules import Restart
 from .replies import BanRow, BehindRow, FindingRow, GoingBack, Pending
 
@@ -112,6 +114,11 @@ class HostState:
     bans: list[BanRow] = field(default_factory=list)
     bans_of_others: list[BanRow] = field(default_factory=list)
     going_back: GoingBack | None = None
+    # With maintain_packages_min_age: what it says of trials, the only versions that it may get, and by package why
+    # the one on offer must wait.
+    standing: Standing | None = None
+    versions: frozenset[Version] | None = None
+    waits: Mapping[str, str] = field(default_factory=dict)
     # For the playbook rollback: the id of the change whose packages it has.
     change_to_take_back: str = ""
     # It has the record of a trial boot, and where that stands once it has been looked at.

@@ -84,7 +84,7 @@ def begin(action: InProcessAction, preset: str, play: str, names: list[str], par
             )
 
     groups = {name: members for name, members in action.variables["groups"].items() if name not in ("all", "ungrouped")}
-    runtime.rollout = exchange.rollout = Rollout(run, hosts, fleet, groups)
+    runtime.rollout = exchange.rollout = Rollout(run, hosts, fleet, groups, list(action.variables["groups"]["all"]))
     exchange.on_facts = connections.learn
     exchange.journal_of = lambda site: runtime.report.journal_settings(site) if runtime.report else {}
     channel = Channel.create(names, alone, "" if play == "ours" else action._task.get_play()._uuid)

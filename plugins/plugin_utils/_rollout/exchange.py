@@ -163,7 +163,7 @@ class Exchange:
             self.on_facts(host, facts)
             slot.result = result
             # The other stages have one file each.
-            slot.released = self._reached if self._reached is not Stage.WORK else slot.released
+            slot.released = slot.released if self._reached in (Stage.TRIAL, Stage.WORK) else self._reached
             self._changed.notify_all()
         return True
 

@@ -82,6 +82,12 @@ argument_specs:
           Names or patterns of packages that are not updated. V(NAME=VERSION) bans one version. V(!PATTERN) allows a
           Kubernetes or runtime package.
         type: raw
+      maintain_packages_min_age:
+        description: >-
+          How long a canary must have run a version, with its checks passing, before other sites get it. It is seconds,
+          or text such as V(3d).
+        type: raw
+        default: 0
       maintain_rollback:
         description: After failed tests, put back the packages that this change installed.
         type: raw

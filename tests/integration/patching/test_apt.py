@@ -92,15 +92,48 @@ def test_holds_and_what_depends_on_them(debian):
     assert debian.run("apt-mark showhold; ls /etc/apt/preferences.d").split() == ["pinned"]
 
 
-def test_only_approved_packages_are_installed(debian):
+def test_only_approved_packages_are_installed_though_the_mirror_has_moved_on(debian):
+    debian.repository.add("lib", "2")
+    debian.repository.add("helper", "1")
+    debian.repository.add("app", "2", fields={"Depends": "lib (= 2), helper"})
+    approved = debian.pending()["packages"]
+    for name, version in (("lib", "3"), ("helper", "2"), ("app", "3")):
+        debian.repository.add(name, version)
+    debian.run("apt-get update")
+    assert debian.succeed("install", approved_packages=[])["packages"] == []
+    assert debian.behind("all", approved_packages=approved) == dict.fromkeys(
+        ("app=3", "lib=3"), "the approved plan does not have it"
+    )
+    debian.succeed("stage", approved_packages=approved)
+    assert debian.succeed("install", approved_packages=approved)["packages"] == approved
+    assert versions(debian) == {"app": "2", "helper": "1", "lib": "2"}
+    assert debian.run("apt-mark showauto").split() == ["helper"]
+
+
+def test_an_approved_version_that_is_gone_is_refused_and_no_other_comes(debian):
     debian.repository.add("app", "2")
     approved = debian.pending()["packages"]
     debian.repository.add("app", "3")
-    debian.run("apt-get update")
-    for step, plan in (("stage", approved), ("install", approved), ("install", [])):
-        refused = debian.fail(step, approved_packages=plan)
+    debian.repository.drop("app", "2")
+    for step in ("check", "stage", "install"):
+        refused = debian.fail(step, approved_packages=approved)
         assert codes(refused["blockers"]) == ["packages_not_approved"]
-        assert "app 3" in refused["msg"]
+        assert "has app 2, which its repositories no longer have. They offer app 3." in refused["msg"]
+    assert versions(debian)["app"] == "1"
+
+
+@pytest.mark.parametrize("hold", ["apt-mark hold app", "pin", "exclude"])
+def test_a_plan_lifts_no_hold(debian, hold):
+    debian.repository.add("app", "2")
+    approved = debian.pending()["packages"]
+    debian.repository.add("app", "3")
+    if hold == "pin":
+        debian.write("/etc/apt/preferences.d/app", "Package: app\nPin: version 2\nPin-Priority: -1\n")
+    elif hold != "exclude":
+        debian.run(hold)
+    options = {"approved_packages": approved, "exclude": ["app=2"] * (hold == "exclude")}
+    debian.attempt("check", **options)
+    debian.attempt("install", **options)
     assert versions(debian)["app"] == "1"
 
 
@@ -204,7 +237,7 @@ def test_a_drained_host_gets_what_has_replaced_a_missing_or_bad_package(debian):
     gone.unlink()
     assert codes(debian.fail("install")["blockers"]) == ["mirror_failed"]
     debian.repository.add("app", "3", postinst="echo bad release; exit 1")
-    assert codes(debian.fail("install", approved_packages=approved)["blockers"]) == ["packages_not_approved"]
+    assert codes(debian.fail("install", approved_packages=approved)["blockers"]) == ["mirror_failed"]
     assert "bad release" in debian.fail("install")["msg"]
     debian.repository.add("app", "4")
     assert debian.succeed("install")["packages"] == [row("app", "1", "4")]

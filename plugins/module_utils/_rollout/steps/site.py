@@ -189,6 +189,12 @@ def wait_for_health(host: Host) -> None:
     requeue_if_waiting(host, request, host.call(request, Reply))
 
 
+def check_health(host: Host) -> None:
+    """Of a canary, some time after its work."""
+    options = _health_options(host) | {"node": host.change.node if host.holds_node else None}
+    host.call(Request("check_health", "health_info", options, own_place_of(host)), Reply)
+
+
 def soak(host: Host) -> None:
     """The health checks after the work, which must hold for maintain_soak."""
     if host.check_mode:

@@ -9,7 +9,9 @@ from typing import TypedDict
 
 from ..._core.data import Json
 from ..._nodes.records.unproven import Unproven
+from ..._patching.installing import NOT_PROVED
 from ..._patching.open_fixes import FixRow
+from ..._patching.trials import Standing
 from .. import approval, needs, proof
 from ..change import Options
 from ..host import Host, StepFailed
@@ -62,6 +64,7 @@ class _Recalled(StillOpen):
     unproven: _LedgerEntry | None = None
     pending: Pending = field(default_factory=Pending)
     has_trial: bool = False
+    standing: Json | None = None
     bans: list[BanRow] = field(default_factory=list)
     going_back: GoingBack | None = None
     # For the playbook rollback.
@@ -93,7 +96,7 @@ class _Proven(StillOpen):
 
 def recall(host: Host) -> bool:
     """Asks for the host's ledger and its kubelet. Returns whether that worked."""
-    request = _request(host, "recall")
+    request = request_for(host, "recall")
     if host.spec.asks_host:
         reply = host.call(request, _Recalled)
     else:
@@ -109,22 +112,36 @@ def find_updates(host: Host, refresh: bool = True) -> None:
         request = _way_back_request(host, "check")
     else:
         may_serve = host.spec.drain == "if_needed" and host.may_stay_in_service
-        request = _request(host, "check", refresh=refresh, foresee=host.spec.preset == "preview", may_serve=may_serve)
+        foresee, standing = host.spec.preset == "preview", host.spec.is_in_rings
+        request = request_for(host, "check", refresh=refresh, foresee=foresee, standing=standing, may_serve=may_serve)
     reply = host.attempt(request, _Recalled)
     _take_its_word(host, reply)
     note_what_is_open(host, reply)
     if reply.failed:
-        raise StepFailed("check", reply, is_gate=host.spec.takes_back)
+        is_refusal = any(blocker["code"] == "packages_not_approved" for blocker in reply.blockers)
+        raise StepFailed("check", reply, is_gate=host.spec.takes_back or is_refusal)
+    host.state.standing = Standing.of(reply.standing) if reply.standing else None
     host.state.change_to_take_back, host.state.has_trial = reply.change, reply.has_trial
     host.state.pending = host.state.pending | reply.pending
-    host.state.behind = reply.pending.get("behind") or []
+    note_behind(host, reply.pending.get("behind") or [])
+
+
+def note_behind(host: Host, behind: list[BehindRow]) -> None:
+    """The host knows only that a version is not proved, and the rings know why."""
+    state = host.state
+    state.behind = [
+        row | {"reason": state.waits.get(row["name"], row["reason"])} if row["reason"] == f"{NOT_PROVED} it" else row
+        for row in behind
+    ]
+    if "behind" in state.pending and "prove" not in state.taken:
+        state.pending["behind"] = state.behind
 
 
 def download(host: Host) -> None:
     """Also keeps the old packages. A way back needs no download."""
     if host.spec.takes_back or needs.why_going_back(host.spec, host.state):
         return
-    request = _request(host, "stage", "stage", approved_packages=approval.packages_of(host.approved))
+    request = request_for(host, "stage", "stage")
     if (reply := host.call(request, _Staged)).changed:
         host.tell(f"downloaded its updates in {duration(reply.seconds)}")
     for caution in reply.cautions:
@@ -139,8 +156,7 @@ def install(host: Host) -> None:
                 fate = f"put back {row['name']} {row['new']}" if row["new"] else f"remove {row['name']} {row['old']}"
                 host.printer.tell(f"would {fate}")
         return
-    options = {"approved_packages": approval.packages_of(host.approved), "may_serve": host.state.in_service}
-    request = _request(host, "install", "packages", True, **options)
+    request = request_for(host, "install", "packages", True, may_serve=host.state.in_service)
     reply = host.call(request, _Installed)
     if versions := sorted(f"{row['name']} {row['new']}" for row in reply.packages):
         host.state.installed = hashlib.sha256(repr(versions).encode()).hexdigest()[:16]
@@ -151,14 +167,14 @@ def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
     """Puts back what the unproven work has replaced, and removes what it has added, but never the running kernel."""
     if not (PACKAGES in host.spec.asked or host.state.trial.known):
         return TakenBack()
-    request = _request(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why)
+    request = request_for(host, "take_back", "packages", is_work=True, kernel_only=kernel_only, why=why)
     if (reply := host.call(request, TakenBack)).changed:
         host.tell(f"took back {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
     return reply
 
 
 def remove_untried_kernel(host: Host) -> TakenBack:
-    return host.call(_request(host, "remove_untried_kernel", "packages"), TakenBack)
+    return host.call(request_for(host, "remove_untried_kernel", "packages"), TakenBack)
 
 
 def was_going_back(host: Host) -> str:
@@ -177,19 +193,19 @@ def kernel_to_return_to(host: Host) -> str:
 
 def tell_of_bans(host: Host) -> None:
     """Writes what other hosts have taken back into its ledger. It is no fault of the host if that fails."""
-    host.perform(_request(host, "learn", timeout=min(host.change.timeout, FAILURE_TIMEOUT)))
+    host.perform(request_for(host, "learn", timeout=min(host.change.timeout, FAILURE_TIMEOUT)))
 
 
 def needs_reboot(host: Host) -> bool:
     """Also makes sure that the host could boot."""
-    reply = host.call(_request(host, "reboot_check", is_work=True), _RebootNeed)
+    reply = host.call(request_for(host, "reboot_check", is_work=True), _RebootNeed)
     host.tell(f"needs a reboot: {reply.reason}" if reply.reboot else "needs no reboot")
     # In check mode, the host has not had its updates.
     return reply.reboot or (host.check_mode and bool(host.state.pending.get("reboot_expected")))
 
 
 def check_boot_files(host: Host) -> None:
-    host.call(_request(host, "boot_check", is_work=True), Reply)
+    host.call(request_for(host, "boot_check", is_work=True), Reply)
 
 
 def prove(host: Host) -> None:
@@ -205,12 +221,12 @@ def prove(host: Host) -> None:
     if host.check_mode:
         return
     asked: Options = {"packages": "none"} if host.spec.takes_back else {}
-    reply = host.attempt(_request(host, "prove", "tests", is_work=True, **asked), _Proven, report)
+    reply = host.attempt(request_for(host, "prove", "tests", is_work=True, **asked), _Proven, report)
     note_what_is_open(host, reply)
     if reply.failed:
         host.journal(behind=host.state.behind)
         raise StepFailed("prove", reply)
-    host.state.behind = (_not_taken_back(host) if host.spec.takes_back else []) + reply.behind
+    note_behind(host, (_not_taken_back(host) if host.spec.takes_back else []) + reply.behind)
     host.journal(behind=host.state.behind)
     if reply.kernel and has_new_kernel(reply.kernel):
         host.tell(f"runs kernel {reply.kernel['new']}")
@@ -229,7 +245,7 @@ def note_what_is_open(host: Host, reply: StillOpen) -> None:
 
 
 def wait_for_install(host: Host) -> None:
-    host.call(_request(host, "await_install"), Reply)
+    host.call(request_for(host, "await_install"), Reply)
 
 
 def mark_unproven(host: Host) -> None:
@@ -257,7 +273,7 @@ def mark_rolled_back(host: Host, why: str) -> None:
     # A reboot alone may have taken back the kernel that an earlier change had installed.
     if not ((is_remembered and uses_ledger) or "take_back" in state.taken):
         return
-    request = _request(host, "settle_back", checks=proof.passed_on_the_way_back(spec), why=why)
+    request = request_for(host, "settle_back", checks=proof.passed_on_the_way_back(spec), why=why)
     # Under that name, as no later failure counts against the work either.
     request = replace(request, step="mark_proven")
     reply = host.call(request, _Recalled) if spec.asks_host else host.attempt(request, _Recalled)
@@ -292,6 +308,15 @@ def _remember(host: Host, step: str, owed: list[Check], entry: Options, failed: 
     return not (reply.failed or reply.silent)
 
 
+def _allowed(host: Host) -> list[dict[str, str]] | None:
+    """A removal comes only with the package that replaces it, so it needs no trial of its own."""
+    state = host.state
+    if state.versions is None:
+        return None
+    removals = [{"name": name} for name in (state.standing.removed if state.standing else ())]
+    return [*({"name": name, "new": version} for name, version in state.versions), *removals]
+
+
 def _not_taken_back(host: Host) -> list[BehindRow]:
     pending = host.call(_way_back_request(host, "prove"), _Recalled).pending
     still = [
@@ -309,7 +334,7 @@ def _way_back_request(host: Host, step: str) -> Request:
     trial = host.state.trial
     # Only a trial boot can start another kernel than the default.
     may_change_kernel = host.change.trial_boot and (trial.can_try or not trial.is_known)
-    return replace(_request(host, "find_way_back", may_change_kernel=may_change_kernel), step=step)
+    return replace(request_for(host, "find_way_back", may_change_kernel=may_change_kernel), step=step)
 
 
 def _take_its_word(host: Host, reply: _Recalled) -> None:
@@ -323,7 +348,7 @@ def _take_its_word(host: Host, reply: _Recalled) -> None:
         )
 
 
-def _request(host: Host, step: str, phase: str = "", is_work: bool = False, **more: object) -> Request:
+def request_for(host: Host, step: str, phase: str = "", is_work: bool = False, **more: object) -> Request:
     change, spec, state = host.change, host.spec, host.state
     # In this run, or in the one that it finishes.
     rebooted = "intend" in state.taken or NEEDS_REBOOT in state.done or (ACTION in state.done and spec.reboots)
@@ -336,6 +361,8 @@ def _request(host: Host, step: str, phase: str = "", is_work: bool = False, **mo
         "rebooted": rebooted,
         "packages": change.packages or "none",
         "exclude": change.packages_exclude,
+        "approved_packages": approval.packages_of(host.approved),
+        "versions": _allowed(host),
         "staged": "stage" in state.taken,
         "bans": state.bans_of_others,
         "by_request": spec.takes_back,

@@ -39,6 +39,7 @@ def _pool(rollout: Rollout) -> None:
 
 def _is_offered_one(host: Host) -> bool:
     offered = {(row["name"], row["new"]) for row in host.state.pending.get("packages") or ()}
+    offered |= host.state.standing.offered if host.state.standing else set()
     return not offered.isdisjoint(_versions(host.state.bans_of_others))
 
 

@@ -14,7 +14,7 @@ from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
 from ..steps import boot, hung, ibu, power, site, tasks, updates
 from ..steps.common import refusal
-from . import bans, trial_boot
+from . import bans, rings, trial_boot
 
 _PERHAPS_IN_A_CLUSTER = (
     "It does not answer, and no cluster is configured for it, so it may be a node that would not be drained. "
@@ -49,8 +49,10 @@ def find_sites(rollout: Rollout) -> None:
 
 
 def plan_sites(rollout: Rollout) -> None:
+    rings.close(rollout)
     rollout.each(_question_unless_down)
     bans.share(rollout)
+    rings.open_up(rollout)
     for one in rollout.sites:
         _take_over_failed_change(one.hosts)
     rollout.each(_decide)
@@ -90,7 +92,7 @@ def _question_unless_down(host: Host) -> None:
 def _question(host: Host) -> None:
     spec, state = host.spec, host.state
     # Before maintain_check_tasks run.
-    if approval.has_other_check(host.approved, spec):
+    if approval.has_other_files(host.approved, spec, ["check_tasks"]):
         tasks.hold_to_plan(host)
     # One that was never drained is not rebooting. And the playbook rollback is for a node that a change has left out.
     if not needs.is_out(state) or state.node.in_service or spec.takes_back:

@@ -22,6 +22,7 @@ maintain_check_tasks: ""
 maintain_stage_tasks: ""
 maintain_packages: none
 maintain_packages_exclude: []
+maintain_packages_min_age: 0
 maintain_rollback: false
 maintain_reboot_check: ""
 maintain_kubernetes_version: ""

@@ -1,0 +1,95 @@
+"""What a host knows of the versions that canaries try, and what it can vouch for itself. Pure.
+
+Times here are on the controller's clock, as a host's own may jump, and an age must not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .._core.data import Json
+from .inventory import Change, Inventory
+from .ledger import Entry, Ledger, Trial, settled, unproven_of
+from .reboot_signs import matching
+
+Version = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What a host says of itself for the rings."""
+
+    # Its distribution, release and architecture, and its package manager.
+    kind: str
+    manager: str
+    # What it would install if no version had to wait, and the packages that this would remove.
+    offered: frozenset[Version]
+    removed: frozenset[str]
+    # The installed version of each package that has an update.
+    outdated: Mapping[str, str]
+    # As running_since and failed_here have them.
+    running: Mapping[Version, int]
+    failed: frozenset[Version]
+    trials: tuple[Trial, ...]
+    # The folders of the versions that it has downloaded ahead.
+    ahead: frozenset[str]
+
+    @classmethod
+    def of(cls, told: Json) -> Standing:
+        return cls(
+            told["kind"],
+            told["manager"],
+            frozenset((name, new) for name, _old, new in told["offered"] if new),
+            frozenset(name for name, _old, new in told["offered"] if not new),
+            told["outdated"],
+            {(name, version): since for name, version, since in told["running"]},
+            frozenset((name, version) for name, version in told["failed"]),
+            tuple(Trial(*row) for row in told["trials"]),
+            frozenset(told["ahead"]),
+        )
+
+    def wanting_nothing(self) -> Standing:
+        return replace(self, offered=frozenset(), removed=frozenset(), outdated={})
+
+
+def running_since(ledger: Ledger, inventory: Inventory, rebooting: Sequence[str], booted: int) -> dict[Version, int]:
+    """When each version that we have installed began to run with no failure. It is 0 where that has not begun.
+
+    `rebooting` are the patterns of the packages that run only after a reboot, and `booted` is 0 while one is due.
+    """
+    since: dict[Version, int] = {}
+    unbooted: set[Version] = set()
+    for entry in ledger.history:
+        since |= {(name, new): 0 for name, _old, new in entry.packages if new}
+        if entry.passed is False and not entry.went_back:
+            since = dict.fromkeys(since, 0)
+        elif entry.passed:
+            waiting = [version for version, moment in since.items() if not moment]
+            late = matching((name for name, _version in waiting), rebooting) if entry.reboot_due else []
+            unbooted = {version for version in waiting if version[0] in late}
+            since |= {version: entry.stamp or entry.ended_at or 0 for version in waiting if version not in unbooted}
+    since |= {version: booted for version in unbooted if not since[version]}
+    # The history is short, and a trial may be long.
+    since = {(row.name, row.version): row.since for row in ledger.trials if not (row.host or row.ended)} | since
+    return {version: 0 if ledger.unproven else moment for version, moment in since.items() if inventory.has(*version)}
+
+
+def failed_here(ledger: Ledger, inventory: Inventory) -> list[Version]:
+    """Those that have not passed since. One that was taken back has its ban, which the user can lift."""
+    banned = {(ban.name, ban.version) for ban in ledger.taken_back}
+    failed = ((row.name, row.version) for row in ledger.failed_versions)
+    return [one for one in failed if one not in banned and (ledger.unproven or not inventory.has(*one))]
+
+
+def found_faulty(ledger: Ledger, entry: Entry, versions: Sequence[Version], checks: Sequence[str], why: str) -> Ledger:
+    """A check has failed some time after the install of `versions`, which are then unproven work again."""
+    installs = {(one.name, one.new): one for earlier in ledger.history for one in earlier.packages}
+    packages = tuple(installs.get((name, version), Change(name, version, version)) for name, version in versions)
+    unproven = unproven_of(replace(entry, packages=packages), checks)
+    return settled(replace(ledger, unproven=unproven), entry, False, checks, why)
+
+
+def own_versions(trials: Sequence[Trial]) -> set[Version]:
+    """Those that are still on trial on this host."""
+    return {(row.name, row.version) for row in trials if not (row.host or row.proved or row.ended)}
