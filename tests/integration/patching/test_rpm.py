@@ -98,3 +98,30 @@ def test_bad_mirrors_full_disks_and_locks(host, manager):
 
     host.run("sed -i s/8080/8081/ /etc/yum.repos.d/lab.repo /etc/zypp/repos.d/lab.repo")
     assert codes(host.fail("check")["blockers"]) == ["mirror_failed"]
+
+
+@pytest.mark.parametrize("manager", ["dnf", "zypper", pytest.param("transactional-update", marks=pytest.mark.long)])
+def test_exact_versions_come_from_the_mirror_or_from_what_was_downloaded_ahead(
+    manager, new_rpm_repository, new_rpm_host
+):
+    repository = new_rpm_repository()
+    for name, version in (("app", "1"), ("lib", "1"), ("lib", "2"), ("helper", "1")):
+        repository.add(name, version)
+    repository.add("app", "2", fields="Requires: helper")
+    repository.publish()
+    host = new_rpm_host(manager, repository, ("app", "lib"))
+    tried = [row("app", "1-1", "2-1"), row("helper", None, "1-1"), row("lib", "1-1", "2-1")]
+    assert host.pending()["packages"] == tried
+    on_trial = [{"name": one["name"], "version": one["new"], "host": "a", "since": 1, "proved": 0} for one in tried]
+    assert not host.succeed("learn_of_trials", trials=on_trial, versions=tried)["cautions"]
+
+    for name, version in (("app", "3"), ("lib", "3"), ("helper", "2")):
+        repository.add(name, version)
+    if manager != "transactional-update":
+        (repository.folder / "noarch/app-2-1.noarch.rpm").unlink()
+    repository.publish()
+    host.run("rm -r /srv/lab")
+    host.subscribe("lab", repository)
+    assert host.behind("all", versions=tried) == dict.fromkeys(("app=3-1", "lib=3-1"), "no canary has proved it")
+    host.succeed("stage", versions=tried)
+    assert host.succeed("install", versions=tried)["packages"] == tried

@@ -1,0 +1,66 @@
+"""Since when a host has run a version, by its ledger, and the order of Debian's versions."""
+
+import subprocess
+
+from ansible_collections.edgeops.maintenance.plugins.module_utils._patching import ledger, ledger_file, trials
+from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.inventory import (
+    Change,
+    Inventory,
+    deb_order,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support import debian_program
+
+HAS = Inventory({"app": frozenset("2"), "libc6": frozenset("2")})
+APP, LIBC = ("app", "2"), ("libc6", "2")
+CHECKS = ["tests"]
+
+
+def entry(stamp):
+    """The host's own clock is years behind."""
+    return ledger.Entry(f"CHG-{stamp}", "someone", "work", 5, "6.1", "", stamp=stamp)
+
+
+def night(known, stamp, *names, passed=True, reboot_due=False):
+    known = ledger.begun(known, entry(stamp), CHECKS)
+    known = ledger.installed(known, entry(stamp), [Change(name, "1", "2") for name in names], ended=True)
+    known = ledger.with_reboot_due(known, entry(stamp).id, reboot_due)
+    known = ledger.settled(known, entry(stamp), passed, CHECKS, "")
+    return ledger_file.decode(ledger_file.encode(known), "the ledger")
+
+
+def since(known, booted=0):
+    return trials.running_since(known, HAS, ["libc6"], booted)
+
+
+def test_the_age_counts_from_the_passed_checks_on_the_controllers_clock_and_a_failure_restarts_it():
+    known = night(night(ledger.Ledger(), 100, "app"), 200)
+    assert since(known) == {APP: 100}
+    known = trials.found_faulty(known, entry(300), [APP], CHECKS, "it is slow")
+    assert (since(known), trials.failed_here(known, HAS)) == ({APP: 0}, [APP])
+    assert known.unproven.packages == (Change("app", "1", "2"),)
+    known = night(known, 400)
+    assert (since(known), trials.failed_here(known, Inventory())) == ({APP: 400}, [])
+
+
+def test_what_needs_a_reboot_has_not_run_before_it():
+    known = night(ledger.Ledger(), 100, "app", "libc6", reboot_due=True)
+    assert since(known) == {APP: 100, LIBC: 0}
+    assert since(known, booted=150) == {APP: 100, LIBC: 150}
+    assert since(night(known, 200), booted=900) == {APP: 100, LIBC: 200}
+
+
+PIECE = st.from_regex(r"[0-9][0-9ab.+~]{0,4}", fullmatch=True)
+VERSION = st.builds("{}{}{}".format, st.sampled_from(["", "", "1:"]), PIECE, st.just("") | PIECE.map("-{}".format))
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(VERSION, VERSION, st.sampled_from(["", "~", "0", ".0", "a", "+", "-0", "-1"]))
+def test_versions_are_in_the_order_that_dpkg_has(first, second, more):
+    dpkg = debian_program("dpkg", "dpkg")
+    for other in (second, first + more):
+        ours, theirs = deb_order(first), deb_order(other)
+        relation = "lt" if ours < theirs else "gt" if ours > theirs else "eq"
+        assert subprocess.run([dpkg, "--compare-versions", first, relation, other]).returncode == 0
