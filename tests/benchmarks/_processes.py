@@ -62,8 +62,8 @@ class Measured:
         stats = (text.rpartition(")")[2].split() for text in self._read_all("stat"))
         return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
-    def finish(self) -> Usage:
-        """Waits for the command, which must succeed, and then for its orphans."""
+    def finish(self, code: int = 0) -> Usage:
+        """Waits for the command, which must exit with `code`, and then for its orphans."""
         _, status, usage = os.wait4(self._process.pid, 0)
         ended = time.monotonic()
         self._process.returncode = os.waitstatus_to_exitcode(status)
@@ -77,7 +77,7 @@ class Measured:
         with self._output:
             self._output.seek(0)
             output = self._output.read()
-        if status:
+        if self._process.returncode != code:
             raise RuntimeError(f"{self._process.args!r} failed:\n{output[-4000:]}")
         cpu = sum(usage.ru_utime + usage.ru_stime for usage in usages)
         return Usage(ended - self._began, cpu, sum(usage.ru_maxrss for usage in usages) / 1024, output)

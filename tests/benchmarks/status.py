@@ -31,7 +31,8 @@ def cost(folder: Path, count: int, silent: int) -> tuple[float, float]:
             config = json.loads(file.read_text())
             config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{mute.getsockname()[1]}/{name}"
             file.write_text(json.dumps(config))
-        seconds, cpu, _, output = Measured.playbook(Ansible(folder, hosts), "edgeops.maintenance.status").finish()
+        run = Measured.playbook(Ansible(folder, hosts), "edgeops.maintenance.status")
+        seconds, cpu, _, output = run.finish(2 if silent else 0)
     assert (f"{count} sites: {silent} not answering." if silent else f"\n{count} site{'s' * (count > 1)}.") in output, (
         output[-4000:]
     )

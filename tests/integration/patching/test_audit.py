@@ -224,7 +224,7 @@ def test_who_did_what_and_what_has_failed(fleet_of, site):
     assert fleet.night(maintain_id="CHG-2", maintain_test_tasks=fleet.bad_version, **under_awx)[0] == 2
     status = fleet.ansible.run("edgeops.maintenance.status")
     assert status.code == 2 and "Run by AWX schedule Nightly." in status.output, status.output
-    code, rows = audit(fleet)
+    code, rows = audit(fleet, edgeops_in_process=False)
     assert (code, rows["node"]["outcome"], rows["plain"]["outcome"]) == (2, "failed", "behind")
     assert [(work["id"], work["by"], work["result"]) for work in rows["node"]["history"]] == [
         ("CHG-1", "ada (as root)", "passed"),
