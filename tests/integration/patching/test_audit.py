@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 
 import pytest
 
@@ -198,7 +199,7 @@ def test_one_host_or_cluster_that_is_silent_hides_no_other(fleet_of, site):
     (fleet.hosts["gone"].folder / "ssh").write_text("#!/bin/sh\necho No route to host >&2; exit 255\n")
     nowhere = site.plane.kubeconfig_for("viewer", f"https://127.0.0.1:{free_port()}")
     set_variables(fleet, "cut", maintain_kubeconfig=nowhere)
-    code, second = audit(fleet)
+    code, second = audit(fleet, maintain_metrics=fleet.ansible.folder / "fleet.prom")
     outcomes = {"gone": "unreachable", "cut": "uncertain", "late": "behind", "image": "skipped", "well": "current"}
     assert (code, [(name, row["outcome"]) for name, row in second.items()]) == (2, list(outcomes.items()))
     assert second["late"]["fixes"] == first["late"]["fixes"] and second["cut"]["fixes"] == first["cut"]["fixes"]
@@ -206,6 +207,9 @@ def test_one_host_or_cluster_that_is_silent_hides_no_other(fleet_of, site):
     with (fleet.folder / "audit.csv").open(newline="") as file:
         assert {line["host"]: line["version"] for line in csv.DictReader(file)}["late"] == "'1.10"
     assert (fleet.folder.parent / "index.html").read_text().count("/audit.html") == 2
+    metrics = (fleet.ansible.folder / "fleet.prom").read_text()
+    pending = dict(re.findall(r'^edgeops_maintenance_pending_fixes{host="(\w+)".*} (\d+)', metrics, re.M))
+    assert pending == {"cut": "1", "late": "1", "well": "0"}
 
 
 @pytest.mark.long
