@@ -121,8 +121,9 @@ def test_the_old_kernel_comes_back_with_the_initramfs_that_worked(kernel, initra
 
 
 @pytest.mark.long
-def test_an_initramfs_that_a_package_rebuilds_is_tried_too(fleet, host):
-    host.repository.add("app", "2", reboot=True, postinst=f"echo {NO_ROOT} > /boot/initrd.img-{OLD}")
+@pytest.mark.parametrize("asks_for_reboot", [True, False])
+def test_an_initramfs_that_a_package_rebuilds_is_tried_too(asks_for_reboot, fleet, host):
+    host.repository.add("app", "2", reboot=asks_for_reboot, postinst=f"echo {NO_ROOT} > /boot/initrd.img-{OLD}")
     assert fleet.run() == (2, "rolled_back")
     assert (host.boots, after_a_power_cut(host)) == ([OLD, OLD], OLD)
     assert fleet.run() == (2, "failed")

@@ -56,8 +56,20 @@ def pin(host: Host, due: set[str]) -> None:
 
 
 def is_due(host: Host) -> bool:
-    """After a power cut, the pin has started the old kernel, and nothing else shows that the new one waits."""
-    return host.state.trial.is_overdue and not host.change.reboot_check
+    """Whether only the pin shows that a reboot is needed, once the work is done.
+
+    That is so after a power cut, where it has started the old kernel, and when the work has changed the running
+    kernel's initramfs or arguments. Those must not be left for a power cut to try.
+    """
+    state = host.state
+    if host.change.reboot_check:
+        return False
+    if not state.trial.is_overdue and state.trial.stage == TrialStage.PINNED and not host.check_mode:
+        boot.look(host)
+        if state.trial.is_untried and not state.trial.has_other_default:
+            host.tell("needs a reboot: its initramfs or its kernel arguments have changed")
+            return True
+    return state.trial.is_overdue
 
 
 def do_without(host: Host) -> None:
