@@ -124,11 +124,10 @@ class Apt(Manager):
         query = f"apt-cache policy {words(sorted({name for name, _version in versions}))} | {_INSTALLABLE}"
         return f'offers=$({query})\nis_offered() {{ echo "$offers" | grep -qxF "$name=$version"; }}'
 
-    def gather(self, name: str, version: str) -> str:
-        start = words([f"{name.partition(':')[0]}_{version.replace(':', '%3a')}_"])
+    def gather(self) -> str:
+        files = f"files=$(ls {self.cache}/${{name%:*}}_$(printf %s $version | sed s/:/%3a/)_*.deb)"
         # apt does not copy the packages of a file: source to its cache.
-        files = f"{self.cache}/{start}*.deb"
-        return f"{{ ln {files} . || cp {files} . || apt-get -q download {words([f'{name}={version}'])}; }}"
+        return f'{files} && {{ ln $files . || cp $files .; }} || apt-get -q download "$name=$version"'
 
     def simulate(self, order: Order) -> str:
         # Only the second prints the size.

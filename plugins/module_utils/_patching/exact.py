@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from .job import FOLDER
-from .keeper import folder_of, pairs
+from .keeper import SPLIT, folder_of, pairs
 from .offers import Exact
 from .shell import Parts, Shell, part
 from .survey import PackageSurvey
@@ -38,9 +38,9 @@ def find(shell: Shell, survey: PackageSurvey, versions: Collection[tuple[str, st
     if not versions:
         return {}
     manager = survey.manager
-    each = 'name=${one%%=*}; version=${one#*=}; ! is_offered || echo "found $one"'
+    each = 'split $one; ! is_offered || echo "found $one"'
     parts = shell.ask(
-        part("found", f"{manager.offered(versions)}\nfor one in {pairs(versions)}; do {each}; done") + SCRIPT
+        part("found", f"{SPLIT}{manager.offered(versions)}\nfor one in {pairs(versions)}; do {each}; done") + SCRIPT
     )
     listed, kept = set(_FOUND.findall(parts["found"].text)), set(folders(parts))
     found = {}

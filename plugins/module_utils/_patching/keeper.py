@@ -18,13 +18,16 @@ WORK = f"{KEPT}/.work"
 CACHE, DISK, MIRROR = "cache", "disk", "mirror"
 # Names, each with its installed version.
 Installed = Mapping[str, str]
-# `split` takes NAME=VERSION apart. `keep` makes the files in $new the kept ones, unless they exceed $limit kB.
+# `split` takes NAME=VERSION apart, and `folder_name` then prints what folder_of returns.
+SPLIT = """split() { name=${1%%=*}; version=${1#*=}; }
+folder_name() { printf %s_%s "$name" "$version" | tr -c "A-Za-z0-9.-" _; }
+"""
+# `keep` makes the files in $new the kept ones, unless they exceed $limit kB.
 FUNCTIONS = f"""
-split() {{ name=${{1%%=*}}; version=${{1#*=}}; }}
-new={WORK}/new
+{SPLIT}new={WORK}/new
 afresh() {{ rm -rf {WORK}; mkdir -p $new; }}
 keep() {{
-    folder={KEPT}/$(printf %s_%s "$name" "$version" | tr -c "A-Za-z0-9.-" _)
+    folder={KEPT}/$(folder_name)
     [ ! -e $folder ] && [ "$(du -sk {KEPT} | cut -f1)" -le $limit ] && sync $new/* && mv $new $folder
 }}
 """

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from .inventory import Change, Inventory, VersionKey, rpm_order
 from .offers import Offers, Order
-from .shell import Part, Parts, part, words
+from .shell import Part, Parts, part
 
 RPM_INVENTORY = r'--nodigest --nosignature -qa --qf "%{NAME}\t%{EVR}\tinstalled\t%{INSTALLTIME}\n"'
 # rpm's own lock, which every program takes that installs through it.
@@ -114,8 +114,8 @@ class Manager(ABC):
         """Defines `is_offered`, which says whether a repository has $name in $version, for any of these."""
 
     @abstractmethod
-    def gather(self, name: str, version: str) -> str:
-        """After a download, puts the package's files into the current folder."""
+    def gather(self) -> str:
+        """After a download, puts the files of $name in $version into the current folder."""
 
     @abstractmethod
     def transaction(self, simulation: str) -> Transaction: ...
@@ -141,9 +141,8 @@ class RpmManager(Manager):
     def version_order(self, version: str) -> VersionKey:
         return rpm_order(version)
 
-    def gather(self, name: str, version: str) -> str:
-        pattern = words([f"{name}-{version.rpartition(':')[2]}.*.rpm"])
-        return f"files=$(find {self.cache} -name {pattern}) && {{ ln $files . || cp $files .; }}"
+    def gather(self) -> str:
+        return f'files=$(find {self.cache} -name "$name-${{version#*:}}.*.rpm"); ln $files . || cp $files .'
 
     @abstractmethod
     def reinstall(self, installed: Mapping[str, str]) -> str:

@@ -342,3 +342,22 @@ def test_hosts_that_are_refused(debian):
 
     debian.run("umount /proc/sys/kernel/random/boot_id")
     assert refusal()["code"] == "host_is_controller"
+
+
+@pytest.mark.parametrize("source", ["mirror", "file"])
+def test_a_version_that_was_downloaded_ahead_outlives_its_mirror_unless_it_was_withdrawn(debian, source):
+    if source == "file":
+        debian.write("/etc/apt/sources.list", debian.repository.sources("file:/srv/apt"))
+    debian.repository.add("lib", "1.5")
+    for name in ("app", "lib"):
+        debian.repository.add(name, "1:2~rc+b1")
+    tried = debian.pending()["packages"]
+    on_trial = [{"name": one["name"], "version": one["new"], "host": "a", "since": 1, "proved": 0} for one in tried]
+    assert not debian.succeed("learn_of_trials", trials=on_trial, versions=tried)["cautions"]
+    debian.repository.add("app", "1:3")
+    for name in ("app", "lib"):
+        debian.repository.drop(name, "1:2~rc+b1")
+    debian.run("apt-get clean; apt-get update")
+    assert debian.succeed("install", versions=tried)["packages"] == [row("app", "1", "1:2~rc+b1")]
+    debian.succeed("learn_of_trials")
+    assert debian.run("ls /var/lib/edgeops-maintenance/packages/ahead") == ""
