@@ -1,6 +1,8 @@
 ---
 maintain_packages: security
 maintain_action: reboot_if_needed
+# One site gets each version first. The others get it when that site has run it this long.
+maintain_packages_min_age: 3d
 
 # The job runs every hour, and each site works only in its own night.
 maintain_window:

@@ -146,8 +146,9 @@ def test_unattended(example, pair, new_host, running, tmp_path):
     example.give(".kube/oslo", lasting_kubeconfig(pair.plane, example, running))
 
     work = ["Maintenance has started on 2 hosts at oslo", "Maintenance has ended at oslo"]
-    assert hour({"Europe/Oslo": 2, "America/Lima": 20}) == (["deferred", "done", "done"], work)
-    assert hour({"Europe/Oslo": 6, "America/Lima": 22}) == (["deferred", "current", "current"], [])
+    assert hour({"Europe/Oslo": 2, "America/Lima": 20}) == (["behind", "done", "done"], work)
+    # Its own night has come, and the canary has not run the version for long enough.
+    assert hour({"Europe/Oslo": 8, "America/Lima": 2}) == (["behind", "current", "current"], [])
     assert [host.run("cat /opt/lab/*") for host in hosts.values()] == ["1", "2", "2"]
     assert "till-1 (lima): It lacks 1 fix" in example.play("audit.yml")
     assert "last_audit_timestamp_seconds" in scraped(metrics.read_text())["lima", "till-1"]
