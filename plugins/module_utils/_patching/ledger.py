@@ -347,8 +347,11 @@ def with_pending(
     by_name: dict[str, list[Pending]] = {}
     for row in ledger.pending:
         not_asked_about = security and not row.security
-        if inventory.newest(row.name) == row.installed and (row.name in versions or not_asked_about):
-            by_name.setdefault(row.name, []).append(row)
+        installed = inventory.newest(row.name)
+        is_unchanged = installed == row.installed and (row.name in versions or not_asked_about)
+        # A host may get a proved or approved version, and go on lacking the newest.
+        if is_unchanged or versions.get(row.name) == row.version:
+            by_name.setdefault(row.name, []).append(row._replace(installed=installed))
     for name, version in versions.items():
         seen = by_name.get(name, [])
         new = Pending(name, inventory.newest(name), version, now, security)

@@ -266,8 +266,10 @@ def _fix(seen: SeenFix, now: float, earlier: Fix | None) -> Fix:
     """An earlier audit may have seen it before any maintenance did, or before it was installed."""
     since, security, advisories = moment(now - seen["age"]), seen["security"], seen["advisories"]
     if earlier and earlier["version"] == seen["version"]:
-        since, security = min(since, earlier["since"]), security or earlier["security"]
-        advisories = advisories or earlier["advisories"]
+        security, advisories = security or earlier["security"], advisories or earlier["advisories"]
+        # Otherwise the earlier date may be that of an update which the host has got since.
+        if earlier["installed"] == seen["installed"] or seen["state"] == NEEDS_REBOOT:
+            since = min(since, earlier["since"])
     elif earlier and earlier["installed"] == seen["installed"] and earlier["state"] != NEEDS_REBOOT:
         since = min(since, earlier["since"])
     return Fix(

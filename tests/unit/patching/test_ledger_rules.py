@@ -131,6 +131,13 @@ def test_a_fix_keeps_its_age_through_newer_versions_and_other_kinds_of_check():
     assert ledger.with_pending(known, [], installed, False, 9).pending == ()
 
 
+def test_a_host_that_gets_an_older_fix_has_lacked_the_newest_since_that_was_seen():
+    known = Ledger()
+    for night, (installed, offered) in enumerate(["12", "14", "24"]):
+        known = ledger.with_pending(known, [("lib", offered)], having(lib=installed), True, night)
+    assert [(row.installed, row.version, row.since) for row in known.pending] == [("2", "4", 1)]
+
+
 @pytest.mark.parametrize(
     ("plain", "other"),
     [

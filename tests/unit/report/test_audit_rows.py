@@ -103,6 +103,7 @@ def test_a_version_that_another_host_took_back_is_withheld_until_it_is_allowed()
         ({"version": "3"}, 40),
         ({"installed": "2", "state": "needs_reboot"}, 40),
         ({"installed": "2", "version": "3"}, 0),
+        ({"installed": "1.5"}, 0),
     ],
 )
 def test_a_fix_keeps_its_age_from_audit_to_audit_also_past_one_that_had_no_answer(tmp_path, now, days):
