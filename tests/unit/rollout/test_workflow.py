@@ -161,6 +161,14 @@ def test_a_node_that_was_taken_out_by_hand_refreshes_its_lists_before_the_instal
     assert steps[steps.index("install") - 1] == before
 
 
+@pytest.mark.parametrize("leaving", [False, True])
+def test_a_node_that_is_only_finished_is_asked_at_the_end_what_has_come_since(leaving):
+    cluster = Cluster("a", 1)
+    cluster.records["a"] = Record("CHG-1", done=["packages", "reboot_if_needed"], leaving=leaving)
+    steps = steps_of(PATCH_DAY, cluster)
+    assert "install" not in steps and steps.count("check") == 1 and steps[-1] == "check"
+
+
 @pytest.mark.parametrize(("state", "heeded"), [("finalized", 2), ("rolled_back", 0), ("aborted", 0)])
 def test_a_pause_holds_an_upgrade_before_and_after_its_health_check_but_never_its_way_back(state, heeded):
     steps = steps_of({"action": "upgrade", "upgrade_state": state, "health": HEALTH})

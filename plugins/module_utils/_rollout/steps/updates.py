@@ -17,7 +17,7 @@ from ..change import Options
 from ..host import Host, StepFailed
 from ..progress import counted, duration
 from ..proof import Check
-from ..replies import BanRow, BehindRow, FindingRow, GoingBack, PackageRow, Pending, Reply, Versions
+from ..replies import BanRow, BehindRow, FindingRow, GoingBack, PackageRow, Pending, Reply, Versions, from_json
 from ..runtime import Place, Request
 from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
 from ..state import OpenFix
@@ -230,6 +230,25 @@ def prove(host: Host) -> None:
     host.journal(behind=host.state.behind)
     if reply.kernel and has_new_kernel(reply.kernel):
         host.tell(f"runs kernel {reply.kernel['new']}")
+
+
+def find_what_has_come_since(host: Host) -> None:
+    """For a node that was out when the run began, and whose package lists are therefore those of an earlier run."""
+    if PACKAGES not in host.spec.asked or host.spec.takes_back or host.check_mode or "check" in host.state.taken:
+        return
+    # Its work has passed, so a mirror that is down does not fail it.
+    result = host.perform(request_for(host, "check", refresh=True, approved_packages=None))
+    reply = from_json(_Recalled, result)
+    note_what_is_open(host, reply)
+    if reply.failed:
+        unknown = BehindRow(name="fresh package lists", version="", reason=reply.msg.partition("\n")[0].rstrip("."))
+        note_behind(host, [*host.state.behind, unknown])
+    else:
+        reason = "this run has only finished earlier work on it"
+        newer = [row for row in reply.pending.get("packages") or () if row["new"]]
+        offered = [BehindRow(name=row["name"], version=row["new"] or "", reason=reason) for row in newer]
+        note_behind(host, [*offered, *(reply.pending.get("behind") or ())])
+    host.journal(behind=host.state.behind)
 
 
 def note_what_is_open(host: Host, reply: StillOpen) -> None:

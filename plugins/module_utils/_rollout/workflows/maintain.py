@@ -180,6 +180,8 @@ def _maintain_node(host: Host) -> tuple[str, str]:
         state.done, state.begun = [], False
         state.taken -= {"admit", "mark_proven"}
         raise NotYet
+    if not state.goes_back:
+        updates.find_what_has_come_since(host)
     return _outcome_of_work(host)
 
 
