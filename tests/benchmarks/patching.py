@@ -1,12 +1,16 @@
-"""A night on which no host needs anything, against a ping of the same hosts and apt's own time."""
+"""An audit, and a night on which no host needs anything, against a ping of the same hosts and apt's own time."""
 
 import contextlib
+import json
+import os
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from lab.apt_repository import AptRepository
 from lab.package_host import PackageHost
@@ -15,12 +19,30 @@ from lab.site import Site
 
 from ._peers import verdict
 
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", 3))
+HOSTS = max(int(os.environ.get("HOSTS", 100)), 10)
 # Ansible's default.
 FORKS = 5
-PING = [{"hosts": "all", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
+NIGHTLY = {"maintain_packages": "security", "maintain_action": "reboot_if_needed", "maintain_packages_min_age": "3d"}
 # The least that tells what is pending.
 APT = "apt-get -q update; apt-get -q -s dist-upgrade"
+
+
+class Cost(NamedTuple):
+    """In seconds, but for the writes."""
+
+    night: float
+    audit: float
+    ping: float
+    apt: float
+    writes: int
+
+
+def ping(ansible: Ansible) -> None:
+    command = [ansible.programs / "ansible", "-i", ansible.inventory, "-m", "ping", "all"]
+    subprocess.run(
+        command, cwd=ansible.folder, env=ansible.env, stdin=subprocess.DEVNULL, capture_output=True, check=True
+    )
 
 
 def up_to_date(folder: Path, repository: AptRepository) -> PackageHost:
@@ -37,7 +59,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
-def main(count: int = 100, rounds: int = ROUNDS) -> bool:
+def cost(count: int) -> Cost:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         site, pool = stack.enter_context(Site(folder)), stack.enter_context(ThreadPoolExecutor(FORKS))
@@ -49,15 +71,36 @@ def main(count: int = 100, rounds: int = ROUNDS) -> bool:
             site.add_node(name)
         inventory = {name: host.variables | {"maintain_kubeconfig": site.kubeconfig} for name, host in hosts.items()}
         ansible = Ansible(folder / "ansible", inventory)
-        patch_day = {"maintain_packages": "security", "maintain_action": "reboot_if_needed"}
         works: list[Callable[[], object]] = [
-            lambda: ansible.run("edgeops.maintenance.maintain", **patch_day).succeeded(),
-            lambda: ansible.run(PING).succeeded(),
+            lambda: ansible.run("edgeops.maintenance.maintain", **NIGHTLY).succeeded(),
+            lambda: ansible.run("edgeops.maintenance.audit", **NIGHTLY).succeeded(),
+            lambda: ping(ansible),
             lambda: list(pool.map(lambda host: host.run(APT), hosts.values())),
         ]
         site.plane.forget_requests()
-        times = [[seconds(work) for work in works] for _ in range(rounds)]
-        ours, ping, apt = map(statistics.median, zip(*times, strict=True))
-        writes = len(site.plane.writes())
-    print(f"{count} hosts that need nothing: ours {ours:.1f} s; ping {ping:.1f} s; apt alone {apt:.1f} s", flush=True)
-    return verdict([("Our time less apt's, over ping's", (ours - apt) / ping, 3), ("Writes to the cluster", writes, 0)])
+        times = [[seconds(work) for work in works] for _ in range(ROUNDS)]
+        measured = Cost(*map(statistics.median, zip(*times, strict=True)), writes=len(site.plane.writes()))
+        for result in ("report.json", "audit.json"):
+            # A run that looked at no host would be quick too.
+            files = ansible.folder.glob(f"maintenance-reports/*/{result}")
+            outcomes = [row["outcome"] for file in files for row in json.loads(file.read_text())["hosts"]]
+            assert len(outcomes) >= count and set(outcomes) == {"current"}, (result, outcomes)
+    print(
+        f"{count} hosts that need nothing: a night {measured.night:.1f} s; audit {measured.audit:.1f} s; "
+        f"ping {measured.ping:.1f} s; apt alone {measured.apt:.1f} s",
+        flush=True,
+    )
+    return measured
+
+
+def main() -> bool:
+    few, many = cost(HOSTS // 10), cost(HOSTS)
+    return verdict(
+        [
+            ("A night less apt's time, over ping's", (many.night - many.apt) / many.ping, 1.5),
+            ("The audit less apt's time, over ping's", (many.audit - many.apt) / many.ping, 1.5),
+            ("A night of ten times the hosts", many.night / few.night, 12),
+            ("The audit of ten times the hosts", many.audit / few.audit, 12),
+            ("Writes to the cluster", few.writes + many.writes, 0),
+        ]
+    )
