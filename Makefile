@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-boots test-faults test-slow test-long test-stock lint sanity reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-boots test-faults test-slow test-long test-soak test-stock lint sanity reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -44,6 +44,10 @@ test-long: $(READY)
 	$(VENV)/bin/python -m lab.tools
 	$(VENV)/bin/pytest --numprocesses=$(WORKERS) -m 'long and not guest' $(ARGS)
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=loadfile -m 'long and guest' $(ARGS)
+
+test-soak: $(READY)
+	$(VENV)/bin/python -m lab.programs
+	$(VENV)/bin/python -m soak $(if $(SEEDS),--seeds $(SEEDS)) $(if $(NIGHTS),--nights $(NIGHTS)) $(ARGS)
 
 test-stock: $(READY)
 	$(VENV)/bin/python -m lab.programs

@@ -53,6 +53,6 @@ def test_no_files_import_each_other():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)
 
 
-def test_the_lab_imports_nothing_from_the_product():
-    for file in CHECKOUT.glob("tests/lab/**/*.py"):
+def test_the_lab_and_the_soak_import_nothing_from_the_product():
+    for file in (*CHECKOUT.glob("tests/lab/**/*.py"), *CHECKOUT.glob("tests/soak/**/*.py")):
         assert not [parts for parts in imports(file) if parts[0] in ("plugins", "ansible_collections")], file
