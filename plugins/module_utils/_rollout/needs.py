@@ -9,7 +9,7 @@ from .._nodes.records.finished import has_other_digest, with_digest
 from .._patching import image_based
 from . import proof
 from .replies import BehindRow, Pending
-from .spec import FIRMWARE, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, HostSpec
+from .spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, HostSpec
 from .state import DEFERRED, HostState
 
 
@@ -30,6 +30,15 @@ def is_half_done(state: HostState) -> bool:
 
 def may_be_rebooting(spec: HostSpec, state: HostState) -> bool:
     return spec.action_part not in state.done and (spec.action == "reboot" or NEEDS_REBOOT in state.done)
+
+
+def awaits_window(spec: HostSpec, state: HostState) -> bool:
+    """Whether a node that an earlier run began is left for its window, as patching it may still install or reboot."""
+    if PACKAGES not in spec.asked or spec.takes_back or not holds_node(spec, state):
+        return False
+    node = state.node
+    is_past_its_work = PACKAGES in node.done and (not spec.reboots or node.restarting or spec.action_part in node.done)
+    return node.failed or node.in_service or GOING_BACK in node.done or not is_past_its_work
 
 
 def holds_node(spec: HostSpec, state: HostState) -> bool:

@@ -225,7 +225,7 @@ def deferred(states: Mapping[str, HostState]) -> dict[str, HostState]:
 
 
 def _is_closed(states: list[HostState]) -> bool:
-    """A node that an earlier run began is finished whatever the time."""
+    """A node that an earlier run began gets its turn whatever the time."""
     return bool(states) and all(state.closed and not state.begun for state in states)
 
 

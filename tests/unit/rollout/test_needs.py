@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.change import read_change
 from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.needs import (
+    awaits_window,
     deferred_with,
     faults_of,
     is_needed,
@@ -127,3 +128,21 @@ def test_no_agent_gets_a_version_that_a_deferred_server_lacks():
 def test_a_half_done_node_behind_a_failed_peer_says_how_to_finish_it():
     stopped = halted({"a": HostState(begun=True, node=NodeInfo(ours=True)), "b": HostState(outcome="failed")})
     assert stopped["a"].message.endswith("add --limit a.")
+
+
+@pytest.mark.parametrize(
+    ("variables", "node", "waits"),
+    [
+        (PATCH_DAY, {}, True),
+        (PATCH_DAY, {"done": ["packages"]}, True),
+        (PATCH_DAY, {"restarting": True}, True),
+        (PATCH_DAY, {"done": ["packages", "needs_reboot"], "restarting": True}, False),
+        (PATCH_DAY, {"done": ["packages", "reboot_if_needed"]}, False),
+        (PATCH_DAY, {"done": ["packages", "reboot_if_needed"], "failed": True}, True),
+        (PATCH_DAY, {"done": ["packages", "reboot_if_needed"], "in_service": True}, True),
+        ({"packages": "all"}, {"done": ["packages"]}, False),
+        ({"action": "reboot"}, {}, False),
+    ],
+)
+def test_outside_its_window_a_begun_node_gets_no_install_and_no_reboot_for_one(variables, node, waits):
+    assert awaits_window(spec(variables), HostState(has_cluster=True, node=NodeInfo(change="CHG-1", **node))) is waits

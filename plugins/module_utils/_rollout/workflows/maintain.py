@@ -8,6 +8,7 @@ from ..._nodes.records.finished import TESTS, with_digest
 from .. import console, needs, proof
 from ..host import Host, HostLost, StepFailed
 from ..notices import Notifier
+from ..replies import Reply
 from ..rollout import Rollout
 from ..runtime import Stage
 from ..spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
@@ -17,6 +18,7 @@ from ..steps.common import Deferred, NotYet
 from . import look, recovery, trial_boot, way_back
 
 _UNDONE = "It could not be drained, and is back in service with no work done."
+_AWAITS_WINDOW = "An earlier run has left it in maintenance. A run in its window finishes it, or restore puts it back."
 _NO_LATE_DRAIN = "It has its updates and is in service. They need a reboot, for which it could not be drained."
 
 
@@ -121,6 +123,8 @@ def _pass_gates(host: Host) -> None:
             ibu.disarm(host)
     if closed and not state.begun:
         raise Deferred(closed)
+    if closed and needs.awaits_window(spec, state):
+        raise StepFailed("window", Reply(msg=f"{_AWAITS_WINDOW} {closed}"))
 
     # What an earlier run began is finished whatever the pause or the health. Nor do those bar an upgrade's way back.
     if not (is_resumed or spec.goes_back):
