@@ -20,6 +20,8 @@ class HostHistory:
     is_failing: bool = False
     # No test has passed since its latest install.
     is_untested: bool = False
+    # Its latest install was of an older version.
+    went_back: bool = False
     # For each newest version that it lacks, the start of the first night on which it answered without it.
     lacking_since: dict[Version, float] = field(default_factory=dict)
 
@@ -110,7 +112,7 @@ class History:
     def _follow(self, name: str, event: Event) -> None:
         host = self.hosts[name]
         if event.did is Did.INSTALL:
-            host.is_untested = True
+            host.is_untested, host.went_back = True, event.new < event.old
             if event.new != event.old:
                 host.running[event.package] = event.new, event.time
             self.reached[event.package, event.new].setdefault(self.site(name), event.time)

@@ -66,8 +66,7 @@ class Oracle:
         return [Violation(night.number, *one) for one in found]
 
     def _row(self, host: str, table: str = "hosts") -> dict[str, Any]:
-        rows = (self.history.night.maintain.result or {}).get(table, ())
-        return next((row for row in rows if row.get("name", row.get("host")) == host), {})
+        return _row_of(self.history.night, host, table)
 
     def _said(self, host: str) -> str:
         return self._row(host).get("outcome", "")
@@ -88,6 +87,7 @@ class Oracle:
         is_wanting = bool(lacks or facts.needs_reboot)
         named = {row["name"]: row["version"] for row in self._row(host, "behind").get("lacks", ())}
         true = {name: str(version) for name, version in lacks.items()} | ({"reboot": ""} if facts.needs_reboot else {})
+        has_gone_back = history.hosts[host].went_back and bool(worked or self._was_cut_short(host))
         is_true = {
             "current": not is_wanting and not worked,
             "done": not is_wanting and bool(facts.events),
@@ -97,7 +97,7 @@ class Oracle:
             "refused": not worked and (history.has_peoples_cordon(host) or self._site_is_in_trouble(host)),
             "unreachable": history.is_offline(host),
             "failed": self._has_cause_to_fail(host),
-            "rolled_back": any(e.new < e.old for e in worked) and not history.is_unproven(host),
+            "rolled_back": has_gone_back and not history.is_unproven(host),
         }.get(said, False)
         if said in _WELL and (history.is_offline(host) or history.is_unproven(host) or 0 in facts.versions.values()):
             is_true = False
@@ -116,6 +116,7 @@ class Oracle:
         """For its own window, or for a site that should go first and cannot."""
         history = self.history
         first = {site for sites in history.on_trial.values() for site in sites} | self._named_canaries()
+        first |= {history.site(other) for other in history.hosts if self._said(other) in ("failed", "refused")}
         return history.is_closed(host) or any(self._cannot_work(site) for site in first)
 
     def _has_cause_to_fail(self, host: str) -> bool:
@@ -128,10 +129,11 @@ class Oracle:
         return (is_half_done or self._was_cut_short(host)) and (history.is_offline(host) or history.is_closed(host))
 
     def _was_cut_short(self, host: str) -> bool:
-        """The latest run that worked on its site was killed, perhaps between a test and the record of it."""
-        peers = self.history.scenario.site_of(host).hosts
-        worked = [night for night in self.history.nights[:-1] if any(_has_work(night, peer) for peer in peers)]
-        return bool(worked) and worked[-1].maintain.killed
+        """A run was killed, perhaps between its record of work and the work, and none has seen to the host since."""
+        for night in reversed(self.history.nights[:-1]):
+            if night.maintain.killed or _row_of(night, host).get("outcome") in (*_WELL, "rolled_back"):
+                return night.maintain.killed
+        return False
 
     def _asks_to_confirm_a_reset(self, host: str) -> bool:
         """The manual's limit for a run that is killed between the record of a reset and the reset."""
@@ -199,7 +201,7 @@ class Oracle:
         if history.is_offline(host):
             return {"unreachable"}
         well = "behind" if history.lacks(host) or history.facts(host).needs_reboot else "current"
-        if history.night.maintain.killed or (self._was_cut_short(host) and not _has_work(history.night, host)):
+        if history.night.maintain.killed or (self._was_cut_short(host) and self._said(host) not in _WELL):
             return {"failed", "uncertain"} | (set() if history.is_unproven(host) else {well})
         if history.hosts[host].is_failing:
             return {"failed"}
@@ -254,8 +256,7 @@ class Oracle:
     def _reset(self, host: str) -> Iterator[str]:
         history = self.history
         reboots = history.did(host, Did.REBOOT, Did.NEEDLESS_REBOOT)
-        went_back = any(event.new < event.old for event in history.did(host, Did.INSTALL))
-        is_told = self._said(host) in _FAILURES or (history.night.maintain.killed and went_back)
+        is_told = self._said(host) in _FAILURES or (history.night.maintain.killed and history.hosts[host].went_back)
         if len(reboots) > 1 and not is_told:
             yield f"was reset {len(reboots)} times, and is {self._said(host)}"
         elif history.did(host, Did.NEEDLESS_REBOOT) and not is_told:
@@ -294,8 +295,9 @@ class Oracle:
         return site in history.plan.offline | history.plan.closed or is_held or history.has_peoples_cordon(hosts[0])
 
 
-def _has_work(night: Night, host: str) -> bool:
-    return bool(night.hosts[host].events or night.hosts[host].requests)
+def _row_of(night: Night, host: str, table: str = "hosts") -> dict[str, Any]:
+    rows = (night.maintain.result or {}).get(table, ())
+    return next((row for row in rows if row.get("name", row.get("host")) == host), {})
 
 
 def _seconds(moment: str) -> float:

@@ -44,10 +44,19 @@ def test_four_nights_with_a_fault_of_most_kinds(tmp_path):
 @pytest.mark.long
 def test_a_node_that_a_killed_run_left_drained_is_behind_on_what_has_come_since(tmp_path):
     nights = (NightPlan([Release(LIBRARY, 2)], kill=Kill(Moment.REBOOT)), NightPlan([Release(APP, 2)]))
-    scenario = Scenario(Policy(min_age_days=0), (SitePlan(CLUSTER, ("node-a", "node-b")),), nights)
+    scenario = Scenario(Policy(min_age_days=0), (NODES,), nights)
     oracle = Oracle(scenario)
     assert judge(oracle, play(tmp_path, scenario)) == []
     assert sorted(row["outcome"] for row in oracle.history.night.maintain.result["hosts"]) == ["behind", "done"]
+
+
+@pytest.mark.long
+def test_a_node_that_a_killed_run_left_cordoned_is_not_patched_on_a_freeze_date(tmp_path):
+    nights = (NightPlan([Release(LIBRARY, 2)], kill=Kill(Moment.CORDON)), NightPlan(closed={CLUSTER}), NightPlan())
+    scenario = Scenario(Policy(min_age_days=0), (NODES,), nights)
+    oracle = Oracle(scenario)
+    assert judge(oracle, play(tmp_path, scenario)) == []
+    assert [facts.versions[LIBRARY] for facts in oracle.history.night.hosts.values()] == [2, 2]
 
 
 class Break(NamedTuple):
