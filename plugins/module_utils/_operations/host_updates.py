@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.data import Json
 from .._core.operation import Operation
 from .._patching.host_steps import STEPS
 from .._power.host_access import without_a_host
@@ -11,7 +12,8 @@ _TEXT = {"type": "str", "required": True}
 _BAN = {"name": _TEXT, "version": _TEXT, "id": {"type": "str"}, "batch": _TEXT, "host": _TEXT}
 _NUMBER = {"type": "int", "required": True}
 _WORD = {"type": "str", "default": ""}
-_TRIAL = {"name": _TEXT, "version": _TEXT, "host": _WORD, "since": _NUMBER, "proved": _NUMBER, "ended": _WORD}
+_TRIAL: Json = {"name": _TEXT, "version": _TEXT, "host": _WORD, "since": _NUMBER, "proved": _NUMBER, "ended": _WORD}
+_TRIAL |= {"runs": {"type": "bool", "default": False}}
 OPERATION = Operation(
     {
         "step": {"type": "str", "required": True, "choices": list(STEPS)},

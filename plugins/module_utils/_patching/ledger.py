@@ -125,6 +125,8 @@ class Trial(NamedTuple):
     proved: int = 0
     # Why it is over, if the canary no longer runs it or its checks have failed.
     ended: str = ""
+    # The canary has been seen to run it, so `since` is no longer only when it was given.
+    runs: bool = False
 
 
 @dataclass(frozen=True)

@@ -49,37 +49,44 @@ class Standing:
             frozenset(told["ahead"]),
         )
 
-    def wanting_nothing(self) -> Standing:
-        return replace(self, offered=frozenset(), removed=frozenset(), outdated={})
-
 
 def running_since(ledger: Ledger, inventory: Inventory, rebooting: Sequence[str], booted: int) -> dict[Version, int]:
     """When each version that we have installed began to run with no failure. It is 0 where that has not begun.
 
     `rebooting` are the patterns of the packages that run only after a reboot, and `booted` is 0 while one is due.
     """
-    since: dict[Version, int] = {}
-    unbooted: set[Version] = set()
+    own = [row for row in ledger.trials if not (row.host or row.ended)]
+    # The history is short, and a trial may be long.
+    since = {(row.name, row.version): row.since for row in own}
+    in_history = {(name, new) for entry in ledger.history for name, _old, new in entry.packages}
+    unbooted = _needing_reboot({(row.name, row.version) for row in own if not row.runs} - in_history, rebooting)
     for entry in ledger.history:
         since |= {(name, new): 0 for name, _old, new in entry.packages if new}
         if entry.passed is False and not entry.went_back:
-            since = dict.fromkeys(since, 0)
+            since = {version: 0 if moment <= (entry.stamp or moment) else moment for version, moment in since.items()}
         elif entry.passed:
-            waiting = [version for version, moment in since.items() if not moment]
-            late = matching((name for name, _version in waiting), rebooting) if entry.reboot_due else []
-            unbooted = {version for version in waiting if version[0] in late}
-            since |= {version: entry.stamp or entry.ended_at or 0 for version in waiting if version not in unbooted}
-    since |= {version: booted for version in unbooted if not since[version]}
-    # The history is short, and a trial may be long.
-    since = {(row.name, row.version): row.since for row in ledger.trials if not (row.host or row.ended)} | since
+            waiting = {version for version, moment in since.items() if not moment}
+            since |= dict.fromkeys(waiting, entry.stamp or entry.ended_at or 0)
+            # An entry without a stamp does not say whether a reboot was due.
+            if entry.reboot_due or not entry.stamp:
+                unbooted |= _needing_reboot(waiting, rebooting)
+            else:
+                since |= {version: max(since[version], entry.stamp) for version in unbooted}
+                unbooted = set()
+    since |= {version: booted and since[version] and max(booted, since[version]) for version in unbooted}
     return {version: 0 if ledger.unproven else moment for version, moment in since.items() if inventory.has(*version)}
+
+
+def _needing_reboot(versions: set[Version], rebooting: Sequence[str]) -> set[Version]:
+    names = set(matching((name for name, _version in versions), rebooting))
+    return {version for version in versions if version[0] in names}
 
 
 def failed_here(ledger: Ledger, inventory: Inventory) -> list[Version]:
     """Those that have not passed since. One that was taken back has its ban, which the user can lift."""
     banned = {(ban.name, ban.version) for ban in ledger.taken_back}
     failed = ((row.name, row.version) for row in ledger.failed_versions)
-    return [one for one in failed if one not in banned and (ledger.unproven or not inventory.has(*one))]
+    return [one for one in failed if one not in banned and (ledger.unproven or inventory.newest(one[0]) != one[1])]
 
 
 def found_faulty(ledger: Ledger, entry: Entry, versions: Sequence[Version], checks: Sequence[str], why: str) -> Ledger:

@@ -189,6 +189,22 @@ def test_a_node_that_is_not_ready_vouches_for_nothing(fleet_of, site):
     assert (code, outcomes[1], fleet.versions()) == (2, "behind", "21")
 
 
+@pytest.mark.long
+def test_a_proved_version_that_fails_elsewhere_goes_no_further_while_that_host_is_silent(fleet_of):
+    fleet = fleet_of("abc")
+    tested = well(fleet)
+    fleet.publish("app", "2")
+    assert young(fleet, **tested) == (0, ["done", "behind", "behind"])
+    fleet.hosts["b"].run("touch /opt/broken")
+    assert of_age(fleet, **tested) == (2, ["current", "failed", "not_started"])
+    fleet.forget()
+    with Offline(fleet.hosts["b"]):
+        assert of_age(fleet, **tested) == (2, ["current", "unreachable", "behind"])
+    fleet.hosts["b"].run("rm /opt/broken")
+    assert of_age(fleet, **tested) == (0, ["current", "done", "behind"])
+    assert of_age(fleet, **tested) == (0, ["current", "current", "done"])
+
+
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [

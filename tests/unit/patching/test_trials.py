@@ -64,3 +64,18 @@ def test_versions_are_in_the_order_that_dpkg_has(first, second, more):
         ours, theirs = deb_order(first), deb_order(other)
         relation = "lt" if ours < theirs else "gt" if ours > theirs else "eq"
         assert subprocess.run([dpkg, "--compare-versions", first, relation, other]).returncode == 0
+
+
+def test_what_has_not_booted_has_not_run_where_the_history_no_longer_says_so():
+    known = ledger.Ledger(trials=(ledger.Trial(*APP, "", 100), ledger.Trial(*LIBC, "", 100)))
+    assert (since(known), since(known, booted=150)) == ({APP: 100, LIBC: 0}, {APP: 100, LIBC: 150})
+    known = ledger.Ledger(trials=(ledger.Trial(*LIBC, "", 150, runs=True),))
+    assert since(night(known, 120), booted=900) == {LIBC: 150}
+    assert since(night(night(known, 200, passed=False), 300)) == {LIBC: 300}
+    # The last release wrote neither a stamp nor whether a reboot was due.
+    assert since(night(ledger.Ledger(), 0, "libc6")) == {LIBC: 0}
+
+
+def test_a_kernel_that_failed_stays_failed_beside_its_successor():
+    known = ledger.Ledger(failed_versions=(ledger.FailedVersion("kernel", "2", 5, "CHG-1"),))
+    assert trials.failed_here(known, Inventory({"kernel": frozenset("23")})) == [("kernel", "2")]

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.keeper import folder_of
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.trials import Standing
-from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout import rings
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.rings import allowance, memory
+from ansible_collections.edgeops.maintenance.plugins.module_utils._rollout.rings import ring as rings
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ class Machine:
     name: str
     site: str
     kind: str = "debian"
+    min_age: int = AGE
     installed: dict = field(default_factory=lambda: {"app": 1, "lib": 1})
     since: dict = field(default_factory=dict)
     failed: set = field(default_factory=set)
@@ -44,7 +46,7 @@ class Fleet:
         told = (running, frozenset(machine.failed), tuple(machine.trials), frozenset(machine.ahead))
         return Standing(machine.kind, "apt", offered, frozenset(), behind, *told)
 
-    def night(self, new=(), offline=(), closed=(), refused=()):
+    def night(self, new=(), offline=(), closed=(), refused=(), idle=()):
         self.now += DAY
         for name in new:
             self.newest[name] += 1
@@ -52,30 +54,33 @@ class Fleet:
             rings.Member(
                 one.name,
                 one.site,
-                AGE,
+                one.min_age,
                 None if one.name in offline else self.standing(one),
                 is_named=one.site in self.named,
                 may_work=one.site not in closed,
+                wants_work=one.name not in idle,
+                has_failed=any(str(one.installed[name]) == number for name, number in one.failed),
             )
             for one in self.machines
         ]
         self.reasons = {}
         for ring in rings.rings_of(members, [one.name for one in self.machines], self.now):
-            self.work(rings.with_proofs(ring, rings.to_check(ring), self.now), closed, refused)
+            self.work(rings.with_proofs(ring, rings.to_check(ring), self.now), {*closed, *idle}, refused)
         return "".join(str(one.installed["app"]) for one in self.machines)
 
     def work(self, ring, closed, refused):
-        allowed, machines = rings.allowances(ring, self.count), {one.name: one for one in self.machines}
+        allowed, machines = allowance.allowances(ring, self.count), {one.name: one for one in self.machines}
         self.reasons |= {name: one.reasons for name, one in allowed.items()}
         coming = {name: self.pick(machines[name], one.versions) for name, one in allowed.items()}
         coming = {name: versions for name, versions in coming.items() if machines[name].site not in closed}
         ring = rings.with_new_trials(ring, coming, self.now)
+        remembered = memory.to_remember(ring)
         for name, standing in ring.standings.items():
             machine = machines[name]
-            machine.trials = rings.to_remember(ring, name)
+            machine.trials = remembered[name]
             machine.ahead &= {folder_of(row.name, row.version) for row in machine.trials if row.host}
             machine.ahead |= {
-                folder_of(*one) for one in rings.to_download(standing, machine.trials) if one in standing.offered
+                folder_of(*one) for one in memory.to_download(standing, machine.trials) if one in standing.offered
             }
             for package, number in () if machine.site in refused else coming.get(name, ()):
                 machine.installed[package], machine.since[package] = int(number), self.now
@@ -172,3 +177,45 @@ def test_a_version_that_has_failed_after_its_proof_goes_no_further():
     fleet.machines[1].failed.add(("app", "2"))
     assert fleet.night() == "221" and fleet.reasons["c"] == {"app": "it has failed on b"}
     assert fleet.night(offline="b") == "221"
+
+
+def test_a_dead_host_at_the_canary_site_holds_up_no_other_package():
+    fleet = fleet_of("aAbc")
+    fleet.night(new=["app"])
+    for new in (["lib"], [], [], []):
+        fleet.night(new, offline="A", closed="a")
+    assert [machine.installed["lib"] for machine in fleet.machines] == [1, 1, 2, 2]
+
+
+def test_a_host_that_works_once_a_week_keeps_up_with_daily_updates():
+    fleet = fleet_of("abc")
+    for night in range(1, 29):
+        fleet.night(new=["app"], idle="c" if night % 7 else "")
+    assert fleet.machines[2].installed == fleet.machines[1].installed != {"app": 1, "lib": 1}
+
+
+def test_a_removed_canary_that_had_proved_the_shorter_age_blocks_nobody():
+    fleet = fleet_of("abc")
+    fleet.machines[1].min_age, fleet.machines[2].min_age = DAY, 7 * DAY
+    fleet.night(new=["app"])
+    assert fleet.night() == "221"
+    del fleet.machines[0]
+    for _ in range(8):
+        versions = fleet.night()
+    assert versions == "22"
+
+
+def test_a_failed_host_may_have_the_fix_though_it_is_no_canary():
+    fleet = fleet_of("abc", named=("a",))
+    for new in (["app"], [], [], []):
+        fleet.night(new, offline="c")
+    fleet.machines[1].failed.add(("app", "2"))
+    assert fleet.night(new=["app", "lib"], refused="a") == "231" and fleet.machines[1].installed["lib"] == 1
+
+
+def test_a_large_canary_site_fills_no_ledger():
+    fleet = Fleet([*(Machine(f"a{number}", "a") for number in range(200)), Machine("b", "b")])
+    for new in (["app"], [], [], []):
+        versions = fleet.night(new)
+        assert max(len(machine.trials) for machine in fleet.machines) <= 4
+    assert versions == "2" * 201

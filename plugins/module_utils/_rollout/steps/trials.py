@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..._core.data import listing
 from ..._core.errors import Finding
@@ -12,19 +13,18 @@ from .. import proof
 from ..host import Host, StepFailed
 from ..proof import Check
 from ..replies import Reply
-from ..rings import Allowance
+from ..rings.allowance import Allowance
 from . import updates
 
 _CHECK_OF = {"trial_test_tasks": Check.TESTS, "trial_verify_tasks": Check.VERIFY}
 
 
 def ask_bystander(host: Host) -> None:
-    """A host that maintain_check_tasks leave alone may be a canary from an earlier night, and must be heard."""
+    """A host that maintain_check_tasks leave alone may be a canary already, and may work on a later night."""
     state = host.state
     if not state.standing:
         updates.find_updates(host)
         state.pending, state.behind = {}, []
-        state.standing = state.standing and state.standing.wanting_nothing()
 
 
 def allow(host: Host, allowance: Allowance | None) -> None:
@@ -40,6 +40,7 @@ def tell(host: Host, trials: Sequence[Trial], downloads: Sequence[Version]) -> N
     rows = [row._asdict() for row in trials]
     request = updates.request_for(host, "learn_of_trials", trials=rows, versions=versions, approved_packages=None)
     host.call(request, Reply)
+    host.state.standing = host.state.standing and replace(host.state.standing, trials=tuple(trials))
 
 
 def blame(host: Host, versions: Sequence[Version], failure: StepFailed) -> None:

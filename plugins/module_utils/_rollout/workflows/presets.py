@@ -14,7 +14,7 @@ from ..runtime import Request, Stage
 from ..state import FAILED, UNREACHABLE
 from ..steps import site
 from ..steps.common import cluster_of
-from . import bans, look
+from . import bans, look, rings
 from .audit import audit
 from .maintain import maintain
 from .restore import restore
@@ -24,6 +24,7 @@ def maintain_and_tell(rollout: Rollout, notifier: Notifier) -> None:
     """Also the playbook rollback, whose hosts' specs say that the work goes back."""
     maintain(rollout, notifier)
     bans.spread(rollout)
+    rings.spread_failures(rollout)
 
 
 def preview(rollout: Rollout, notifier: Notifier) -> None:

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import functools
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ..._core.data import listing
 from ..._core.errors import MaintenanceError
+from ..._patching.ledger import Trial
 from ..._patching.trials import Version
-from .. import approval, rings
+from .. import approval
 from ..canaries import canaries_in
 from ..host import Host, HostLost, StepFailed
+from ..rings import allowance, memory, ring
 from ..rollout import Rollout
 from ..runtime import Stage
 from ..spec import PACKAGES, REBOOT_IF_NEEDED
+from ..state import FAILED, UNFINISHED
 from ..steps import site, tasks, trials, updates, window
 
 _NO_CANARY = (
@@ -52,18 +56,18 @@ def open_up(rollout: Rollout) -> None:
         return
     now = int(time.time())
     rollout.each(trials.ask_bystander, [h for h in hosts if h.state.wanted is False and not h.state.outcome])
-    passed = _check_canaries(rollout, now)
+    found = _rings(rollout, now)
+    due = {name: versions for one in found for name, versions in ring.to_check(one).items()}
+    passed = _check_canaries(rollout, due)
+    wanting = {name for one in found for name in allowance.untried(one)}
+    count, named = _canaries(rollout)
+    offered = (host for host in hosts if host.state.standing and host.state.standing.offered and not host.state.outcome)
+    rollout.each(_look_at_the_time, [host for host in offered if host.name in wanting or host.site.name in named])
 
-    def pooled() -> list[rings.Ring]:
-        return [rings.with_proofs(ring, passed, now) for ring in _rings(rollout, now)]
-
-    candidates = {name for ring in pooled() for name in rings.untried(ring)}
-    rollout.each(_look_at_the_time, [host for host in hosts if host.state.standing and host.name in candidates])
-    found, count = pooled(), _canaries(rollout)[0]
-    allowed = {name: one for ring in found for name, one in rings.allowances(ring, count or 1).items()}
+    found = [ring.with_proofs(one, passed, now) for one in _rings(rollout, now)]
+    allowed = {name: part for one in found for name, part in allowance.allowances(one, count or 1).items()}
     for host, member in zip(hosts, _members(rollout), strict=True):
-        allowance = allowed.get(host.name) or rings.allowance_unasked(found, member)
-        trials.allow(host, allowance)
+        trials.allow(host, allowed.get(host.name) or allowance.allowance_unasked(found, member))
     rollout.each(functools.partial(updates.find_updates, refresh=False), filter(_has_a_version_to_get, hosts))
 
     if _acts(rollout):
@@ -71,9 +75,23 @@ def open_up(rollout: Rollout) -> None:
     _do_without_closed_canaries(rollout)
 
 
-def _check_canaries(rollout: Rollout, now: int) -> set[str]:
+def spread_failures(rollout: Rollout) -> None:
+    """After the work, as a host that has failed may be out of service, or silent, on the next night."""
+    hosts, now = _hosts(rollout) if _acts(rollout) else [], int(time.time())
+    failures: dict[str, list[Trial]] = defaultdict(list)
+    for host in hosts:
+        if (state := host.state).standing and state.worked and state.outcome in (FAILED, UNFINISHED):
+            failures[state.standing.kind] += [Trial(*one, host.name, now, ended=ring.FAILED) for one in _coming(host)]
+    news = {}
+    for host in (host for host in hosts if not host.state.worked):
+        standing = host.state.standing
+        if standing and (rows := memory.with_failures(standing, failures[standing.kind])) != sorted(standing.trials):
+            news[host] = rows
+    rollout.each(lambda host: trials.tell(host, news[host], []), news)
+
+
+def _check_canaries(rollout: Rollout, due: Mapping[str, list[Version]]) -> set[str]:
     """Returns those that have passed. A preview and check mode run no test, and take it that all would."""
-    due = {name: versions for ring in _rings(rollout, now) for name, versions in rings.to_check(ring).items()}
     # A site at which another run works is not as it usually is.
     canaries = [host for host in rollout.hosts if host.name in due and not host.state.node.site_is_begun]
     if not _acts(rollout):
@@ -95,6 +113,11 @@ def _passes(host: Host, versions: list[Version]) -> bool:
     """A host that fails has unproven work again, so it goes first and stops the rollout as any other would."""
     try:
         try:
+            if host.state.has_cluster:
+                site.look_at_pause(host)
+            # It may be paused because someone is at work there.
+            if host.state.paused_at_first:
+                return False
             if approval.has_other_files(host.approved, host.spec, _CHECKS):
                 tasks.hold_to_plan(host)
             for file in (file for file in _CHECKS if file in host.spec.files):
@@ -125,23 +148,23 @@ def _has_a_version_to_get(host: Host) -> bool:
     state = host.state
     if state.outcome or not state.standing or state.wanted is False:
         return False
-    return any(rings.is_of_use(state.standing, version) for version in state.versions or ())
+    return any(ring.is_of_use(state.standing, version) for version in state.versions or ())
 
 
-def _tell_of_trials(rollout: Rollout, found: list[rings.Ring], now: int) -> None:
+def _tell_of_trials(rollout: Rollout, found: list[ring.Ring], now: int) -> None:
     """Before the work, as a canary that is lost in it can tell nobody."""
-    coming: Mapping[str, set[Version]] = {
-        host.name: {(row["name"], row["new"]) for row in host.state.pending.get("packages") or () if row["new"]}
-        for host in _hosts(rollout)
-        if _may_work(host)
-    }
+    coming = {host.name: _coming(host) for host in _hosts(rollout) if _may_work(host)}
     news = {}
-    for ring in (rings.with_new_trials(ring, coming, now) for ring in found):
-        for name, standing in ring.standings.items():
-            rows = rings.to_remember(ring, name)
-            if (downloads := rings.to_download(standing, rows)) or rows != sorted(standing.trials):
+    for one in (ring.with_new_trials(one, coming, now) for one in found):
+        for name, rows in memory.to_remember(one).items():
+            standing = one.standings[name]
+            if (downloads := memory.to_download(standing, rows)) or rows != sorted(standing.trials):
                 news[rollout.by_name[name]] = rows, downloads
     rollout.each(lambda host: trials.tell(host, *news[host]), news)
+
+
+def _coming(host: Host) -> list[Version]:
+    return [(row["name"], row["new"]) for row in host.state.pending.get("packages") or () if row["new"]]
 
 
 def _do_without_closed_canaries(rollout: Rollout) -> None:
@@ -153,20 +176,21 @@ def _do_without_closed_canaries(rollout: Rollout) -> None:
         rollout.fleet = replace(rollout.fleet, canaries=[name for name in named if name in working] or ["1"])
 
 
-def _rings(rollout: Rollout, now: int) -> list[rings.Ring]:
-    return rings.rings_of(_members(rollout), {*rollout.inventory, *rollout.by_name}, now)
+def _rings(rollout: Rollout, now: int) -> list[ring.Ring]:
+    return ring.rings_of(_members(rollout), {*rollout.inventory, *rollout.by_name}, now)
 
 
-def _members(rollout: Rollout) -> list[rings.Member]:
+def _members(rollout: Rollout) -> list[ring.Member]:
     named = _canaries(rollout)[1]
     return [
-        rings.Member(
+        ring.Member(
             host.name,
             host.site.name,
             host.spec.min_age,
             None if host.state.outcome else host.state.standing,
             is_named=host.site.name in named,
             may_work=_may_work(host),
+            wants_work=host.state.wanted is not False,
             is_unproven=bool(host.state.unproven),
             has_failed=host.state.node.failed or bool(host.state.unproven and host.state.unproven.failed),
         )
