@@ -154,10 +154,11 @@ def cautions(rows: Iterable[FindingRow]) -> str:
     """Each kind once, as the report has them all."""
     kinds: dict[str, list[FindingRow]] = {}
     for row in rows:
-        kinds.setdefault(row["code"], []).append(row)
+        if row not in kinds.setdefault(row["code"], []):
+            kinds[row["code"]].append(row)
     lines = [
         printable(f"- {first['object']}: {first['message']} {first['remedy']}")
-        + (f" ({len(more)} more like it in the report.)" if more else "")
+        + (f" ({len(more)} more like it.)" if more else "")
         for first, *more in kinds.values()
     ]
     return "\n".join(["", "Cautions:", *lines]) if lines else ""

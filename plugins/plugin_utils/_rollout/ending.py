@@ -81,9 +81,10 @@ def _write_report(runtime: AnsibleRuntime, name: ReportName) -> Json:
     rollout, folder = runtime.rollout, name.folder
     hosts = list(rollout.by_name)
     report = folder.current(name.title, hosts) if runtime.check_mode else folder.write(name.title, hosts, [])
+    written = [row for row in report["cautions"] if row.get("host") in rollout.by_name]
     if rollout.preset == "preview":
         display.display(as_text(report))
-    elif cautions := console.cautions(row for row in report["cautions"] if row.get("host") in rollout.by_name):
+    elif cautions := console.cautions(runtime.unwritten_cautions if runtime.check_mode else written):
         display.display(cautions)
     if not runtime.check_mode:
         display.display(f"\nThe report is in {folder.path / FILES['html']}")

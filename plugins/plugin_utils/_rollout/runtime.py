@@ -20,6 +20,7 @@ from ...module_utils._power import host_steps as power
 from ...module_utils._power.rescue_rules import Restart
 from ...module_utils._rollout.audit import HostAudit, LastKnown
 from ...module_utils._rollout.host import Host
+from ...module_utils._rollout.replies import FindingRow
 from ...module_utils._rollout.rollout import Rollout
 from ...module_utils._rollout.runtime import Message, Place, Request, Stage
 from .. import _journal, _notify
@@ -74,6 +75,8 @@ class AnsibleRuntime:
         # An audit has these in place of a report.
         self.audit_folder: AuditFolder | None = None
         self.audit: list[HostAudit] = []
+        # Those of check mode, which has no journal.
+        self.unwritten_cautions: list[FindingRow] = []
         self.receivers: list[str] = []
         self.metrics = Publisher()
         self._action, self._reader, self._connections, self._exchange = action, reader, connections, exchange
@@ -132,7 +135,9 @@ class AnsibleRuntime:
         return self._reader.digests(host)
 
     def journal(self, host: str, site: str, result: Json | None = None, **entry: object) -> None:
-        if self.report and not self.check_mode:
+        if self.check_mode:
+            self.unwritten_cautions += ((result or {}) | entry).get("cautions") or ()
+        elif self.report:
             _journal.Journal(self.report.journal_settings(site), host).record(result, **entry)
 
     def stored_restart(self, host: str) -> Restart | None:

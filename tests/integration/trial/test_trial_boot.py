@@ -251,6 +251,7 @@ def test_where_there_is_no_way_back_the_preview_says_so_and_the_loader_is_left_a
     [caution] = fleet.report["cautions"]
     assert caution["message"].endswith("if its new kernel does not boot: its EFI variables cannot be written.")
     assert "There is no way back" in fleet.output
+    assert fleet.run("maintain", "--check")[0] == 0 and fleet.output.count("There is no way back") == 1
     assert fleet.run() == (0, "done")
     assert host.writes == []
 
