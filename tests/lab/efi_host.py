@@ -72,6 +72,8 @@ def boot():
         return "again" if timers else "stranded"
     return "up" if kernel == "{GOOD}" else "stranded"
 
+# The firmware does not see how the last boot had mounted its variables.
+os.system("umount {VARIABLES} 2>/dev/null")
 put("LoaderInfo", "systemd-boot 252")
 if next((end for end in (boot() for _ in range(5)) if end != "again"), "stranded") == "stranded":
     write("/var/lab/stranded", "")
