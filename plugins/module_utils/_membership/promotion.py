@@ -14,7 +14,8 @@ from .._core.data import Json, dig
 from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.act.admission import LEASE_NAME, sweep_lease
 from .._nodes.act.starting import start, stopped_for
-from .._nodes.maintenance import enter, leave
+from .._nodes.entering import enter
+from .._nodes.leaving import leave
 from .._nodes.plan.steps import Action
 from .._nodes.records.record import record_of, unknown_node
 from .._nodes.settings import Settings

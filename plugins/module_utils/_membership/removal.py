@@ -13,7 +13,7 @@ from .._core.data import Json, listing, nearest
 from .._core.errors import Finding, MaintenanceError, Refused
 from .._nodes.act.admission import give_up_place, sweep_lease
 from .._nodes.act.starting import stopped_for
-from .._nodes.maintenance import enter
+from .._nodes.entering import enter
 from .._nodes.observe.guests import NODE_NAME, STOPPED, VM
 from .._nodes.records.record_copy import copies, drop_copy, with_deleted
 from .._nodes.settings import Settings

@@ -7,8 +7,9 @@ from .._clients.kube.config import CLUSTER_OPTIONS
 from .._core.data import Json
 from .._core.operation import Operation
 from .._core.run import Run
+from .._nodes.entering import enter
 from .._nodes.events import narrate
-from .._nodes.maintenance import enter, leave
+from .._nodes.leaving import leave
 from .._nodes.settings import DRAIN_OPTIONS, SINGLE_NODE, WORK_OPTION, Settings
 
 

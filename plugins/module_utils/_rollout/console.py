@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from .._core.data import listing
 from .._core.errors import Finding
+from .._nodes.records.finished import REBOOT_IF_NEEDED
 from . import needs
 from .host import Host
 from .progress import counted, duration, printable
 from .replies import FindingRow
 from .rollout import Rollout
 from .schedule import Site
-from .spec import REBOOT_IF_NEEDED, HostSpec
+from .spec import HostSpec
 from .state import (
     BEHIND,
     BLOCKED,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from .._core.data import listing
-from .._nodes.records.finished import has_other_digest, with_digest
+from .._nodes.records.finished import NEEDS_REBOOT, PARK, REBOOT_IF_NEEDED, has_other_digest, with_digest
 from .._patching import image_based
 from . import proof
 from .replies import BehindRow, Pending
-from .spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS, HostSpec
+from .spec import FIRMWARE, GOING_BACK, PACKAGES, TASKS, HostSpec
 from .state import DEFERRED, HostState
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from enum import StrEnum, auto
 
+from .._nodes.records.finished import PARK
 from .._nodes.records.unproven import Unproven, kind_of
-from .spec import PACKAGES, PARK, HostSpec
+from .spec import PACKAGES, HostSpec
 from .state import HostState
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._nodes.records.finished import REBOOT_IF_NEEDED
 from .._nodes.settings import UNNAMED
 from . import variables as v
-from .spec import REBOOT_IF_NEEDED, HostSpec
+from .spec import HostSpec
 
 PRESET = "rollback"
 # An inventory has these for the work that goes forward. Check tasks would ask for that work again.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from .._core.data import listing
 from .._core.errors import Finding, MaintenanceError, Refused
-from .._nodes.records.finished import TESTS
+from .._nodes.records.finished import REBOOT_IF_NEEDED, TESTS
 from .._nodes.records.hold import is_same_change
 from . import proof
 from . import variables as v
@@ -17,7 +17,7 @@ from .change import ERRANDS
 from .needs import holds_node, is_resumed, lacking, lacks_version
 from .replies import Pending, Survey
 from .schedule import Site
-from .spec import REBOOT_IF_NEEDED, HostSpec
+from .spec import HostSpec
 from .state import (
     BEHIND,
     BLOCKED,

@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 
 from .._clients.bmc import address
 from .._core.errors import MaintenanceError
-from .._nodes.records.finished import TESTS
+from .._nodes.records.finished import PARK, REBOOT_IF_NEEDED, TESTS
 from .._nodes.settings import PER_NODE_OPTIONS
 from .._power.firmware_plan import without_secrets
 from .binding import Binding
 from .change import CONTROLLER, REBOOTS, Change
 
 # The parts of the work, as a Node's record names them.
-PACKAGES, FIRMWARE, TASKS, ACTION, PARK = "packages", "firmware", "tasks", "action", "park"
-# The action reboot_if_needed is over, and, before that, it has found that the node must reboot.
-REBOOT_IF_NEEDED, NEEDS_REBOOT = "reboot_if_needed", "needs_reboot"
+PACKAGES, FIRMWARE, TASKS, ACTION = "packages", "firmware", "tasks", "action"
 # Its host may have our entries in its boot loader. And its work has failed, and is being taken back.
 KERNEL_PINNED, GOING_BACK = "kernel_pinned", "going_back"
 # What a plan shows of the request, and binds the run to.

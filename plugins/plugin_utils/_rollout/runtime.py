@@ -136,7 +136,8 @@ class AnsibleRuntime:
 
     def journal(self, host: str, site: str, result: Json | None = None, **entry: object) -> None:
         if self.check_mode:
-            self.unwritten_cautions += ((result or {}) | entry).get("cautions") or ()
+            told: Json = {**(result or {}), **entry}
+            self.unwritten_cautions += told.get("cautions") or ()
         elif self.report:
             _journal.Journal(self.report.journal_settings(site), host).record(result, **entry)
 

@@ -19,8 +19,11 @@ TESTS = "tests"
 # Never stored as finished: whoever asks for it again counts on the node being out of service.
 PARK = "park"
 # Whether a reboot is needed also depends on the other steps.
-REBOOT_IF_NEEDED = "reboot_if_needed"
-_DUE_AGAIN = (TESTS, REBOOT_IF_NEEDED, "needs_reboot")
+# The first says that the action is over, and the second that it has found that the node must reboot.
+REBOOT_IF_NEEDED, NEEDS_REBOOT = "reboot_if_needed", "needs_reboot"
+# The change's work is over, and only the leaving is left.
+WORK = "work"
+_DUE_AGAIN = (TESTS, REBOOT_IF_NEEDED, NEEDS_REBOOT)
 # Beside a step, a list of work may have STEP=DIGEST, which says with what content the step was done.
 _WITH = "="
 

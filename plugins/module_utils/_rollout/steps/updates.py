@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from ..._core.data import Json
+from ..._nodes.records.finished import NEEDS_REBOOT, REBOOT_IF_NEEDED
 from ..._nodes.records.unproven import Unproven
 from ..._patching.installing import NOT_PROVED
 from ..._patching.open_fixes import FixRow
@@ -19,7 +20,7 @@ from ..progress import counted, duration
 from ..proof import Check
 from ..replies import BanRow, BehindRow, FindingRow, GoingBack, PackageRow, Pending, Reply, Versions, from_json
 from ..runtime import Place, Request
-from ..spec import ACTION, NEEDS_REBOOT, PACKAGES, REBOOT_IF_NEEDED
+from ..spec import ACTION, PACKAGES
 from ..state import OpenFix
 from .common import FAILURE_TIMEOUT, held_node_of
 

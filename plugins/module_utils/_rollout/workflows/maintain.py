@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 
-from ..._nodes.records.finished import TESTS, with_digest
+from ..._nodes.records.finished import NEEDS_REBOOT, PARK, REBOOT_IF_NEEDED, TESTS, with_digest
 from .. import console, needs, proof
 from ..host import Host, HostLost, StepFailed
 from ..notices import Notifier
 from ..replies import Reply
 from ..rollout import Rollout
 from ..runtime import Stage
-from ..spec import FIRMWARE, GOING_BACK, NEEDS_REBOOT, PACKAGES, PARK, REBOOT_IF_NEEDED, TASKS
+from ..spec import FIRMWARE, GOING_BACK, PACKAGES, TASKS
 from ..state import BEHIND, DEFERRED, DONE, FAILED, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
 from ..steps import boot, ibu, node, power, site, tasks, updates, window
 from ..steps.common import Deferred, NotYet

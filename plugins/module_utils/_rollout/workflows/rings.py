@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from ..._core.data import listing
 from ..._core.errors import MaintenanceError
+from ..._nodes.records.finished import REBOOT_IF_NEEDED, TESTS
 from ..._patching.ledger import Trial
 from ..._patching.trials import Version
 from .. import approval
@@ -18,7 +19,7 @@ from ..host import Host, HostLost, StepFailed
 from ..rings import allowance, memory, ring
 from ..rollout import Rollout
 from ..runtime import Stage
-from ..spec import PACKAGES, REBOOT_IF_NEEDED
+from ..spec import PACKAGES
 from ..state import FAILED, UNFINISHED
 from ..steps import site, tasks, trials, updates, window
 
@@ -171,7 +172,7 @@ def _do_without_closed_canaries(rollout: Rollout) -> None:
     """What is proved need not wait for a named canary's window, unless the run has other work to try."""
     if not (named := _canaries(rollout)[1]) or len(hosts := _hosts(rollout)) < len(rollout.hosts):
         return
-    if all({PACKAGES, REBOOT_IF_NEEDED, "tests"}.issuperset(host.spec.work) for host in hosts):
+    if all({PACKAGES, REBOOT_IF_NEEDED, TESTS}.issuperset(host.spec.work) for host in hosts):
         working = {host.site.name for host in hosts if host.state.pending.get("packages") and _may_work(host)}
         rollout.fleet = replace(rollout.fleet, canaries=[name for name in named if name in working] or ["1"])
 
