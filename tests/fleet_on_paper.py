@@ -28,8 +28,10 @@ class PaperHost:
             return {"failed": True, "silent": True, "msg": "It does not answer."}
         if step == "install" and self.fails:
             return {"failed": True, "msg": "dpkg has failed."}
-        self.has_update &= step != "install"
         packages = [{"name": "app", "old": "1", "new": "2"}] if self.has_update else []
+        if step == "install":
+            self.has_update = False
+            return {"packages": packages, "changed": bool(packages)}
         return {"pending": {"packages": packages}} if step == "check" else {}
 
 

@@ -55,8 +55,11 @@ def touching(bans: Sequence[Ban], versions: Iterable[tuple[str, str | None]]) ->
 
 def reason(ban: Ban, bans: Iterable[Ban]) -> str:
     """The same for all that went together, so that a report says it once."""
-    first = min(other for other in bans if other.batch == ban.batch)
+    together = [other for other in bans if other.batch == ban.batch]
+    again = "!{0.name}={0.version}".format(min(together))
+    if len(together) == 1:
+        return f"it {ban.fate}. Wait for a newer version, or add {again} to maintain_packages_exclude to try it again"
     return (
-        f"it {ban.fate}. Wait for a newer version, or add !{first.name}={first.version} to "
-        "maintain_packages_exclude to try that update again"
+        f"it {ban.fate}, together with others. Wait for newer versions, or add the bad one to "
+        f"maintain_packages_exclude as NAME=VERSION, which frees the others. {again} there tries them all again"
     )

@@ -51,7 +51,7 @@ def failed_work(ledger: Ledger, host: Holdings, kernel_only: bool) -> GoingBack 
                 packages = merged(packages, kernel)
     if not packages:
         return None
-    return GoingBack(unproven.id if unproven else "", "", _kernel_before(ledger, packages), packages)
+    return GoingBack(unproven.id if unproven else "", "", _kernel_before(ledger, packages), _sound(ledger, packages))
 
 
 def work_named(ledger: Ledger, change: str) -> GoingBack | None:
@@ -62,7 +62,7 @@ def work_named(ledger: Ledger, change: str) -> GoingBack | None:
     # Work that has taken over a failure goes back to what last passed.
     if unproven and unproven.packages and change in ("", unproven.id):
         packages = merged(unproven.packages, begun.packages if begun else ())
-        return GoingBack(unproven.id, "", _kernel_before(ledger, packages), packages)
+        return GoingBack(unproven.id, "", _kernel_before(ledger, packages), _sound(ledger, packages))
     entries = [entry for entry in ledger.history if entry.packages and change in ("", entry.id)]
     if not entries:
         return None
@@ -73,7 +73,18 @@ def work_named(ledger: Ledger, change: str) -> GoingBack | None:
         ends = [at for at, entry in enumerate(attempts[:-1], 1) if entry.passed or entry.went_back]
         attempts = attempts[max(ends, default=0) :]
     packages = merged((), (one for entry in attempts for one in entry.packages))
-    return GoingBack(last.id, "", attempts[0].kernel, packages)
+    return GoingBack(last.id, "", attempts[0].kernel, _sound(ledger, packages))
+
+
+def _sound(ledger: Ledger, packages: Iterable[Change]) -> tuple[Change, ...]:
+    """A package that had replaced a failed version goes back to the one before that."""
+    failed = {(row.name, row.version) for row in ledger.failed_versions if not is_kernel(row.name)}
+    found = {one.name: one for one in packages}
+    for entry in reversed(ledger.history):
+        for name, old, new in entry.packages:
+            if name in found and found[name].old == new and (name, new) in failed and old:
+                found[name] = found[name]._replace(old=old)
+    return tuple(found.values())
 
 
 def plan(packages: Iterable[Change], host: Holdings, forbidden: Callable[[str], str]) -> Plan:

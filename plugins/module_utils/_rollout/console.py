@@ -124,6 +124,8 @@ def what_to_do(hosts: list[Host], commands: Commands) -> str:
     lines += ["Fix the cause, and then continue with:", f"  {commands.carry_on}"]
     if hosts[0].spec.preset in ("maintain", "upgrade"):
         left = [host for host in hosts if host.state.outcome != ROLLED_BACK and not host.state.is_given_back]
+        if any(host.state.installed and host.state.outcome in TROUBLES for host in left):
+            lines.append("To take the update back, run edgeops.maintenance.rollback. restore removes no package.")
         if any(host.state.touched or host.state.begun for host in left):
             lines += ["Or undo what is left half done with:", f"  {commands.undo}"]
         elif left == hosts:

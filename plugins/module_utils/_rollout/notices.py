@@ -11,7 +11,7 @@ from .host import Host
 from .progress import counted, printable
 from .rollout import Rollout
 from .runtime import Message
-from .state import BEHIND, CURRENT, DEFERRED, NOT_STARTED, ROLLED_BACK, SKIPPED, TROUBLES
+from .state import BEHIND, CURRENT, DEFERRED, DONE, NOT_STARTED, ROLLED_BACK, SKIPPED, TROUBLES
 
 # The last message names all that have failed.
 _MOST_FAILURES = 10
@@ -59,6 +59,8 @@ class Notifier:
                 after = "Fix the cause, and run the playbook again."
                 if any(map(_may_be_undone, group)):
                     after += " Or run edgeops.maintenance.restore to undo it."
+                if got := _installed(host for host in group if host.state.outcome != ROLLED_BACK):
+                    after += f"\nIt has {got}, which only edgeops.maintenance.rollback takes back."
                 if self._failures_sent < _MOST_FAILURES:
                     self._failures_sent += 1
                     self._send(Message(f"{self._name()}: {headline}", f"{_short(cause)}\n{after}", "failure"))
@@ -70,7 +72,9 @@ class Notifier:
         if not (self._has_started or stopped_by) and all(host.state.outcome in _IDLE for host in hosts):
             return
         causes = "\n".join(f"{headline}: {cause}" for headline, cause, _group in self._untold(hosts))
-        body = "\n".join(filter(None, [*_outcomes(hosts), _short(causes), _short(stopped_by)]))
+        patched = [host for host in hosts if host.state.installed and host.state.outcome in (DONE, BEHIND)]
+        installed = f"Installed{_at(patched)}: {_installed(patched)}" if patched else ""
+        body = "\n".join(filter(None, [*_outcomes(hosts), _short(installed), _short(causes), _short(stopped_by)]))
         if stopped_by or any(host.state.outcome in _BAD for host in hosts):
             where = _at(host for host in hosts if host.state.outcome in TROUBLES)
             self._send(Message(f"{self._name()} has ended with failures{where}", body, "failure", is_last=True))
@@ -94,6 +98,10 @@ class Notifier:
 
 def _was_worked_on(host: Host) -> bool:
     return host.state.worked or host.state.outcome not in _IDLE
+
+
+def _installed(hosts: Iterable[Host]) -> str:
+    return listing(sorted({package for host in hosts for package in host.state.installed}))
 
 
 def _may_be_undone(host: Host) -> bool:

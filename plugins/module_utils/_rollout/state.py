@@ -146,8 +146,8 @@ class HostState:
     no_late_drain: str = ""
     # It has failed, and its node is in service and out of maintenance all the same.
     is_given_back: bool = False
-    # A digest of the packages that it was given.
-    installed: str = ""
+    # Each package that it was given, with its version.
+    installed: list[str] = field(default_factory=list)
     reboots_on_host: bool = False
     needs_reboot: bool = False
     # Its last restart, and whether the controller has a record of that.

@@ -192,7 +192,7 @@ def paths(value: object, name: str) -> list[str]:
 
 
 def likely_typos(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
-    """Each unknown name that is one or two slips from a known one, with that one."""
+    """Each unknown name that is one or two slips from a known one, or lacks one of its words, with that one."""
     known = sorted(known)
     typos = {}
     for name in sorted(set(given).difference(known)):
@@ -200,7 +200,16 @@ def likely_typos(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
         # Two slips in a word of four letters make another word.
         if near and min(near)[0] <= (_MOST_SLIPS if len(min(near)[1].partition("_")[2]) > 4 else 1):
             typos[name] = min(near)[1]
+        elif longer := next((other for other in known if name in _shortened(other)), ""):
+            typos[name] = longer
     return typos
+
+
+def _shortened(name: str) -> set[str]:
+    """Without one word. A single word that is left may well be the user's own, unless it is one of the packages'."""
+    prefix, *words = name.split("_")
+    droppable = (at for at, word in enumerate(words) if len(words) > 2 or word == "packages")
+    return {"_".join([prefix, *words[:at], *words[at + 1 :]]) for at in droppable}
 
 
 def is_used(name: str, sources: Iterable[str]) -> bool:

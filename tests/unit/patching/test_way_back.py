@@ -9,6 +9,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._patching impo
     kernel_packages,
     ledger,
     ledger_file,
+    trials,
     way_back,
 )
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.bans import Ban
@@ -156,3 +157,14 @@ def test_a_failure_after_the_way_back_leaves_it_open_only_if_something_went(app)
     known = ledger.going_back(known, failed_work(known), having({"app": "2"}))
     known = ledger.settled(ledger.gone_back(known, having({"app": app})), entry("A"), False, ["tests"], "why")
     assert known.unproven.failed and (known.going_back.in_vain if app == "1" else known.going_back is None)
+
+
+def test_a_way_back_passes_over_a_version_that_has_failed():
+    known = Ledger()
+    for old, new, passed in (("2", "3", True), ("3", "4", False), ("4", "5", True)):
+        known = installed(known, f"CHG-{new}", [Change("app", old, new)])
+        known = ledger.settled(known, entry(f"CHG-{new}"), passed, ["tests"], "")
+    assert way_back.work_named(known, "").packages == (Change("app", "3", "5"),)
+    known = trials.found_faulty(known, entry("CHG-6"), [("app", "5")], ["tests"], "it is slow")
+    host = way_back.Holdings(having({"app": "5"}))
+    assert way_back.failed_work(known, host, kernel_only=False).packages == (Change("app", "3", "5"),)

@@ -28,7 +28,7 @@ def test_work_is_told_by_site_however_many_sites_have_none():
     ]
     start, end = (message.body for message in fleet.chat)
     assert "oslo: a, then b" in start and "far-" not in start
-    assert end.splitlines()[0] == "done (2): oslo"
+    assert end.splitlines()[0] == "done (2): oslo" and end.splitlines()[-1] == "Installed at oslo: app 2"
     assert end.splitlines()[1].startswith("deferred (30): far-0, far-1, ")
     fleet.run()
     assert fleet.chat == []

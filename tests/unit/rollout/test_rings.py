@@ -219,3 +219,13 @@ def test_a_large_canary_site_fills_no_ledger():
         versions = fleet.night(new)
         assert max(len(machine.trials) for machine in fleet.machines) <= 4
     assert versions == "2" * 201
+
+
+def test_a_version_stays_failed_when_its_canary_leaves_the_inventory_and_the_next_gets_a_new_one():
+    fleet = fleet_of("abc")
+    fleet.night(new=["app"])
+    fleet.machines[0].failed.add(("app", "2"))
+    fleet.night()
+    del fleet.machines[0]
+    assert fleet.night() == "11" and fleet.reasons["b"] == {"app": "it has failed on a"}
+    assert fleet.night(new=["app"]) == "31"

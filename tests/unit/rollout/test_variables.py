@@ -109,12 +109,16 @@ def test_any_value_is_read_or_refused_by_its_name(preset, variables):
         ("maintain_actoin", "maintain_action"),
         ("maintain_kubconfig", "maintain_kubeconfig"),
         ("maintain_max_unavialble", "maintain_max_unavailable"),
+        ("maintain_min_age", "maintain_packages_min_age"),
+        ("maintain_packages_age", "maintain_packages_min_age"),
+        ("maintain_exclude", "maintain_packages_exclude"),
+        ("maintain_owner", None),
         ("maintain_owner_team", None),
         ("maintain_ticket", None),
         ("maintain_os", None),
     ],
 )
-def test_a_name_that_is_a_slip_or_two_from_ours_is_found(name, meant):
+def test_a_name_that_is_a_slip_or_two_or_a_word_from_ours_is_found(name, meant):
     assert likely_typos([name, "maintain_id"], KNOWN).get(name) == meant
 
 

@@ -68,7 +68,7 @@ def _awaited_canaries(ring: Ring) -> tuple[dict[str, str], list[str]]:
     """
     unsettled = (*ring.under_way, *(row for row in ring.trials if row.ended == FAILED))
     named = [name for name, member in ring.members.items() if member.is_named and ring.is_silent(name)]
-    return {row.name: row.host for row in unsettled if ring.is_silent(row.host)}, named
+    return {row.name: row.host for row in unsettled if ring.is_silent(row.host) and row.host in ring.inventory}, named
 
 
 def _given(ring: Ring, canaries: int) -> dict[str, set[Version]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from ..._patching.inventory import VersionKey
@@ -40,7 +40,9 @@ class Ring:
     standings: Mapping[str, Standing]
     # All hosts of the run, of any kind.
     members: Mapping[str, Member]
-    trials: Sequence[Trial]
+    # The names of all hosts, also of those that are not in the run.
+    inventory: Collection[str]
+    trials: Sequence[Trial] = ()
 
     @cached_property
     def ages(self) -> list[int]:
@@ -75,11 +77,11 @@ class Ring:
     def having(self, trials: Iterable[Trial]) -> Ring:
         """With these in the place of those for the same version and host."""
         merged = {row[:3]: row for row in (*self.trials, *trials)}
-        return Ring(self.standings, self.members, sorted(merged.values()))
+        return replace(self, trials=sorted(merged.values()))
 
 
 def rings_of(members: Sequence[Member], inventory: Collection[str], now: int) -> list[Ring]:
-    """A canary's own word counts where it has given one. A trial on a host that has left the inventory is void."""
+    """A canary's own word counts where it has given one. Of one that has left the inventory, only results count."""
     by_name = {member.name: member for member in members}
     kinds: dict[str, dict[str, Standing]] = defaultdict(dict)
     for member in members:
@@ -88,9 +90,10 @@ def rings_of(members: Sequence[Member], inventory: Collection[str], now: int) ->
     rings = []
     for standings in kinds.values():
         told = [row._replace(host=row.host or name) for name, standing in standings.items() for row in standing.trials]
-        told = [row if row.host in inventory else row._replace(ended=LEFT) for row in told]
+        told = [row for row in told if row.host in inventory or row.proved or row.ended == FAILED]
+        told = [row if row.host in inventory or row.ended else row._replace(ended=LEFT) for row in told]
         told.sort(key=lambda row: (row.since, row.ended == FAILED, row.proved, row.ended, row.runs))
-        latest = Ring(standings, by_name, []).having(row for row in told if row.host in inventory or row.proved)
+        latest = Ring(standings, by_name, inventory).having(told)
         ring = latest.having(_as_it_stands(row, by_name.get(row.host), now) for row in latest.trials)
         rings.append(ring.having(_untold(ring, now)))
     return rings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import math
 import time
 import uuid
@@ -213,7 +214,8 @@ def _name_of_the_reboot(host: Host) -> str:
         return uuid.uuid4().hex
     if state.needs_reboot or (state.outdated and not proof.owed(spec, state)):
         return f"{spec.id} {host.run.holder}"
-    return " ".join(filter(None, (spec.id, spec.tasks_digest, state.installed, state.trial.token)))
+    packages = hashlib.sha256(repr(state.installed).encode()).hexdigest()[:16] if state.installed else ""
+    return " ".join(filter(None, (spec.id, spec.tasks_digest, packages, state.trial.token)))
 
 
 def _node(host: Host) -> Options:

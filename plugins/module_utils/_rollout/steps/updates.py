@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import time
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
@@ -159,9 +158,9 @@ def install(host: Host) -> None:
         return
     request = request_for(host, "install", "packages", True, may_serve=host.state.in_service)
     reply = host.call(request, _Installed)
-    if versions := sorted(f"{row['name']} {row['new']}" for row in reply.packages):
-        host.state.installed = hashlib.sha256(repr(versions).encode()).hexdigest()[:16]
-    host.tell(f"installed {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
+    host.state.installed = sorted(f"{row['name']} {row['new']}" for row in reply.packages) or host.state.installed
+    if reply.changed or not reply.packages:
+        host.tell(f"installed {counted(len(reply.packages), 'package')} in {duration(reply.seconds)}")
 
 
 def take_back(host: Host, kernel_only: bool, why: str = "") -> TakenBack:
