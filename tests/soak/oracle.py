@@ -101,7 +101,9 @@ class Oracle:
         }.get(said, False)
         if said in _WELL and (history.is_offline(host) or history.is_unproven(host) or 0 in facts.versions.values()):
             is_true = False
-        if history.did(host, Did.FAIL) and said not in _FAILURES:
+        # A canary whose version has failed may get its fix in the same run.
+        turns = [event for event in facts.events if event.did is Did.FAIL or event.new > event.old]
+        if turns and turns[-1].did is Did.FAIL and said not in _FAILURES:
             is_true = False
         if not is_true:
             yield f"is {said or 'not in the report'}{f' on {named}' if named else ''}, but {self._describe(host)}"

@@ -59,7 +59,12 @@ def reboot(story, *kinds):
     story.host(2).events += [Event(story.nights[1].began + 5, kind) for kind in kinds]
 
 
+def fail_first(story, name):
+    story.host(2, name).events.insert(0, Event(story.nights[1].began, Did.FAIL))
+
+
 LIES = {
+    "a failed test that was only repeated": (2, Rule.OUTCOME, lambda s: fail_first(s, "a")),
     "current while it lacks a fix": (1, Rule.OUTCOME, lambda s: s.report(1).update(outcome="current")),
     "behind on nothing": (1, Rule.OUTCOME, lambda s: s.report(1, "behind")["lacks"].clear()),
     "deferred in its window": (1, Rule.OUTCOME, lambda s: s.report(1).update(outcome="deferred")),
@@ -94,6 +99,12 @@ def test_a_true_story_passes():
     story = Story()
     assert story.judge() == []
     assert days_to_the_last_site(story.oracle.history) == [1]
+
+
+def test_a_host_that_fails_and_then_passes_with_a_fix_is_done():
+    story = Story()
+    fail_first(story, "b")
+    assert story.judge() == []
 
 
 @pytest.mark.parametrize("lie", LIES)
