@@ -76,14 +76,14 @@ BREAKS = {
         Scenario(A_DAY, (CANARY, SHOP), (NightPlan([Release(APP, 2)]), NightPlan(closed={"shop"}))),
     ),
     "a version is proved at any age": Break(
-        "_rollout/rings.py",
+        "_rollout/rings/ring.py",
         "if age <= now - row.since",
         "if age",
         Rule.CANARIES,
         Scenario(Policy(), (CANARY, SHOP), (NightPlan([Release(APP, 2, fails_after=44 * HOUR)]), NightPlan())),
     ),
     "no version is ever proved": Break(
-        "_rollout/rings.py",
+        "_rollout/rings/ring.py",
         "if age <= now - row.since",
         "if not age",
         Rule.BOUND,
