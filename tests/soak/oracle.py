@@ -128,6 +128,9 @@ class Oracle:
         is_half_done = history.is_unproven(host) or history.is_left_cordoned(host) or history.facts(host).needs_reboot
         if history.has_peoples_cordon(host) or self._asks_to_confirm_a_reset(host):
             return True
+        elsewhere = (other for other in history.hosts if history.site(other) != history.site(host))
+        if history.is_left_cordoned(host) and any(self._said(other) in _FAILURES for other in elsewhere):
+            return True
         return (is_half_done or self._was_cut_short(host)) and (history.is_offline(host) or history.is_closed(host))
 
     def _was_cut_short(self, host: str) -> bool:

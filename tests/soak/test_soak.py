@@ -59,6 +59,16 @@ def test_a_node_that_a_killed_run_left_cordoned_is_not_patched_on_a_freeze_date(
     assert [facts.versions[LIBRARY] for facts in oracle.history.night.hosts.values()] == [2, 2]
 
 
+@pytest.mark.long
+def test_a_node_that_a_killed_run_left_cordoned_says_so_while_another_site_stops_the_rollout(tmp_path):
+    bad = NightPlan([Release(APP, 2, fails_after=20 * HOUR)], kill=Kill(Moment.CORDON))
+    policy = Policy(("canary",), min_age_days=1)
+    scenario = Scenario(policy, (CANARY, NODES), (NightPlan([Release(LIBRARY, 2)]), bad, NightPlan()))
+    oracle = Oracle(scenario)
+    assert judge(oracle, play(tmp_path, scenario)) == []
+    assert any(map(oracle.history.is_left_cordoned, NODES.hosts))
+
+
 class Break(NamedTuple):
     file: str
     sound: str

@@ -10,7 +10,7 @@ from .._patching import image_based
 from . import proof
 from .replies import BehindRow, Pending
 from .spec import FIRMWARE, GOING_BACK, PACKAGES, TASKS, HostSpec
-from .state import DEFERRED, HostState
+from .state import DEFERRED, TROUBLES, HostState
 
 
 def is_out(state: HostState) -> bool:
@@ -39,6 +39,12 @@ def awaits_window(spec: HostSpec, state: HostState) -> bool:
     node = state.node
     is_past_its_work = PACKAGES in node.done and (not spec.reboots or node.restarting or spec.action_part in node.done)
     return node.failed or node.in_service or GOING_BACK in node.done or not is_past_its_work
+
+
+def is_stranded(state: HostState, peers: Iterable[HostState]) -> bool:
+    """Whether a run that was cut off has left its node cordoned, and no failure at its site tells of that."""
+    is_left = is_resumed(state) and not (state.node.in_service or state.node.failed)
+    return is_left and not any(peer.outcome in TROUBLES for peer in peers)
 
 
 def holds_node(spec: HostSpec, state: HostState) -> bool:

@@ -17,7 +17,7 @@ from .host import Host, HostLost, RunContext, SiteState, StepFailed, message_of
 from .replies import Reply
 from .runtime import FILES_OF, Stage
 from .schedule import Schedule, Site, Turn, turns
-from .state import DEFERRED, NOT_STARTED, UNFINISHED
+from .state import DEFERRED, FAILED, NOT_STARTED, UNFINISHED
 
 HostStep = Callable[[Host], None]
 # How often a silence is broken and the report is updated. All else follows news.
@@ -25,6 +25,7 @@ _TICK = 0.25
 # With no host at work, Ansible comes to the next one's task well within this many seconds, unless it skips that task.
 _LONGEST_IDLE = 300
 _SKIPPED = "Ansible runs no task for it. Check that no condition or tag leaves out a part of the role."
+_STRANDED = "An earlier run has left it cordoned, and this one may not finish it. restore puts it back in service."
 _ABANDONED = "Ansible ended the playbook before its turn."
 
 
@@ -96,7 +97,9 @@ class Rollout:
     def stop_if_due(self, host: Host) -> bool:
         """Gives the host its outcome if the rollout, or its site, has stopped before its work."""
         turn = self._turns[host.name]
-        if turn.outcome:
+        if turn.outcome and needs.is_stranded(host.state, (peer.state for peer in host.site.hosts)):
+            host.conclude(FAILED, f"{_STRANDED} {turn.message}")
+        elif turn.outcome:
             host.conclude(turn.outcome, turn.message)
         elif self.run.tasks.have_ended():
             host.give_up(NOT_STARTED, _ABANDONED)
