@@ -68,6 +68,16 @@ def test_a_cordon_and_a_taint_that_were_there_before_stay(trio, tasks):
     assert trio.node("node-a")["spec"] == before
 
 
+def test_a_cordon_is_ours_if_the_one_that_was_there_before_has_been_lifted_since(trio, tasks):
+    trio.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": True}})
+    tasks.enter()
+    trio.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": None}})
+    tasks.enter()
+    assert trio.node("node-a")["spec"].get("unschedulable")
+    tasks.leave()
+    assert not trio.node("node-a")["spec"].get("unschedulable")
+
+
 def test_a_node_waits_its_turn_and_fails_at_once_when_the_holder_fails(trio, tasks):
     tasks.enter()
     assert tasks.enter("node-b", wait_turn=True, turn_timeout=1)["status"] == "waiting"

@@ -148,6 +148,8 @@ def _record(
     )
     record = replace(begun or fresh, id=settings.id or (begun or fresh).id, force=settings.force, failure="")
     record = replace(record, by=settings.by or record.by or login()[:LONGEST_ID])
+    # Whoever had cordoned it has lifted that, so the cordon that comes now is ours.
+    record = replace(record, was_cordoned=record.was_cordoned and node.cordoned)
     if node.hold:
         record = replace(record, taken_from=node.hold.tool)
     if begun and settings.id and not begun.id and begun.reboot.get("proved"):
