@@ -178,7 +178,8 @@ def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bo
         return ledger
     if ended:
         changes = _of_this_attempt(ledger, entry, changes)
-    packages = tuple(changes) if ended else merged(entry.packages, changes)
+    # A run that finds the install over has nothing to correct.
+    packages = tuple(changes) if ended and not entry.install_ended else merged(entry.packages, changes)
     moment = entry.installed_at if entry.install_ended and packages == entry.packages else now
     entry = replace(entry, packages=packages, installed_at=moment if packages else None, install_ended=ended)
     unproven = ledger.unproven and replace(ledger.unproven, packages=merged(ledger.unproven.packages, changes))

@@ -23,11 +23,11 @@ SCRIPT = part("kind", 'echo "$ID ${VERSION_ID%%.*} $(uname -m)"') + exact.SCRIPT
 def standing(shell: Shell, survey: PackageSurvey, state: HostState, known: Ledger, now: int, options: Json) -> Json:
     """What trials.Standing is made of. `survey` has the answers to SCRIPT, and `now` is the host's time."""
     offered = installing.selected(shell, survey, options | {"versions": None}).changes
-    uptime = max(now - reboot_signs.booted_at(survey.parts), 0)
-    booted = 0 if state.signs.reason(known.futile) else int(time.time()) - uptime
-    since = trials.running_since(known, state.running_inventory, survey.manager.rebooting, booted)
+    our_time, uptime = int(time.time()), max(now - reboot_signs.booted_at(survey.parts), 0)
+    booted = 0 if state.signs.reason(known.futile) else our_time - uptime
+    since = trials.running_since(known, state.running_inventory, survey.manager.rebooting, booted, our_time)
     # One that only waits for its reboot is on trial all the same.
-    since = dict.fromkeys(trials.running_since(known, state.inventory, (), 0), 0) | since
+    since = dict.fromkeys(trials.running_since(known, state.inventory, (), 0, our_time), 0) | since
     return {
         "kind": survey.parts["kind"].text.strip(),
         "manager": survey.manager.name,

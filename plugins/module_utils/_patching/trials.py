@@ -50,14 +50,16 @@ class Standing:
         )
 
 
-def running_since(ledger: Ledger, inventory: Inventory, rebooting: Sequence[str], booted: int) -> dict[Version, int]:
+def running_since(
+    ledger: Ledger, inventory: Inventory, rebooting: Sequence[str], booted: int, now: int
+) -> dict[Version, int]:
     """When each version that we have installed began to run with no failure. It is 0 where that has not begun.
 
     `rebooting` are the patterns of the packages that run only after a reboot, and `booted` is 0 while one is due.
     """
     own = [row for row in ledger.trials if not (row.host or row.ended)]
-    # The history is short, and a trial may be long.
-    since = {(row.name, row.version): row.since for row in own}
+    # The history is short, and a trial may be long. When a version was given says nothing of when it came.
+    since = {(row.name, row.version): row.since if row.runs else now for row in own}
     in_history = {(name, new) for entry in ledger.history for name, _old, new in entry.packages}
     unbooted = _needing_reboot({(row.name, row.version) for row in own if not row.runs} - in_history, rebooting)
     for entry in ledger.history:

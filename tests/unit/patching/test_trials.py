@@ -1,6 +1,7 @@
 """Since when a host has run a version, by its ledger, and the order of Debian's versions."""
 
 import subprocess
+from dataclasses import replace
 
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching import ledger, ledger_file, trials
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.inventory import (
@@ -32,7 +33,7 @@ def night(known, stamp, *names, passed=True, reboot_due=False):
 
 
 def since(known, booted=0):
-    return trials.running_since(known, HAS, ["libc6"], booted)
+    return trials.running_since(known, HAS, ["libc6"], booted, now=140)
 
 
 def test_the_age_counts_from_the_passed_checks_on_the_controllers_clock_and_a_failure_restarts_it():
@@ -68,7 +69,7 @@ def test_versions_are_in_the_order_that_dpkg_has(first, second, more):
 
 def test_what_has_not_booted_has_not_run_where_the_history_no_longer_says_so():
     known = ledger.Ledger(trials=(ledger.Trial(*APP, "", 100), ledger.Trial(*LIBC, "", 100)))
-    assert (since(known), since(known, booted=150)) == ({APP: 100, LIBC: 0}, {APP: 100, LIBC: 150})
+    assert (since(known), since(known, booted=150)) == ({APP: 140, LIBC: 0}, {APP: 140, LIBC: 150})
     known = ledger.Ledger(trials=(ledger.Trial(*LIBC, "", 150, runs=True),))
     assert since(night(known, 120), booted=900) == {LIBC: 150}
     assert since(night(night(known, 200, passed=False), 300)) == {LIBC: 300}
@@ -79,3 +80,11 @@ def test_what_has_not_booted_has_not_run_where_the_history_no_longer_says_so():
 def test_a_kernel_that_failed_stays_failed_beside_its_successor():
     known = ledger.Ledger(failed_versions=(ledger.FailedVersion("kernel", "2", 5, "CHG-1"),))
     assert trials.failed_here(known, Inventory({"kernel": frozenset("23")})) == [("kernel", "2")]
+
+
+def test_a_run_that_only_finishes_the_work_of_a_killed_one_keeps_its_packages_and_starts_their_clock():
+    known = ledger.begun(ledger.Ledger(trials=(ledger.Trial(*APP, "", 50),)), entry(100), CHECKS)
+    known = ledger.installed(known, entry(100), [Change("app", "1", "2")], ended=True)
+    known = ledger.installed(known, entry(100), [], ended=True)
+    known = ledger.settled(known, replace(entry(100), stamp=130), True, CHECKS, "")
+    assert known.history[-1].packages == (Change("app", "1", "2"),) and since(known) == {APP: 130}
