@@ -40,6 +40,8 @@ def test_the_node_goes_back_into_service_with_all_the_vms_that_were_stopped(roll
     assert [row["state"] for row in json.loads(report.read_text())["windows"]] != ["started"]
 
     site.api.delete("/apis/apps/v1/namespaces/default/deployments/stuck")
+    # Until then, the ReplicaSet would make the pod again.
+    until(lambda: not site.api.list("/apis/apps/v1/namespaces/default/replicasets"), "its ReplicaSet to go")
     site.api.delete("/api/v1/namespaces/default/pods?labelSelector=app%3Dstuck", gracePeriodSeconds=0)
     roll.run(**CHANGE | {"maintain_timeout": 60}).succeeded()
     assert (roll.resets(), site.host_of("off"), marks(site.vm("off"))) == ([1, 0, 0], None, [])
