@@ -100,6 +100,9 @@ def merged(reports: list[Json]) -> Json:
         report[name] = list(rows.values())
     for name in ("actions", "phases", "runs"):
         report[name].sort(key=lambda row: row["time"])
+    # Each person once, so that a repeat which does nothing leaves the report as it is.
+    first_runs = {run["by"]: run for run in reversed(report["runs"])}
+    report["runs"] = sorted(first_runs.values(), key=lambda run: run["time"])
     report["workloads"] = _most_telling(report["workloads"])
     report["hosts"] = _hosts(report["hosts"])
     report["installed"] = _installed(report["installed"], {row["host"]: row for row in report["pending"]})

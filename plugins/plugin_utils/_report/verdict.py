@@ -93,7 +93,7 @@ def summary(report: Json) -> str:
 
 
 def run_by(report: Json) -> list[str]:
-    return list(dict.fromkeys(run["by"] for run in report.get("runs") or ()))
+    return [run["by"] for run in report.get("runs") or ()]
 
 
 def out_of_service(report: Json) -> list[str]:
