@@ -101,8 +101,10 @@ def merged(reports: list[Json]) -> Json:
     for name in ("actions", "phases", "runs"):
         report[name].sort(key=lambda row: row["time"])
     # Each person once, so that a repeat which does nothing leaves the report as it is.
-    first_runs = {run["by"]: run for run in reversed(report["runs"])}
-    report["runs"] = sorted(first_runs.values(), key=lambda run: run["time"])
+    first_runs: dict[str, Json] = {}
+    for run in report["runs"]:
+        first_runs.setdefault(run["by"], run)
+    report["runs"] = list(first_runs.values())
     report["workloads"] = _most_telling(report["workloads"])
     report["hosts"] = _hosts(report["hosts"])
     report["installed"] = _installed(report["installed"], {row["host"]: row for row in report["pending"]})

@@ -113,6 +113,7 @@ def test_a_node_that_cannot_be_drained_for_that_reboot_serves_on_and_gets_it_lat
     site.api.delete("/api/v1/namespaces/default/pods?labelSelector=app%21%3Dweb,%21kubevirt.io", gracePeriodSeconds=0)
     if pod is stuck:
         site.api.delete("/apis/apps/v1/namespaces/default/deployments/stuck")
+        until(lambda: "stuck" not in str(site.api.list("/apis/apps/v1/replicasets")), "its ReplicaSet to go")
         site.api.delete("/api/v1/namespaces/default/pods?labelSelector=app%3Dstuck", gracePeriodSeconds=0)
     assert nights.run() == (0, "done")
     assert len(nights.bmc.resets) == 1
