@@ -3,6 +3,7 @@ import pytest
 from lab.faults.proxy import StallingLink
 from lab.site import Site
 from lab.sshd import Sshd
+from lab.web import WebServer
 from support import debian_program
 
 
@@ -17,6 +18,14 @@ def site(_shared_site):
     """An empty cluster with KubeVirt."""
     _shared_site.reset()
     return _shared_site
+
+
+@pytest.fixture
+def serve():
+    servers = []
+    yield lambda answer: servers.append(WebServer(answer)) or servers[-1].url
+    for server in servers:
+        server.stop()
 
 
 @pytest.fixture

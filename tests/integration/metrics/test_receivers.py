@@ -19,7 +19,7 @@ from ansible_collections.edgeops.maintenance.plugins.plugin_utils._secrets impor
 from engine import Runtime, Tasks, rollout_of
 from lab.processes import free_port, until
 from lab.pushgateway import Pushgateway
-from lab.web import Reply, WebServer
+from lab.web import Reply
 from scraped import scraped
 from support import debian_program
 
@@ -73,14 +73,6 @@ def receiver(request, file):
         return Receiver(str(file), file.read_text)
     gateway = request.getfixturevalue("gateway")
     return Receiver(gateway.url, lambda: gateway.call("GET", "metrics"))
-
-
-@pytest.fixture
-def serve():
-    servers = []
-    yield lambda answer: servers.append(WebServer(answer)) or servers[-1].url
-    for server in servers:
-        server.stop()
 
 
 def test_a_host_has_its_fixes_and_then_none(receiver):

@@ -10,19 +10,11 @@ import pytest
 from engine import run_engine
 from lab.playbooks import Ansible
 from lab.processes import free_port, until
-from lab.web import Reply, WebServer
+from lab.web import Reply
 from support import succeed
 
 REBOOT = {"maintain_action": "reboot", "maintain_id": "CHG-1"}
 STATE = "edgeops.maintenance/state"
-
-
-@pytest.fixture
-def serve():
-    servers = []
-    yield lambda answer: servers.append(WebServer(answer)) or servers[-1].url
-    for server in servers:
-        server.stop()
 
 
 def maintain(hosts, **variables):
