@@ -16,7 +16,9 @@ extends_documentation_fragment:
   - edgeops.maintenance.attributes
 options:
   component:
-    description: V(bios), V(bmc), or an id or a name that M(edgeops.maintenance.bmc_info) lists.
+    description:
+      - V(bios), V(bmc), or an id or a name that M(edgeops.maintenance.bmc_info) lists. A C(*) stands for any text.
+      - On iDRAC, the part of an id after C(__) is enough.
     type: str
     required: true
   version:

@@ -10,6 +10,7 @@ import email.policy
 import hashlib
 import json
 import urllib.request
+import zlib
 from dataclasses import dataclass, field
 
 from .redfish import ROOT, SYSTEM, Document, RedfishBmc, error
@@ -22,6 +23,8 @@ PUSH = f"{SERVICE}/update-multipart"
 TASKS = f"{ROOT}/TaskService/Tasks"
 MONITORS = f"{ROOT}/TaskService/TaskMonitors"
 MANAGER = f"{ROOT}/Managers/1"
+BIOS = f"{SYSTEM}/Bios"
+ACTION_INFO = f"{SERVICE}/SimpleUpdateActionInfo"
 JOBS = f"{MANAGER}/Oem/Dell/Jobs"
 JOB_SERVICE = f"{ROOT}/JobService"
 APPLY_TIME = "@Redfish.OperationApplyTime"
@@ -31,6 +34,8 @@ PARTS = {"BIOS": "host", "NIC": "host", "HBA": "host", "BMC": "bmc", "Drive": ""
 
 @dataclass(frozen=True)
 class Manner:
+    # The key under the root's Oem.
+    vendor: str = ""
     simple_update: bool = True
     # Parameters without which it refuses a request, and those that it does not know.
     insists_on: tuple[str, ...] = ()
@@ -54,12 +59,13 @@ class Manner:
     hands_over: bool = False
     # iLO shows the state of its flash in the UpdateService.
     hpe: bool = False
-    # OpenBMC's updater switches the host off to write a BIOS, whatever the apply time, and on again.
+    # OpenBMC: members that share a name and get a new id with each image, and bmcweb's checks of a push. Its updater
+    # switches the host off to write a BIOS, whatever the apply time, and on again.
     bmcweb: bool = False
 
 
 STANDARD = Manner()
-DELL = Manner(restarts_itself=True, keeps_payload=False, dell=True)
+DELL = Manner(vendor="Dell", restarts_itself=True, keeps_payload=False, dell=True)
 HPE = Manner(
     default_apply_time="OnReset",
     restarts_itself=True,
@@ -72,7 +78,6 @@ LENOVO = Manner(hands_over=True)
 OPENBMC = Manner(
     bmcweb=True,
     simple_update=False,
-    insists_on=("Targets",),
     default_apply_time="OnReset",
     staged_state="Completed",
     says_staged=False,
@@ -137,6 +142,8 @@ class UpdateService:
         self.versions = dict.fromkeys(PARTS, "1.0")
         self.flashes: list[Flash] = []
         self.received: list[Document] = []
+        # The parts of the last request, by name.
+        self.form: dict[str, bytes] = {}
         self.bmc_resets: list[str] = []
         self.power_offs = 0
         # By part, what its member of the inventory has in place of the usual id and name.
@@ -155,6 +162,8 @@ class UpdateService:
             "MultipartHttpPushUri": PUSH,
             "MaxImageSizeBytes": 2**25,
         }
+        if manner.vendor:
+            bmc.documents[ROOT]["Oem"] = {manner.vendor: {}}
         if manner.simple_update:
             self.action = {
                 "target": SIMPLE_UPDATE,
@@ -172,7 +181,18 @@ class UpdateService:
             bmc.documents[JOB_SERVICE] = {"Jobs": {"@odata.id": f"{JOB_SERVICE}/Jobs"}}
         if manner.bmcweb:
             bmc.documents[MANAGER]["Oem"] = {"OpenBmc": {"@odata.type": "#OpenBMCManager.v1_0_0.Manager"}}
+            bmc.system["Bios"] = {"@odata.id": BIOS}
         self._publish()
+
+    def describe_action(self, *parameters: Document) -> None:
+        """SimpleUpdate lists what it takes only in a resource of its own, as on Supermicro and AMI."""
+        self.document["Actions"] = {
+            "#UpdateService.SimpleUpdate": {"target": SIMPLE_UPDATE, "@Redfish.ActionInfo": ACTION_INFO}
+        }
+        self.bmc.documents[ACTION_INFO] = {"Parameters": [{"Name": "ImageURI", "Required": True}, *parameters]}
+
+    def member(self, part: str) -> str:
+        return f"{INVENTORY}/{self._members(part, self.versions[part])[0]['Id']}"
 
     def begin(self, part: str, version: str) -> None:
         """Someone else's update."""
@@ -214,6 +234,9 @@ class UpdateService:
         parts = _parts(request) if path == PUSH else {"UpdateParameters": request.body}
         parameters = json.loads(parts["UpdateParameters"])
         self.received.append(parameters)
+        self.form = parts
+        if self.manner.bmcweb and (refusal := self._refusal_of_bmcweb(parameters)):
+            return refusal
         for name in self.manner.insists_on:
             if name not in parameters and (name == "Targets" or path != PUSH):
                 return error(400, "Base.1.8.ActionParameterMissing", f"The action requires the parameter {name}.")
@@ -241,6 +264,16 @@ class UpdateService:
         if self.manner.dell:
             return Reply(202, None, {"Location": f"{TASKS}/{name}"})
         return Reply(202, None, {"Location": f"{self.bmc.url}{MONITORS}/{flash.id}"})
+
+    def _refusal_of_bmcweb(self, parameters: Document) -> Reply | None:
+        if unknown := parameters.keys() - {APPLY_TIME, "Targets"}:
+            return error(400, "Base.1.19.PropertyUnknown", f"The property {min(unknown)} is not known.")
+        if not (targets := parameters.get("Targets")):
+            # Only a build with an updater for packages takes an image without a target.
+            return error(500, "Base.1.19.InternalError", "The request failed due to an internal service error.")
+        if len(targets) > 1 or targets[0] not in (MANAGER, *map(self.member, PARTS)):
+            return error(400, "Base.1.19.PropertyValueFormatError", f"{targets} is no format that Targets accepts.")
+        return None
 
     def _advance(self) -> None:
         for flash in self.flashes:
@@ -290,8 +323,10 @@ class UpdateService:
         self._collect(INVENTORY, [member for part, version in shown.items() for member in self._members(part, version)])
         remembered = [flash for flash in self.flashes if not flash.forgotten]
         if self.manner.hpe:
-            writing = any(flash.state == "running" for flash in self.flashes)
-            self.document["Oem"] = {"Hpe": {"State": "Writing" if writing else "Complete" if self.flashes else "Idle"}}
+            self.document["Oem"] = {"Hpe": _ilo_state(self.flashes)}
+        if self.manner.bmcweb:
+            self.bmc.documents[BIOS] = {"Links": {"ActiveSoftwareImage": {"@odata.id": self.member("BIOS")}}}
+            self.bmc.documents[MANAGER]["Links"] = {"ActiveSoftwareImage": {"@odata.id": self.member("BMC")}}
         if self.manner.hands_over:
             self._collect(f"{JOB_SERVICE}/Jobs", [_standard_job(flash) for flash in remembered])
         if self.manner.dell:
@@ -309,11 +344,16 @@ class UpdateService:
 
     def _members(self, part: str, version: str) -> list[Document]:
         member = {"Id": part, "Name": f"{part} Firmware", "Version": version, "Updateable": True}
+        if self.manner.bmcweb:
+            suffix = zlib.crc32(version.encode()) % 10_000
+            member |= {"Id": f"Board_{part}_{suffix}", "Name": "Software Inventory"}
+            if part in ("BIOS", "BMC"):
+                member["RelatedItem"] = [{"@odata.id": BIOS if part == "BIOS" else MANAGER}]
         if not self.manner.dell:
             return [member | self.described.get(part, {})]
-        name = "Integrated Dell Remote Access Controller" if part == "BMC" else part
         return [
-            member | {"Id": f"{kind}-159-{held}__{part}.Setup.1-1", "Name": name, "Version": held}
+            member | {"Id": f"{kind}-159-{held}__{device}", "Name": name, "Version": held}
+            for device, name in _dell_devices(part).items()
             for kind, held in (("Current", version), ("Installed", version), ("Previous", "0.9"))
         ]
 
@@ -342,12 +382,32 @@ class UpdateService:
             messages.append({"MessageId": "Base.1.8.ResetRequired", "Message": said, "MessageArgs": arguments})
         return {
             "Id": flash.id,
-            "Name": f"Firmware Update: {flash.part}" if self.manner.dell else f"Task {flash.id}",
+            "Name": _dell_title(flash) if self.manner.dell else f"Task {flash.id}",
             "TaskState": state,
             "TaskStatus": "Critical" if state == "Exception" else "OK",
             "Messages": messages,
             **({"Payload": flash.payload} if self.manner.keeps_payload else {}),
         }
+
+
+def _ilo_state(flashes: list[Flash]) -> Document:
+    if any(flash.state == "running" for flash in flashes):
+        return {"State": "Writing"}
+    if flashes and flashes[-1].state == "failed":
+        return {"State": "Error", "Result": {"MessageId": "iLO.2.15.FirmwareImageBadSignature"}}
+    return {"State": "Complete" if flashes else "Idle"}
+
+
+def _dell_devices(part: str) -> dict[str, str]:
+    return {
+        "BMC": {"iDRAC.Embedded.1-1": "Integrated Dell Remote Access Controller"},
+        "NIC": {f"NIC.Embedded.{port}-1-1": f"Lab Gigabit Ethernet - 02:00:00:00:00:0{port}" for port in (1, 2)},
+    }.get(part, {f"{part}.Setup.1-1": part})
+
+
+def _dell_title(flash: Flash) -> str:
+    """It names the kind of part, and not the card."""
+    return f"Firmware Update: {'Network' if flash.part == 'NIC' else flash.part}"
 
 
 def _job(flash: Flash) -> Document:
@@ -357,8 +417,13 @@ def _job(flash: Flash) -> Document:
         "applied": ("Completed", "The specified job has completed successfully."),
         "failed": ("Failed", "Unable to verify the Update Package signature."),
     }[flash.state]
-    name = f"Firmware Update: {flash.part}"
-    return {"Id": flash.id, "Name": name, "JobType": "FirmwareUpdate", "JobState": state, "Message": message}
+    return {
+        "Id": flash.id,
+        "Name": _dell_title(flash),
+        "JobType": "FirmwareUpdate",
+        "JobState": state,
+        "Message": message,
+    }
 
 
 def _standard_job(flash: Flash) -> Document:
@@ -379,9 +444,8 @@ def _fetched(parameters: Document) -> bytes:
     """It reaches only the lab's own servers."""
     if not parameters["ImageURI"].startswith("http://127.0.0.1:"):
         return b""
-    login = (
-        {"Authorization": _basic(parameters["Username"], parameters["Password"])} if "Username" in parameters else {}
-    )
+    user = parameters.get("Username") or parameters.get("User")
+    login = {"Authorization": _basic(user, parameters["Password"])} if user else {}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         with opener.open(urllib.request.Request(parameters["ImageURI"], headers=login), timeout=30) as response:

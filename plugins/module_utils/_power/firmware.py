@@ -12,7 +12,7 @@ from typing import Any
 from .._clients.bmc import address as addresses
 from .._clients.bmc import updates as service
 from .._clients.bmc.base import Declined, Unanswered
-from .._clients.bmc.flashing import running_updates
+from .._clients.bmc.flashing import failed_flash, running_updates
 from .._clients.bmc.inventory import Component, Inventory
 from .._clients.bmc.redfish import Redfish
 from .._clients.bmc.tasks import Phase, Task, Tasks, id_of
@@ -23,6 +23,7 @@ from . import firmware_image as images
 from . import firmware_rules as rules
 from .firmware_plan import Update
 from .firmware_record import ACCEPTED, BMC_RESTARTED, DONE, SENDING, STAGED, Ledger, Sent
+from .firmware_request import Request, request
 from .firmware_rules import Limits, Move
 from .switching import Switch
 
@@ -119,7 +120,7 @@ class Firmware:
         self.run.wait(pending, timeout=max(rules.SHOWS_WITHIN * update.settle, 60), poll=self._poll(update))
 
     def _plan(self) -> tuple[list[Update], list[Finding]]:
-        due, blockers, offer = [], [], service.offer_of(self._inventory.service)
+        due, blockers, offer = [], [], self._offer()
         for update in self._updates:
             if self._is_current(update) and not self._is_only_staged(update):
                 continue
@@ -127,18 +128,29 @@ class Firmware:
             if update.mark in self._ledger.entries:
                 continue
             if found := self._found[update.mark]:
-                limits = replace(self._limits, is_openbmc=self._inventory.is_openbmc)
-                blockers += rules.blockers(update, found, offer, images.size_of(update), limits)
+                layout, size = self._inventory.layout, images.size_of(update)
+                blockers += rules.blockers(update, found, offer, layout, size, self._limits)
+                blockers += rules.target_blockers(update, self._request(update, offer), layout)
             else:
                 blockers.append(rules.unknown_component(update, self._inventory.all()))
-        return due, blockers
+        return due, blockers + rules.contradictions([(update, self._found[update.mark]) for update in self._updates])
+
+    def _offer(self) -> service.Offer:
+        return service.read_offer(self._bmc, self._inventory.service)
+
+    def _request(self, update: Update, offer: service.Offer) -> Request:
+        behind = [item for item in self._known[update.mark] if item.version != update.version]
+        return request(update, [self._inventory.member_for(item) for item in behind], offer, self._inventory.layout)
+
+    def _is_about(self, task: Task, update: Update) -> bool:
+        return rules.is_about(task, update, self._known.get(update.mark, ()))
 
     def _is_only_staged(self, update: Update) -> bool:
         """Some BMCs show the version of an image that waits for the reboot. Without a record, only a task tells."""
         if self._ledger.lasts or not update.waits_for_host:
             return False
         unfinished = (task for task in self._update_tasks() if task.phase in (Phase.RUNNING, Phase.STAGED))
-        return any(rules.is_about(task, update) for task in unfinished)
+        return any(self._is_about(task, update) for task in unfinished)
 
     def _is_current(self, update: Update) -> bool:
         found = self._found[update.mark] = self._inventory.called(update.component)
@@ -202,7 +214,7 @@ class Firmware:
 
     def _take_up(self, update: Update, tasks: list[Task], ended_too: bool) -> None:
         known = [sent.task for sent in self._ledger.entries.values()]
-        task = next((t for t in tasks if rules.is_about(t, update) and t.path not in known), None)
+        task = next((t for t in tasks if self._is_about(t, update) and t.path not in known), None)
         if not task or task.phase is Phase.FAILED or (task.phase is Phase.FINISHED and not ended_too):
             return
         if task.phase is Phase.FINISHED and update.mark not in task.text:
@@ -220,12 +232,11 @@ class Firmware:
         return f"it is at {self.version_of(update)}, and is to be at {update.version}"
 
     def _send_once(self, update: Update) -> None:
-        bmc, offer = self._bmc, service.offer_of(self._inventory.service)
+        bmc, offer = self._bmc, self._bmc.patiently(self._offer)
         remedy = "Nothing was sent. See that task in the BMC."
         self.run.wait(partial(bmc.patiently, self._running), poll=self._poll(update), remedy=remedy)
         paths = bmc.patiently(self._tasks.paths) or []
-        shared = bool(bmc.patiently(lambda: self._inventory.other_systems))
-        parameters, on_demand = rules.request(update, self._known[update.mark], bmc.path, shared)
+        asked = bmc.patiently(partial(self._request, update, offer))
         what, why = f"send {update.shown}", self._why(update)
         if update.scheme and update.checksum:
             # Hours may have passed since the stage, and a node that an earlier run drained has had none.
@@ -234,7 +245,7 @@ class Firmware:
             self._ledger.write(update.mark, replace(self._intent(update), earlier_tasks=list(map(id_of, paths))))
             try:
                 target = offer.push_at if file else offer.fetch_at
-                task = service.send(bmc, target, parameters, on_demand, update.mark, file, update.file_name)
+                task = service.send(bmc, target, asked.parameters, asked.on_demand, update.mark, file, update.file_name)
             except Unanswered as error:
                 self.run.did(update.label, what, why, f"uncertain, and not sent again: {error}")
                 return
@@ -287,6 +298,10 @@ class Firmware:
             if move in _AFTER_EVERY_FLASH and (running := self._running()):
                 last = None
                 return running
+            # Asked only after the quiet time, as until then it may be the result of an earlier flash.
+            is_unexplained = task.phase is Phase.UNTRACKED and sent.state == ACCEPTED and not current
+            if move in _AFTER_EVERY_FLASH and is_unexplained and (said := failed_flash(self._bmc, self._inventory)):
+                move, task = Move.FAILED, Task(Phase.FAILED, said=said)
             if move is not Move.WAIT:
                 return []
             version = rules.versions(self._found[update.mark]) or "no version"
@@ -320,7 +335,7 @@ class Firmware:
             return Task(Phase.UNTRACKED)
         # The reply was lost, so the task is one that was not there before.
         new = self._tasks.updates([path for path in paths if id_of(path) not in sent.earlier_tasks])
-        return next((task for task in new if rules.is_about(task, update)), new[0] if new else Task(Phase.LOST))
+        return next((task for task in new if self._is_about(task, update)), new[0] if new else Task(Phase.LOST))
 
     def _amend(self, update: Update, **changes: Any) -> None:
         self._ledger.write(update.mark, replace(self._ledger.entries[update.mark], **changes))

@@ -1,20 +1,21 @@
-"""Whether an update may be sent, what is sent, and what to do next once it has been. Pure."""
+"""Whether an update may be sent, and what to do next once it has been. Pure."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from urllib.parse import unquote, urlsplit
+from itertools import combinations
 
-from .._clients.bmc.inventory import Component
+from .._clients.bmc.inventory import Component, Layout
 from .._clients.bmc.tasks import Phase, Task
 from .._clients.bmc.updates import APPLY_TIME, MARKED, Offer
-from .._core.data import Json, listing, nearest
+from .._core.data import listing, nearest
 from .._core.errors import Finding
-from .firmware_plan import PROTOCOLS, Update, without_login
+from .firmware_plan import PROTOCOLS, Update
 from .firmware_record import BMC_RESTARTED, DONE, STAGED, Sent
+from .firmware_request import Request, takes_one_target
 
 # In units of `settle`: how long a new version may take to show. By default that is Ironic's five minutes.
 SHOWS_WITHIN = 5
@@ -46,8 +47,6 @@ class Limits:
     forbidder: str
     # Why the host will not be rebooted after this update, with the remedy. Empty if it can be.
     no_reboot: str = ""
-    # OpenBMC switches the host off to write a BIOS, whatever the apply time.
-    is_openbmc: bool = False
 
 
 def is_current(update: Update, found: list[Component]) -> bool:
@@ -59,15 +58,41 @@ def versions(found: list[Component]) -> str:
 
 
 def unknown_component(update: Update, known: list[Component]) -> Finding:
-    names = nearest(update.component, [name for item in known for name in (item.id, item.name)])
+    names = nearest(update.component, [name for item in known for name in item.names if name])
     hint = f"The nearest names are: {listing(names)}." if names else "It lists no firmware at all."
     return Finding("unknown_component", update.label, f"The BMC does not list it. {hint}", "bmc_info lists them all.")
 
 
-def blockers(update: Update, found: list[Component], offer: Offer, size: int | None, limits: Limits) -> list[Finding]:
+def blockers(
+    update: Update, found: list[Component], offer: Offer, layout: Layout, size: int | None, limits: Limits
+) -> list[Finding]:
     """For an update that is yet to be sent. `size` is that of its file."""
-    faults = [*_of_the_machine(update, found, limits), *_of_the_image(update, offer, size)]
+    faults = [*_of_the_machine(update, found, layout, limits), *_of_the_image(update, offer, size)]
     return [Finding(code, update.label, message, remedy) for code, message, remedy in faults]
+
+
+def target_blockers(update: Update, asked: Request, layout: Layout) -> list[Finding]:
+    if update.scheme or "Targets" in update.parameters or not takes_one_target(layout):
+        return []
+    if len(targets := asked.parameters["Targets"]) <= 1 and layout.system not in targets:
+        return []
+    message = "OpenBMC takes an image for one member of its inventory, and this does not name exactly one."
+    remedy = "Give an id that bmc_info lists, with * in place of its last number."
+    return [Finding("no_single_target", update.label, message, remedy)]
+
+
+def contradictions(found: list[tuple[Update, list[Component]]]) -> list[Finding]:
+    """Two versions for one part would replace each other at every run."""
+    return [
+        Finding(
+            "named_twice",
+            second.label,
+            f"It is to be at {second.version}, and {first.component} names the same part with {first.version}.",
+            "Give each part one version.",
+        )
+        for (first, ours), (second, theirs) in combinations(found, 2)
+        if first.version != second.version and {item.path for item in ours} & {item.path for item in theirs}
+    ]
 
 
 def needs_power_cycle(update: Update, task: Task, forbidder: str) -> Finding:
@@ -76,27 +101,7 @@ def needs_power_cycle(update: Update, task: Task, forbidder: str) -> Finding:
     return Finding("needs_power_cycle", update.label, message, remedy)
 
 
-def request(update: Update, found: list[Component], system: str, shared: bool) -> tuple[Json, Json]:
-    """The parameters, and those to add if the BMC asks for them. `shared` says that it has several systems."""
-    # Left to itself, a BMC may restart the host at once, with no lockdown.
-    parameters: Json = {} if update.needs == "none" else {APPLY_TIME: "OnReset"}
-    on_demand: Json = {"Targets": [item.path for item in found if item.version != update.version]}
-    if update.scheme:
-        url = urlsplit(update.image)
-        login = {"Username": unquote(url.username or ""), "Password": unquote(url.password or "")}
-        parameters |= {"ImageURI": without_login(update.image)} | (login if url.username else {})
-        on_demand["TransferProtocol"] = PROTOCOLS[update.scheme]
-    if shared and update.scheme and update.needs != "bmc_reset":
-        parameters["Targets"] = [system]
-    elif on_demand["Targets"] and (shared or (not update.scheme and len(found) == 1)):
-        parameters["Targets"] = on_demand["Targets"]
-    return (
-        {key: value for key, value in (parameters | update.parameters).items() if value is not None},
-        {key: value for key, value in on_demand.items() if value and key not in update.parameters},
-    )
-
-
-def is_about(task: Task, update: Update) -> bool:
+def is_about(task: Task, update: Update, found: Iterable[Component] = ()) -> bool:
     """Whether a task that no record names came from this update."""
     if MARKED in task.text:
         return MARKED + update.mark in task.text
@@ -105,7 +110,9 @@ def is_about(task: Task, update: Update) -> bool:
     if "." in update.file_name and _names(text, update.shown if "ImageURI" in text else update.file_name):
         return True
     # iDRAC's "Firmware Update: BIOS" names no image. One that has ended may be from any earlier version.
-    return task.phase in (Phase.RUNNING, Phase.IDLE, Phase.STAGED) and _names(task.name, update.component)
+    names = (update.component, *(name for item in found for name in item.names))
+    unfinished = task.phase in (Phase.RUNNING, Phase.IDLE, Phase.STAGED)
+    return unfinished and any(_names(task.name, name) for name in names)
 
 
 def next_move(update: Update, sent: Sent, task: Task, current: bool, quiet: float, forbidder: str) -> Move:
@@ -145,7 +152,9 @@ def verdict(task: Task, current: bool, quiet: float) -> Move:
     return Move.NOT_APPLIED if task.phase is not Phase.RUNNING and quiet >= SHOWS_WITHIN else Move.WAIT
 
 
-def _of_the_machine(update: Update, found: list[Component], limits: Limits) -> Iterator[tuple[str, str, str]]:
+def _of_the_machine(
+    update: Update, found: list[Component], layout: Layout, limits: Limits
+) -> Iterator[tuple[str, str, str]]:
     # The BMC decides by the image what it flashes, so the file's name counts too.
     names = " ".join([update.file_name, *(f"{item.id} {item.name} {item.description}" for item in found)])
     is_bios = _HOST_FIRMWARE.search(names) or any(path.endswith("/Bios") for item in found for path in item.related)
@@ -154,7 +163,7 @@ def _of_the_machine(update: Update, found: list[Component], limits: Limits) -> I
     elif limits.forbidder and (kind := _CUTS_POWER.search(names)):
         message = f"An update of {kind[0]} firmware can cut the power, which {limits.forbidder} forbids."
         yield "needs_power_cycle", message, _WAY_ROUND
-    elif limits.forbidder and limits.is_openbmc and is_bios:
+    elif limits.forbidder and layout.is_openbmc and is_bios:
         message = f"OpenBMC switches the host off to write a BIOS, which {limits.forbidder} forbids."
         yield "needs_power_cycle", message, _WAY_ROUND
     if update.waits_for_host and limits.no_reboot:
@@ -177,14 +186,12 @@ def _of_the_image(update: Update, offer: Offer, size: int | None) -> Iterator[tu
             yield "image_too_large", message, "Check that it is the image for this BMC."
     elif not offer.fetch_at:
         yield "no_simple_update", "The BMC fetches no URL, as it has no SimpleUpdate.", "Give image as a file."
-    else:
-        if offer.protocols and PROTOCOLS[update.scheme] not in offer.protocols:
-            message = f"The BMC cannot fetch over {update.scheme}."
-            yield "protocol_not_offered", message, f"Serve the image over one of: {listing(offer.protocols)}."
-        asks = update.needs != "none" and APPLY_TIME not in update.parameters
-        if asks and offer.apply_times and "OnReset" not in offer.apply_times:
-            message = "The BMC cannot keep an image until a reset, so it may restart the host by itself."
-            yield "no_apply_on_reset", message, f"To accept that, give parameters: {{'{APPLY_TIME}': null}}."
+    elif offer.protocols and PROTOCOLS[update.scheme] not in offer.protocols:
+        message = f"The BMC cannot fetch over {update.scheme}."
+        yield "protocol_not_offered", message, f"Serve the image over one of: {listing(offer.protocols)}."
+    if update.waits_for_host and APPLY_TIME not in update.parameters and not offer.can_wait(pushed=not update.scheme):
+        message = "The BMC cannot keep an image until a reset, so it may restart the host by itself."
+        yield "no_apply_on_reset", message, f"To accept that, give parameters: {{'{APPLY_TIME}': null}}."
 
 
 def _names(text: str, name: str) -> bool:

@@ -36,7 +36,9 @@ def pushed(tmp_path):
     def entry(part, size=0):
         (file := tmp_path / f'{part} "é".bin').write_bytes(image(part, "2.0", size))
         checksum = hashlib.sha256(file.read_bytes()).hexdigest()
-        return {"component": part, "version": "2.0", "image": file, "checksum": checksum, "settle": 0.2}
+        # OpenBMC and iDRAC have more than the part in its id.
+        name = part if part in ("BIOS", "BMC") else f"*{part}*"
+        return {"component": name, "version": "2.0", "image": file, "checksum": checksum, "settle": 0.2}
 
     return entry
 
@@ -83,10 +85,11 @@ def test_a_bmc_is_waited_for_and_restarted_only_if_it_does_not_restart_itself(
 
 def test_a_file_arrives_whole_with_one_target(bmc, pushed, update):
     service = UpdateService(bmc, OPENBMC)
+    member = service.member("Drive")
     assert update(pushed("Drive", 300_000), needs="none")["version"] == "2.0"
     assert (service.last_image, service.received) == (
         image("Drive", "2.0", 300_000),
-        [{"Targets": [f"{INVENTORY}/Drive"]}],
+        [{"Targets": [member]}],
     )
 
 
@@ -100,8 +103,8 @@ def test_a_push_heeds_the_ciphers_and_the_trust_that_are_given(make_bmc, pushed)
 
 def test_an_old_job_that_was_never_scheduled_holds_nothing_up(bmc, images, update):
     service = UpdateService(bmc, DELL)
-    update(images.entry("NIC"))
-    job = {"Id": "JID_0", "Name": "Firmware Update: NIC", "JobState": "Downloaded"}
+    update(images.entry("NIC", component="NIC.*"))
+    job = {"Id": "JID_0", "Name": "Firmware Update: Network", "JobState": "Downloaded"}
     bmc.parts.append(lambda request, path: Reply(200, job) if path == f"{JOBS}/JID_0" else None)
     assert update(images.entry("BIOS"))["pending"]
     assert len(service.flashes) == 2

@@ -63,6 +63,12 @@ def test_an_ilo_that_makes_no_task_is_waited_for_while_it_writes(bmc, update):
     assert "Timed out" in update("BIOS", fail, timeout=PATIENCE)["msg"]
 
 
+def test_an_ilo_that_makes_no_task_reports_its_failure_before_any_reboot(bmc, update):
+    UpdateService(bmc, replace(HPE, has_tasks=False))
+    assert "FirmwareImageBadSignature" in update("BIOS", fail, content=b"no image\n")["msg"]
+    assert update("BIOS")["pending"]
+
+
 @pytest.mark.parametrize("state", ["UserIntervention", "Stopping"])
 def test_an_image_that_waits_for_the_reboot_does_not_hold_it_back(bmc, update, state):
     service = UpdateService(bmc, replace(STANDARD, staged_state=state, says_staged=False))
@@ -71,7 +77,7 @@ def test_an_image_that_waits_for_the_reboot_does_not_hold_it_back(bmc, update, s
     assert service.versions["BIOS"] == "2.0"
 
 
-@pytest.mark.parametrize("manner", [STANDARD, LENOVO], ids=["task", "job"])
+@pytest.mark.parametrize("manner", [STANDARD, LENOVO, replace(HPE, has_tasks=False)], ids=["task", "job", "ilo"])
 def test_the_host_is_not_reset_during_someone_elses_flash(bmc, manner):
     service = UpdateService(bmc, manner)
     service.begin("BIOS", "2.0")
@@ -80,7 +86,9 @@ def test_the_host_is_not_reset_during_someone_elses_flash(bmc, manner):
     assert (bmc.resets, states(service)) == ([], ["running"])
 
 
-@pytest.mark.parametrize("options", [{}, {"component": "bios"}, {"component": "NIC", "file": "bios.tar"}])
+@pytest.mark.parametrize(
+    "options", [{"component": "bios"}, {"component": "*_BIOS_*"}, {"component": "*_NIC_*", "file": "bios.tar"}]
+)
 def test_a_bios_on_openbmc_is_refused_while_the_host_must_stay_on(bmc, update, options):
     service = UpdateService(bmc, OPENBMC)
     assert codes(update("BIOS", fail, **options)["blockers"]) == ["needs_power_cycle"]
@@ -91,7 +99,7 @@ def test_a_bios_on_openbmc_is_sent_where_a_power_off_is_allowed(bmc, update):
     service = UpdateService(bmc, OPENBMC)
     result = update("BIOS", disable_power_off=False)
     assert (service.versions["BIOS"], codes(result["cautions"])) == ("2.0", ["host_went_off"])
-    assert (bmc.system["PowerState"], bmc.resets) == ("On", [])
+    assert (bmc.system["PowerState"], bmc.resets, len(service.received)) == ("On", [], 1)
 
 
 def test_a_host_that_an_update_switches_off_unasked_is_switched_on_and_reported(bmc, update):

@@ -22,7 +22,7 @@ def test_only_the_node_that_needs_firmware_is_drained_and_reset_and_only_once(ro
         for host in roll.hosts.values():
             host |= machine.variables | {"maintain_become": False}
         running.callback((images := Images()).stop)
-        bios, nic = images.entry("BIOS"), images.entry("NIC", folder="/private")
+        bios, nic = images.entry("BIOS"), images.entry("NIC", folder="/private", component="NIC.Embedded.*")
         nic["image"] = nic["image"].replace("//", "//fetcher:image%2Fsecret@")
         job = {"maintain_action": "reboot_if_needed", "maintain_firmware": [bios, nic]}
 
@@ -41,7 +41,9 @@ def test_only_the_node_that_needs_firmware_is_drained_and_reset_and_only_once(ro
             [],
         ]
         reports = [file.read_text() for file in roll.folder.glob("*/maintenance-reports/*/*.*") if file.is_file()]
-        assert any("| node-a | BIOS 1.0 to 2.0, NIC 1.0 to 2.0 |" in report for report in reports)
+        assert any(
+            "| node-a | BIOS 1.0 to 2.0, NIC.Embedded.* 1.0 to 2.0 |" in report.replace("\\", "") for report in reports
+        )
         assert "Fsecret" not in json.dumps([output, refused.output, reports, roll.site.node("node-a")])
 
         roll.site.plane.forget_requests()

@@ -5,6 +5,7 @@ from itertools import product
 from urllib.parse import quote
 
 import pytest
+from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.bmc.inventory import Component
 from ansible_collections.edgeops.maintenance.plugins.module_utils._clients.bmc.tasks import Phase, Task, read_task
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.firmware_plan import (
@@ -90,6 +91,18 @@ def test_any_document_reads_as_a_task_on_this_bmc(document, status):
     task = read_task(document, status, "/monitor")
     assert task.path.startswith("/") and not task.path.startswith("//")
     assert status == 200 or task.phase is not Phase.FINISHED or "Completed" in task.said
+
+
+@pytest.mark.parametrize(("asked", "cuts_power"), [("Reboot the server.", False), ("Do a virtual AC cycle.", True)])
+def test_a_task_that_waits_for_the_user_is_staged_and_may_ask_for_the_power(asked, cuts_power):
+    task = read_task({"TaskState": "UserIntervention", "Messages": [{"Message": asked}]}, 200, "/1")
+    assert (task.phase, task.cuts_power) == (Phase.STAGED, cuts_power)
+
+
+@given(st.text("ab[]!?.-", min_size=1, max_size=6), st.text("ab[]!?.-", min_size=1, max_size=6))
+def test_only_a_star_is_special_in_the_name_of_a_component(own, asked):
+    part = Component("7", own, "1.0", True, "/7")
+    assert (part.is_called(asked.upper()), part.is_called(f"{asked}*")) == (own == asked, own.startswith(asked))
 
 
 def test_a_task_is_taken_for_an_update_only_if_it_names_it():

@@ -24,6 +24,12 @@ def running_updates(bmc: Redfish, inventory: Inventory, tasks: Tasks) -> list[st
     return list(dict.fromkeys(running))
 
 
+def failed_flash(bmc: Redfish, inventory: Inventory) -> str:
+    """What an iLO says of its last flash, if that has failed. One attempt."""
+    ilo = dig(bmc.find(link(inventory.root, "UpdateService", "@odata.id")), "Oem", "Hpe")
+    return str(dig(ilo, "Result", "MessageId") or "Error") if dig(ilo, "State") == "Error" else ""
+
+
 def require_no_flash(bmc: Bmc) -> None:
     """The last look before a reset or a power-off. Raises `Declined`, so the caller knows that nothing was sent."""
     try:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ..._core.data import Json, dig
@@ -12,6 +14,27 @@ from .redfish import Redfish, link, members, objects
 # iDRAC lists the image to roll back to, and one that was only uploaded, beside the one that runs.
 _DELL_SPARES = ("Previous-", "Available-")
 _NOT_RUNNING = ("Absent", "StandbySpare", "StandbyOffline")
+MAIN_PARTS = ("bios", "bmc")
+
+
+class Vendor(StrEnum):
+    """Those whose BMCs want an update asked for in a way of their own."""
+
+    DELL = "dell"
+    NVIDIA = "nvidia"
+    SUPERMICRO = "supermicro"
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What kind of BMC it is, and where our system is in it."""
+
+    system: str
+    manager: str
+    # It has other systems too.
+    is_shared: bool = False
+    is_openbmc: bool = False
+    vendor: Vendor | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +49,15 @@ class Component:
     # The paths of what it runs on.
     related: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> tuple[str, str, str]:
+        """iDRAC's id holds the version, and after __ the device, such as NIC.Embedded.1-1-1."""
+        return self.id, self.name, self.id.partition("__")[2]
+
     def is_called(self, name: str) -> bool:
-        return name.casefold() in (self.id.casefold(), self.name.casefold())
+        """In `name`, * stands for any text."""
+        pattern = name.casefold().replace("[", "[[]").replace("?", "[?]")
+        return any(fnmatchcase(own.casefold(), pattern) for own in self.names if own)
 
 
 class Inventory:
@@ -54,7 +84,13 @@ class Inventory:
         return next((link(item, "@odata.id") for item in objects(dig(self._bmc.system, "Links", "ManagedBy"))), "")
 
     @cached_property
-    def is_openbmc(self) -> bool:
+    def layout(self) -> Layout:
+        oem = self.root.get("Oem")
+        signs = [str(sign).lower() for sign in (self.root.get("Vendor"), *(oem if isinstance(oem, dict) else ()))]
+        vendor = next((vendor for vendor in Vendor if vendor in signs), None)
+        return Layout(self._bmc.path, self.manager_path, bool(self.other_systems), self._is_openbmc(), vendor)
+
+    def _is_openbmc(self) -> bool:
         """Builds carry their maker's name, but bmcweb puts its own into the manager, and has these two paths."""
         manager = self._bmc.find(self.manager_path)
         oem = manager.get("Oem")
@@ -64,12 +100,26 @@ class Inventory:
 
     def all(self) -> list[Component]:
         listed = self._listed("")
-        unlisted = (name for name in ("bios", "bmc") if not any(item.is_called(name) for item in listed))
+        unlisted = (name for name in MAIN_PARTS if not any(item.is_called(name) for item in listed))
         return listed + [item for name in unlisted for item in self._unlisted(name)]
 
     def called(self, name: str) -> list[Component]:
         """Several cards of one model share a name."""
         return self._listed(name) or self._unlisted(name.casefold())
+
+    def member_for(self, item: Component) -> Component:
+        """For `bios` and `bmc`, the member of the inventory that runs there, if that can be told. Otherwise `item`."""
+        if item.path not in (self._bmc.path, self.manager_path):
+            return item
+        owner = link(self._bmc.system, "Bios", "@odata.id") if item.id == "bios" else item.path
+        active = link(self._bmc.find(owner), "Links", "ActiveSoftwareImage", "@odata.id")
+        if member := self._bmc.find(active):
+            return _component(member, active)
+        owner = owner or f"{item.path.rstrip('/')}/Bios"
+        found = [seen for seen in self._seen.values() if owner in seen.related and seen.version == item.version]
+        # AMI's members are related to nothing, and write the version in another way.
+        found = found or [seen for seen in self._seen.values() if seen.is_called(f"Host{item.id}_0")]
+        return found[0] if len(found) == 1 else item
 
     def _listed(self, name: str) -> list[Component]:
         found = []
@@ -89,7 +139,7 @@ class Inventory:
 
     def _unlisted(self, name: str) -> list[Component]:
         """Vendors' names for these two differ, but the system and its manager tell their own versions."""
-        if name not in ("bios", "bmc"):
+        if name not in MAIN_PARTS:
             return []
         path, key = (self._bmc.path, "BiosVersion") if name == "bios" else (self.manager_path, "FirmwareVersion")
         version = str(self._bmc.find(path).get(key) or "").strip()

@@ -12,11 +12,14 @@ from typing import Any, BinaryIO
 from ..._core.data import Json, dig
 from .base import Declined
 from .inventory import Inventory
-from .redfish import Redfish, link
+from .redfish import Redfish, link, objects
 from .tasks import Phase, Task, task_in
 
 APPLY_TIME = "@Redfish.OperationApplyTime"
 MARKED = "edgeops.maintenance firmware/"
+_APPLY_TIMES = "@Redfish.OperationApplyTimeSupport"
+# AMI's BMCs want these as a part of the form of their own.
+_OEM_PART = "OemParameters"
 _CHUNK = 2**16
 
 
@@ -28,19 +31,39 @@ class Offer:
     fetch_at: str = ""
     protocols: list[str] | None = None
     apply_times: list[str] | None = None
+    targets: list[str] | None = None
+    needs_protocol: bool = False
+    user_parameter: str = "Username"
     push_at: str = ""
+    push_apply_times: list[str] | None = None
     largest: int | None = None
 
+    def can_wait(self, pushed: bool) -> bool:
+        """Whether it may be asked to keep an image until a reset."""
+        times = self.push_apply_times if pushed else self.apply_times
+        return not times or "OnReset" in times
 
-def offer_of(service: Json) -> Offer:
+
+def read_offer(bmc: Redfish, service: Json) -> Offer:
+    """One attempt."""
     action, largest = dig(service, "Actions", "#UpdateService.SimpleUpdate"), service.get("MaxImageSizeBytes")
+    info = bmc.find(link(action, "@Redfish.ActionInfo"))
+    described = {str(item.get("Name")): item for item in objects(info.get("Parameters"))}
+
+    def allowed(name: str) -> list[str] | None:
+        return _texts(dig(action, f"{name}@Redfish.AllowableValues") or dig(described, name, "AllowableValues"))
+
     return Offer(
-        bool(service) and service.get("ServiceEnabled") is not False,
-        link(action, "target"),
-        _texts(dig(action, "TransferProtocol@Redfish.AllowableValues")),
-        _texts(dig(action, "@Redfish.OperationApplyTimeSupport", "SupportedValues")),
-        link(service, "MultipartHttpPushUri"),
-        largest if type(largest) is int and largest > 0 else None,
+        enabled=bool(service) and service.get("ServiceEnabled") is not False,
+        fetch_at=link(action, "target"),
+        protocols=allowed("TransferProtocol"),
+        apply_times=_texts(dig(action, _APPLY_TIMES, "SupportedValues")),
+        targets=allowed("Targets"),
+        needs_protocol=dig(described, "TransferProtocol", "Required") is True,
+        user_parameter="User" if "User" in described else "Username",
+        push_at=link(service, "MultipartHttpPushUri"),
+        push_apply_times=_texts(dig(service, f"MultipartHttpPushUri{_APPLY_TIMES}", "SupportedValues")),
+        largest=largest if type(largest) is int and largest > 0 else None,
     )
 
 
@@ -49,7 +72,7 @@ def send(
 ) -> Task:
     """Push `file`, or without one let the BMC fetch the image. Only a request that it has refused is made again.
 
-    Some BMCs insist on parameters that others refuse, so those of `on_demand` are added when the refusal names them.
+    Some BMCs insist on parameters that others refuse, so those of `on_demand` are set when the refusal names them.
     """
     # OpenBMC copies this header into the task, where a later run can find it.
     headers = {"User-Agent": MARKED + mark}
@@ -60,7 +83,7 @@ def send(
         else:
             response = bmc.write("POST", path, parameters, headers)
     except Declined as error:
-        missed = {key: value for key, value in on_demand.items() if key in error.body and key not in parameters}
+        missed = {key: value for key, value in on_demand.items() if key in error.body and parameters.get(key) != value}
         if error.code != 400 or not missed:
             raise
         return send(bmc, path, parameters | missed, on_demand, mark, file, name)
@@ -86,9 +109,15 @@ class _Multipart:
         boundary = secrets.token_hex(16)
         part = f"--{boundary}\r\nContent-Disposition: form-data; name="
         self.content_type = f"multipart/form-data; boundary={boundary}"
+        documents = {"UpdateParameters": {key: value for key, value in parameters.items() if key != _OEM_PART}}
+        if _OEM_PART in parameters:
+            documents[_OEM_PART] = parameters[_OEM_PART]
+        before = "".join(
+            f'{part}"{key}"\r\nContent-Type: application/json\r\n\r\n{json.dumps(document)}\r\n'
+            for key, document in documents.items()
+        )
         self._head = (
-            f'{part}"UpdateParameters"\r\nContent-Type: application/json\r\n\r\n{json.dumps(parameters)}\r\n'
-            f'{part}"UpdateFile"; {format_multipart_header_param("filename", name)}\r\n'
+            f'{before}{part}"UpdateFile"; {format_multipart_header_param("filename", name)}\r\n'
             "Content-Type: application/octet-stream\r\n\r\n"
         ).encode()
         self._tail = f"\r\n--{boundary}--\r\n".encode()
