@@ -84,6 +84,9 @@ options:
   alertmanager_url:
     description: The root of Alertmanager.
     type: str
+  alertmanager_tenant:
+    description: The tenant in the Alertmanager of Mimir or Cortex. It is sent as the header C(X-Scope-OrgID).
+    type: str
   alertmanager_token:
     description: A bearer token for Alertmanager. With no credential among the options, E(ALERTMANAGER_TOKEN) is used.
     type: str

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from .._core.data import Json
+from .._core.errors import MaintenanceError
 from .._core.run import Run
 from .http import Endpoint, access, checked_url, prefixed_options
 
-ALERTMANAGER_OPTIONS = prefixed_options("alertmanager")
+ALERTMANAGER_OPTIONS = prefixed_options("alertmanager") | {"alertmanager_tenant": {"type": "str"}}
 # How the names of the shipped alert rules begin. Those alerts ask for a run, so they must never hold one up.
 OWN_ALERTS = "EdgeopsMaintenance"
 
@@ -18,11 +20,20 @@ def is_own_alert(labels: dict[str, str]) -> bool:
     return labels.get("alertname", "").startswith(OWN_ALERTS)
 
 
+def checked_tenant(tenant: str) -> str:
+    """Empty for none."""
+    if not re.fullmatch(r"[-\w!.*'()]{0,150}", tenant := tenant.strip(), re.ASCII):
+        raise MaintenanceError(f"alertmanager_tenant is {tenant[:80]!r}. Give the id of one tenant, such as edge-1.")
+    return tenant
+
+
 class Alertmanager:
     def __init__(self, options: Json, run: Run) -> None:
         root = checked_url(options["alertmanager_url"], "alertmanager_url").rstrip("/").removesuffix("/api/v2")
         self._api = f"{root}/api/v2"
-        self._endpoint = Endpoint("Alertmanager", "alertmanager_", access(options, "alertmanager"), run)
+        tenant = checked_tenant(options.get("alertmanager_tenant") or "")
+        headers = {"X-Scope-OrgID": tenant} if tenant else {}
+        self._endpoint = Endpoint("Alertmanager", "alertmanager_", access(options, "alertmanager"), run, headers)
 
     @property
     def skew(self) -> timedelta:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -29,6 +30,8 @@ TLS_OPTIONS = tuple(name for name in ACCESS_OPTIONS if name not in CREDENTIALS)
 _TRIES = 4
 _INVITED_TRIES = 20
 _BUSY = (429, 502, 503, 504)
+# What Mimir and Cortex answer.
+_NO_TENANT = "no org id"
 
 
 class HttpError(MaintenanceError):
@@ -75,11 +78,14 @@ def checked_url(url: str, option: str, query: bool = False) -> str:
 class Endpoint:
     """One system. `prefix` begins the names of its options, for the remedies."""
 
-    def __init__(self, title: str, prefix: str, settings: Json, run: Run) -> None:
+    def __init__(
+        self, title: str, prefix: str, settings: Json, run: Run, headers: Mapping[str, str] | None = None
+    ) -> None:
         self.title = title
         self.run = run
         self.authorization = self.basic = None
         self._prefix = prefix
+        self._headers = headers or {}
         self._withheld = settings.get("withheld")
         self._skew = timedelta()
         if token := (settings.get("token") or "").strip():
@@ -135,6 +141,7 @@ class Endpoint:
 
     def _send(self, method: str, url: str, body: Any) -> Reply:
         headers = [("Authorization", self.authorization)] if self.authorization else []
+        headers += self._headers.items()
         reply = self._session.send(method, url, body, headers, timeout=min(120.0, max(self.run.remaining(), 2.0)))
         self._skew = reply.sent_at - datetime.now(UTC) if reply.sent_at else timedelta()
         return reply
@@ -143,7 +150,9 @@ class Endpoint:
         if code >= 300:
             said = " ".join(data[:400].decode(errors="replace").split())
             remedy = "Check the address, and that system's log."
-            if self._withheld and code < 404:
+            if code == 401 and said == _NO_TENANT:
+                remedy = f"Set {self._prefix}tenant."
+            elif self._withheld and code < 404:
                 remedy = self._withheld
             elif code in (401, 403):
                 remedy = f"Check {self._prefix}token, or {self._prefix}username and {self._prefix}password."

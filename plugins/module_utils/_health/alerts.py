@@ -43,7 +43,7 @@ class _AlertCheck:
     def __init__(self, subject: str, matchers: list[str], connection: Json, run: Run) -> None:
         self._subject, self._matchers, self._run = subject, matchers, run
         self._alertmanager = Alertmanager(connection, run)
-        self._url = connection["alertmanager_url"]
+        self._place = f"{connection['alertmanager_url']} {connection.get('alertmanager_tenant', '')}".strip()
         self._demands = [matcher for matcher in matchers if demands_its_label(matcher)]
         self._of_cluster = [matcher for matcher in self._demands if parts_of(matcher)[0] == _CLUSTER]
         self._labels_in_use = {"alertname"}
@@ -78,7 +78,7 @@ class _AlertCheck:
     def _require_watchdog(self, fires: bool) -> None:
         """An Alertmanager that has restarted, or whose Prometheus is down, has no alerts whatever is wrong."""
         if self._has_watchdog is None:
-            self._has_watchdog = self._run.first_seen(f"Watchdog at {self._url}", str(fires)) == str(True)
+            self._has_watchdog = self._run.first_seen(f"Watchdog at {self._place}", str(fires)) == str(True)
         self._has_watchdog |= fires
         if self._has_watchdog and not fires:
             raise Lost("Its Watchdog alert has gone, so it hears nothing from Prometheus. Check both.")

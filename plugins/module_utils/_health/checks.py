@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._clients.alertmanager import ALERTMANAGER_OPTIONS
+from .._clients.alertmanager import ALERTMANAGER_OPTIONS, checked_tenant
 from .._clients.http import ACCESS_OPTIONS, checked_url
 from .._core.data import Json, listing
 from .._core.each import read_each
@@ -173,6 +173,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "url": _url,
     "alerts": _matchers,
     "alertmanager_url": _root,
+    "alertmanager_tenant": lambda value, key: checked_tenant(_text(value, key)),
     "validate_certs": _flag,
     "alertmanager_validate_certs": _flag,
 }

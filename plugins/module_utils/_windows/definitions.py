@@ -17,7 +17,14 @@ from .schedule import SCHEDULE_OPTIONS, Schedule
 from .store.base import Store
 from .window import ITEM_KINDS, Window, checked_name, window_from
 
-_DEFINING_SETTINGS = ("kytos_url", "alertmanager_url", "silence_labels", "silence_matchers", "silence_also")
+_DEFINING_SETTINGS = (
+    "kytos_url",
+    "alertmanager_url",
+    "alertmanager_tenant",
+    "silence_labels",
+    "silence_matchers",
+    "silence_also",
+)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,24 @@ from .window import Window
 HORIZON = timedelta(days=366)
 MOST_EVENTS = 1000
 _LINE = 75
+_EPOCH = datetime(2020, 1, 1, tzinfo=UTC)
+# A calendar must have a component, and this one shows nothing.
+_NO_EVENTS = (
+    "BEGIN:VTIMEZONE",
+    "TZID:UTC",
+    "BEGIN:STANDARD",
+    "DTSTART:19700101T000000",
+    "TZOFFSETFROM:+0000",
+    "TZOFFSETTO:+0000",
+    "END:STANDARD",
+    "END:VTIMEZONE",
+)
 
 
 def calendar(windows: list[Window], since: datetime) -> str:
     """An event in UTC for each occurrence: calendars differ on skipped hours and know nothing of freezes."""
     lines = ["BEGIN:VCALENDAR", "VERSION:2.0", "PRODID:-//edgeops.maintenance//EN"]
-    lines += [line for window in windows for line in _events(window, since)]
+    lines += [line for window in windows for line in _events(window, since)] or _NO_EVENTS
     return "".join(_folded(line) for line in [*lines, "END:VCALENDAR"])
 
 
@@ -32,10 +44,17 @@ def _events(window: Window, since: datetime) -> Iterator[str]:
             return
         # A single window keeps its UID when it is moved.
         uid = hashlib.sha256(window.id.encode()).hexdigest()[:20] + (f"-{_utc(span.start)}" if repeats else "")
-        yield from ("BEGIN:VEVENT", f"UID:{uid}@edgeops.maintenance")
+        yield from ("BEGIN:VEVENT", f"UID:{uid}@edgeops.maintenance", f"SEQUENCE:{_revision(window)}")
         yield f"DTSTAMP:{_utc(datetime.fromisoformat(window.log[-1]['time']) if window.log else since)}"
         yield from (f"DTSTART:{_utc(span.start)}", f"DTEND:{_utc(span.end)}", f"SUMMARY:{_text(window.name)}")
         yield from (f"DESCRIPTION:{_text(description)}", "END:VEVENT")
+
+
+def _revision(window: Window) -> int:
+    """Grows with each change. Each adds to the log, and a log that begins anew does so at a later second."""
+    if not window.log:
+        return 0
+    return max((datetime.fromisoformat(window.log[0]["time"]) - _EPOCH) // timedelta(seconds=1), 0) + len(window.log)
 
 
 def _utc(moment: datetime) -> str:

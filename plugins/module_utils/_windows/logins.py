@@ -58,7 +58,8 @@ def seal(window: Window, options: Json) -> None:
 
 def _remembered(window: Window, options: Json, system: str) -> Json:
     """The window's settings have the task's laid over them already."""
-    return access(options, system) | {name: window.settings.get(f"{system}_{name}") for name in ("url", *TLS_OPTIONS)}
+    stored = {name: window.settings.get(f"{system}_{name}") for name in ("url", "tenant", *TLS_OPTIONS)}
+    return access(options, system) | stored
 
 
 def _is_the_tasks(place: Json, options: Json, system: str) -> bool:

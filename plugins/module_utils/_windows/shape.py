@@ -20,6 +20,7 @@ _SETTINGS = {
         for system in ("kytos", "alertmanager")
         for name, kind in (_TLS | {"url?": str}).items()
     },
+    "alertmanager_tenant?": str,
     "description?": str,
     "confirm_outage?": (bool, _NAMES),
     "protected_services?": _NAMES,

@@ -10,6 +10,7 @@ from typing import TypedDict
 
 from .._circuits.topology import KINDS
 from .._clients import providers
+from .._clients.alertmanager import checked_tenant
 from .._clients.http import TLS_OPTIONS, checked_url
 from .._clients.kytos import root_url
 from .._core.data import Json, listing
@@ -26,6 +27,7 @@ WORKING, FAILED = "working", "failed"
 # Remembered, so that a later task needs only the name. No credential is.
 _SETTINGS = (
     *(f"{system}_{option}" for system in ("kytos", "alertmanager") for option in ("url", *TLS_OPTIONS)),
+    "alertmanager_tenant",
     "description",
     "confirm_outage",
     "protected_services",
@@ -194,6 +196,8 @@ def settings_from(options: Json, stored: Json) -> Json:
         given["kytos_url"] = root_url(given["kytos_url"])
     if "alertmanager_url" in given:
         given["alertmanager_url"] = checked_url(given["alertmanager_url"], "alertmanager_url")
+    if "alertmanager_tenant" in given:
+        given["alertmanager_tenant"] = checked_tenant(given["alertmanager_tenant"])
     if "confirm_outage" in given:
         given["confirm_outage"] = confirmation(given["confirm_outage"])
     if "protected_services" in given:

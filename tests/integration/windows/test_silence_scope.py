@@ -4,12 +4,13 @@ import json
 import sys
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from urllib.parse import urlencode
 
 import pytest
 
 from lab.playbooks import Ansible
 from lab.web import Reply, WebServer
-from support import codes, succeed
+from support import codes, fail, succeed
 
 
 @pytest.fixture
@@ -97,6 +98,46 @@ def test_a_silence_lasts_as_long_on_an_alertmanager_whose_clock_is_ahead(net, al
         ahead.stop()
     left = [datetime.fromisoformat(silence["endsAt"]) - datetime.now(UTC) for silence in alertmanager.silences()]
     assert [round(length / timedelta(hours=1)) for length in left] == [3, 3]
+
+
+@pytest.fixture
+def mimir(alertmanager):
+    """The real Alertmanager is the tenant oslo. Any other tenant has no alerts, and only counts its silences."""
+
+    def answer(request):
+        if not (tenant := request.headers["X-Scope-OrgID"]):
+            return Reply(401, b"no org id\n")
+        if request.method == "POST":
+            server.silenced.add(tenant)
+        if tenant != "oslo":
+            return Reply(200, [])
+        path = f"{request.path.removeprefix('/alertmanager/api/v2/')}?{urlencode(request.query, doseq=True)}"
+        return Reply(200, alertmanager.call(request.method, path, request.json() if request.body else None))
+
+    server = WebServer(answer)
+    server.silenced, server.options = set(), {"alertmanager_url": f"{server.url}/alertmanager"}
+    yield server
+    server.stop()
+
+
+def test_the_tenant_is_sent_and_remembered_and_its_lack_is_named(net, alertmanager, mimir):
+    alertmanager.fire("Down", node="one")
+    assert "alertmanager_tenant" in net.refuse(nodes=["one"], **mimir.options)["msg"]
+    assert "alertmanager_tenant" in net.refuse(nodes=["one"], alertmanager_tenant="a\nb", **mimir.options)["msg"]
+    net.start(nodes=["one"], alertmanager_tenant="oslo", **mimir.options)
+    assert alertmanager.silenced() == {"Down"}
+    net.end()
+    assert alertmanager.silences() == []
+    check = {"alerts": [], "alertmanager_tenant": "oslo"}
+    assert codes(fail("health_info", checks=check, timeout=1, **mimir.options)["blockers"]) == ["alert_firing"]
+
+
+def test_sites_that_differ_only_in_their_tenant_each_end_their_own_silences(enter, net, alertmanager, mimir):
+    for tenant in ("oslo", "lima"):
+        enter(tenant, mimir.options | {"alertmanager_tenant": tenant})
+    assert (mimir.silenced, len(alertmanager.silences())) == ({"oslo", "lima"}, 2)
+    net.end("night")
+    assert alertmanager.silences() == []
 
 
 def test_a_window_that_knows_no_site_says_whom_else_it_silences(net, alertmanager):

@@ -268,6 +268,21 @@ def test_the_calendar_has_each_occurrence_and_keeps_text_as_text(window, info):
     assert len({line for line in lines if line.startswith("UID")}) == 3
 
 
+def test_a_window_that_is_moved_is_a_later_version_of_the_same_event(window, info):
+    events = []
+    for day in (13, 20, 20, 6):
+        window(start=f"{NEXT_YEAR}-03-{day:02} 22:00", duration="1h", **BERLIN)
+        events.append(dict(line.split(":", 1) for line in info()["icalendar"].splitlines()))
+    first, moved, unchanged, moved_back = (int(event["SEQUENCE"]) for event in events)
+    assert 0 <= first < moved == unchanged < moved_back < 2**31
+    assert len({event["UID"] for event in events}) == 1
+
+
+def test_a_calendar_without_windows_has_the_one_component_that_its_grammar_demands(info):
+    begun = [line for line in info()["icalendar"].splitlines() if line.startswith("BEGIN:")]
+    assert begun == ["BEGIN:VCALENDAR", "BEGIN:VTIMEZONE", "BEGIN:STANDARD"]
+
+
 @given(
     zone=st.sampled_from(["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu", "-03:30"]),
     start=st.datetimes(datetime(2026, 1, 1), datetime(2035, 1, 1)).map(
