@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from .holds import is_banned_by_version, is_released_by_version
@@ -24,12 +25,23 @@ class Ban(NamedTuple):
 
 
 def joined(*lists: Iterable[Ban]) -> tuple[Ban, ...]:
-    """Each version once, as the first list that has it tells it."""
+    """Each version once, as the first list that has it tells it.
+
+    Batches that share a version become one, so that blaming that version frees all that went with it anywhere.
+    """
     first: dict[tuple[str, str], Ban] = {}
-    for bans in lists:
-        for ban in bans:
-            first.setdefault((ban.name, ban.version), ban)
-    return tuple(first.values())
+    merged_into: dict[str, str] = {}
+
+    def final(batch: str) -> str:
+        while batch in merged_into:
+            batch = merged_into[batch]
+        return batch
+
+    for ban in chain(*lists):
+        earlier, own = final(first.setdefault((ban.name, ban.version), ban).batch), final(ban.batch)
+        if earlier != own:
+            merged_into[own] = earlier
+    return tuple(ban._replace(batch=final(ban.batch)) for ban in first.values())
 
 
 def in_force(bans: Sequence[Ban], exclude: Sequence[str]) -> dict[tuple[str, str | None], Ban]:

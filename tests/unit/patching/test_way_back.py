@@ -131,6 +131,20 @@ def test_a_word_on_one_version_decides_only_for_those_that_went_with_it(exclude,
     assert "".join(name for name, _version in bans.in_force(known, exclude)) == still_banned
 
 
+def test_blaming_a_version_frees_all_that_went_back_with_it_on_any_host():
+    here = [Ban("app", "2", "CHG", "x"), Ban("lib", "2", "CHG", "x")]
+    there = [Ban("app", "3", "CHG", "y"), Ban("lib", "2", "CHG", "y"), Ban("tool", "2", "CHG", "z")]
+    assert list(bans.in_force(bans.joined(here, there), ["lib=2"])) == [("tool", "2")]
+
+
+@given(st.lists(SOME, max_size=5))
+def test_versions_that_went_back_together_stay_in_one_batch(batches):
+    known = bans.joined(*([Ban(name, "2", "CHG", str(n)) for name in sorted(names)] for n, names in enumerate(batches)))
+    assert sorted(ban.name for ban in known) == sorted(set().union(*batches))
+    assert all(len({ban.batch for ban in known if ban.name in names}) <= 1 for names in batches)
+    assert bans.joined(known, known) == known
+
+
 @pytest.mark.parametrize(
     ("name", "version", "release", "belongs"),
     [

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import cast
+
+from ..._patching.bans import Ban, joined, touching
 from ..host import Host
 from ..replies import BanRow
 from ..rollout import Rollout
@@ -28,13 +31,14 @@ def spread(rollout: Rollout) -> None:
 
 
 def _pool(rollout: Rollout) -> None:
-    known = {(ban["name"], ban["version"]): ban for host in rollout.hosts for ban in host.state.bans}
+    known = joined(Ban(**row) for host in rollout.hosts for row in host.state.bans)
     for host in rollout.hosts:
         if PACKAGES in host.spec.asked:
             own = _versions(host.state.bans)
             # What others have been told of this host, it has since installed again.
-            others = (ban for key, ban in known.items() if key not in own and ban["host"] != host.name)
-            host.state.bans_of_others = list(others)
+            others = [ban for ban in known if ban.host != host.name]
+            news = touching(others, {(ban.name, ban.version) for ban in others} - own)
+            host.state.bans_of_others = [cast(BanRow, ban._asdict()) for ban in news]
 
 
 def _is_offered_one(host: Host) -> bool:
