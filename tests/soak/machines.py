@@ -23,6 +23,7 @@ from .scenario import LIBRARY, Release
 
 TEST = "/usr/local/bin/lab-test"
 _LOG = "/var/lab/events"
+# As under sshd, a command has a session of its own, and so outlives a run that is killed.
 _SSH = """#!/bin/sh
 case " $* " in *" -O "*) exit 0 ;; esac
 if [ -e {folder}/offline ] || [ -e {folder}/root/var/lab/down ]; then
@@ -30,7 +31,7 @@ if [ -e {folder}/offline ] || [ -e {folder}/root/var/lab/down ]; then
 fi
 for command; do :; done
 read offset < {clock}
-exec {folder}/enter {library} FAKETIME=$offset sh -c "$command"
+exec {folder}/enter {library} FAKETIME=$offset setsid -w sh -c "$command"
 """
 _TEST = f"""#!/bin/sh
 result=pass
