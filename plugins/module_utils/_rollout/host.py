@@ -260,4 +260,6 @@ def _with_earlier_doubt(spec: HostSpec, state: HostState) -> HostState:
     if state.outcome == DEFERRED and state.suspect:
         earlier = proof.doubt_about(spec, state)
         return replace(state, outcome=FAILED, message=f"{earlier} It cannot be checked again now. {state.message}")
+    if state.outcome == NOT_STARTED and (unproven := proof.owed(spec, state)) and unproven.failed:
+        return replace(state, outcome=FAILED, message=f"{proof.doubt_about(spec, state)} {state.message}")
     return state

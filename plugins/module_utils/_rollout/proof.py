@@ -83,6 +83,14 @@ def only_checks_are_due(spec: HostSpec, state: HostState) -> bool:
     return state.wanted is False or (state.node.change is not None and "check_tasks" in spec.files)
 
 
+def has_failed_with_its_packages(spec: HostSpec, state: HostState) -> bool:
+    """It has had all of this work, a check has failed since, and nothing newer is on offer."""
+    unproven = owed(spec, state)
+    if not unproven or unproven.work != spec.fingerprint or Check.WORK in unproven.checks:
+        return False
+    return unproven.failed and unproven.has_packages and not state.pending.get("packages")
+
+
 def _described(unproven: Unproven) -> str:
     if not unproven.id:
         return unproven.why

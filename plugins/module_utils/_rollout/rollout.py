@@ -124,8 +124,10 @@ class Rollout:
         """Gives each site its verdict and its waves, and puts the sites in order."""
         planned = [self._judge(site) for site in self.sites]
         if self.preset in ("maintain", "upgrade"):
+            specs = {host.name: host.spec for host in self.hosts}
             states = [{host: self.by_name[host].state for host in site.hosts} for site in planned]
-            self.schedule = schedule_of(list(map(sites.candidate_of, planned, states)), self.fleet)
+            candidates = [sites.candidate_of(site, specs, own) for site, own in zip(planned, states, strict=True)]
+            self.schedule = schedule_of(candidates, self.fleet)
         else:
             self.schedule = Schedule(planned)
 

@@ -15,7 +15,7 @@ from . import variables as v
 from .canaries import Candidate, Fleet, schedule_of
 from .change import ERRANDS
 from .needs import holds_node, is_resumed, lacking, lacks_version
-from .replies import Pending, Survey
+from .replies import Survey
 from .schedule import Site
 from .spec import HostSpec
 from .state import (
@@ -203,13 +203,14 @@ def _stopped(host: str, state: HostState, outcome: str, message: str) -> HostSta
     return replace(state, outcome=outcome, message=message)
 
 
-def candidate_of(site: Site, states: Mapping[str, HostState]) -> Candidate:
-    working = [states[host] for wave in site.waves for host in wave]
+def candidate_of(site: Site, specs: Mapping[str, HostSpec], states: Mapping[str, HostState]) -> Candidate:
+    names = [host for wave in site.waves for host in wave]
+    working = [states[host] for host in names]
     troubled = any(state.outcome in TROUBLES for state in states.values())
     earlier = [state.last.outcome for state in states.values()]
     return Candidate(
         site,
-        frozenset(item for state in working for item in _items(state.pending)),
+        frozenset(item for host in names for item in _items(specs[host], states[host])),
         held_up=troubled or any(state.paused_at_first for state in working) or _is_closed(working),
         suspect=any(state.suspect and state.outcome != SKIPPED for state in states.values()),
         last=DONE if DONE in earlier else earlier[0],
@@ -229,9 +230,12 @@ def _is_closed(states: list[HostState]) -> bool:
     return bool(states) and all(state.closed and not state.begun for state in states)
 
 
-def _items(pending: Pending) -> Iterator[str]:
+def _items(spec: HostSpec, state: HostState) -> Iterator[str]:
     """Each thing that a canary has to have had."""
-    yield "the change"
+    pending = state.pending
+    # Otherwise it would wait for another site that has failed, and so miss its own way back.
+    if not proof.has_failed_with_its_packages(spec, state):
+        yield "the change"
     yield from (f"package {row['name']} {row['new']}" for row in pending.get("packages") or ())
     yield from (f"firmware {row['component']} {row['new']}" for row in pending.get("firmware") or ())
     if pending.get("reboot") or pending.get("reboot_expected"):

@@ -220,3 +220,29 @@ def test_rings_that_cannot_work_are_refused(fleet_of, variables, cause):
     )
     assert outcome.code and cause in outcome.output and "Traceback" not in outcome.output
     assert fleet.versions() == "1"
+
+
+@pytest.mark.long
+def test_two_canaries_that_fail_late_both_go_back_on_that_night(fleet_of):
+    fleet = fleet_of("abc")
+    test = {"ansible.builtin.raw": '[ "$(cat /opt/lab/app)" != 2 ] || [ ! -e /opt/late ]'}
+    tested = {"maintain_test_tasks": fleet.tasks("late.yml", test), "maintain_canaries": 2}
+    fleet.publish("app", "2")
+    assert young(fleet, **tested) == (0, ["done", "done", "behind"])
+    for name in "ab":
+        fleet.hosts[name].run("touch /opt/late")
+    assert young(fleet, **tested, maintain_rollback=True) == (2, ["rolled_back", "rolled_back", "behind"])
+    assert fleet.versions() == "111"
+
+
+@pytest.mark.long
+def test_a_canary_that_fails_its_test_is_failed_though_the_fix_is_tried_at_another(fleet_of):
+    fleet = fleet_of("abc")
+    tested = well(fleet) | {"maintain_canaries": 2}
+    fleet.publish("app", "2")
+    assert young(fleet, **tested) == (0, ["done", "done", "behind"])
+    for name in "ab":
+        fleet.hosts[name].run("touch /opt/broken")
+    fleet.publish("app", "3")
+    assert young(fleet, **tested) == (2, ["failed", "failed", "behind"])
+    assert fleet.versions() == "321" and "A check failed during the trial of app 2" in messages(fleet)["b"]
