@@ -186,6 +186,8 @@ class Fleet:
     def _has_come(self, kill: Kill) -> bool:
         if kill.moment is Moment.CORDON:
             return bool(self._cluster) and any(what == "cordon" for _, what in self._cluster.requests())
+        if kill.moment is Moment.DOWNGRADE:
+            return any(e.new < e.old for machine in self._machines.values() for e in machine.events())
         having = (any(e.did in _EVENTS[kill.moment] for e in machine.events()) for machine in self._machines.values())
         return sum(having) > kill.after
 

@@ -24,6 +24,11 @@ class Moment(StrEnum):
     REBOOT = "reboot"
     TEST = "test"
     CORDON = "cordon"
+    DOWNGRADE = "downgrade"
+
+
+# A kill waits for its moment, and a fleet without maintain_rollback never has a downgrade.
+_SEEDED_MOMENTS = (Moment.INSTALL, Moment.REBOOT, Moment.TEST, Moment.CORDON)
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,7 @@ def seeded(seed: int, nights: int, sites: int = 12) -> Scenario:
     chance = random.Random(f"{seed} kills")
     for plan in plans:
         if chance.random() < 0.1:
-            moment = chance.choice(list(Moment))
+            moment = chance.choice(_SEEDED_MOMENTS)
             plan.kill = Kill(moment, chance.random() < 0.6, 0 if moment is Moment.CORDON else chance.choice((0, 0, 3)))
     return Scenario(policy, fleet, plans)
 

@@ -60,6 +60,17 @@ def test_a_node_that_a_killed_run_left_cordoned_is_not_patched_on_a_freeze_date(
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("moment", [Moment.REBOOT, Moment.TEST, Moment.DOWNGRADE])
+def test_a_node_that_a_killed_run_left_with_a_bad_update_goes_back_only_in_its_window(moment, tmp_path):
+    bad = NightPlan([Release(LIBRARY, 2, fails_after=0)], kill=Kill(moment))
+    nights = (bad, NightPlan(closed={CLUSTER}), NightPlan())
+    scenario = Scenario(Policy(rollback=True, min_age_days=0), (NODES,), nights)
+    oracle = Oracle(scenario)
+    assert judge(oracle, play(tmp_path, scenario)) == []
+    assert (LIBRARY, 2) in oracle.history.taken_back and not any(map(oracle.history.is_left_cordoned, NODES.hosts))
+
+
+@pytest.mark.long
 def test_a_node_that_a_killed_run_left_cordoned_says_so_while_another_site_stops_the_rollout(tmp_path):
     bad = NightPlan([Release(APP, 2, fails_after=20 * HOUR)], kill=Kill(Moment.CORDON))
     policy = Policy(("canary",), min_age_days=1)

@@ -123,7 +123,7 @@ def _pass_gates(host: Host) -> None:
             ibu.disarm(host)
     if closed and not state.begun:
         raise Deferred(closed)
-    if closed and needs.awaits_window(spec, state):
+    if closed and (needs.awaits_window(spec, state) or way_back.was_cut_short(host)):
         raise StepFailed("window", Reply(msg=f"{_AWAITS_WINDOW} {closed}"))
 
     # What an earlier run began is finished whatever the pause or the health. Nor do those bar an upgrade's way back.

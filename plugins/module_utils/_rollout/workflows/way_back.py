@@ -25,6 +25,12 @@ def resume(host: Host) -> None:
         raise StepFailed(trial_boot.TRIAL, Reply(msg=why or _EARLIER))
 
 
+def was_cut_short(host: Host) -> bool:
+    """Whether an earlier run has left its node with only a part of its packages taken back. It asks the host."""
+    state = host.state
+    return host.holds_node and not (state.node.restarting or state.is_down) and bool(updates.was_going_back(host))
+
+
 def resume_return(host: Host) -> None:
     """For a node that an earlier run has taken back and begun to return to service."""
     host.fail(StepFailed(trial_boot.TRIAL, Reply(msg=updates.was_going_back(host) or _EARLIER)))
@@ -41,7 +47,8 @@ def is_open(host: Host, failure: StepFailed) -> bool:
     """A failure of any other step, such as a write to the cluster, shows nothing about the update."""
     if host.check_mode or failure.step == trial_boot.TRIAL:
         return not host.check_mode
-    if _takes_all(host):
+    # Outside the window, only a kernel on trial must go back at once.
+    if _takes_all(host) and not host.state.closed:
         return failure.step in ("prove", "test_tasks")
     # A proof that finds a fault has reached the host, and one without has lost it.
     judges_kernel = failure.step == "test_tasks" or (failure.step == "prove" and not failure.reply.blockers)
