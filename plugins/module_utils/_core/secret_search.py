@@ -18,8 +18,8 @@ _SECRET_NAME = re.compile(
 # These name a Secret in the cluster.
 _NAME_OF_A_SECRET = re.compile(r"(pull|tls|existing)_secrets?$")
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]")
-# A BMC's maker chooses the names under this key, so they say nothing of what is secret.
-_VENDOR_FIELDS = "Oem"
+# A BMC's maker chooses the names under these keys, so they say nothing of what is secret.
+_VENDOR_FIELDS = ("Oem", "OemParameters")
 _SWITCHES = frozenset(["true", "false", "yes", "no", "on", "off", "none", "null", "0", "1"])
 _URL_LOGIN = re.compile(r"://([^/\s:@]*)(?::([^/\s]*))?@")
 # The start of `name: value` or `name=value` in YAML, JSON, a command line or a URL's query.
@@ -67,7 +67,7 @@ def without_secrets(value: Any) -> Any:
 
 def _blanked(value: Any, name: str, confidential: bool) -> Any:
     if isinstance(value, dict):
-        confidential = confidential or name == _VENDOR_FIELDS
+        confidential = confidential or name in _VENDOR_FIELDS
         return {key: _blanked(item, _inner_name(name, key, value), confidential) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [_blanked(item, name, confidential) for item in value]
@@ -78,7 +78,7 @@ def _blanked(value: Any, name: str, confidential: bool) -> Any:
 
 def _in_mapping(fields: Mapping[Any, Any], name: str, confidential: bool) -> Iterator[str]:
     for key, item in fields.items():
-        yield from secrets_in(item, _inner_name(name, key, fields), confidential or name == _VENDOR_FIELDS)
+        yield from secrets_in(item, _inner_name(name, key, fields), confidential or name in _VENDOR_FIELDS)
         if isinstance(key, str) and key.endswith("password") and item:
             user = fields.get(f"{key.removesuffix('password')}username")
             if user:

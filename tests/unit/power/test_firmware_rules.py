@@ -86,6 +86,13 @@ def test_no_password_shows_however_it_is_written(odd, encoded):
     assert not encoded or '"https://host/x"' in shown
 
 
+@pytest.mark.parametrize("key", ["Oem", "OemParameters"])
+def test_what_a_vendor_has_named_may_be_a_secret(key):
+    firmware = read([BIOS | {"parameters": {key: {"Unlock": "k3y-0f-the-bmc"}}}])
+    assert "k3y" not in json.dumps(without_secrets(firmware))
+    assert "k3y-0f-the-bmc" in Update(**firmware[0]).secrets
+
+
 @given(st.dictionaries(TASK_KEYS, VALUES), st.sampled_from([200, 202]))
 def test_any_document_reads_as_a_task_on_this_bmc(document, status):
     task = read_task(document, status, "/monitor")
