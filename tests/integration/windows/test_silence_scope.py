@@ -74,6 +74,15 @@ def test_the_sites_label_is_learnt_from_the_alerts(enter, alertmanager, label, s
     assert (codes(enter("site_a")["cautions"]), alertmanager.silenced()) == (cautions, silenced)
 
 
+def test_silences_that_alertmanager_has_lost_are_made_again_at_the_next_turn(enter, net, alertmanager):
+    enter("oslo")
+    alertmanager.reset()
+    alertmanager.fire("Down", cluster="oslo", node="master-0")
+    window = {"name": "night", "duration": "1h", "alertmanager_url": alertmanager.url}
+    net.step("turn", "oslo-0", window, succeed, node="master-0", site=["oslo"])
+    assert alertmanager.silenced() == {"Down"}
+
+
 def test_fixed_matchers_and_more_silences_can_be_given(enter, alertmanager):
     for cluster in ("prod.7", "prodx7"):
         alertmanager.fire(f"Node {cluster}", cluster=cluster, node="master-0")
