@@ -25,7 +25,7 @@ def request(update: Update, parts: list[Component], offer: Offer, layout: Layout
     """`parts` are those that are not at the version, as members of the inventory where the BMC has such."""
     parameters: Json = {}
     on_demand: Json = {}
-    # Left to itself, a BMC may restart the host at once, with no lockdown. Its own restart does no harm.
+    # Left to itself, a BMC may restart the host at once, with no clean shutdown. Its own restart does no harm.
     if update.waits_for_host or (update.needs == "bmc_reset" and offer.can_wait(pushed=not update.scheme)):
         parameters[APPLY_TIME] = "OnReset"
     targets = _targets(update, parts, offer, layout)
