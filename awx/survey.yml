@@ -86,7 +86,7 @@ spec:
     max: 1024
   - variable: maintain_kubernetes_version
     question_name: Kubernetes version
-    question_description: The kubelet version that each node must end with. The tasks install it.
+    question_description: The version that each node must end with. It is installed for kubeadm, RKE2 and k3s.
     type: text
     required: false
     min: 0

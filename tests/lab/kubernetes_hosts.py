@@ -1,97 +1,103 @@
-"""Hosts for the task files in examples/, and releases to install. systemctl, RKE2 and k3s are stand-ins."""
+"""Makes a PackageHost a node of RKE2 or k3s, and publishes their releases. systemctl, RKE2 and k3s are stand-ins.
+
+The files' names and places are those of the projects' install.sh. What a stand-in is told to do goes into a record.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import io
 import platform
-import sys
 import tarfile
+from pathlib import Path
 
-from .host import Host
-from .playbooks import Ansible
-from .programs import CHECKOUT
+from .package_host import PackageHost
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
-VERSIONS = {"rke2": "v1.34.3+rke2r3", "k3s": "v1.34.3+k3s3", "kubeadm": "v1.34.3"}
+RKE2, K3S = "v1.34.3+rke2r3", "v1.34.3+k3s3"
 TOKEN = "K10-lab-join-token"
 IMAGES = f"rke2-images.linux-{ARCH}.tar.zst"
-SYSTEMCTL = """#!/bin/sh
+# While the host has the first file, a restart makes the second and waits. With the third, it fails.
+HOLD, PAUSED, BROKEN = "/var/lab/hold", "/var/lab/paused", "/var/lab/broken"
+_SYSTEMCTL = """#!/bin/sh
+state=$(cat /var/lab/state)
 case "$*" in
     list-unit-files*) printf 'ssh.service enabled enabled\\n%s enabled enabled\\n' {unit} ;;
-    *--property=ExecStart*) echo "{{ path={path} ; argv[]={path} --token {token} ; ignore_errors=no }}" ;;
-    show*) printf 'LoadState=loaded\\nActiveState=active\\n' ;;
-    restart*) echo "$* with $({path} --version)" >> /var/lib/record ;;
+    list-units*) [ $state != active ] || echo "{unit} loaded active running Kubernetes" ;;
+    "is-active {unit}") echo $state; [ $state = active ] ;;
+    is-active*|status*) echo inactive; exit 3 ;;
+    *--property=ExecStart*) echo "{{ path={path} ; argv[]={path} {arguments} ; ignore_errors=no ; pid=7 }}" ;;
+    *--property=EnvironmentFiles*) echo "/etc/systemd/system/{unit}.env (ignore_errors=yes)" ;;
+    show\\ {unit}*) printf 'LoadState=loaded\\nActiveState=%s\\n' $state ;;
+    stop*) echo inactive > /var/lab/state; echo "$*" >> /var/lab/record ;;
+    start*) echo active > /var/lab/state; echo "start {unit}" >> /var/lab/record ;;
+    restart*)
+        while [ -e {hold} ]; do touch {paused}; sleep 0.1; done
+        [ ! -e {broken} ] || {{ echo failed > /var/lab/state; echo "Job for {unit} failed." >&2; exit 1; }}
+        echo active > /var/lab/state
+        echo "$* with $({path} --version | grep -o 'v1[^ ]*')" >> /var/lab/record ;;
+esac
+"""
+CRICTL = """#!/bin/sh
+while case $1 in --*) ;; *) false ;; esac; do shift; done
+for image; do :; done
+case $1 in
+    images) echo '{"images": ['; sed 's/.*/{"repoTags": ["&"]},/' /var/lab/images; echo '{}]}' ;;
+    inspecti) grep -qxF $image /var/lab/images ;;
+    pull) ! grep -qsxF $image /var/lab/missing || { echo "$image: not found" >&2; exit 1; }
+        echo $image >> /var/lab/images; echo "pull $image" >> /var/lab/record ;;
 esac
 """
 
 
-def example(step, distribution="{{ distribution }}"):
-    return f"{CHECKOUT}/examples/tasks/{distribution}_{step}.yml"
+def pretending(name: str, version: str) -> str:
+    said = f"Kubernetes {version}" if name == "kubelet" else f"{name} version {version} (0a1b2c3d)\\ngo version go1.24"
+    return (
+        f'#!/bin/sh\ncase $1 in --version) printf "{said}\\n" ;; crictl) shift; exec /var/lab/crictl "$@" ;;\n'
+        f'*) echo "{version} $*" >> /var/lab/record; esac\n'
+    )
 
 
-def pretending(name, version):
-    script = f'case $1 in --version) echo "{name} version {version}" ;; *) echo "{version} $*" >> /var/lib/record; esac'
-    return f"#!/bin/sh\n{script}\n".encode()
+def run_service(host: PackageHost, unit: str, path: str, arguments: str = "") -> None:
+    values = {"unit": unit, "path": path, "arguments": f"{arguments} --token {TOKEN}"}
+    host.write("/local/bin/systemctl", _SYSTEMCTL.format(**values, hold=HOLD, paused=PAUSED, broken=BROKEN))
+    for file, text in {"state": "active\n", "record": "", "images": "", "crictl": CRICTL}.items():
+        host.write(f"/var/lab/{file}", text)
 
 
-def put(file, content):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    file.chmod(0o755)
+def run_rancher(host: PackageHost, unit: str, version: str, arguments: str = "", data: str = "") -> None:
+    """Its program is in /opt/bin, unless a package has put it there already."""
+    name = "rke2" if "rke2" in version else "k3s"
+    data = data or f"/var/lib/rancher/{name}"
+    if not (host.root / f"opt/bin/{name}").exists():
+        host.write(f"/opt/bin/{name}", pretending(name, version))
+    host.write(f"{data}/agent/etc/crictl.yaml", "")
+    host.write(f"{data}/bin/crictl", CRICTL)
+    run_service(host, unit, f"/opt/bin/{name}", arguments)
 
 
-def publish(folder, files, damaged=False):
+def publish_rancher(folder: Path, version: str, images: str = "", holds: str = "") -> Path:
+    """Returns the folder of the version. `holds` is the version that its program really has."""
+    if "rke2" in version:
+        packed, content = io.BytesIO(), pretending("rke2", holds or version).encode()
+        with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+            for name in ("bin/rke2", "lib/systemd/system/rke2-server.service"):
+                member = tarfile.TarInfo(name)
+                member.size, member.mode = len(content), 0o755
+                archive.addfile(member, io.BytesIO(content))
+        files = {f"rke2.linux-{ARCH}.tar.gz": packed.getvalue(), IMAGES: b"new"}
+    else:
+        files = dict.fromkeys(["k3s-arm64", "k3s"], pretending("k3s", holds or version).encode())
+        files[f"k3s-airgap-images-{ARCH}.tar.zst"] = b"new"
+    sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items())
+    files[f"sha256sum-{ARCH}.txt"] = sums.encode()
+    if images:
+        files[f"rke2-images-all.linux-{ARCH}.txt" if "rke2" in version else "k3s-images.txt"] = images.encode()
+    (folder / version).mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        put(folder / name, content + b"\n" * damaged)
-    sums = [f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in files.items()]
-    put(folder / f"sha256sum-{ARCH}.txt", "".join(sums))
+        (folder / version / name).write_bytes(content)
+    return folder / version
 
 
-def rke2_release(folder, version=VERSIONS["rke2"], damaged=False):
-    packed, content = io.BytesIO(), pretending("rke2", version)
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        member = tarfile.TarInfo("bin/rke2")
-        member.size, member.mode = len(content), 0o755
-        archive.addfile(member, io.BytesIO(content))
-    publish(folder / VERSIONS["rke2"], {IMAGES: b"new", f"rke2.linux-{ARCH}.tar.gz": packed.getvalue()}, damaged)
-    return folder
-
-
-class Machines:
-    def __init__(self, folder, running):
-        self._folder, self._running, self.hosts, self._variables = folder, running, {}, {}
-
-    def add(self, name, unit, files, source, mirror=False, **variables):
-        """`files` are under its /var/lib, which is the folder that this returns."""
-        host = self.hosts[name] = Host(self._folder / name)
-        self._running.callback(host.stop)
-        kind = unit.partition("-")[0].partition(".")[0]
-        put(host.folder / "bin/systemctl", SYSTEMCTL.format(unit=unit, path=f"/var/lib/bin/{kind}", token=TOKEN))
-        for path, content in {f"bin/{kind}": pretending(kind, "old"), "record": "", **files}.items():
-            put(host.folder / "disk" / path, content)
-        if mirror:
-            # It ends with the host's PID namespace.
-            serve = f"{sys.executable} -m http.server --bind 127.0.0.1 --directory {source} 8000"
-            host.run(f"{serve} > /dev/null 2>&1 & until ss -ltn | grep -q :8000; do sleep 0.1; done")
-        self._variables[name] = host.variables | {
-            "ansible_ssh_transfer_method": "piped",
-            "ansible_remote_tmp": "/var/lib/tmp",
-            "kubernetes_source": "http://127.0.0.1:8000/" if mirror else source,
-            "distribution": kind.replace("kubelet", "kubeadm"),
-            "maintain_kubernetes_version": VERSIONS[kind.replace("kubelet", "kubeadm")][1:],
-            **variables,
-        }
-        return host.folder / "disk"
-
-    def run(self, *steps, check_mode=False):
-        tasks = [{"ansible.builtin.include_tasks": example(step)} for step in steps]
-        return self.play([{"hosts": "all", "gather_facts": False, "tasks": tasks}], *["--check"] * check_mode)
-
-    def play(self, playbook, *flags, **variables):
-        ansible = Ansible(self._folder / "controller", self._variables, env={"no_proxy": "127.0.0.1"})
-        outcome = ansible.run(playbook, "-v", "--diff", *flags, **variables)
-        assert TOKEN not in outcome.output
-        return outcome
-
-
-def record(disk):
-    return (disk / "record").read_text().splitlines()
+def record(host: PackageHost) -> list[str]:
+    return (host.root / "var/lab/record").read_text().splitlines()

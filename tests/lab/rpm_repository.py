@@ -24,6 +24,7 @@ echo {version} > %{{buildroot}}/opt/lab/{name}-{version}
 {scripts}
 %files
 /opt/lab/{name}-{version}
+{owns}
 """
 _ADVISORY = """
 <update from="lab@example.invalid" status="stable" type="security" version="1">
@@ -58,13 +59,15 @@ class RpmRepository:
         first: bool = False,
         fields: str = "",
         scripts: str = "",
+        owns: str = "",
         vendor: str = "Lab",
         cves: tuple[str, ...] = (),
     ) -> None:
         """`first` marks a fix of the package manager, which zypper wants to install before it shows any other."""
         with tempfile.TemporaryDirectory() as top:
             spec = Path(top, "lab.spec")
-            spec.write_text(_SPEC.format(name=name, version=version, fields=fields, scripts=scripts, vendor=vendor))
+            values = {"fields": fields, "scripts": scripts, "owns": owns, "vendor": vendor}
+            spec.write_text(_SPEC.format(name=name, version=version, **values))
             macros = {"_topdir": top, "_tmppath": top, "_dbpath": top, "_rpmdir": self.folder}
             macros |= {"__os_install_post": "%{nil}"}
             _run("rpmbuild", "-bb", *(f"--define={key} {value}" for key, value in macros.items()), spec)

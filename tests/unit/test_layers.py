@@ -5,7 +5,7 @@ from lab.programs import CHECKOUT
 
 # Each may import from those before it.
 LAYERS = [
-    *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_patching", "_boot"),
+    *("_core", "_clients", "_quorum", "_nodes", "_membership", "_power", "_patching", "_boot", "_kubernetes"),
     *("_circuits", "_windows", "_upgrade", "_health"),
     *(
         "_ansible",

@@ -9,9 +9,9 @@ from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.operation import Operation
 from .._core.run import Run
-from .._patching.version_managers import observe_manager
-from .._patching.version_proof import HEARTBEATS, await_version
-from .._patching.version_rules import Node, Upgrade, Version, target_of
+from .._kubernetes.version_managers import observe_manager
+from .._kubernetes.version_proof import HEARTBEATS, await_version
+from .._kubernetes.version_rules import Node, Upgrade, Version, target_of
 
 
 def perform(options: Json, run: Run) -> Json:

@@ -15,10 +15,11 @@ from dataclasses import dataclass, field, replace
 from .._core.data import listing
 from .._core.errors import MaintenanceError
 from .._health.checks import read_checks
+from .._kubernetes.request import is_archive, read_folder, read_source
+from .._kubernetes.version_rules import read_version
 from .._nodes.permissions import read_entries
 from .._nodes.settings import LONGEST_ID, LONGEST_REASON, UNNAMED
 from .._patching.holds import check_patterns
-from .._patching.version_rules import read_version
 from .._power.firmware_plan import read_firmware
 from . import variables as v
 from .variables import STR, Lookup, Spec, variable
@@ -63,6 +64,16 @@ def _packages(value: object, name: str) -> str:
 def _held_back(value: object, name: str) -> list[str]:
     check_patterns(patterns := [v.text(item, name) for item in v.items(value, name) or ()], name)
     return patterns
+
+
+def _archives(value: object, name: str) -> list[str]:
+    given = [v.text(item, name) for item in v.items(value, name) or ()]
+    if bad := [item for item in given if not is_archive(item)]:
+        raise MaintenanceError(
+            f"{name} has {bad[0][:80]!r}. Give the names of a release's image archives, "
+            "such as rke2-images.linux-amd64.tar.zst."
+        )
+    return given
 
 
 def _workloads(value: object, name: str) -> list[Options]:
@@ -235,7 +246,17 @@ class Change:
     """For V(reboot_if_needed), a shell command that exits 0 if the host must reboot and 1 if not. By default the
     distribution's own signs decide."""
     kubernetes_version: str = variable(read_version, "")
-    """The kubelet version that each node must end with. C(maintain_tasks) install it."""
+    """The version that each node must end with, such as V(v1.34.3) or V(v1.34.3+rke2r1). The run installs it for
+    kubeadm, RKE2 and k3s, unless C(maintain_tasks) are given to do that."""
+    kubernetes_source: str = variable(read_source, "")
+    """The URL of a mirror, or a folder on the nodes, with a folder for each version. Plain programs and image archives
+    come from there. By default they come from the project's own releases."""
+    kubernetes_images: list[str] | None = variable(_archives, None, role_default=[])
+    """For RKE2 and k3s, the image archives to install. By default, a node gets those that it has now."""
+    kubernetes_patches: str = variable(read_folder, "")
+    """For kubeadm, the nodes' folder of patches. By default it is C(/etc/kubernetes/patches), if that exists."""
+    kubernetes_discard_changes: bool = variable(v.flag, False)
+    """For kubeadm, upgrade a node although settings that were made on it are lost."""
     kubernetes_unmanaged: bool = variable(v.flag, False)
     """Say that Rancher does not manage the version of this imported cluster."""
     firmware: list[Options] | None = variable(v.typed_as_yaml(read_firmware), None, role_default=[])
@@ -313,7 +334,7 @@ class Change:
     lockdown_undo_after: int | None = variable(v.seconds, None)
     """The seconds after which a locked host that was not reset comes back by itself."""
     become: bool = variable(v.flag, True)
-    """Whether package updates, lockdown and an in-band reboot escalate to root."""
+    """Whether package updates, a Kubernetes upgrade, lockdown and an in-band reboot escalate to root."""
     switch_tasks: str = variable(v.text, "")
     """A file of tasks that switches the host's network, between lockdown and reset."""
     allow_disabling_power_off: bool | None = variable(v.flag, None, role_default=False)
@@ -469,8 +490,6 @@ def _at_odds(change: Change, given: dict[str, object]) -> Iterator[str]:
         others = [f"maintain_{name}" for name in ("park", "firmware") if given.get(name)]
         other = next(iter(others), f"maintain_action {change.action}")
         yield f"maintain_drain is never, and {other} needs a drain. Set maintain_drain to if_needed, or leave that out."
-    if change.kubernetes_version and not change.tasks:
-        yield "maintain_kubernetes_version needs maintain_tasks to install it. The collection's examples/ has some."
     if change.firmware and not change.bmc:
         yield "maintain_firmware needs maintain_bmc. Give the BMC's address and login."
     if change.park and not change.id:

@@ -195,7 +195,7 @@ def _planned(part: str, spec: HostSpec) -> str:
     if part == "packages" and spec.takes_back:
         return "take back the updates"
     if part == "tasks" and spec.version:
-        return f"install Kubernetes {spec.version} with maintain_tasks"
+        return f"install Kubernetes {spec.version}{'' if spec.upgrades_kubernetes else ' with maintain_tasks'}"
     if spec.action == "upgrade" and part not in _WORK:
         seed = f" to {spec.asked['seed_version']}" if "seed_version" in spec.asked else ""
         return f"upgrade{seed}, until it is {str(spec.asked.get('state', '')).replace('_', ' ')}"
@@ -204,11 +204,12 @@ def _planned(part: str, spec: HostSpec) -> str:
 
 def _needs(host: Host) -> str:
     pending = host.state.pending
+    source = f" from {host.state.kubernetes_from}" if host.state.kubernetes_from else ""
     parts = [
         counted(len(pending["packages"]), "package") if pending.get("packages") else "",
         "an interrupted install finished" if pending.get("interrupted") else "",
         *(f"{row['component']} {row['new']}" for row in pending.get("firmware") or ()),
-        f"Kubernetes {pending['kubernetes']['new']}" if "kubernetes" in pending else "",
+        f"Kubernetes {pending['kubernetes']['new']}{source}" if "kubernetes" in pending else "",
         "a reboot" if pending.get("reboot") else "probably a reboot" if pending.get("reboot_expected") else "",
     ]
     if not ((what := listing(filter(None, parts))) and host.holds_node):

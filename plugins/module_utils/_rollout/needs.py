@@ -63,7 +63,8 @@ def why_drained(spec: HostSpec, state: HostState) -> str:
     reasons = {
         "it is rebooted": spec.action == "reboot",
         "it is parked": PARK in spec.asked,
-        "it runs maintain_tasks": TASKS in spec.work and not skips_tasks(spec, state),
+        "its Kubernetes is upgraded": installs_kubernetes(spec, state),
+        "it runs maintain_tasks": "tasks" in spec.files and not skips_tasks(spec, state),
         "it gets firmware": pending.get("firmware") or (FIRMWARE in spec.asked and is_out(state)),
         "an update is taken back": spec.takes_back or why_going_back(spec, state),
         "a trial boot is not over": state.has_trial,
@@ -106,6 +107,10 @@ def lacks_version(spec: HostSpec, state: HostState) -> bool:
 def skips_tasks(spec: HostSpec, state: HostState) -> bool:
     """The user's tasks install the version, so a node that has it, and needs only other work, does without them."""
     return bool(spec.version) and not (lacks_version(spec, state) or is_out(state) or state.wanted)
+
+
+def installs_kubernetes(spec: HostSpec, state: HostState) -> bool:
+    return spec.upgrades_kubernetes and (lacks_version(spec, state) or is_out(state))
 
 
 def pending_of(spec: HostSpec, state: HostState) -> Pending:

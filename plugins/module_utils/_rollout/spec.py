@@ -13,7 +13,7 @@ from .._power.firmware_plan import without_secrets
 from .binding import Binding
 from .change import CONTROLLER, REBOOTS, Change
 
-# The parts of the work, as a Node's record names them.
+# The parts of the work, as a Node's record names them. The built-in upgrade of Kubernetes counts as the tasks.
 PACKAGES, FIRMWARE, TASKS, ACTION = "packages", "firmware", "tasks", "action"
 # Its host may have our entries in its boot loader. And its work has failed, and is being taken back.
 KERNEL_PINNED, GOING_BACK = "kernel_pinned", "going_back"
@@ -110,6 +110,11 @@ class HostSpec:
         return str(self.asked.get("kubernetes_version", ""))
 
     @property
+    def upgrades_kubernetes(self) -> bool:
+        """Whether the engine itself installs the version, in place of the user's tasks."""
+        return bool(self.version) and "tasks" not in self.files
+
+    @property
     def asks_host(self) -> bool:
         """Whether the host itself says what is pending."""
         return self.preset in ("maintain", "preview") and (PACKAGES in self.asked or self.action == REBOOT_IF_NEEDED)
@@ -128,7 +133,7 @@ class HostSpec:
         parts = {
             PACKAGES: PACKAGES in self.asked,
             FIRMWARE: FIRMWARE in self.asked,
-            TASKS: "tasks" in self.files,
+            TASKS: "tasks" in self.files or self.upgrades_kubernetes,
             self.action_part: self.action != "none",
             TESTS: "test_tasks" in self.files,
             PARK: PARK in self.asked,

@@ -109,6 +109,8 @@ class HostState:
     open_fixes: list[OpenFix] | None = None
     reboot_pending: bool | None = None
     kubelet: bool = False
+    # What the built-in upgrade would install Kubernetes from, in words.
+    kubernetes_from: str = ""
     answered: bool = False
     # The versions that its ledger bans, and those that only other hosts of the run know of.
     bans: list[BanRow] = field(default_factory=list)
@@ -127,8 +129,10 @@ class HostState:
     # It hangs, or is not back from an earlier run's restart. It is asked nothing until its turn has brought it back.
     is_down: bool = False
 
-    # What stands in its way: blockers of its whole site, a pause before any window opened, and a closed window.
+    # What stands in its way: blockers of its whole site, whether the cluster cannot take the version of Kubernetes,
+    # a pause before any window opened, and a closed window.
     blockers: list[FindingRow] = field(default_factory=list)
+    wrong_version: bool = False
     paused_at_first: str = ""
     closed: str = ""
     # The pause that it last waited for, and the latest time at which its work may start.

@@ -13,7 +13,8 @@ from ansible.errors import AnsibleError
 from ...module_utils._boot import host_steps as boot
 from ...module_utils._core.data import Json
 from ...module_utils._core.errors import MaintenanceError
-from ...module_utils._operations import host_updates, reboot_host, trial_boot
+from ...module_utils._kubernetes import host_steps as kubernetes
+from ...module_utils._operations import host_kubernetes, host_updates, reboot_host, trial_boot
 from ...module_utils._operations.registry import OPERATIONS
 from ...module_utils._patching import host_steps as patching
 from ...module_utils._power import host_steps as power
@@ -40,6 +41,7 @@ from .reading import Reader
 _ON_THE_HOST = {
     "reboot_host": (reboot_host.OPERATION, power.take_step),
     "host_updates": (host_updates.OPERATION, patching.take_step),
+    "host_kubernetes": (host_kubernetes.OPERATION, kubernetes.take_step),
     "trial_boot": (trial_boot.OPERATION, boot.take_step),
 }
 _WITH_A_BMC = ("reboot_step", "firmware_step")

@@ -98,8 +98,25 @@ argument_specs:
           distribution's own signs decide.
         type: raw
       maintain_kubernetes_version:
-        description: The kubelet version that each node must end with. C(maintain_tasks) install it.
+        description: >-
+          The version that each node must end with, such as V(v1.34.3) or V(v1.34.3+rke2r1). The run installs it for
+          kubeadm, RKE2 and k3s, unless C(maintain_tasks) are given to do that.
         type: raw
+      maintain_kubernetes_source:
+        description: >-
+          The URL of a mirror, or a folder on the nodes, with a folder for each version. Plain programs and image
+          archives come from there. By default they come from the project's own releases.
+        type: raw
+      maintain_kubernetes_images:
+        description: For RKE2 and k3s, the image archives to install. By default, a node gets those that it has now.
+        type: raw
+      maintain_kubernetes_patches:
+        description: For kubeadm, the nodes' folder of patches. By default it is C(/etc/kubernetes/patches), if that exists.
+        type: raw
+      maintain_kubernetes_discard_changes:
+        description: For kubeadm, upgrade a node although settings that were made on it are lost.
+        type: raw
+        default: false
       maintain_kubernetes_unmanaged:
         description: Say that Rancher does not manage the version of this imported cluster.
         type: raw
@@ -234,7 +251,7 @@ argument_specs:
         description: The seconds after which a locked host that was not reset comes back by itself.
         type: raw
       maintain_become:
-        description: Whether package updates, lockdown and an in-band reboot escalate to root.
+        description: Whether package updates, a Kubernetes upgrade, lockdown and an in-band reboot escalate to root.
         type: raw
         default: true
       maintain_switch_tasks:

@@ -23,7 +23,8 @@ from lab.alertmanager import Alertmanager
 from lab.apt_repository import AptRepository
 from lab.etcd_site import THREE, TWO, EtcdSite
 from lab.example import EXAMPLES, Example
-from lab.kubernetes_hosts import VERSIONS, Machines, record, rke2_release
+from lab.kubeadm_hosts import publish_kubeadm
+from lab.kubernetes_hosts import ARCH, RKE2, publish_rancher, record, run_rancher, run_service
 from lab.kytos import Kytos, metro
 from lab.openshift import seed_labels
 from lab.package_host import MIRROR, PackageHost
@@ -188,22 +189,35 @@ def test_kubernetes_upgrade(example, site, running, tmp_path):
         site.api.patch(f"/api/v1/nodes/{node}/status", {"status": {"nodeInfo": {"kubeletVersion": version}}})
 
     debian_program("ip", "iproute2")
-    for name, role, version in (("server-1", "management", VERSIONS["rke2"]), ("agent-1", "worker", "v1.34.1+rke2r1")):
+    debian_program("curl", "curl")
+    for name, role, version in (("server-1", "management", RKE2), ("agent-1", "worker", "v1.34.1+rke2r1")):
         site.add_node(name, role)
         report(name, version)
-    machines, source = Machines(tmp_path, running), rke2_release(tmp_path / "mirror/rke2").parent
-    disk = machines.add("agent-1", "rke2-agent.service", {"rancher/rke2/agent/x": ""}, source, mirror=True)
-    login = machines.hosts["agent-1"].variables
+    host = running.enter_context(PackageHost(tmp_path / "agent-1"))
+    run_rancher(host, "rke2-agent.service", "v1.34.1+rke2r1")
+    publish_rancher(host.root / "srv/rke2", RKE2)
     for name in ("server-1", "agent-1"):
-        example.log_in(name, login | {"ansible_ssh_transfer_method": "piped", "ansible_remote_tmp": "/var/lib/tmp"})
+        example.log_in(name, host.variables)
     example.give(".kube/oslo", site.kubeconfig)
-    example.addresses["https://mirror.example.org"] = "http://127.0.0.1:8000"
-    with ThreadPoolExecutor() as pool:
-        run = pool.submit(example.play)
-        until(lambda: run.done() or record(disk), "the restart", timeout=900, pause=0.2)
-        report("agent-1", VERSIONS["rke2"])
-    run.result()
-    assert record(disk) == [f"restart rke2-agent.service with rke2 version {VERSIONS['rke2']}"]
+    example.addresses["https://mirror.example.org"] = MIRROR
+
+    def upgrade(playbook, unit, version):
+        restart = f"restart {unit} with {version}"
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(example.play, playbook)
+            until(lambda: run.done() or restart in record(host), "the restart", timeout=900, pause=0.2)
+            report("agent-1", version)
+        run.result()
+        assert record(host) == [restart]
+
+    upgrade("playbook.yml", "rke2-agent.service", RKE2)
+
+    report("server-1", "v1.34.3")
+    report("agent-1", "v1.34.1")
+    run_service(host, "kubelet.service", "/opt/bin/kubelet")
+    publish_kubeadm(host.root / "srv/kubernetes")
+    example.addresses["amd64"] = ARCH
+    upgrade("own-tasks.yml", "kubelet.service", "v1.34.3")
 
 
 def test_approve_a_plan(example, pair):

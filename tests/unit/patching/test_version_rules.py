@@ -1,8 +1,8 @@
 import pytest
 from ansible_collections.edgeops.maintenance.plugins.module_utils._core.errors import MaintenanceError
-from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.version_managers import manager_of
-from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.version_proof import Proof
-from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.version_rules import (
+from ansible_collections.edgeops.maintenance.plugins.module_utils._kubernetes.version_managers import manager_of
+from ansible_collections.edgeops.maintenance.plugins.module_utils._kubernetes.version_proof import Proof
+from ansible_collections.edgeops.maintenance.plugins.module_utils._kubernetes.version_rules import (
     Node,
     Tier,
     Upgrade,

@@ -53,7 +53,9 @@ def test_who_needs_work(variables, found, needed):
     [
         ({"action": "upgrade", "packages": "all"}, {}, "maintain_packages cannot go with maintain_action upgrade"),
         ({"reboot_check": "true"}, {}, "Set maintain_action to reboot_if_needed"),
-        ({"kubernetes_version": "v1.34.3"}, {}, "needs maintain_tasks"),
+        ({"kubernetes_source": "ftp://user:hunter2@mirror"}, {}, "source is neither a URL nor an absolute path"),
+        ({"kubernetes_patches": "patches"}, {}, "Give the absolute path of a folder on the nodes"),
+        ({"kubernetes_images": ["../rke2-images.tar"]}, {}, "Give the names of a release's image archives"),
         ({"firmware": [BIOS], "action": "reboot"}, {}, "needs maintain_bmc"),
         ({"park": "yes"}, {}, "maintain_park needs maintain_id"),
         ({"packages": "everything"}, {}, "It must be one of: none, security, all"),

@@ -153,6 +153,19 @@ def test_a_node_that_has_the_version_gets_its_packages_without_the_installer():
     assert {"install", "tasks"} & set(steps_of(PATCH_DAY | VERSION, cluster)) == {"install"}
 
 
+def test_the_built_in_upgrade_gives_way_to_the_users_tasks_and_leaves_a_current_node_alone():
+    def installers(change, cluster=None):
+        return [step for step in steps_of(change, cluster) if step.endswith(("kubernetes", "tasks", "version"))]
+
+    built_in = {"kubernetes_version": "1.34.3", "stage_tasks": "copy.yml"}
+    steps = ["check_kubernetes", "stage_tasks", "install_kubernetes", "prove_version", "confirm_kubernetes"]
+    assert installers(built_in) == steps
+    assert installers(built_in | VERSION) == ["stage_tasks", "tasks", "prove_version"]
+    cluster = Cluster("a", 1)
+    cluster.kubelets["a"] = "v1.34.3"
+    assert installers(PATCH_DAY | built_in, cluster) == ["prove_version", "verify_tasks"]
+
+
 @pytest.mark.parametrize(("held_for", "before"), [("", "check"), ("CHG-1", "mark_unproven")])
 def test_a_node_that_was_taken_out_by_hand_refreshes_its_lists_before_the_install(held_for, before):
     cluster = Cluster("a", 1)

@@ -208,8 +208,14 @@ def soak(host: Host) -> None:
 
 
 def _order_for_version(host: Host, working: list[Host]) -> list[list[str]]:
+    def report(result: Json) -> Json:
+        # The built-in upgrade reads etcd's version on each server, which the Nodes can only suggest.
+        guesses = ("etcd_version",) if host.spec.upgrades_kubernetes else ()
+        return result | {"cautions": [row for row in result.get("cautions", ()) if row["code"] not in guesses]}
+
     options = _version_options(host) | {"step": "check", "nodes": [peer.spec.node for peer in working]}
-    reply = host.attempt(Request("check_version", "kubernetes_version", options), _VersionOrder)
+    reply = host.attempt(Request("check_version", "kubernetes_version", options), _VersionOrder, report)
+    host.state.wrong_version = bool(reply.blockers)
     _note_blockers(host, "check_version", reply)
     return reply.order
 

@@ -12,7 +12,7 @@ from ..replies import Reply
 from ..rollout import Rollout
 from ..spec import FIRMWARE
 from ..state import BEHIND, CURRENT
-from ..steps import boot, hung, ibu, power, site, tasks, updates
+from ..steps import boot, hung, ibu, kubernetes, power, site, tasks, updates
 from ..steps.common import refusal
 from . import bans, rings, trial_boot
 
@@ -184,6 +184,10 @@ def check(host: Host) -> None:
             power.check_reboot(host)
     if spec.action != "upgrade" and not (state.finished or state.is_down):
         trial_boot.check(host)
+    # A version that is wrong for the cluster would be wrong for each host too.
+    is_wrong = host.site.surveyor and host.site.surveyor.state.wrong_version
+    if needs.installs_kubernetes(spec, state) and not (is_wrong or needs.is_out(state) or state.is_down):
+        kubernetes.check(host)
 
 
 def _can_survey(host: Host) -> bool:

@@ -13,7 +13,7 @@ from ..rollout import Rollout
 from ..runtime import Stage
 from ..spec import FIRMWARE, GOING_BACK, PACKAGES, TASKS
 from ..state import BEHIND, DEFERRED, DONE, FAILED, PARKED, REFUSED, ROLLED_BACK, SKIPPED, UNFINISHED, UNREACHABLE
-from ..steps import boot, ibu, node, power, site, tasks, updates, window
+from ..steps import boot, ibu, kubernetes, node, power, site, tasks, updates, window
 from ..steps.common import Deferred, NotYet
 from . import look, recovery, trial_boot, way_back
 
@@ -61,6 +61,7 @@ def _download(host: Host) -> None:
     if FIRMWARE in host.spec.asked:
         power.download_firmware(host)
     tasks.stage(host)
+    kubernetes.stage(host)
 
 
 def _open_window(host: Host) -> None:
@@ -253,6 +254,7 @@ def _do_work(host: Host) -> None:
         node.record_done(host, FIRMWARE)
     if spec.version:
         site.prove_version(host)
+        kubernetes.confirm(host)
     if spec.asks_host:
         updates.prove(host)
     if TESTS in due:
@@ -267,7 +269,10 @@ def _run_users_work(host: Host) -> None:
     if not needs.skips_tasks(host.spec, host.state):
         # A node that was out when the run began has had no downloads from it.
         tasks.stage(host)
-        tasks.work(host)
+        if "tasks" in host.spec.files:
+            tasks.work(host)
+        elif needs.installs_kubernetes(host.spec, host.state):
+            kubernetes.install(host)
 
 
 def _reboot_if_due(host: Host) -> bool:

@@ -26,6 +26,10 @@ maintain_packages_min_age: 0
 maintain_rollback: false
 maintain_reboot_check: ""
 maintain_kubernetes_version: ""
+maintain_kubernetes_source: ""
+maintain_kubernetes_images: []
+maintain_kubernetes_patches: ""
+maintain_kubernetes_discard_changes: false
 maintain_kubernetes_unmanaged: false
 maintain_firmware: []
 maintain_health: []

@@ -138,7 +138,10 @@ class Upgrade:
             cautions.append(Finding("version_order", "Cluster", message, "Add them to the run."))
         servers = [version for node, version in self._moving() if node.tier is not Tier.AGENT and not version.family]
         if not self._target.family and any(v.release < (1, 34, 0) <= self._target.release for v in servers):
-            message = "kubeadm installs etcd 3.6 with Kubernetes 1.34, which is safe only from etcd 3.5.26 or later."
+            message = (
+                "Unless the cluster pins etcd's image, kubeadm installs etcd 3.6 with Kubernetes 1.34. "
+                "That is safe only from etcd 3.5.26 or later."
+            )
             cautions.append(Finding("etcd_version", "Cluster", message, "Check the version of each etcd member first."))
         return cautions
 

@@ -38,8 +38,8 @@ class Proof:
         if ready and now - self._since >= self._grace and self._renewed(beat, times=2):
             raise MaintenanceError(
                 f"{self._label} was not upgraded: its kubelet is running and still reports {version}, "
-                f"not {self._target}, after {now - self._since:.0f} s. Check that maintain_tasks installs that version "
-                "and restarts the service, and then run again."
+                f"not {self._target}, after {now - self._since:.0f} s. Check that maintain_tasks, if you have any, "
+                "install that version and restart the service. Then run again."
             )
         return [f"{self._label} to report {self._target} (it reports {version or 'no version'})"]
 

@@ -1,0 +1,120 @@
+"""A node that kubeadm has set up: its files, its cluster's configuration, and what follows from them. Pure."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._core.data import Json, dig
+from .._core.errors import Finding
+from .version_rules import Version
+
+KUBELET = "/var/lib/kubelet/config.yaml"
+API_SERVER, CONTROLLERS, SCHEDULER, ETCD = (
+    f"/etc/kubernetes/manifests/{name}.yaml"
+    for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd")
+)
+CONTROL_PLANE = (API_SERVER, CONTROLLERS, SCHEDULER)
+_ENDPOINT = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint"
+# A worker has no such address, and nothing that is written for it has one.
+_NO_ENDPOINT = "192.0.2.1:6443"
+_ONLY_ON_SERVERS = re.compile(r"/(kube-apiserver|kube-controller-manager|kube-scheduler|etcd)[:@][^/]*$")
+
+
+class AddOn(NamedTuple):
+    """Its name is that of its workload, of its ConfigMap and of its phase."""
+
+    name: str
+    kind: str
+    # Its part of the ClusterConfiguration.
+    section: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} kube-system/{self.name}"
+
+
+ADD_ONS = (AddOn("coredns", "Deployment", "dns"), AddOn("kube-proxy", "DaemonSet", "proxy"))
+
+
+@dataclass(frozen=True)
+class KubeadmNode:
+    name: str
+    # The static pods and the kubelet's configuration, by their paths.
+    files: Mapping[str, Json]
+    # The ClusterConfiguration and the KubeletConfiguration, from the cluster's ConfigMaps.
+    cluster: Json
+    kubelet: Json
+    # The container runtime's. Empty, kubeadm looks for it.
+    socket: str = ""
+    # On a server, the workloads of those add-ons that have a ConfigMap. kubeadm upgrades no others.
+    workloads: Mapping[AddOn, Json] = field(default_factory=dict)
+
+    @property
+    def add_ons(self) -> list[AddOn]:
+        return [one for one in self.workloads if not dig(self.cluster, one.section, "disabled")]
+
+    @property
+    def is_server(self) -> bool:
+        return API_SERVER in self.files
+
+    @property
+    def has_etcd(self) -> bool:
+        return self.is_server and not dig(self.cluster, "etcd", "external")
+
+    @property
+    def phases(self) -> dict[str, tuple[str, ...]]:
+        """Those of `kubeadm init` that write the files which an upgrade writes anew."""
+        phases: dict[str, tuple[str, ...]] = {"kubelet-start": (KUBELET,)}
+        if self.is_server:
+            phases["control-plane all"] = CONTROL_PLANE
+        if self.has_etcd:
+            phases["etcd local"] = (ETCD,)
+        return phases
+
+    def goes_first(self, target: Version) -> bool:
+        """kubeadm records the new version once the first server has it."""
+        return self.is_server and self.cluster_version_after(target).text != self.cluster.get("kubernetesVersion")
+
+    def cluster_version_after(self, target: Version) -> Version:
+        now = Version.parse(str(self.cluster.get("kubernetesVersion")))
+        return now if now and target < now else target
+
+    def configuration(self, version: str, patches: str = "", **cluster: str) -> str:
+        """For kubeadm's --config."""
+        endpoint = dig(self.files, API_SERVER, "metadata", "annotations", _ENDPOINT, default=_NO_ENDPOINT)
+        address, _, port = endpoint.rpartition(":")
+        init = {
+            "apiVersion": self.cluster.get("apiVersion"),
+            "kind": "InitConfiguration",
+            "localAPIEndpoint": {"advertiseAddress": address.strip("[]"), "bindPort": int(port)},
+            "nodeRegistration": {"name": self.name, "criSocket": self.socket},
+            "patches": {"directory": patches},
+        }
+        documents = [init, self.cluster | cluster | {"kubernetesVersion": version}, self.kubelet]
+        return "\n---\n".join(json.dumps(document, default=str) for document in documents)
+
+    def images_to_pull(self, listed: Iterable[str]) -> list[str]:
+        """A worker runs kube-proxy, and may get CoreDNS and the pause image of kubeadm's health check."""
+        return [image for image in listed if self.is_server or not _ONLY_ON_SERVERS.search(image)]
+
+    def tag_of(self, manifest: str) -> str:
+        containers = dig(self.files, manifest, "spec", "containers") or [{}]
+        return str(containers[0].get("image", "")).partition("@")[0].rpartition("/")[2].partition(":")[2]
+
+    def etcd_caution(self, label: str, target: Version) -> Finding | None:
+        """etcd 3.6 can bring removed members back, unless 3.5.26 has cleaned them up."""
+        pinned = dig(self.cluster, "etcd", "local", "imageTag", default="")
+        gets_3_6 = _numbers(pinned) >= (3, 6) if pinned else target.release >= (1, 34, 0)
+        if not (self.has_etcd and gets_3_6 and () < _numbers(running := self.tag_of(ETCD)) < (3, 5, 26)):
+            return None
+        message = f"Its etcd {running} becomes 3.6, which is safe only from etcd 3.5.26 or later."
+        remedy = "If a member was ever removed, upgrade etcd first, with etcd.local.imageTag in kubeadm-config."
+        return Finding("etcd_version", label, message, remedy)
+
+
+def _numbers(tag: object) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", str(tag))[:3]))
