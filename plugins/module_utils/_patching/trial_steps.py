@@ -37,6 +37,7 @@ def standing(shell: Shell, survey: PackageSurvey, state: HostState, known: Ledge
         "failed": [list(version) for version in trials.failed_here(known, state.inventory)],
         "trials": [list(row) for row in known.trials],
         "ahead": exact.folders(survey.parts),
+        "had": [list(version) for version in trials.had_before(known, offered)],
     }
 
 

@@ -34,6 +34,8 @@ class Standing:
     trials: tuple[Trial, ...]
     # The folders of the versions that it has downloaded ahead.
     ahead: frozenset[str]
+    # The versions that it has had, and is offered again or has banned.
+    had: frozenset[Version]
 
     @classmethod
     def of(cls, told: Json) -> Standing:
@@ -47,6 +49,7 @@ class Standing:
             frozenset((name, version) for name, version in told["failed"]),
             tuple(Trial(*row) for row in told["trials"]),
             frozenset(told["ahead"]),
+            frozenset((name, version) for name, version in told["had"]),
         )
 
 
@@ -89,6 +92,12 @@ def failed_here(ledger: Ledger, inventory: Inventory) -> list[Version]:
     banned = {(ban.name, ban.version) for ban in ledger.taken_back}
     failed = ((row.name, row.version) for row in ledger.failed_versions)
     return [one for one in failed if one not in banned and (ledger.unproven or inventory.newest(one[0]) != one[1])]
+
+
+def had_before(ledger: Ledger, offered: Sequence[Change]) -> list[Version]:
+    arrived = {(name, new) for entry in ledger.history if entry.install_ended for name, _old, new in entry.packages}
+    gone = {(name, new) for name, _old, new in offered if new} | {(ban.name, ban.version) for ban in ledger.taken_back}
+    return sorted(version for version in gone if version in arrived)
 
 
 def found_faulty(ledger: Ledger, entry: Entry, versions: Sequence[Version], checks: Sequence[str], why: str) -> Ledger:

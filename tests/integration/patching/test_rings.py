@@ -246,3 +246,13 @@ def test_a_canary_that_fails_its_test_is_failed_though_the_fix_is_tried_at_anoth
     fleet.publish("app", "3")
     assert young(fleet, **tested) == (2, ["failed", "failed", "behind"])
     assert fleet.versions() == "321" and "A check failed during the trial of app 2" in messages(fleet)["b"]
+
+
+@pytest.mark.long
+def test_a_version_that_is_tried_again_goes_to_the_site_that_has_had_it(fleet_of):
+    fleet = fleet_of("ab")
+    test = {"ansible.builtin.raw": '[ "$(cat /opt/lab/app)" != 2 ]'}
+    tested = {"maintain_test_tasks": fleet.tasks("bad.yml", test), "maintain_rollback": True}
+    fleet.publish("app", "2")
+    assert young(fleet, **tested) == (2, ["rolled_back", "behind"])
+    assert young(fleet, **tested, maintain_packages_exclude=["!app=2"]) == (2, ["rolled_back", "behind"])

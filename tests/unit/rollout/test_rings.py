@@ -25,6 +25,7 @@ class Machine:
     failed: set = field(default_factory=set)
     trials: list = field(default_factory=list)
     ahead: set = field(default_factory=set)
+    had: set = field(default_factory=set)
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Fleet:
         running = {(name, str(machine.installed[name])): since for name, since in machine.since.items()}
         offered = frozenset((name, str(self.newest[name])) for name in behind)
         told = (running, frozenset(machine.failed), tuple(machine.trials), frozenset(machine.ahead))
-        return Standing(machine.kind, "apt", offered, frozenset(), behind, *told)
+        return Standing(machine.kind, "apt", offered, frozenset(), behind, *told, offered & machine.had)
 
     def night(self, new=(), offline=(), closed=(), refused=(), idle=()):
         self.now += DAY
@@ -84,6 +85,7 @@ class Fleet:
             }
             for package, number in () if machine.site in refused else coming.get(name, ()):
                 machine.installed[package], machine.since[package] = int(number), self.now
+                machine.had.add((package, number))
                 self.sites[machine.kind, package, number].append((machine.site, self.now))
 
     def pick(self, machine, versions):
@@ -229,3 +231,12 @@ def test_a_version_stays_failed_when_its_canary_leaves_the_inventory_and_the_nex
     del fleet.machines[0]
     assert fleet.night() == "11" and fleet.reasons["b"] == {"app": "it has failed on a"}
     assert fleet.night(new=["app"]) == "31"
+
+
+def test_a_version_that_was_taken_back_waits_for_the_site_that_has_had_it():
+    fleet = fleet_of("abc")
+    assert fleet.night(new=["app"]) == "211"
+    fleet.machines[0].installed["app"], fleet.machines[0].since = 1, {}
+    assert fleet.night(closed=["a"]) == fleet.night(offline=["a"]) == "111"
+    assert "it goes to a first" in fleet.reasons["b"]["app"]
+    assert fleet.night() == "211"

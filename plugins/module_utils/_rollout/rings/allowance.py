@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from ..._core.data import listing
 from ..._patching.ledger import Trial
 from ..._patching.trials import Version
-from .ring import FAILED, LEFT, Member, Ring, version_of
+from .ring import FAILED, LEFT, WENT_BACK, Member, Ring, version_of
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def untried(ring: Ring) -> dict[str, frozenset[Version]]:
 def allowances(ring: Ring, canaries: int) -> dict[str, Allowance]:
     """`canaries` is how many sites may get a version that no named canary is offered."""
     given = _given(ring, canaries)
-    first: dict[Version, str] = {version: site for site in reversed(given) for version in given[site]}
+    first = {version_of(row): ring.site_of(row) or row.host for row in ring.trials if row.ended == WENT_BACK}
+    first |= {version: site for site in reversed(given) for version in given[site]}
     on_trial: dict[str, list[Trial]] = defaultdict(list)
     for row in ring.under_way:
         on_trial[ring.site_of(row)].append(row)
@@ -53,7 +54,8 @@ def allowances(ring: Ring, canaries: int) -> dict[str, Allowance]:
 
 def allowance_unasked(rings: Sequence[Ring], member: Member) -> Allowance | None:
     """For a node that is out of service, whose kind is that of its peers. None lets a failed canary have any fix."""
-    own = {version_of(row) for ring in rings for row in ring.trials if row.host == member.name and row.ended != LEFT}
+    rows = (row for ring in rings for row in ring.trials if row.host == member.name)
+    own = {version_of(row) for row in rows if row.ended in ("", FAILED)}
     is_alone = all(other.site == member.site for ring in rings for other in ring.members.values())
     if member.has_failed and (own or member.is_named or is_alone):
         return None
@@ -104,11 +106,16 @@ def _given(ring: Ring, canaries: int) -> dict[str, set[Version]]:
             len(offers[site]),
         )
 
-    taken: dict[Version, int] = defaultdict(int)
+    # A version that is tried again stays with the sites that have had it, or each attempt would take it further.
+    taken: dict[Version, set[str]] = defaultdict(set)
+    for row in (row for row in ring.trials if row.ended == WENT_BACK):
+        taken[version_of(row)].add(ring.site_of(row))
     for site in sorted(offers, key=fitness, reverse=True):
-        for version in (version for version in offers[site] if taken[version] < canaries):
+        for version in (
+            version for version in offers[site] if site in taken[version] or len(taken[version]) < canaries
+        ):
             given[site].add(version)
-            taken[version] += 1
+            taken[version].add(site)
     return given
 
 

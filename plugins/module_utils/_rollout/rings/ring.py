@@ -13,7 +13,7 @@ from ..._patching.survey import MANAGERS
 from ..._patching.trials import Standing, Version
 
 # Why a trial has ended. A canary has left a version if it has moved on, or never got it.
-LEFT, FAILED = "left", "failed"
+LEFT, WENT_BACK, FAILED = "left", "went_back", "failed"
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,10 @@ def _as_it_stands(row: Trial, canary: Member | None, now: int) -> Trial:
         return row if row.ended == FAILED else Trial(*row[:3], now, ended=FAILED)
     if (since := canary.standing.running.get(version_of(row))) is None:
         # A run that was cut off may not have come to it yet.
-        return row if canary.is_unproven and not row.ended else row._replace(ended=LEFT)
+        if canary.is_unproven and not row.ended:
+            return row
+        has_had_it = row.ended == WENT_BACK or version_of(row) in canary.standing.had
+        return row._replace(ended=WENT_BACK if has_had_it else LEFT)
     if row.ended:
         return Trial(*row[:3], max(since or now, row.since + 1), runs=bool(since))
     return row if row.proved else row._replace(since=max(since, row.since), runs=row.runs or bool(since))
@@ -154,7 +157,7 @@ def _as_it_stands(row: Trial, canary: Member | None, now: int) -> Trial:
 
 def _untold(ring: Ring, now: int) -> Iterator[Trial]:
     """What has failed or runs on a host that no ring gave it to, if another host could get it."""
-    known = {version_of(row) for row in ring.trials if row.proved or row.ended != LEFT}
+    known = {version_of(row) for row in ring.trials if row.proved or row.ended in ("", FAILED)}
     longest: dict[Version, Trial] = {}
     for name, standing in sorted(ring.standings.items(), key=lambda item: not ring.members[item[0]].is_named):
         for version in standing.failed - ring.failed.keys():
