@@ -1,6 +1,6 @@
 """Makes a PackageHost a node that the real kubeadm 1.33 has set up, as far as it does that without a cluster.
 
-For what needs a cluster, the real programs judge the flags, and a script does the rest. The ConfigMaps are files.
+For what needs a cluster, the real kubeadm judges the flags, and a script does the rest. kubectl reads files.
 """
 
 from __future__ import annotations
@@ -118,5 +118,7 @@ def run_kubeadm(
     }
     for path, text in files.items():
         host.write(path, text)
+    # The host borrows this machine's /usr, which may have programs of these names.
+    host.run("for file in /usr/bin/kube* /usr/bin/crictl; do [ ! -e $file ] || mount --bind /etc/group $file; done")
     run_service(host, "kubelet.service", "/opt/bin/kubelet")
     host.run(f"/var/lab/write /var/lab/real/kubeadm-{OLD} '{folder if patches else ''}'")

@@ -55,8 +55,7 @@ class Kubeadm:
         kubectl = installation.program("kubectl")
         login = f"/etc/kubernetes/$([ -e {API_SERVER} ] && echo admin || echo kubelet).conf"
         program = shlex.quote(kubectl.path) if kubectl else f"{request.staged}/bin/kubectl"
-        # Without a home, it leaves no cache behind.
-        self._kubectl = f"HOME=/dev/null {program} --kubeconfig={login} --namespace=kube-system"
+        self._kubectl = f"{program} --kubeconfig={login} --namespace=kube-system"
         folder = shlex.quote(request.patches or USUAL_PATCHES)
         script = (
             part("by_kubeadm", f"[ -e {_FLAGS} ] && [ -e {KUBELET} ]")
