@@ -99,6 +99,9 @@ def _install(shell: Shell, request: Request, installation: Installation) -> Json
 
 def _confirm(shell: Shell, request: Request, installation: Installation) -> Json:
     """Reads back what the Node does not show, and removes the downloads."""
+    if not installation.progress:
+        # Something else has brought the version.
+        return {}
     old = [f"{one.path} is {one.version}" for one in installation.upgraded if one.version != request.target.text]
     if lacking := listing(old) or (installation.is_staged and _installer(shell, request, installation).lacks()):
         raise MaintenanceError(f"{shell.label} does not have all of {request.target}: {lacking}. Correct that on it.")

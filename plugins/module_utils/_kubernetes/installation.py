@@ -11,10 +11,11 @@ from typing import NamedTuple
 from .._core.data import listing
 from .._core.errors import Finding, Refused
 from .._patching.inventory import Inventory
-from .._patching.shell import Parts, Shell, part
+from .._patching.shell import Shell, part
 from .._patching.survey import look
 from .commands import PATH
 from .request import OWN_TASKS, Distribution, Request
+from .version_rules import Version
 
 UPGRADE = "upgrade Kubernetes"
 _UNITS = {
@@ -56,6 +57,7 @@ class Program(NamedTuple):
     package: str = ""
     is_writable: bool = True
     version: str = ""
+    is_left_alone: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,7 @@ class Installation:
 
     @property
     def upgraded(self) -> list[Program]:
-        """A kubectl that has come with something else, such as a snap or a cloud's tools, is left alone."""
-        return [
-            one
-            for one in self.programs
-            if one.name != "kubectl"
-            or (PurePosixPath(one.file).name == one.name and (not one.package or one.package.startswith("kube")))
-        ]
+        return [one for one in self.programs if not one.is_left_alone]
 
     @property
     def plain(self) -> list[Program]:
@@ -123,7 +119,7 @@ def observe(shell: Shell, request: Request) -> Installation:
     service = service_of(shell.label, name, survey.parts["services"].text)
     manager = survey.manager.name if survey.manager else ""
     parts = shell.ask((_DEB_OWNER if manager == "apt" else _RPM_OWNER) + _script(request, service))
-    programs = _programs(parts)
+    programs = programs_in(parts["programs"].text, request.target)
     if not programs or programs[0].name != name:
         message = f"{service.unit} starts {service.program}, which is not there."
         raise Refused(UPGRADE, [Finding("version_installer", shell.label, message, f"Put it back. {OWN_TASKS}")])
@@ -173,8 +169,13 @@ def _script(request: Request, service: Service) -> str:
     )
 
 
-def _programs(parts: Parts) -> tuple[Program, ...]:
-    return tuple(
-        Program(name, path, file, package, bool(writable), next(iter(re.findall(r"\bv\d\S*", said)), ""))
-        for name, path, file, package, writable, said in _PROGRAM.findall(parts["programs"].text)
-    )
+def programs_in(described: str, target: Version) -> tuple[Program, ...]:
+    programs = []
+    for name, path, file, package, writable, said in _PROGRAM.findall(described):
+        version = next(iter(re.findall(r"\bv\d\S*", said)), "")
+        # The node needs no kubectl. One that is newer, or has come with a snap or a cloud's tools, is its user's.
+        is_newer = bool((parsed := Version.parse(version)) and target < parsed)
+        is_foreign = PurePosixPath(file).name != name or bool(package and not package.startswith("kube"))
+        is_left_alone = name == "kubectl" and (is_newer or is_foreign)
+        programs.append(Program(name, path, file, package, bool(writable), version, is_left_alone))
+    return tuple(programs)

@@ -44,6 +44,10 @@ _KEEP_THEM = (
 )
 
 
+class NotWritten(MaintenanceError):
+    """A dry run of kubeadm has failed."""
+
+
 class Kubeadm:
     # The stage runs these, so it fetches them also for a node that has none.
     tools = ("kubeadm", "kubectl")
@@ -55,7 +59,7 @@ class Kubeadm:
         kubectl = installation.program("kubectl")
         login = f"/etc/kubernetes/$([ -e {API_SERVER} ] && echo admin || echo kubelet).conf"
         program = shlex.quote(kubectl.path) if kubectl else f"{request.staged}/bin/kubectl"
-        self._kubectl = f"{program} --kubeconfig={login} --namespace=kube-system"
+        self._kubectl = f"{program} --kubeconfig={login} --cache-dir=/dev/null --namespace=kube-system"
         folder = shlex.quote(request.patches or USUAL_PATCHES)
         script = (
             part("by_kubeadm", f"[ -e {_FLAGS} ] && [ -e {KUBELET} ]")
@@ -169,24 +173,31 @@ class Kubeadm:
 
     def _changes(self, node: KubeadmNode) -> Iterator[Finding]:
         """What either the installed kubeadm or the new one would write is no change of the user's."""
-        label, installation = self._shell.label, self._installation
+        label, installation, target = self._shell.label, self._installation, self._request.target
         installed = installation.program("kubeadm")
-        writers = [(self._kubeadm, self._request.target.text)] if installation.is_staged else []
+        writers = [(self._kubeadm, target.text)] if installation.is_staged else []
         is_its_writer = bool(installed and _minor(installed.version) == _minor(installation.main.version))
         if installed and (is_its_writer or writers):
             writers.insert(0, (installed.path, installed.version))
-        if not writers:
-            return
         rewritten = {path for paths in node.phases.values() for path in paths}
         own = local_settings.settings_in({path: file for path, file in node.files.items() if path in rewritten})
         lost = own | local_settings.settings_of_pods({one.label: node.workloads[one] for one in node.add_ons})
         new = None
         for kubeadm, version in writers:
-            written = self._written(node, kubeadm, version, self._patches)
+            try:
+                written = self._written(node, kubeadm, version, self._patches)
+            except NotWritten:
+                # Once a server is upgraded, the ConfigMaps may be in a format that the old kubeadm does not know.
+                if kubeadm != self._kubeadm and node.cluster_has(target):
+                    continue
+                raise
             lost -= written
             new = local_settings.added(own, written) if new is None else new & written
             if not (lost or new):
                 return
+        if new is None:
+            # No kubeadm can say it yet. The stage will.
+            return
         if lost:
             message = f"The upgrade would drop or change these settings: {local_settings.named(lost)}."
             yield Finding("version_local_settings", label, message, _KEEP_THEM)
@@ -200,7 +211,7 @@ class Kubeadm:
             self._shell.run.caution(Finding("version_local_settings", label, message, remedy))
 
     def _written(self, node: KubeadmNode, kubeadm: str, version: str, patches: str) -> set[Setting]:
-        script = f"{PATH}set -e; cd $(mktemp -d); trap 'rm -rf $PWD' EXIT\n"
+        script = f'{PATH}set -e; folder=$(mktemp -d); trap \'rm -rf "$folder"\' EXIT; cd "$folder"\n'
         for phase, paths in node.phases.items():
             # kubeadm would take a worker's CA, which has no key, for an external one, and miss its certificates.
             own = {"certificatesDir": "/nonexistent"} if KUBELET in paths else {}
@@ -214,7 +225,7 @@ class Kubeadm:
         answer = self._shell.ask(part("written", script + show("$(find . -name '*.yaml')")))["written"]
         if answer.code:
             remedy = "Correct that, or set maintain_kubernetes_discard_changes to true."
-            raise said("find out which settings the upgrade would drop", answer.text, remedy)
+            raise NotWritten(str(said("find out which settings the upgrade would drop", answer.text, remedy)))
         written = {PurePosixPath(path).stem: _parsed(path, text) for path, text in shown(answer.text).items()}
         files = {path: written[PurePosixPath(path).stem][0] for paths in node.phases.values() for path in paths}
         workloads = {one.label: obj for one in node.add_ons for obj in written[one.name] if obj.get("kind") == one.kind}

@@ -75,9 +75,12 @@ class KubeadmNode:
             phases["etcd local"] = (ETCD,)
         return phases
 
-    def goes_first(self, target: Version) -> bool:
+    def cluster_has(self, target: Version) -> bool:
         """kubeadm records the new version once the first server has it."""
-        return self.is_server and self.cluster_version_after(target).text != self.cluster.get("kubernetesVersion")
+        return self.cluster_version_after(target).text == self.cluster.get("kubernetesVersion")
+
+    def goes_first(self, target: Version) -> bool:
+        return self.is_server and not self.cluster_has(target)
 
     def cluster_version_after(self, target: Version) -> Version:
         now = Version.parse(str(self.cluster.get("kubernetesVersion")))

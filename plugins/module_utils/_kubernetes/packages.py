@@ -177,7 +177,7 @@ class Packages:
             f"{make}; mount --bind {copy}{number} {shlex.quote(path)}\n"
             for number, (path, make) in enumerate(makers.items())
         )
-        return f"unshare --mount sh -ec \"$(cat <<'END_OF_VIEW'\n{mounts}{script}\nEND_OF_VIEW\n)\""
+        return f"unshare --mount sh -ec {shlex.quote(mounts + script)}"
 
     def _not_offered(self, missing: list[str], log: str) -> MaintenanceError:
         target, trouble = self._request.target, failure(self._shell.label, "read the repositories", log)
@@ -201,5 +201,5 @@ def _keeping_holds(script: str, file: str) -> str:
 
 
 def _rows(text: str) -> list[tuple[str, str]]:
-    rows = re.findall(r"^ *(\S+) +(\d\S*) *$", text, re.M)
+    rows = re.findall(r"^ *(\S+) +(\d[\w.+:~^-]*) *$", text, re.M)
     return [(name, version.removeprefix("0:")) for name, version in rows]

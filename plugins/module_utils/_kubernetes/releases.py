@@ -26,7 +26,7 @@ _GET = {
 # A line of the checksums has a file's name, unless they are those of one file.
 _FETCH = """get {sums} sums
 sum=$(tr -d "\\r" < sums |
-awk '{{ sub(/^[*]/, "", $2) }} length($1) == 64 && (NF == 1 || $2 == "{name}") {{ print $1 }}')
+awk '{{ sub(/^.*[*\\/]/, "", $2) }} length($1) == 64 && (NF == 1 || $2 == "{name}") {{ print $1 }}')
 [ ${{#sum}} = 64 ] || {{ echo "{sums} does not have one checksum for {name}."; exit 1; }}
 is_whole() {{ echo "$sum  {name}" | sha256sum -c - >/dev/null 2>&1; }}
 is_whole || get {path} {name}

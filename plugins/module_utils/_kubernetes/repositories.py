@@ -52,7 +52,7 @@ def switched(files: Mapping[str, str], old: Version, new: Version) -> list[Edit]
         (path, lines)
         for path, text in files.items()
         for lines in _entries(text, next((start for end, start in _STARTS.items() if path.endswith(end)), ""))
-        if _is_ours("\n".join(lines.values()))
+        if _is_ours("\n".join([path, *lines.values()]))
     ]
 
     def edits(old: Version) -> Iterator[Edit]:

@@ -174,6 +174,25 @@ def test_a_patch_of_coredns_and_an_edit_of_kube_proxy_are_not_lost(new_kubeadm, 
 
 
 @long
+def test_a_comparison_that_cannot_be_made_stops_the_upgrade_and_removes_nothing(new_kubeadm):
+    host = new_kubeadm(worker=True)
+    host.write("/root/mine", "")
+    host.run("mount -o remount,bind,ro /tmp")
+    assert "Could not find out which settings the upgrade would drop" in fail(host, "check", NEW)
+    assert host.has("/root/mine")
+
+
+@long
+def test_an_old_kubeadm_that_cannot_read_the_upgraded_config_maps_leaves_the_comparison_to_the_new_one(new_kubeadm):
+    host = new_kubeadm(worker=True)
+    host.run("sed -i '2i [ $1 != init ] || exit 1' /opt/bin/kubeadm; echo 'maxPods: 9' >> /var/lib/kubelet/config.yaml")
+    assert "Could not find out" in fail(host, "check", NEW)
+    host.write("/var/lab/configmap/kubeadm-config", json.dumps(CLUSTER | {"kubernetesVersion": NEW}))
+    succeed(host, "check", NEW)
+    assert "these settings: maxPods in" in fail(host, "stage", NEW)
+
+
+@long
 def test_an_edit_after_the_stage_is_not_lost_either(new_kubeadm):
     host = new_kubeadm(worker=True)
     succeed(host, "stage", NEW)
@@ -345,8 +364,8 @@ def test_apt_gets_the_new_repository_only_with_the_install_and_keeps_its_holds(n
         repository = AptRepository(host.root / f"srv/core:/stable:/{minor}/deb")
         for version in versions:
             for name, script in programs_of(version).items():
-                files = {f"/opt/bin/{name}": script}
-                repository.add(name, f"{version[1:]}-1.1", files=files, postinst=f"chmod +x /opt/bin/{name}")
+                postinst = f"chmod +x /opt/bin/{name}; [ ! -e /var/lab/refuse ]"
+                repository.add(name, f"{version[1:]}-1.1", files={f"/opt/bin/{name}": script}, postinst=postinst)
     sources = repository.sources(f"{MIRROR}/core:/stable:/v1.33/deb")
     host.write("/etc/apt/sources.list.d/kubernetes.list", sources)
     host.write("/etc/apt/preferences.d/kubernetes", "Package: kube*\nPin: version 1.33.*\nPin-Priority: 1001\n")
@@ -359,6 +378,11 @@ def test_apt_gets_the_new_repository_only_with_the_install_and_keeps_its_holds(n
     assert text(host, "etc/apt/sources.list.d/kubernetes.list") == sources
     assert "1.34" not in host.run("apt-cache madison kubelet")
 
+    host.write("/var/lab/refuse", "")
+    assert "Could not install kubeadm, kubelet." in fail(host, "install", NEW)
+    assert host.run("apt-mark showhold").split() == ["kubeadm", "kubelet"]
+    host.run("rm /var/lab/refuse")
+    succeed(host, "stage", NEW)
     host.run("rm -r /srv/*")
     succeed(host, "install confirm", NEW)
     assert host.run("dpkg-query -W; apt-mark showhold").split() == [
