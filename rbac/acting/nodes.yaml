@@ -85,3 +85,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-events}
 subjects:
   - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}
+---
+# Before an etcd member is restarted, the other members' kubelets must be seen to renew their Leases.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: edgeops-maintenance-quorum-heartbeats
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: edgeops-maintenance-quorum-heartbeats
+  namespace: kube-node-lease
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: edgeops-maintenance-quorum-heartbeats}
+subjects:
+  - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}

@@ -1,12 +1,17 @@
-"""The last look before a reset."""
+"""The last look before a reset, or before other work that may stop a node's etcd."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
 from .._core.data import Json
 from .._core.errors import Finding, Refused
+from .._quorum.guard import quorum_blockers
+from .._quorum.heartbeats import silenced, silent_peers
+from .._quorum.members import members_of
+from .._quorum.roster import observe_roster
 from .act.carried import Carried
 from .act.drain import may_remain
 from .observe.guests import Vmi
@@ -17,12 +22,18 @@ from .plan.other_tools import hold_blockers
 from .plan.planner import plan_for
 from .plan.steps import Action
 from .plan.storage_rules import stranded_volumes
-from .records.record import Record, record_of
+from .records.record import Record, existing_node, record_of
+from .records.record_copy import known_nodes
 from .settings import Settings
 
 
-def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False) -> Snapshot:
-    """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty."""
+def require_empty(
+    cluster: Cluster, name: str, etcd: Json | None = None, locked_down: bool = False, silent: Collection[str] = ()
+) -> Snapshot:
+    """Refuses a node that has workloads again, or that the cluster can no longer spare. Cordoned is not empty.
+
+    The members in `silent` are not counted on, whatever their Nodes say.
+    """
     settings = Settings(
         driver="direct", recover=True, single_node="stop_vms", allow_control_plane_outage=True, etcd=etcd or {}
     )
@@ -30,6 +41,7 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
     if stranded_volumes(snapshot, [name], ()):
         # A pod on any node may use such a volume.
         snapshot = observe(cluster, [name], settings)
+    snapshot = replace(snapshot, members=silenced(snapshot.members, silent))
     node = snapshot.nodes[name]
     if locked_down:
         # It is NotReady by our own doing, and is not excused as a node that hangs is.
@@ -50,6 +62,15 @@ def require_empty(cluster: Cluster, name: str, etcd: Json | None = None, locked_
     if blockers:
         raise Refused(f"reset node {name}", blockers)
     return snapshot
+
+
+def require_quorum_without(cluster: Cluster, name: str, etcd: Json) -> None:
+    """Another member may have been lost since the node was admitted."""
+    if members_of([node := existing_node(cluster, name)]):
+        silent = silent_peers(cluster, node)
+        members = silenced(observe_roster(cluster, known_nodes(cluster), etcd), silent)
+        if blockers := quorum_blockers(members, [name]):
+            raise Refused(f"begin the work on node {name}", blockers)
 
 
 def _as_drained(record: Record | None) -> tuple[Entry, ...]:

@@ -1,10 +1,14 @@
-"""A run's notes on the Node that it holds: a finished step, a failure, unproven work, a parking, a heartbeat."""
+"""A run's notes on the Node that it holds: a finished step, a failure, unproven work, a parking, a heartbeat.
+
+With `quorum`, it writes nothing, and checks that etcd can still do without the node.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
 
+from .._clients.etcd import ETCD_OPTIONS
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
 from .._core.data import Json
@@ -12,6 +16,7 @@ from .._core.operation import Operation
 from .._core.run import Run
 from .._nodes.act.admission import sweep_lease
 from .._nodes.act.steering import stop_steering
+from .._nodes.emptiness import require_quorum_without
 from .._nodes.events import FAILED, narrate
 from .._nodes.records.finished import extended
 from .._nodes.records.hold import held_by_another_change, keep
@@ -29,8 +34,11 @@ LONGEST_FAILURE = 500
 def perform(options: Json, run: Run) -> Json:
     name, step = options["name"], options["done"]
     # The work before this step may have restarted the API server.
-    patient = any(options[news] for news in ("done", "park", "unproven", "keep", "allow_reboot"))
+    patient = any(options[news] for news in ("done", "park", "unproven", "keep", "allow_reboot", "quorum"))
     cluster = Cluster(options, run, patient=patient)
+    if options["quorum"]:
+        require_quorum_without(cluster, name, {key: options[key] for key in ETCD_OPTIONS})
+        return {}
     if options["keep"]:
         if not run.check_mode:
             keep(cluster, name)
@@ -90,10 +98,12 @@ def _reopen(cluster: Cluster, name: str) -> None:
 OPERATION = Operation(
     {
         **CLUSTER_OPTIONS,
+        **ETCD_OPTIONS,
         "name": {"type": "str", "required": True},
         "id": {"type": "str"},
         "holder": {"type": "str"},
         "keep": {"type": "bool", "default": False},
+        "quorum": {"type": "bool", "default": False},
         "done": {"type": "str"},
         "reopen": {"type": "bool", "default": False},
         "allow_reboot": {"type": "bool", "default": False},

@@ -23,6 +23,7 @@ from .._nodes.records.record import existing_node, record_of
 from .._nodes.records.record_copy import keep_copy, with_record_back
 from .._nodes.settings import Settings
 from .._quorum.fencing import is_fenced
+from .._quorum.heartbeats import silent_peers
 from .._quorum.members import members_of
 from . import intent as intents
 from . import last_look, rescue
@@ -97,7 +98,8 @@ class Control:
         if not ticket.reset:
             self._learn_restart(node, None)
             return ticket
-        seen = require_empty(self.cluster, self._name, {name: self._options[name] for name in ETCD_OPTIONS})
+        etcd = {name: self._options[name] for name in ETCD_OPTIONS}
+        seen = require_empty(self.cluster, self._name, etcd, silent=silent_peers(self.cluster, node))
         nodes = [other.raw for other in seen.nodes.values()]
         ticket = replace(ticket, serves_api=ticket.lockdown and last_look.serves_api(self.cluster, node, nodes))
         self.run.guard()

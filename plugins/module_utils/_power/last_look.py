@@ -17,6 +17,7 @@ from .._nodes.emptiness import require_empty
 from .._nodes.observe.model import Node
 from .._nodes.records.record import existing_node, record_of
 from .._nodes.records.record_copy import with_record_back
+from .._quorum.heartbeats import silent_peers
 from .._quorum.members import members_of
 from .intent import has_rebooted, intent_of
 from .ticket import Ticket
@@ -80,8 +81,10 @@ def unwatched(name: str) -> Finding:
 def _judge(cluster: Cluster, options: Json, ticket: Ticket) -> bool:
     name = options["node"]
     blockers: list[Finding] = []
+    # Without a lockdown, they were heard a moment ago, before the intent.
+    silent = silent_peers(cluster, existing_node(cluster, name)) if ticket.lockdown else []
     try:
-        require_empty(cluster, name, {key: options[key] for key in ETCD_OPTIONS}, locked_down=ticket.lockdown)
+        require_empty(cluster, name, {key: options[key] for key in ETCD_OPTIONS}, ticket.lockdown, silent)
     except Refused as refusal:
         blockers = refusal.blockers
     node = with_record_back(cluster, existing_node(cluster, name))

@@ -1,17 +1,23 @@
 """What changes between the intent and the reset stops the reset."""
 
+import itertools
 import json
+import threading
+import time
 
 import pytest
 
 from lab import manifests
+from lab.api import path_to
 from lab.drained_node import Node
 from lab.faults.proxy import Answer, Proxy
+from lab.kubelet import MIRROR
 from lab.playbooks import Ansible
 from lab.programs import program
 from support import codes, fail, succeed
 
 NODE_A = "/api/v1/nodes/node-a"
+PEERS = ("node-b", "witness")
 
 
 @pytest.fixture
@@ -135,3 +141,80 @@ def test_an_in_band_reboot_is_not_sent_either(member, host, tmp_path, caller):
         outcome = ansible.run("edgeops.maintenance.maintain", **variables)
     assert outcome.code and "lose its quorum" in outcome.output and "was withdrawn" in outcome.output, outcome.output
     assert (member.intent, host.record) == ({}, [])
+
+
+@pytest.fixture
+def beating(site):
+    """The names of the nodes whose Leases are renewed. A Lease lapses after two seconds."""
+    names, ended, count = set(PEERS), threading.Event(), itertools.count()
+    leases = {name: manifests.manifest("coordination.k8s.io/v1", "Lease", name, "kube-node-lease") for name in PEERS}
+
+    def renew():
+        for name in list(names):
+            # The kubelets' clocks have no bearing.
+            spec = {"leaseDurationSeconds": 2, "renewTime": f"2001-01-01T00:00:00.{next(count):06}Z"}
+            site.api.apply(leases[name] | {"spec": spec})
+
+    def keep_renewing():
+        while not ended.wait(0.2):
+            renew()
+
+    renew()
+    thread = threading.Thread(target=keep_renewing)
+    thread.start()
+    yield names
+    ended.set()
+    thread.join()
+    for lease in leases.values():
+        site.api.delete(path_to(lease))
+
+
+def test_a_member_whose_node_still_reads_ready_must_be_heard_from(member, beating):
+    beating.remove("node-b")
+    (blocker,) = member.step("begin", fail)["blockers"]
+    assert blocker["code"] == "quorum" and "node-b sends no heartbeat" in blocker["message"]
+    assert (member.intent, member.bmc.resets) == ({}, [])
+    beating.add("node-b")
+    assert member.reboot()["confirmed"]
+
+
+def test_a_member_that_falls_silent_during_a_lockdown_stops_the_reset(member, beating):
+    begun = locked_down(member)
+    beating.remove("witness")
+    # A renewal may be on its way.
+    time.sleep(0.5)
+    assert codes(member.step("finish", fail, **begun)["blockers"]) == ["quorum"]
+    assert (member.intent, member.bmc.resets) == ({}, [])
+
+
+def test_work_that_may_restart_etcd_waits_for_the_same_heartbeats(member, beating):
+    options = {"kubeconfig": member.site.kubeconfig, "name": "node-a", "quorum": True}
+    assert not succeed("node_progress", **options)["changed"]
+    beating.remove("node-b")
+    time.sleep(0.5)
+    assert codes(fail("node_progress", **options)["blockers"]) == ["quorum"]
+
+
+def test_a_worker_does_not_wait_for_the_members(site, make_bmc, beating):
+    site.add_node("witness", "witness")
+    worker = Node(site, make_bmc)
+    beating.clear()
+    worker.step("begin")
+    assert not [request for request in site.plane.requests() if "kube-node-lease" in request["requestURI"]]
+
+
+def test_an_account_that_may_not_read_the_heartbeats_is_told_so(member, through):
+    kubeconfig = through(lambda call, forward: Answer(403, b"{}") if "kube-node-lease" in call.path else forward(call))
+    assert codes(member.step("begin", kubeconfig=kubeconfig)["cautions"]) == ["heartbeats_unread"]
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_a_member_whose_etcd_pod_is_not_ready_is_not_counted_on(member, static):
+    """A pod that a user has labelled so is no member."""
+    annotations = {"lab/start-seconds": "600"} | ({MIRROR: "hash"} if static else {})
+    metadata = {"labels": {"component": "etcd"}, "annotations": annotations}
+    member.site.api.create(manifests.pod("etcd-node-b", "node-b", metadata, "kube-system"))
+    members = succeed("quorum_info", kubeconfig=member.site.kubeconfig)["members"]
+    out = {one["name"]: one["reason"] for one in members if one["name"] in PEERS and not one["available"]}
+    assert out == ({"node-b": "has an etcd pod that is not Ready"} if static else {})
+    assert codes(member.step("begin", fail if static else succeed).get("blockers", [])) == ["quorum"] * static

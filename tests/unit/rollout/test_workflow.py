@@ -131,7 +131,7 @@ def test_the_order_of_a_patch_day():
     files = dict.fromkeys(("check_tasks", "stage_tasks", "tasks", "test_tasks"), "tasks.yml")
     assert steps_of(PATCH_DAY | files | {"health": HEALTH}) == [
         *("locate", "check_tasks", "check", "check_bmc", "look_boot", "turn", "wait_for_unpause", "wait_for_health"),
-        *("admit", "mark_unproven", "install", "record_done", "stage_tasks", "tasks", "record_done"),
+        *("admit", "mark_unproven", "install", "record_done", "check_quorum", "stage_tasks", "tasks", "record_done"),
         *("reboot_check", "record_done", "intend", "prepare_host", "reset", "record_done"),
         *("prove", "test_tasks", "record_done", "check_tasks"),
         *("uncordon", "verify_tasks", "soak", "mark_proven", "give_back"),
@@ -141,7 +141,8 @@ def test_the_order_of_a_patch_day():
 def test_the_order_of_a_whole_reboot():
     files = dict.fromkeys(("tasks", "switch_tasks", "test_tasks"), "tasks.yml")
     assert steps_of({"id": "CHG-1", "action": "reboot", "lockdown": True} | files)[3:] == [
-        *("admit", "mark_unproven", "tasks", "record_done", "intend", "prepare_host", "switch_tasks", "reset"),
+        *("admit", "mark_unproven", "check_quorum", "tasks", "record_done"),
+        *("intend", "prepare_host", "switch_tasks", "reset"),
         *("record_done", "test_tasks", "record_done", "uncordon", "mark_proven", "give_back"),
     ]
 

@@ -131,6 +131,12 @@ def record_done(host: Host, part: str) -> None:
         host.call(_progress(host, "record_done", done=part), Reply)
 
 
+def check_quorum(host: Host) -> None:
+    """Before work that may restart the node's etcd, as an upgrade of Kubernetes does."""
+    if host.holds_node and not (host.state.in_service or host.check_mode):
+        host.call(_progress(host, "check_quorum", quorum=True, **(host.change.etcd or {})), Reply)
+
+
 def reopen(host: Host) -> None:
     host.call(_progress(host, "reopen", reopen=True), Reply)
     host.state.done, host.state.unproven = [part for part in host.state.done if part == FIRMWARE], None

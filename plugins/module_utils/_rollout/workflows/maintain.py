@@ -244,6 +244,8 @@ def _do_work(host: Host) -> None:
         power.send_firmware(host)
     # Tasks that have not brought the version, even with the reboot, are run again.
     if TASKS in due or (needs.lacks_version(spec, state) and spec.action_part not in due):
+        if not needs.skips_tasks(spec, state):
+            node.check_quorum(host)
         _run_users_work(host)
         node.record_done(host, with_digest(TASKS, spec.tasks_digest))
     if spec.action_part in due and _reboot_if_due(host):
