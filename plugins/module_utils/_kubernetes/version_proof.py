@@ -5,13 +5,11 @@ from __future__ import annotations
 import time
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import LEASE, NODE, field_is, is_ready
+from .._clients.kube.kinds import HEARTBEATS, LEASE, NODE, field_is, is_ready
 from .._clients.kube.watch import Watch
 from .._core.data import dig
 from .._core.errors import MaintenanceError
 from .version_rules import reported_by
-
-HEARTBEATS = "kube-node-lease"
 
 
 class Proof:

@@ -7,13 +7,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import LEASE, NODE, field_is
+from .._clients.kube.kinds import HEARTBEATS, LEASE, NODE, field_is
 from .._clients.kube.transport import ApiError
 from .._core.data import Json
 from .._core.errors import Finding, TimedOut
 from .members import Member, members_of
 
-HEARTBEATS = "kube-node-lease"
 # A kubelet renews its Lease four times in its term.
 _USUAL_TERM = 40
 

@@ -41,6 +41,8 @@ CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 SECRET = Kind("v1", "Secret", "secrets")
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+# The namespace of the Leases that the kubelets renew.
+HEARTBEATS = "kube-node-lease"
 
 
 def is_name(text: object) -> bool:
