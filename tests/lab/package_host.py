@@ -1,7 +1,7 @@
 """A host with a root, users, processes and a network of its own, in which real package managers run.
 
-It borrows this machine's /usr, read-only, and sees nothing else of it. Its mirror listens on its own loopback.
-Its ssh, reboot and uname are stand-ins.
+It borrows the programs in this machine's /usr or in another, read-only, and sees nothing else of this machine.
+Its mirror listens on its own loopback. Its ssh, reboot and uname are stand-ins.
 """
 
 from __future__ import annotations
@@ -21,10 +21,13 @@ _SETUP = """
     PATH=$PATH:/usr/sbin:/sbin
     mount --bind {root} {root}
     cd {root}
-    mount --rbind /usr usr
-    mount -o remount,bind,ro usr
+    for part in bin sbin lib lib64 libexec share; do
+        [ -d {usr}/$part ] || continue
+        mkdir -p usr/$part; mount --rbind {usr}/$part usr/$part; mount -o remount,bind,ro usr/$part
+    done
     for own in etc var tmp srv; do mount --bind $own $own; done
     mount --bind local usr/local
+    [ ! -d usr/lib/sysimage ] || mount --bind var/lib/sysimage usr/lib/sysimage
     mount -t tmpfs run run
     mount -t proc proc proc
     mount --bind var/lab/boot_id proc/sys/kernel/random/boot_id
@@ -67,16 +70,16 @@ said=$(/usr/bin/uname "$@") || exit
 echo "$said" | sed "s/$(/usr/bin/uname -r)/$(cat /var/lab/kernel)/"
 """
 _FOLDERS = (
-    "usr dev proc run mnt tmp srv boot opt root local/bin var/lab var/tmp var/log/apt var/lib/dpkg/updates "
+    "usr/local dev proc run mnt tmp srv boot opt root local/bin var/lab var/tmp var/log/apt var/lib/dpkg/updates "
     "var/lib/dpkg/info var/lib/apt/lists/partial var/cache/apt/archives/partial etc/apt/apt.conf.d "
-    "etc/apt/preferences.d etc/alternatives"
+    "etc/apt/preferences.d etc/alternatives var/lib/sysimage"
 )
 
 
 class PackageHost:
     """`system` is the ID in its os-release. Its mirror serves its folder /srv."""
 
-    def __init__(self, folder: Path, system: str = "debian", mirror: bool = True) -> None:
+    def __init__(self, folder: Path, system: str = "debian", mirror: bool = True, usr: Path = Path("/usr")) -> None:
         self.folder, self.root = folder, folder / "root"
         for name in _FOLDERS.split():
             (self.root / name).mkdir(parents=True)
@@ -107,7 +110,7 @@ class PackageHost:
             "ansible_pipelining": True,
             "ansible_python_interpreter": "/usr/bin/python3",
         }
-        script = _SETUP.format(root=self.root, mirror=_SERVE if mirror else "true")
+        script = _SETUP.format(root=self.root, usr=usr, mirror=_SERVE if mirror else "true")
         self._server = Server([*UNSHARE, "sh", "-c", script], folder / "log").start()
         self._server.wait_until((self.root / "var/lab/ready").exists)
         if mirror:

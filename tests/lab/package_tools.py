@@ -1,6 +1,6 @@
-"""Stand-ins for the package tools that Debian lacks, as shell scripts for a PackageHost.
+"""A stand-in for transactional-update, which Debian lacks, as shell scripts for a PackageHost.
 
-Each does its work with the real tool beneath it, and follows its upstream in what it accepts and prints.
+It does its work with the real zypper, and follows its upstream in what it accepts and prints.
 """
 
 from __future__ import annotations
@@ -32,49 +32,6 @@ _BTRFS = """#!/bin/sh
 [ "$*" = "subvolume get-default /" ] || exit 1
 echo "ID 270 gen 412 top level 257 path @/.snapshots/$(cat /var/lab/default)/snapshot"
 """
-# After libdnf5-cli/output/transaction_table.cpp of rpm-software-management/dnf5: every version has its epoch, an
-# upgrade has a row for what it replaces, a narrow table cuts versions short, and the summary looks like a table.
-# The solver's problems come first, on stderr.
-_DNF5 = r"""#!/usr/bin/python3
-import os, subprocess, sys
-
-done = subprocess.run(["/usr/bin/dnf", *sys.argv[1:]], capture_output=True, text=True)
-if "Operation aborted." not in done.stderr:
-    print(done.stdout, done.stderr)
-    sys.exit(done.returncode)
-width = 40 if int(os.environ.get("DNF5_FORCE_COLUMNS") or os.environ.get("FORCE_COLUMNS") or 80) > 80 else 4
-
-
-def row(name, arch, version, repository):
-    version = version if ":" in version else "0:" + version
-    print(f"{name:30} {arch:8} {version[:width]:{width}} {repository:12} 2.0   B")
-
-
-print("Updating and loading repositories:\nRepositories loaded.", file=sys.stderr)
-for line in done.stderr.splitlines():
-    if line.startswith((" Problem", "  - ")):
-        print(line.removeprefix(" ") if "Problem" in line else line, file=sys.stderr)
-print("Package   Arch   Version   Repository   Size")
-count = 0
-for line in done.stdout.split("=\n")[2].partition("\nTransaction Summary")[0].splitlines():
-    cells = line.split()
-    if line.endswith(":"):
-        print(heading := line)
-    elif cells[:1] == ["replacing"]:
-        row("   replacing " + cells[1].rpartition(".")[0], "noarch", cells[2], "<unknown>")
-    elif cells:
-        count += 1
-        row(" " + cells[0], *cells[1:4])
-        if heading == "Upgrading:":
-            old = subprocess.check_output(["rpm", "-q", "--qf", "%{EVR}", cells[0]], text=True)
-            row("   replacing " + cells[0], cells[1], old, "<unknown>")
-print(f"\nTransaction Summary:\n Upgrading:       {count:4} packages\n")
-sys.exit("Operation aborted by the user.")
-"""
-
-
-def use_dnf5(host: PackageHost) -> None:
-    host.write("/local/bin/dnf", _DNF5)
 
 
 def make_transactional(host: PackageHost) -> None:

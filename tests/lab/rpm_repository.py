@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,10 +21,10 @@ AutoReqProv: no
 A package of the lab.
 %install
 mkdir -p %{{buildroot}}/opt/lab
-echo {version} > %{{buildroot}}/opt/lab/{name}-{version}
+echo {name} {version} > %{{buildroot}}/opt/lab/{file}
 {scripts}
 %files
-/opt/lab/{name}-{version}
+/opt/lab/{file}
 {owns}
 """
 _ADVISORY = """
@@ -35,6 +36,12 @@ _ADVISORY = """
     <filename>{name}-{version}-1.noarch.rpm</filename>{hint}
   </package></collection></pkglist>
 </update>
+"""
+_LICENCE = """<susedata xmlns="http://linux.duke.edu/metadata/susedata" packages="1">
+  <package pkgid="{digest}" name="{name}" arch="noarch">
+    <version epoch="0" ver="{version}" rel="1"/><eula>Terms of the lab.</eula>
+  </package>
+</susedata>
 """
 _REFERENCE = '<reference href="https://example.invalid/{cve}" id="{cve}" title="{cve}" type="cve"/>'
 
@@ -62,11 +69,16 @@ class RpmRepository:
         owns: str = "",
         vendor: str = "Lab",
         cves: tuple[str, ...] = (),
+        file: str = "",
     ) -> None:
-        """`first` marks a fix of the package manager, which zypper wants to install before it shows any other."""
+        """Its one `file` in /opt/lab is NAME-VERSION by default.
+
+        `first` marks a fix of the package manager, which zypper wants to install before it shows any other.
+        """
+        file = file or f"{name}-{version}"
         with tempfile.TemporaryDirectory() as top:
             spec = Path(top, "lab.spec")
-            values = {"fields": fields, "scripts": scripts, "owns": owns, "vendor": vendor}
+            values = {"fields": fields, "scripts": scripts, "owns": owns, "vendor": vendor, "file": file}
             spec.write_text(_SPEC.format(name=name, version=version, **values))
             macros = {"_topdir": top, "_tmppath": top, "_dbpath": top, "_rpmdir": self.folder}
             macros |= {"__os_install_post": "%{nil}"}
@@ -83,3 +95,10 @@ class RpmRepository:
         advisories = self.folder / "updateinfo.xml"
         advisories.write_text(f"<updates>{''.join(self._advisories)}</updates>")
         _run("modifyrepo_c", advisories, self.folder / "repodata")
+
+    def demand_licence(self, name: str, version: str) -> None:
+        """After `publish`. zypper then asks for consent before it installs that package."""
+        digest = hashlib.sha256((self.folder / f"noarch/{name}-{version}-1.noarch.rpm").read_bytes()).hexdigest()
+        data = self.folder / "susedata.xml"
+        data.write_text(_LICENCE.format(digest=digest, name=name, version=version))
+        _run("modifyrepo_c", data, self.folder / "repodata")

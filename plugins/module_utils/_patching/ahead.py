@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from . import job
+from . import job, room
 from .exact import AHEAD
 from .keeper import SPLIT, folder_of, pairs
 from .manager import Manager
@@ -20,8 +20,9 @@ def fetch(shell: Shell, manager: Manager, selection: Selection, have: Iterable[s
     missing = [(name, new) for name, _old, new in selection.changes if new and folder_of(name, new) not in there]
     if not (missing and manager.takes_files):
         return
+    room.for_a_download_ahead(shell, manager, selection, AHEAD)
     gather = f"rm -rf {_NEW}; mkdir -p {_NEW}; (cd {_NEW} && {{ {manager.gather()}; }})"
-    each = f"split $one; {gather} && sync {_NEW}/* && mv {_NEW} {AHEAD}/$(folder_name) || exit"
+    each = f"split $one; {gather} && sync {_NEW}/* && mv {_NEW} {AHEAD}/$(folder_name) || {{ rm -rf {_NEW}; exit 1; }}"
     command = f"{SPLIT}{manager.download(selection.order)} || exit\nfor one in {pairs(missing)}; do {each}; done"
     job.run_job(shell, command, "download the versions that are on trial", (0,))
 

@@ -24,6 +24,7 @@ _STALE = re.compile(r"^W: (Failed to fetch|Some index files failed)", re.M)
 _INCOMING = re.compile(r"^Inst (\S+) (?:\[\S+\] )?\((\S+) ", re.M)
 _OUTGOING = re.compile(r"^(?:Remv|Purg) (\S+)", re.M)
 _GROWTH = re.compile(r"^After this operation, ([\d.]+) ([kMGT]?)B of additional", re.M)
+_DOWNLOAD = re.compile(r"^Need to get ([\d.]+) ([kMGT]?)B", re.M)
 # The fifth line of a package's policy has its newest version, with stars if that is the installed one.
 _VERSIONS = r"""all=$(apt-cache policy $(dpkg-query -W -f '${binary:Package} ')) && printf "%s\n" "$all" | awk '
 /^[^ ]/ { head = ""; row = 0 }
@@ -113,9 +114,9 @@ class Apt(Manager):
         return f"dpkg-query -L $(dpkg-query -W -f '${{binary:Package}} ' {names})"
 
     def transaction(self, simulation: str) -> Transaction:
-        size = _GROWTH.search(simulation)
-        growth = int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
-        return Transaction(dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation)), growth)
+        growth, download = _bytes(_GROWTH.search(simulation)), _bytes(_DOWNLOAD.search(simulation))
+        incoming, outgoing = dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation))
+        return Transaction(incoming, outgoing, growth, download)
 
     def version_order(self, version: str) -> VersionKey:
         return deb_order(version)
@@ -130,8 +131,8 @@ class Apt(Manager):
         return f'{files} && {{ ln $files . || cp $files .; }} || apt-get -q download "$name=$version"'
 
     def simulate(self, order: Order) -> str:
-        # Only the second prints the size.
-        return f"{_command(order, '-s')} && {_command(order, '--print-uris')} | sed -n /^After/p"
+        # Only the second prints the sizes.
+        return f"{_command(order, '-s')} && {_command(order, '--print-uris')} | sed -n -e /^Need/p -e /^After/p"
 
     def download(self, order: Order) -> str:
         return _command(order, "--download-only")
@@ -143,6 +144,10 @@ class Apt(Manager):
             f"{_command(order, f'--no-remove {CONFFILE_OPTIONS}')}; code=$?\n"
             '[ -z "$automatic" ] || apt-mark auto $automatic >/dev/null; exit $code'
         )
+
+
+def _bytes(size: re.Match[str] | None) -> int:
+    return int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
 
 
 def _command(order: Order, options: str) -> str:

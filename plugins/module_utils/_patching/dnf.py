@@ -100,10 +100,13 @@ class Dnf(RpmManager):
         incoming: dict[str, str] = {}
         outgoing: set[str] = set()
         beside: set[str] = set()
+        removed: set[tuple[str, str]] = set()
         for verb, table in _SECTION.findall(simulation + "\n"):
-            found = {name: without_zero_epoch(version) for name, version in _ROW.findall(table)}
+            rows = [(name, without_zero_epoch(version)) for name, version in _ROW.findall(table)]
+            found = dict(rows)
             if verb == "Removing":
                 outgoing |= found.keys()
+                removed.update(rows)
             else:
                 incoming |= found
                 if verb == "Installing":
@@ -111,7 +114,9 @@ class Dnf(RpmManager):
                 outgoing |= {four or five for four, five in _REPLACED.findall(table)}
         size = _DOWNLOAD.search(simulation)
         download = int(float(size[1]) * 1024 ** " KMG".index(size[2].upper() or " ")) if size else 0
-        return Transaction(incoming, frozenset(outgoing - incoming.keys()), download=download, beside=frozenset(beside))
+        displaced = frozenset(one for one in removed if one[0] in beside)
+        gone = frozenset(outgoing - incoming.keys())
+        return Transaction(incoming, gone, download=download, beside=frozenset(beside), displaced=displaced)
 
     def offered(self, versions: Collection[tuple[str, str]]) -> str:
         named = words(f"{name}-{version}" for name, version in versions)

@@ -14,6 +14,10 @@ T = TypeVar("T")
 FREE_SPACE = "Free some space on the host, for example by removing old kernels and logs."
 # As rpm, dnf 4, dnf 5 and zypper say it. grep reads this too.
 SCRIPT_FAILED = "scriptlet failed|lua script failed|%posttrans script failed|[Ee]rror in [^ ]+ scriptlet"
+# dnf 5 passes on rpm's warnings in the same way as its errors. grep reads this too.
+RPM_ERROR = r"^error: |^>>> \[RPM\] .*failed"
+# dnf 5 puts this between an error and its details.
+_ASIDE = "Warning: skipped "
 _LOCKED = re.compile(
     r"Could not get lock|Unable to lock directory|was locked by another process|is locked by another process"
     r"|already locked by|Failed to obtain rpm transaction lock|can't create transaction lock.*temporarily"
@@ -66,7 +70,7 @@ _ERRORS = [
     re.compile(rf"(?:{start}).*(?:\n[ \t].*){{0,{more_lines}}}", re.M)
     for start, more_lines in (
         (r"^dpkg(?:-deb)?: (?:error|unrecoverable)", 2),
-        (r"^error: |Error unpacking rpm package", 0),
+        (rf"{RPM_ERROR}|Error unpacking rpm package", 0),
         (r"^E: |^Error: |^Problem(?: \d+)?: |^Transaction failed|^File /", 6),
     )
 ]
@@ -91,7 +95,8 @@ def failure(label: str, what: str, output: str) -> MaintenanceError:
     A Node's record keeps only the first line, and many can read it. So that line has the package manager's own error,
     and what a package's script has printed comes later.
     """
-    output = "\n".join(line for line in _LOGINS.sub("", output).splitlines() if line.strip())
+    output = _LOGINS.sub("", output)
+    output = "\n".join(line for line in output.splitlines() if line.strip() and not line.startswith(_ASIDE))
     lines = _lines(output)
     # A script that calls the package manager meets the lock of its own install, and no wait would end that.
     if (locked := [line for line in lines if _LOCKED.search(line)]) and not re.search(SCRIPT_FAILED, output):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from .._core.errors import Finding
 from .shell import part
 
-# Each has a pattern for the system's name or for one of the MARKERS, and says what updates it.
+# Each has a pattern for the system's name or for a line that MARKERS prints, and says what updates it.
 _SYSTEMS = (
     ("Harvester", r"^Harvester|^/etc/harvester-release", "Use Harvester's own upgrade."),
     ("Talos", r"^Talos", "Use talosctl upgrade, for example in maintain_tasks."),
@@ -19,17 +19,27 @@ _SYSTEMS = (
         r"Red Hat Enterprise Linux CoreOS|CentOS Stream CoreOS",
         "Upgrade the cluster with oc adm upgrade or, on a single node, with maintain_action=upgrade.",
     ),
+    ("Kairos", r"^[Kk]airos|^/etc/kairos-release", "Run kairos-agent upgrade in maintain_tasks, and reboot."),
     ("Elemental", r"^/run/(elemental|cos)/", "Use a ManagedOSImage of Elemental, or elemental upgrade."),
     (
         "an ostree or bootc image",
         r"CoreOS|^/run/ostree-booted",
-        "Run rpm-ostree upgrade or bootc upgrade in maintain_tasks, with maintain_action=reboot.",
+        "Run rpm-ostree upgrade or bootc upgrade in maintain_tasks, with maintain_action=reboot_if_needed.",
+    ),
+    (
+        "a system with a read-only /usr",
+        r"^read-only$",
+        "With bootc, run bootc upgrade in maintain_tasks. If /usr should be writable, check its disk and mount it so.",
     ),
 )
-MARKERS = (
-    *("/etc/harvester-release.yaml", "/run/ostree-booted"),
+_FILES = (
+    *("/etc/harvester-release.yaml", "/etc/kairos-release", "/run/ostree-booted"),
     *("/run/elemental/active_mode", "/run/elemental/passive_mode", "/run/cos/active_mode", "/run/cos/passive_mode"),
 )
+# bootc without ostree has no such file. transactional-update works on a read-only root, and apt's hooks may remount it.
+MARKERS = f"""exec 2>/dev/null; ls {" ".join(_FILES)}
+findmnt -no OPTIONS -T /usr/ | tail -n 1 | grep -qw "^ro" && ! command -v transactional-update >/dev/null &&
+! apt-config dump DPkg::Pre-Invoke | grep -qF "::Pre-Invoke:: " && echo read-only"""
 # An update that the next clean shutdown makes bootable. A locked one is only downloaded, and a reboot discards it.
 STAGED = part(
     "staged",

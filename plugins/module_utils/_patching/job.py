@@ -14,7 +14,7 @@ from .._core import records
 from .._core.errors import MaintenanceError
 from .._power.host_access import Silent
 from .._power.host_mark import FOLDER as _PARENT
-from .failures import LINES_BEFORE, Busy, failure
+from .failures import LINES_BEFORE, RPM_ERROR, Busy, failure
 from .inventory import Inventory, read_inventory
 from .manager import Manager
 from .shell import SETTINGS, Parts, Shell, part
@@ -26,7 +26,7 @@ IS_RUNNING = part("job", f"[ -e {FOLDER}/lock ] && ! flock -ns {FOLDER}/lock tru
 IS_UNREPORTED = part("unreported", f"[ -e {FOLDER}/unreported ]")
 READ_BEFORE = part("before", f"cat {FOLDER}/before")
 # dpkg and rpm go on with other packages after an error, so it may lie far before the end.
-_READ_LOG = f"head -n -60 {LOG} | grep -aE -m 3 -B {LINES_BEFORE} -A 2 '^(dpkg: error|error: )'; tail -n 60 {LOG}"
+_READ_LOG = f"head -n -60 {LOG} | grep -aE -m 3 -B {LINES_BEFORE} -A 2 '^dpkg: error|{RPM_ERROR}'; tail -n 60 {LOG}"
 _LONG_POLL = 20
 # The token makes this safe to send again. The job's own children must not inherit the lock: some are daemons.
 # A scope of its own keeps the job alive where logind ends a session's processes.

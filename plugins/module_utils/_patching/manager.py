@@ -48,10 +48,12 @@ class Transaction:
     outgoing: frozenset[str] = frozenset()
     # Bytes more on disk, unless the download itself tests that.
     growth: int = 0
-    # Bytes to download, unless the package manager itself tests that they fit.
+    # Bytes to download.
     download: int = 0
     # Those that replace no version of their own name, as an RPM kernel does not.
     beside: frozenset[str] = frozenset()
+    # The names and versions that go to make way for those, as dnf keeps only so many kernels.
+    displaced: frozenset[tuple[str, str]] = frozenset()
 
     def changes(self, inventory: Inventory) -> list[Change]:
         ends = dict.fromkeys(self.outgoing & inventory.versions.keys()) | dict(self.incoming)

@@ -6,7 +6,7 @@ import math
 import re
 from fnmatch import fnmatchcase
 
-from .._core.errors import Finding
+from .._core.errors import Finding, MaintenanceError
 from .failures import FREE_SPACE
 from .manager import Manager
 from .selection import Selection
@@ -16,6 +16,7 @@ SCRIPT = (
     part("free_usr", "df -Pk /usr/")
     + part("free_boot", "df -Pk /boot/")
     + part("boot_files", 'du -Lk /boot/*"$(uname -r)"*')
+    + part("all_boot_files", "du -Llks /boot/*-*")
 )
 _KERNELS = (
     *("linux-image-[0-9]*", "linux-image-unsigned-*", "kernel-default", "kernel-default-base", "kernel-rt"),
@@ -45,8 +46,11 @@ def for_the_install(label: str, selection: Selection, parts: Parts) -> list[Find
     blockers = _lack(label, "/usr", need_of(selection), parts["free_usr"].text)
     if any(change.new and fnmatchcase(change.name, kernel) for change in selection.changes for kernel in _KERNELS):
         # A new kernel and its initrd are about as large as the running ones.
-        need = 1024 * sum(map(int, re.findall(r"^(\d+)\s", parts["boot_files"].text, re.M)))
-        blockers += _lack(label, "/boot", need, parts["free_boot"].text)
+        need = _size_of("", parts["boot_files"].text)
+        # dnf removes the oldest kernel before the script runs that writes the new one's initrd.
+        going = {version.rpartition(":")[2] for name, version in selection.transaction.displaced if name in _KERNELS}
+        freed = sum(_size_of(f"-{version}.", parts["all_boot_files"].text) for version in going)
+        blockers += _lack(label, "/boot", need - freed, parts["free_boot"].text)
     return blockers
 
 
@@ -54,6 +58,29 @@ def for_the_download(shell: Shell, manager: Manager, selection: Selection) -> li
     """To explain a download that failed: on a full disk, dnf blames the checksum and zypper names no cause."""
     free = shell.ask(part("free", f"df -Pk {manager.cache}"))["free"].text
     return _lack(shell.label, "/var/cache", selection.transaction.download, free)
+
+
+def for_a_download_ahead(shell: Shell, manager: Manager, selection: Selection, folder: str) -> None:
+    """Raises unless it leaves half of the free room: the files stay in `folder` for days, while the host serves."""
+    need = selection.transaction.download
+    parts = shell.ask(part("cache", _df(manager.cache)) + part("lib", _df(folder)))
+    for name in ("cache", "lib"):
+        if (free := free_bytes(parts[name].text, 2 * need)) < 2 * need:
+            raise MaintenanceError(
+                f"The versions that are on trial take {math.ceil(need / 1e6)} MB, which is more than half of the "
+                f"{free // 10**6} MB that are free in /var/{name}. {FREE_SPACE}"
+            )
+
+
+def _df(pattern: str) -> str:
+    """Of its nearest parent, while the folder does not exist."""
+    return f'at="{pattern}"; until df -Pk $at 2>/dev/null || [ "$at" = / ]; do at=$(dirname "$at"); done'
+
+
+def _size_of(part_of_name: str, du: str) -> int:
+    """In bytes. The image for kdump is left out, as a kernel boots without it."""
+    files = re.findall(r"^(\d+)\s+(.*)$", du, re.M)
+    return 1024 * sum(int(size) for size, path in files if part_of_name in path and "kdump" not in path)
 
 
 def _lack(label: str, folder: str, need: int, df: str) -> list[Finding]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import gzip
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -21,6 +23,11 @@ finish() { begin finished; end; exit 0; }
 _PART = re.compile(r"^@edgeops begin (\w+)\n(.*?)\n@edgeops end (\d+)$", re.M | re.S)
 # Wider than shlex's rule, by what versions hold. Ansible quotes a script several times, and each quote grows fivefold.
 _PLAIN = re.compile(r"\w[\w.+:=~-]*", re.A)
+
+# A script is one argument of a program. Linux allows 128 kB for that, and the task's environment takes a part.
+_LONGEST = 120_000
+# What the quotes of Ansible and of su make of one apostrophe.
+_QUOTED_APOSTROPHE = 53
 
 
 class Part(NamedTuple):
@@ -45,6 +52,19 @@ def parts_of(output: str) -> Parts:
     return {name: Part(int(code), text) for name, text, code in _PART.findall(output.replace("\r\n", "\n"))}
 
 
+def _fitted(label: str, script: str) -> str:
+    """The script itself or, if that would be too long for one command, one that unpacks and runs it."""
+    if len(script.encode()) + _QUOTED_APOSTROPHE * script.count("'") <= _LONGEST:
+        return script
+    packed = base64.b64encode(gzip.compress(script.encode(), mtime=0)).decode()
+    if len(packed) > _LONGEST:
+        raise MaintenanceError(
+            f"The command for {label} names too many packages to be sent. "
+            "Hold a part of them with maintain_packages_exclude, and update those in a second run."
+        )
+    return f'eval "$(echo {packed} | base64 -d | gzip -dc)"'
+
+
 class Shell:
     def __init__(self, host: Host, run: Run) -> None:
         self.label = host.label
@@ -56,8 +76,9 @@ class Shell:
     def ask(self, script: str, limit: float | None = None) -> Parts:
         """Raises Silent."""
         self.run.guard()
+        command = _fitted(self.label, f"{SETTINGS}{_FUNCTIONS}{script}\nfinish")
         try:
-            answer = self._host.script(f"{SETTINGS}{_FUNCTIONS}{script}\nfinish", limit or self.run.remaining())
+            answer = self._host.script(command, limit or self.run.remaining())
         except Silent:
             self.is_silent = True
             raise

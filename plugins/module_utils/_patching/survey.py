@@ -13,21 +13,22 @@ from .apt import Apt
 from .dnf import Dnf
 from .failures import busy, failure
 from .inventory import Inventory, read_inventory
-from .manager import Manager
+from .manager import Manager, kept_part
 from .offers import Offers, ended_support
 from .shell import Parts, Shell, part
 from .zypper import TransactionalUpdate, Zypper
 
 MANAGERS: dict[str, Manager] = {manager.name: manager for manager in (Apt(), Dnf(), TransactionalUpdate(), Zypper())}
-_MARKERS = " ".join(image_based.MARKERS)
 _WHICH_SYSTEM = (
     "[ ! -r /etc/os-release ] || . /etc/os-release\n"
     'like() { case " $ID $ID_LIKE " in *" $1 "*) ;; *) false ;; esac; }\n'
     + part("system", 'echo "$PRETTY_NAME"')
-    + part("markers", f"ls {_MARKERS} 2>/dev/null")
+    + kept_part("markers", image_based.MARKERS)
 )
 _WHEN_ALLOWED = (
-    f'[ -z "$(ls {_MARKERS} 2>/dev/null)" ] || finish\n'
+    '[ -z "$markers" ] || finish\n'
+    + part("rolling", "like opensuse-tumbleweed || like opensuse-slowroll")
+    + "[ $code != 0 ] || finish\n"
     + part("root", '[ "$(id -u)" = 0 ]')
     + f"[ $code = 0 ] || finish\n{job.IS_UNREPORTED}{scriptlets.READ}"
     + part("support_end", 'echo "$SUPPORT_END"')
@@ -71,6 +72,10 @@ def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also
     label, system = shell.label, parts["system"].text.strip()
     if blocker := image_based.refusal(label, system, parts["markers"].text.split()):
         raise Refused("update packages", [blocker])
+    if parts["rolling"].code == 0:
+        message = f"It runs {system or 'a rolling release'}, which must go from one whole snapshot to the next."
+        remedy = "Set maintain_packages to none for it. Run zypper dup or transactional-update dup in maintain_tasks."
+        raise Refused("update packages", [Finding("rolling_release", label, message, remedy)])
     refuse_unless_root(label, parts)
     if not (manager := MANAGERS.get(parts["manager"].text.strip())):
         message = f"It runs {system or 'an unknown system'}, which uses none of {', '.join(MANAGERS)}."

@@ -10,9 +10,10 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.host
 from ansible_collections.edgeops.maintenance.plugins.module_utils._power.host_access import Answer, Silent
 
 from lab.apt_repository import AptRepository
+from lab.dnf5_system import dnf5_usr
 from lab.package_fleet import Fleet
 from lab.package_host import MIRROR, PackageHost
-from lab.package_tools import make_transactional, use_dnf5
+from lab.package_tools import make_transactional
 from lab.rpm_repository import RpmRepository
 from support import debian_program
 
@@ -70,7 +71,7 @@ def new_host(tmp_path):
     for program, package in {"apt-get": "apt", "ip": "iproute2", "/usr/bin/python3": "python3"}.items():
         debian_program(program, package)
     with contextlib.ExitStack() as hosts:
-        yield lambda system, name="edge": hosts.enter_context(Patient(tmp_path / name, system))
+        yield lambda system, name="edge", **more: hosts.enter_context(Patient(tmp_path / name, system, **more))
 
 
 @pytest.fixture
@@ -109,10 +110,14 @@ def new_rpm_host(new_host):
 
     def make(manager, repository, installed, name="edge"):
         program = "dnf" if manager.startswith("dnf") else "zypper"
-        debian_program(program, program)
-        host = new_host(RPM_SYSTEMS[manager], name)
+        if manager == "dnf5":
+            host = new_host(RPM_SYSTEMS[manager], name, usr=dnf5_usr())
+        else:
+            debian_program(program, program)
+            host = new_host(RPM_SYSTEMS[manager], name)
         host.write("/etc/os-release", f"ID={RPM_SYSTEMS[manager]}\n" + "ID_LIKE='suse'\n" * (program == "zypper"))
-        host.write("/etc/rpm/macros", "%_dbpath /var/lib/rpm\n")
+        # Debian's rpm 6 has a plugin that hides /tmp from the scripts of packages, which our tests use.
+        host.write("/etc/rpm/macros", "%_dbpath /var/lib/rpm\n%__transaction_unshare %{nil}\n")
         host.write("/etc/dnf/vars/releasever", "1\n")
         host.write("/etc/dnf/dnf.conf", "[main]\nexcludepkgs=pinned\nskip_if_unavailable=True\nbest=True\n")
 
@@ -127,8 +132,6 @@ def new_rpm_host(new_host):
         host.run(f"cd /srv/lab/noarch; rpm -i {' '.join(f'{name}-1-1.noarch.rpm' for name in installed)}")
         if program == "zypper":
             host.run("zypper addlock pinned")
-        if manager == "dnf5":
-            use_dnf5(host)
         if manager == "transactional-update":
             make_transactional(host)
         return host

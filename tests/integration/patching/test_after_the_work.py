@@ -171,7 +171,7 @@ def test_a_replaced_library_in_use_needs_a_reboot(debian):
 
 
 def test_a_removed_program_of_the_system_counts_without_a_package(debian):
-    debian.run("mount -t tmpfs own /usr/src; cp /usr/bin/sleep /usr/src/daemon")
+    debian.run("mkdir /usr/src; cp /usr/bin/sleep /usr/src/daemon")
     debian.start_daemon("/usr/src/daemon 600")
     until(lambda: debian.run("grep -lsx daemon /proc/[0-9]*/comm || true"), "the daemon")
     assert not debian.succeed("reboot_check")["reboot"]

@@ -3,11 +3,12 @@
 import os
 import shlex
 import signal
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab.apt_repository import HOLD, PAUSE, PAUSED
+from lab.apt_repository import HOLD, PAUSE, PAUSED, build_deb
 from lab.processes import until
 from support import codes
 
@@ -330,6 +331,10 @@ def test_hosts_that_are_refused(debian):
     assert debian.pending("none", reboot=True)["reboot"]
     debian.run("rm /run/ostree-booted")
 
+    debian.run("mkdir /run/cos; touch /run/cos/active_mode /etc/kairos-release")
+    assert "kairos-agent upgrade" in refusal()["remedy"]
+    debian.run("rm -r /run/cos /etc/kairos-release")
+
     debian.write("/etc/os-release", 'ID=alpine\nPRETTY_NAME="Alpine Linux"\n')
     assert refusal()["code"] == "unknown_package_manager"
 
@@ -344,6 +349,17 @@ def test_hosts_that_are_refused(debian):
     assert refusal()["code"] == "host_is_controller"
 
 
+def test_a_read_only_usr_is_refused_unless_a_hook_of_apt_may_mount_it_anew(debian):
+    debian.run("mount --rbind /usr /usr; mount -o remount,bind,ro /usr")
+    assert codes(debian.fail("check")["blockers"]) == ["image_based"]
+    debian.write("/etc/apt/apt.conf.d/remount", 'DPkg::Pre-Invoke { "mount -o remount,bind,rw /usr"; };\n')
+    debian.succeed("check")
+
+
+def on_trial(packages):
+    return [{"name": one["name"], "version": one["new"], "host": "a", "since": 1, "proved": 0} for one in packages]
+
+
 @pytest.mark.parametrize("source", ["mirror", "file"])
 def test_a_version_that_was_downloaded_ahead_outlives_its_mirror_unless_it_was_withdrawn(debian, source):
     if source == "file":
@@ -352,8 +368,7 @@ def test_a_version_that_was_downloaded_ahead_outlives_its_mirror_unless_it_was_w
     for name in ("app", "lib"):
         debian.repository.add(name, "1:2~rc+b1")
     tried = debian.pending()["packages"]
-    on_trial = [{"name": one["name"], "version": one["new"], "host": "a", "since": 1, "proved": 0} for one in tried]
-    assert not debian.succeed("learn_of_trials", trials=on_trial, versions=tried)["cautions"]
+    assert not debian.succeed("learn_of_trials", trials=on_trial(tried), versions=tried)["cautions"]
     debian.repository.add("app", "1:3")
     for name in ("app", "lib"):
         debian.repository.drop(name, "1:2~rc+b1")
@@ -361,3 +376,37 @@ def test_a_version_that_was_downloaded_ahead_outlives_its_mirror_unless_it_was_w
     assert debian.succeed("install", versions=tried)["packages"] == [row("app", "1", "1:2~rc+b1")]
     debian.succeed("learn_of_trials")
     assert debian.run("ls /var/lib/edgeops-maintenance/packages/ahead") == ""
+
+
+@pytest.mark.parametrize("disk", ["/var/cache/apt/archives", "/var/lib/edgeops-maintenance"])
+def test_a_download_ahead_leaves_half_of_the_room_to_the_host(debian, disk):
+    debian.repository.add("app", "2", files={"/opt/lab/noise": os.urandom(700_000)})
+    tried = debian.pending()["packages"]
+    debian.run(f"mkdir -p {disk}; mount -t tmpfs -o size=1m small {disk}")
+    (caution,) = debian.succeed("learn_of_trials", trials=on_trial(tried), versions=tried)["cautions"]
+    assert caution["code"] == "not_downloaded_ahead"
+    assert f"half of the 1 MB that are free in /var/{disk.split('/')[2]}" in caution["message"]
+    assert debian.run("find /var -name '*.deb'") == ""
+
+    debian.run(f"mount -o remount,size=2m {disk}")
+    for _night in range(2):
+        assert not debian.succeed("learn_of_trials", trials=on_trial(tried), versions=tried)["cautions"]
+    assert debian.run("ls /var/lib/edgeops-maintenance/packages/ahead") == "app_2\n"
+
+
+@pytest.mark.long
+def test_very_many_versions_that_the_mirror_has_dropped_are_installed_at_once(debian):
+    # Their paths are longer together than the 128 kB that Linux allows for one argument.
+    names = [f"{uuid.uuid5(uuid.NAMESPACE_OID, str(number))}{'-long' * 34}" for number in range(520)]
+    debian.run("mkdir /tmp/old")
+    for name in names:
+        build_deb(debian.root / "tmp/old", name, "1")
+        debian.repository.add(name, "2")
+    debian.run("dpkg --force-unsafe-io -i /tmp/old/*")
+    tried = debian.pending()["packages"]
+    assert not debian.succeed("learn_of_trials", trials=on_trial(tried), versions=tried)["cautions"]
+    for name in names:
+        debian.repository.drop(name, "2")
+        debian.repository.add(name, "3")
+    debian.run("apt-get clean; apt-get update")
+    assert debian.succeed("install", versions=tried)["packages"] == [row(name, "1", "2") for name in sorted(names)]

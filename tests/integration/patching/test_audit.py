@@ -1,4 +1,4 @@
-"""The audit, with the real apt, dnf 4 and zypper."""
+"""The audit, with the real apt, dnf 4, dnf 5 and zypper."""
 
 import csv
 import gzip
@@ -73,7 +73,7 @@ def test_what_is_missing_since_when_and_why(debian):
 
 def test_a_download_names_its_cves_and_is_open_until_its_reboot(debian):
     changelog = {"/usr/share/doc/app/changelog.Debian.gz": gzip.compress(CHANGELOG.encode())}
-    # The host's /usr is read-only.
+    # The host's /usr/share is read-only.
     debian.run("mount -t tmpfs doc /usr/share/doc")
     debian.repository.add("app", "3", security=True, reboot=True, files=changelog)
     assert fixes(debian)["app"]["advisories"] == []
@@ -153,8 +153,11 @@ def advised(new_rpm_repository):
 
 @pytest.mark.parametrize(
     ("manager", "packages"),
-    [("dnf", "security"), ("zypper", "all")]
-    + [pytest.param(*case, marks=pytest.mark.long) for case in (("dnf", "all"), ("zypper", "security"))],
+    [("dnf", "security"), ("dnf5", "security"), ("zypper", "all")]
+    + [
+        pytest.param(*case, marks=pytest.mark.long)
+        for case in (("dnf", "all"), ("dnf5", "all"), ("zypper", "security"))
+    ],
 )
 def test_the_advisories_of_an_rpm_host(new_rpm_host, advised, manager, packages):
     host = new_rpm_host(manager, advised, ["app", "plain", "pinned"])

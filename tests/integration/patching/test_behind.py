@@ -1,4 +1,4 @@
-"""Every update that was asked for is installed or named, with the real apt, dnf 4 and zypper."""
+"""Every update that was asked for is installed or named, with the real apt, dnf 4, dnf 5 and zypper."""
 
 import pytest
 
@@ -158,7 +158,7 @@ def test_a_locked_patch_is_named(blocked, new_rpm_host):
     assert host.behind() == {"rival=2-1": "its patch LAB-rival-2 is locked in zypper"}
 
 
-@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long), "zypper"])
 def test_advisories_in_one_repository_say_nothing_of_another(manager, unmarked, blocked, new_rpm_host):
     host = new_rpm_host(manager, unmarked, ["app"])
     host.subscribe("extra", blocked)
@@ -169,8 +169,9 @@ def test_advisories_in_one_repository_say_nothing_of_another(manager, unmarked, 
     assert refusal(host, "all") == ["no_security_source"]
 
 
-def test_dnfs_cache_of_an_earlier_mirror_does_not_count(unmarked, blocked, new_rpm_host):
-    host = new_rpm_host("dnf", blocked, ["victim"])
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long)])
+def test_dnfs_cache_of_an_earlier_mirror_does_not_count(manager, unmarked, blocked, new_rpm_host):
+    host = new_rpm_host(manager, blocked, ["victim"])
     assert host.behind() == {}
     host.copy(unmarked.folder, "/srv/rebuilt")
     host.run("sed -i s,8080/lab,8080/rebuilt, /etc/yum.repos.d/lab.repo")

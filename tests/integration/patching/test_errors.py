@@ -35,10 +35,11 @@ def test_the_error_of_apt_comes_first(debian, package, error):
 def repository(new_rpm_repository):
     repository = new_rpm_repository()
     repository.add("shell", "1", fields="Provides: /bin/sh")
-    for name in ("script", "clash"):
+    for name in ("script", "clash", "rival"):
         repository.add(name, "1")
     repository.add("script", "2", scripts=f"%pre\n{CHATTER.replace('%', '%%')}")
     repository.add("clash", "2")
+    repository.add("rival", "2", file="shell-1")
     repository.publish()
     return repository
 
@@ -48,10 +49,13 @@ def repository(new_rpm_repository):
     [
         ("dnf", "script", "%prein(script-2-1.noarch) scriptlet failed"),
         ("dnf", "clash", "Error unpacking rpm package clash-2-1.noarch"),
+        pytest.param("dnf5", "script", "%prein(script-2-1.noarch) scriptlet failed", marks=pytest.mark.long),
+        pytest.param("dnf5", "clash", "unpacking of archive failed on file /opt/lab/clash-2", marks=pytest.mark.long),
+        pytest.param("dnf5", "rival", "file /opt/lab/shell-1 from install of rival", marks=pytest.mark.long),
         ("zypper", "script", "%prein(script-2-1.noarch) scriptlet failed"),
         ("zypper", "clash", "File from package already exists as a directory"),
     ],
-    ids=["dnf-script", "dnf-clash", "zypper-script", "zypper-clash"],
+    ids=["dnf-script", "dnf-clash", "dnf5-script", "dnf5-clash", "dnf5-rival", "zypper-script", "zypper-clash"],
 )
 def test_the_error_of_dnf_and_zypper_comes_first(repository, new_rpm_host, manager, package, error):
     host = new_rpm_host(manager, repository, ["shell", package])

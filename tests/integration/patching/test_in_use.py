@@ -65,7 +65,9 @@ def test_a_host_that_cannot_tell_is_drained(debian):
     assert reason(debian).startswith("it cannot tell")
 
 
-@pytest.mark.parametrize("manager", ["dnf", pytest.param("zypper", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long), pytest.param("zypper", marks=pytest.mark.long)]
+)
 def test_the_files_of_an_rpm(manager, new_rpm_repository, new_rpm_host):
     repository = new_rpm_repository()
     for version in "12":

@@ -1,4 +1,4 @@
-"""host_updates with the real dnf 4 and zypper, and with stand-ins for dnf 5 and transactional-update over them."""
+"""host_updates with the real dnf 4, dnf 5 and zypper, and with a stand-in for transactional-update."""
 
 import pytest
 
@@ -71,8 +71,8 @@ def test_security_updates_and_then_all(host, manager):
     assert not host.succeed("reboot_check")["reboot"]
 
 
-@pytest.mark.parametrize("manager", ["dnf", "zypper"])
-def test_bad_mirrors_full_disks_and_locks(host, manager):
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long), "zypper"])
+def test_bad_mirrors_and_full_disks(host, manager):
     only_app = {"exclude": ["*", "!app"]}
     assert host.offered(**only_app) == {"app": "2-1"}
     package = host.root / "srv/lab/noarch/app-2-1.noarch.rpm"
@@ -81,11 +81,19 @@ def test_bad_mirrors_full_disks_and_locks(host, manager):
     assert codes(host.fail("stage", **only_app)["blockers"]) == ["wrong_checksum"]
     package.write_bytes(good)
 
-    cache = {"dnf": "/var/cache/dnf/lab-*/packages", "zypper": "/var/cache/zypp/packages"}[manager]
+    cache = "/var/cache/zypp/packages" if manager == "zypper" else "/var/cache/*dnf*/lab-*/packages"
     host.run(f"mount -t tmpfs -o size=4k small {cache}")
     assert codes(host.fail("stage", **only_app)["blockers"]) == ["disk_full"]
     host.run(f"umount {cache}")
 
+    host.run("sed -i s/8080/8081/ /etc/yum.repos.d/lab.repo /etc/zypp/repos.d/lab.repo")
+    assert codes(host.fail("check")["blockers"]) == ["mirror_failed"]
+
+
+@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+def test_a_lock_in_a_pid_file_is_waited_for(manager, repository, new_rpm_host):
+    host = new_rpm_host(manager, repository, ["app"])
+    host.run("mkdir -p /var/cache/dnf /var/lib/dnf")
     lock = {"dnf": "/var/cache/dnf/metadata_lock.pid", "zypper": "/run/zypp.pid"}[manager]
     other = host.start(f"printf $$ > {lock}; exec sleep 600")
     until(lambda: host.has(lock), "the lock")
@@ -96,11 +104,16 @@ def test_bad_mirrors_full_disks_and_locks(host, manager):
     host.run(f"kill $(cat {installing})")
     other.communicate()
 
-    host.run("sed -i s/8080/8081/ /etc/yum.repos.d/lab.repo /etc/zypp/repos.d/lab.repo")
-    assert codes(host.fail("check")["blockers"]) == ["mirror_failed"]
 
-
-@pytest.mark.parametrize("manager", ["dnf", "zypper", pytest.param("transactional-update", marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "manager",
+    [
+        "dnf",
+        pytest.param("dnf5", marks=pytest.mark.long),
+        "zypper",
+        pytest.param("transactional-update", marks=pytest.mark.long),
+    ],
+)
 def test_exact_versions_come_from_the_mirror_or_from_what_was_downloaded_ahead(
     manager, new_rpm_repository, new_rpm_host
 ):
@@ -125,3 +138,56 @@ def test_exact_versions_come_from_the_mirror_or_from_what_was_downloaded_ahead(
     assert host.behind("all", versions=tried) == dict.fromkeys(("app=3-1", "lib=3-1"), "no canary has proved it")
     host.succeed("stage", versions=tried)
     assert host.succeed("install", versions=tried)["packages"] == tried
+
+
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long)])
+def test_the_kernel_that_dnf_removes_makes_room_in_boot(manager, new_rpm_repository, new_rpm_host):
+    repository = new_rpm_repository()
+    for version in "123":
+        repository.add("kernel-core", version, fields="Provides: installonlypkg(kernel)")
+    repository.publish()
+    host = new_rpm_host(manager, repository, ["kernel-core"])
+    host.run("rpm -i /srv/lab/noarch/kernel-core-2-1.noarch.rpm; mount -t tmpfs -o size=3500k boot /boot")
+    host.run_kernel("2-1.noarch")
+    host.run(
+        "cd /boot; for kernel in 1-1.noarch 2-1.noarch 2-1.noarchkdump; do fallocate -l 1M initramfs-$kernel.img; done"
+    )
+    assert "need 2 MB in /boot" in host.fail("stage")["msg"]
+    host.run("echo installonly_limit=2 >> /etc/dnf/dnf.conf")
+    host.succeed("stage")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("manager", ["zypper", "transactional-update"])
+def test_a_licence_that_passes_the_stage_passes_the_install(manager, new_rpm_repository, new_rpm_host):
+    repository = new_rpm_repository()
+    for version in "12":
+        repository.add("app", version)
+    repository.publish()
+    repository.demand_licence("app", "2")
+    host = new_rpm_host(manager, repository, ["app"])
+    host.pending()
+    assert "required licenses" in host.run("zypper --non-interactive --no-refresh install --dry-run app || true")
+    host.succeed("stage")
+    assert host.succeed("install")["packages"] == [row("app", "1-1", "2-1")]
+
+
+@pytest.mark.long
+def test_a_versionlock_of_dnf5_is_named(repository, new_rpm_host):
+    host = new_rpm_host("dnf5", repository, ["lib"])
+    host.run("dnf versionlock add lib")
+    assert "versionlock" in host.behind()["lib=2-1"]
+
+
+def test_systems_that_are_refused(repository, new_rpm_host):
+    host = new_rpm_host("zypper", repository, ["app"])
+    for system in ("ID=opensuse-tumbleweed\nID_LIKE=suse", "ID=opensuse-microos\nID_LIKE='suse opensuse-tumbleweed'"):
+        host.write("/etc/os-release", system)
+        assert codes(host.fail("check")["blockers"]) == ["rolling_release"]
+    # As bootc without ostree, which has no file that says so.
+    host.write("/etc/os-release", "ID=fedora")
+    host.run("mount --rbind /usr /usr; mount -o remount,bind,ro /usr")
+    refused = host.fail("check")
+    assert codes(refused["blockers"]) == ["image_based"]
+    assert "bootc upgrade" in refused["msg"]
+    assert not host.has("/var/cache/dnf") and not host.has("/var/cache/zypp/raw/lab")

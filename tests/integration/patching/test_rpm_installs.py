@@ -3,6 +3,7 @@
 import pytest
 
 from lab.processes import until
+from lab.rpm_repository import RpmRepository
 from support import codes
 
 RECORD = "/var/lib/edgeops-maintenance/packages/scripts"
@@ -27,11 +28,21 @@ def repository(new_rpm_repository):
     repository.add("late", "2", security=True, scripts=FRAGILE.format(phase="posttrans", name="late"))
     repository.add("verbose", "2", security=True, scripts=CHATTY)
     repository.add("plain", "2")
+    repository.add("slow", "1", scripts="%post\ntouch /tmp/begun; while [ -e /tmp/begun ]; do sleep 0.2; done")
     repository.publish()
     return repository
 
 
-@pytest.mark.parametrize(("manager", "package"), [("dnf", "late"), ("zypper", "early"), ("zypper", "late")])
+@pytest.mark.parametrize(
+    ("manager", "package"),
+    [
+        ("dnf", "late"),
+        ("dnf5", "late"),
+        pytest.param("dnf5", "early", marks=pytest.mark.long),
+        ("zypper", "early"),
+        ("zypper", "late"),
+    ],
+)
 def test_a_failed_script_fails_every_run_until_a_reinstall_has_worked(manager, package, repository, new_rpm_host):
     host = new_rpm_host(manager, repository, ["shell", package, "verbose", "plain"])
     host.pending("security")
@@ -50,8 +61,9 @@ def test_a_failed_script_fails_every_run_until_a_reinstall_has_worked(manager, p
     assert not host.has(RECORD)
 
 
-def test_the_scripts_of_a_killed_install_are_run_again(repository, new_rpm_host):
-    host = new_rpm_host("dnf", repository, ["shell", "late"])
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long)])
+def test_the_scripts_of_a_killed_install_are_run_again(manager, repository, new_rpm_host):
+    host = new_rpm_host(manager, repository, ["shell", "late"])
     host.run("touch /tmp/kill /tmp/corrected")
     assert "interrupted" in host.fail("install")["msg"]
     assert not host.has("/tmp/ran")
@@ -59,10 +71,13 @@ def test_the_scripts_of_a_killed_install_are_run_again(repository, new_rpm_host)
     assert host.run("cat /tmp/ran") == "late\n"
 
 
-def test_a_package_that_cannot_be_reinstalled_is_no_success(repository, new_rpm_host):
-    host = new_rpm_host("dnf", repository, ["shell", "early", "late"])
+@pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long)])
+def test_a_package_that_cannot_be_reinstalled_is_no_success(manager, repository, new_rpm_host):
+    host = new_rpm_host(manager, repository, ["shell", "early", "late"])
     host.fail("install")
-    host.run("touch /tmp/corrected; rm /srv/lab/noarch/late-2*; createrepo_c /srv/lab; dnf clean all")
+    (host.root / "srv/lab/noarch/late-2-1.noarch.rpm").unlink()
+    RpmRepository(host.root / "srv/lab").publish()
+    host.run("touch /tmp/corrected; dnf clean all")
     assert RECORD in host.fail("install")["msg"]
 
 
@@ -72,13 +87,25 @@ def test_a_damaged_record_of_scripts_is_reported(repository, new_rpm_host):
     assert f"Cannot read {RECORD}" in host.fail("check")["msg"]
 
 
-@pytest.mark.parametrize(
-    "lock", ["/run/dnf/rpmtransaction.lock", "/var/lib/dnf/system-repo.lock", "/var/lib/rpm/.rpm.lock"]
-)
-def test_no_reboot_is_decided_during_an_install_of_dnf5_or_rpm(lock, repository, new_rpm_host):
+def test_nothing_is_decided_during_another_install_of_dnf5(repository, new_rpm_host):
     host = new_rpm_host("dnf5", repository, ["shell"])
+    # It has its first lock from the question on, and takes a second one for the transaction.
+    answer = "until [ -e /tmp/yes ]; do sleep 0.2; done; echo y"
+    other = host.start(f"({answer}) | dnf install slow >/tmp/said 2>&1")
+    until(lambda: "Is this ok" in host.run("cat /tmp/said || true"), "the question")
+    assert "system-repo.lock is locked" in host.fail("check", timeout=1)["msg"]
+    host.run("touch /tmp/yes")
+    until(lambda: host.has("/tmp/begun"), "the script")
+    assert "rpmtransaction.lock is held" in host.fail("reboot_check", timeout=1)["msg"]
+    host.run("rm /tmp/begun")
+    other.communicate()
+    host.succeed("reboot_check")
+
+
+def test_no_reboot_is_decided_while_rpm_itself_is_locked(repository, new_rpm_host):
+    host, lock = new_rpm_host("dnf", repository, ["shell"]), "/var/lib/rpm/.rpm.lock"
     host.write("/tmp/locker.py", LOCKER)
-    other = host.start(f"mkdir -p /run/dnf /var/lib/dnf; echo $$ > /tmp/pid; exec python3 /tmp/locker.py {lock}")
+    other = host.start(f"echo $$ > /tmp/pid; exec python3 /tmp/locker.py {lock}")
     until(lambda: host.has("/tmp/locked"), "the lock")
     assert f"{lock} is locked" in host.fail("reboot_check", timeout=1)["msg"]
     host.run("kill $(cat /tmp/pid)")

@@ -1,4 +1,4 @@
-"""Keeping old packages and putting them back, with the real dnf and zypper."""
+"""Keeping old packages and putting them back, with the real dnf 4, dnf 5 and zypper."""
 
 import pytest
 
@@ -52,7 +52,7 @@ def test_a_bad_package_goes_back_after_the_mirror_has_dropped_the_old_one(new_rp
 
 
 @LONG
-@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+@pytest.mark.parametrize("manager", ["dnf", "dnf5", "zypper"])
 def test_what_one_night_has_downloaded_is_the_way_back_from_the_next(new_rpm_host, new_rpm_repository, manager):
     repository = new_rpm_repository()
 
@@ -75,7 +75,7 @@ def test_what_one_night_has_downloaded_is_the_way_back_from_the_next(new_rpm_hos
 
 
 @LONG
-@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+@pytest.mark.parametrize("manager", ["dnf", "dnf5", "zypper"])
 def test_kernels_lie_side_by_side_and_a_replaced_package_returns(new_rpm_host, new_rpm_repository, manager):
     repository = new_rpm_repository()
     for version in "12":
@@ -87,7 +87,7 @@ def test_kernels_lie_side_by_side_and_a_replaced_package_returns(new_rpm_host, n
     host = new_rpm_host(manager, repository, ["kernel-core", "glibc", "before"])
     host.write("/etc/zypp/zypp.conf", "[main]\nmultiversion = provides:multiversion(kernel)\n")
     host.run_kernel("2-1.noarch")
-    assert ("For glibc, its vendor does not support" in update(host)) is (manager == "dnf")
+    assert ("For glibc, its vendor does not support" in update(host)) is (manager != "zypper")
     assert installed(host) == ["after-2", "glibc-2", "kernel-core-1", "kernel-core-2"]
     assert "kernel-core-1" not in host.run("cat /var/lab/mirror")
     assert "the kernel which runs" in host.succeed("take_back", **CHANGE, kernel_only=True)["why_left"]
@@ -98,11 +98,11 @@ def test_kernels_lie_side_by_side_and_a_replaced_package_returns(new_rpm_host, n
     assert {"after", "before"} <= set(host.succeed("take_back", **CHANGE)["left"])
     host.run(f"mv /tmp/aside {kept}")
     host.succeed("take_back", **CHANGE)
-    assert installed(host) == ["before-1", "glibc-2" if manager == "dnf" else "glibc-1", "kernel-core-1"]
+    assert installed(host) == ["before-1", "glibc-1" if manager == "zypper" else "glibc-2", "kernel-core-1"]
 
 
 @LONG
-@pytest.mark.parametrize("manager", ["dnf", "zypper"])
+@pytest.mark.parametrize("manager", ["dnf", "dnf5", "zypper"])
 def test_an_old_packages_script_runs_again_from_the_kept_file(new_rpm_host, new_rpm_repository, manager):
     repository = new_rpm_repository()
     repository.add("app", "1", fields="Provides: /bin/sh", scripts="%post\n[ ! -e /opt/broken ] && touch /opt/ran")

@@ -1,3 +1,4 @@
+import random
 import shlex
 import subprocess
 
@@ -174,6 +175,9 @@ def test_a_third_kernel_is_an_update_of_the_newest():
         ("5.14.0-362.el9.aarch64", "5.14.0-427.el9.aarch64", ["5.14.0-503.el9.aarch64+64k-debug"]),
         ("6.8.0-45-generic", "6.11.0-9-generic", ["6.14.0-1-lowlatency"]),
         ("5.14.0-362.el9.x86_64", "5.14.0-362.8.1.el9_3.x86_64", ["0-rescue-9f", "5.14.0-503.el9.x86_64+debug"]),
+        ("5.14.0-362.el9.x86_64", "5.14.0-427.el9.x86_64", ["5.15.0-300.163.18.el9uek.x86_64"]),
+        ("4.18.0-513.el8.x86_64", "4.18.0-513.el8.x86_64", ["4.18.0-553.rt7.342.el8_10.x86_64"]),
+        ("4.18.0-513.rt7.303.el8.x86_64", "4.18.0-553.rt7.342.el8_10.x86_64", ["4.18.0-560.el8.x86_64"]),
         ("5.14.21-150500.55.7-default", "5.14.21-150500.55.65-default", ["6.4.0-1-rt"]),
         ("6.1.0-18-amd64", "6.1.0-18-amd64", ["6.1.0-9-amd64"]),
     ],
@@ -219,15 +223,31 @@ def test_halving_leaves_out_only_what_cannot_go(names, data):
     assert len(asked) <= 1 + 12 * len(bad)
 
 
+class Terminal:
+    """With as many layers of quotes as Ansible puts around a command that goes through su."""
+
+    label = "Host"
+
+    def script(self, script, limit):
+        for _layer in range(3):
+            script = f"sh -c {shlex.quote(script)}"
+        output = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
+        return Answer(0, f"Welcome{output}".replace("\n", "\r\n"))
+
+
+@pytest.mark.parametrize(("word", "count"), [("/var/lib/ahead/package-{0}_1.{0}-1/*", 9000), ("it's {}", 1500)])
+def test_a_script_may_be_longer_than_one_argument_of_a_program(word, count):
+    script = shell.part("count", f"set -- {shell.words(map(word.format, range(count)))}; echo $#; exit 3")
+    assert shell.Shell(Terminal(), Run()).ask(script)["count"] == (3, f"{count}\n")
+
+
+def test_a_script_that_cannot_be_sent_is_an_error_with_a_remedy():
+    with pytest.raises(MaintenanceError, match="maintain_packages_exclude"):
+        shell.Shell(Terminal(), Run()).ask(f"# {random.Random(0).randbytes(100_000).hex()}")
+
+
 @given(st.lists(st.tuples(st.integers(0, 255), st.text("ab \n@'", max_size=20)), max_size=3))
 def test_each_part_keeps_its_output_and_exit_code(answers):
-    class Terminal:
-        label = "Host"
-
-        def script(self, script, limit):
-            output = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout
-            return Answer(0, f"Welcome{output}".replace("\n", "\r\n"))
-
     script = "".join(
         shell.part(f"p{n}", f"printf %s {shell.words([text])}; exit {code}") for n, (code, text) in enumerate(answers)
     )
@@ -265,6 +285,7 @@ def test_a_failure_has_a_cause_and_no_login(output, code):
         ("Red Hat Enterprise Linux CoreOS 418.94.202501221327-0", "oc adm upgrade"),
         ("Fedora CoreOS 41.20250105.3.0", "rpm-ostree"),
         ("Red Hat Enterprise Linux 9.4 (Plow)", None),
+        ("kairos-standard-ubuntu v2.4.3-k3s1.28", "kairos-agent"),
         ("SUSE Linux Micro 6.0", None),
     ],
 )
