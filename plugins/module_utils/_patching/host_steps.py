@@ -22,6 +22,7 @@ from . import (
     kubelet,
     ledger,
     ledger_file,
+    ledger_undo,
     open_fixes,
     proof,
     reboot_signs,
@@ -80,9 +81,9 @@ def _find_pending(shell: Shell, options: Json) -> Json:
 
     def observed(known: Ledger) -> Ledger:
         # So that the ban holds on a night when the host that has taken it back does not answer.
-        known = ledger.told_of(known, bans.touching(installing.told_of(options), _offered(survey, lacking)))
+        known = ledger_undo.told_of(known, bans.touching(installing.told_of(options), _offered(survey, lacking)))
         known = _brought_up_to_date(known, state, lacking, options["packages"], reading.now)
-        return ledger.without_gone_versions(known, survey.inventory)
+        return ledger_undo.without_gone_versions(known, survey.inventory)
 
     if options["remember"] and not reading.is_damaged:
         note(shell, reading, observed)
@@ -124,7 +125,7 @@ def _offered(survey: Survey, lacking: dict[str, str]) -> list[tuple[str, str | N
 
 def _brought_up_to_date(known: Ledger, state: HostState, lacking: dict[str, str], packages: str, now: int) -> Ledger:
     """The proof does this too, so that the night after the work has nothing to write."""
-    known = replace(ledger.with_bans(known, state.inventory), futile=state.signs.lasting(known.futile))
+    known = replace(ledger_undo.with_bans(known, state.inventory), futile=state.signs.lasting(known.futile))
     if packages == "none":
         return known
     return ledger.with_pending(known, lacking.items(), state.inventory, packages == "security", now)

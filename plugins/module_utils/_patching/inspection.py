@@ -14,7 +14,7 @@ from typing import TypedDict
 from .._core.data import Json, listing
 from .._core.errors import MaintenanceError
 from .._power.host_access import Silent
-from . import advisories, installing, ledger, ledger_file, open_fixes, proof, reboot_signs, replaced_files
+from . import advisories, installing, ledger, ledger_file, ledger_undo, open_fixes, proof, reboot_signs, replaced_files
 from .advisories import Advisory, Span
 from .apt import Apt
 from .bookkeeping import ask_ledger, read_state, state_script
@@ -91,11 +91,11 @@ def inspect(shell: Shell, options: Json) -> Json:
         found.unread.append(_sentence(reading.ledger.unproven.why))
     if survey:
         state = _state(shell, survey, options, known, found)
-        known = ledger.with_bans(known, survey.inventory)
+        known = ledger_undo.with_bans(known, survey.inventory)
         if isinstance(survey, PackageSurvey):
             with _noting(found):
                 _find_fixes(shell, survey, state, known, options, reading.now, found)
-        known = ledger.without_gone_versions(known, survey.inventory)
+        known = ledger_undo.without_gone_versions(known, survey.inventory)
     found.history = [_work(entry, reading.now) for entry in known.history]
     found.unproven = _unproven(known, reading.now)
     found.bans = [ban._asdict() for ban in known.taken_back]

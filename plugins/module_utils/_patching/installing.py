@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .._core.data import Json, listing
 from .._core.errors import Finding, MaintenanceError, Refused
-from . import bans, job, keeping, ledger, ledger_file, reboot_signs, room, scriptlets
+from . import bans, job, keeping, ledger_file, ledger_undo, reboot_signs, room, scriptlets
 from .bans import Ban
 from .inventory import Change, differences, rows
 from .keeping import Occasion
@@ -159,7 +159,7 @@ def _run_install(shell: Shell, survey: PackageSurvey, selection: Selection, what
 
 def selected(shell: Shell, survey: PackageSurvey, options: Json) -> Selection:
     """`survey` has the answers to ledger_file.READ. Raises Refused."""
-    known = ledger.with_bans(ledger_file.read(shell.label, survey.parts).ledger, survey.inventory)
+    known = ledger_undo.with_bans(ledger_file.read(shell.label, survey.parts).ledger, survey.inventory)
     limits = []
     if (approved := options["approved_packages"]) is not None:
         limits.append(Limit(versions_in(approved), NOT_APPROVED))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +10,8 @@ from typing import NamedTuple
 
 from .._core.data import Json, timestamp
 from .._nodes.records.unproven import kind_of
-from .bans import Ban, joined
-from .inventory import Change, Inventory, rows, rpm_order
+from .bans import Ban
+from .inventory import Change, Inventory, rows
 
 # What is owed when nothing says which checks are.
 TESTS = ("tests",)
@@ -152,9 +151,9 @@ class Ledger:
 def begun(ledger: Ledger, entry: Entry, checks: Sequence[str]) -> Ledger:
     same = ledger.under_way(entry.id)
     if not (same and same.id and same.work == entry.work):
-        ledger = _with_entry(ledger, entry)
+        ledger = with_entry(ledger, entry)
     if earlier := ledger.unproven:
-        owed = _distinct([*earlier.checks, *checks])
+        owed = distinct([*earlier.checks, *checks])
         taken = replace(earlier, id=entry.id, by=entry.by, work=entry.work, time=entry.began_at, checks=owed)
         if not earlier.packages and (earlier.failed or earlier.work != entry.work):
             taken = replace(taken, outlives_packages=True)
@@ -173,7 +172,7 @@ def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bo
     if same and (same.id or not same.install_ended):
         entry = same
     elif changes:
-        ledger = _with_entry(ledger, entry)
+        ledger = with_entry(ledger, entry)
     else:
         return ledger
     if ended:
@@ -183,18 +182,18 @@ def installed(ledger: Ledger, entry: Entry, changes: Sequence[Change], ended: bo
     moment = entry.installed_at if entry.install_ended and packages == entry.packages else now
     entry = replace(entry, packages=packages, installed_at=moment if packages else None, install_ended=ended)
     unproven = ledger.unproven and replace(ledger.unproven, packages=merged(ledger.unproven.packages, changes))
-    return replace(_with_latest(ledger, entry), unproven=unproven)
+    return replace(with_latest(ledger, entry), unproven=unproven)
 
 
 def leaving(ledger: Ledger, change: str, deployment: str) -> Ledger:
     if entry := ledger.under_way(change):
-        ledger = _with_latest(ledger, replace(entry, leaving=deployment))
+        ledger = with_latest(ledger, replace(entry, leaving=deployment))
     return replace(ledger, unproven=ledger.unproven and replace(ledger.unproven, leaving=deployment))
 
 
 def with_reboot_due(ledger: Ledger, change: str, is_due: bool) -> Ledger:
     entry = ledger.under_way(change)
-    return _with_latest(ledger, replace(entry, reboot_due=is_due)) if entry and entry.reboot_due != is_due else ledger
+    return with_latest(ledger, replace(entry, reboot_due=is_due)) if entry and entry.reboot_due != is_due else ledger
 
 
 def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], why: str) -> Ledger:
@@ -209,9 +208,9 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
     elif passed and not unproven:
         return ledger
     else:
-        ledger = _with_entry(ledger, entry)
-    ended = replace(entry, ended_at=now, stamp=stamp, passed=passed, checks=_distinct(checks), why=why)
-    ledger = _with_latest(ledger, ended)
+        ledger = with_entry(ledger, entry)
+    ended = replace(entry, ended_at=now, stamp=stamp, passed=passed, checks=distinct(checks), why=why)
+    ledger = with_latest(ledger, ended)
     if passed:
         if unproven and (owed := tuple(check for check in unproven.checks if check not in checks)):
             return replace(ledger, unproven=replace(unproven, checks=owed))
@@ -219,7 +218,7 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
         still = tuple(row for row in ledger.failed_versions if (row.name, row.version) not in well)
         return replace(ledger, unproven=None, failed_versions=still)
     unproven = unproven or unproven_of(entry, TESTS)
-    unproven = replace(unproven, checks=_distinct(checks) or unproven.checks, failed=True, why=why or "a check failed")
+    unproven = replace(unproven, checks=distinct(checks) or unproven.checks, failed=True, why=why or "a check failed")
     known = {(failed.name, failed.version) for failed in ledger.failed_versions}
     versions = [(name, new) for name, _old, new in unproven.packages if new and (name, new) not in known]
     failed = (*ledger.failed_versions, *(FailedVersion(name, new, now, unproven.id) for name, new in versions))
@@ -228,90 +227,9 @@ def settled(ledger: Ledger, entry: Entry, passed: bool, checks: Sequence[str], w
     )
 
 
-def going_back(ledger: Ledger, work: GoingBack, inventory: Inventory) -> Ledger:
-    """Before `work` is taken back. What never arrived is no part of it, and what was begun earlier still is."""
-    begun = ledger.going_back
-    packages = merged(begun.packages if begun else (), (one for one in work.packages if not is_undone(one, inventory)))
-    return replace(ledger, going_back=replace(work, why=(begun and begun.why) or work.why, packages=packages))
-
-
-def never_installed(ledger: Ledger, removed: Sequence[Change]) -> Ledger:
-    """These were removed before they ran, so no failure of the unproven work is theirs."""
-    if not (unproven := ledger.unproven):
-        return ledger
-    versions = {(one.name, one.new) for one in removed}
-    stay = tuple(one for one in unproven.packages if (one.name, one.new) not in versions)
-    failed = tuple(row for row in ledger.failed_versions if (row.name, row.version) not in versions)
-    return replace(ledger, unproven=replace(unproven, packages=stay), failed_versions=failed)
-
-
-def gone_back(ledger: Ledger, inventory: Inventory) -> Ledger:
-    """Once all that can go has gone."""
-    return replace(
-        with_bans(ledger, inventory), going_back=ledger.going_back and replace(ledger.going_back, ended=True)
-    )
-
-
-def well_again(
-    ledger: Ledger, entry: Entry, inventory: Inventory, checks: Sequence[str], why: str, failed: bool
-) -> Ledger:
-    """The host has passed `checks` on what it ran before. `failed` is false where the user has asked to go back."""
-    ledger, unproven = with_bans(ledger, inventory), ledger.unproven
-    work = merged(unproven.packages if unproven else (), ledger.going_back.packages if ledger.going_back else ())
-    if not (same := ledger.under_way(entry.id)):
-        ledger = _with_entry(ledger, entry)
-    ended = replace(same or entry, ended_at=entry.began_at, passed=not failed, checks=_distinct(checks), why=why)
-    ledger = _with_latest(ledger, replace(ended, stamp=entry.stamp, went_back=True))
-    owed = tuple(check for check in unproven.checks if check not in checks) if unproven else ()
-    stayed = {(one.name, one.new) for one in work if not (owed or is_undone(one, inventory))}
-    known = {(row.name, row.version): row for row in ledger.failed_versions if (row.name, row.version) not in stayed}
-    for name, _old, new in ledger.going_back.packages if ledger.going_back and failed else ():
-        if new and not inventory.has(name, new):
-            known.setdefault((name, new), FailedVersion(name, new, entry.began_at, entry.id))
-    ledger = replace(
-        ledger,
-        going_back=None,
-        unproven=replace(unproven, checks=owed) if unproven and owed else None,
-        failed_versions=tuple(known.values())[-max(MOST_FAILED_VERSIONS, len(work)) :],
-    )
-    return without_gone_versions(ledger, inventory)
-
-
-def with_bans(ledger: Ledger, inventory: Inventory) -> Ledger:
-    """Bans what we have taken back, and what has failed and was taken off by another hand."""
-    if not inventory.versions:
-        return ledger
-    works = [(ledger.unproven.id, _failed_and_arrived(ledger))] if ledger.unproven else []
-    if going := ledger.going_back:
-        works.insert(0, (going.id, list(going.packages)))
-    for change, packages in works:
-        # An id will not do, as one may serve for many nights.
-        batch = hashlib.sha256(json.dumps(packages).encode()).hexdigest()[:8]
-        gone = (one for one in packages if is_taken_back(one, inventory))
-        ledger = told_of(ledger, [Ban(name, new, change, batch) for name, _old, new in gone if new])
-    return ledger
-
-
-def told_of(ledger: Ledger, bans: Sequence[Ban]) -> Ledger:
-    known = joined(ledger.taken_back, bans)
-    if known == ledger.taken_back:
-        return ledger
-    return replace(ledger, taken_back=known[-max(MOST_FAILED_VERSIONS, len(bans)) :])
-
-
 def rebooted_in_vain(ledger: Ledger, signs: Iterable[str]) -> Ledger:
     unproven = ledger.unproven and replace(ledger.unproven, rebooted_in_vain=True)
-    return replace(ledger, unproven=unproven, futile=_distinct([*ledger.futile, *signs])[-MOST_FUTILE_SIGNS:])
-
-
-def without_gone_versions(ledger: Ledger, inventory: Inventory) -> Ledger:
-    """Work owes no check once every version that it installed has been taken back."""
-    if not ledger.unproven or ledger.unproven.outlives_packages or ledger.going_back or not inventory.versions:
-        return ledger
-    added = [change for change in ledger.unproven.packages if change.new]
-    if added and all(is_taken_back(change, inventory) for change in added):
-        return replace(ledger, unproven=None)
-    return ledger
+    return replace(ledger, unproven=unproven, futile=distinct([*ledger.futile, *signs])[-MOST_FUTILE_SIGNS:])
 
 
 def owed_by(ledger: Ledger, work: str) -> Unproven | None:
@@ -322,24 +240,6 @@ def owed_by(ledger: Ledger, work: str) -> Unproven | None:
     if is_other and last and last.passed is False and not (last.packages or last.went_back):
         return replace(unproven_of(last, last.checks or TESTS), failed=True, why=last.why)
     return ledger.unproven
-
-
-def is_undone(change: Change, inventory: Inventory) -> bool:
-    """Also for a package that the change has removed."""
-    if change.new is None:
-        return change.name in inventory.versions
-    return change.new == change.old or is_taken_back(change, inventory)
-
-
-def is_taken_back(change: Change, inventory: Inventory) -> bool:
-    """Whether the package is removed, or no newer than before. A later version may still have the fault."""
-    if not change.new or inventory.has(change.name, change.new):
-        return False
-    present = inventory.newest(change.name)
-    if present is None or change.old is None:
-        return present is None
-    # dpkg has the same rules for epochs, numbers and tildes.
-    return rpm_order(present) <= rpm_order(change.old)
 
 
 def with_pending(
@@ -376,23 +276,16 @@ def _of_this_attempt(ledger: Ledger, entry: Entry, changes: Sequence[Change]) ->
     ]
 
 
-def _failed_and_arrived(ledger: Ledger) -> list[Change]:
-    if not (ledger.unproven and ledger.unproven.failed):
-        return []
-    arrived = {(name, new) for entry in ledger.history if entry.install_ended for name, _old, new in entry.packages}
-    return [one for one in ledger.unproven.packages if (one.name, one.new) in arrived]
-
-
 def unproven_of(entry: Entry, checks: Sequence[str]) -> Unproven:
-    named = Unproven(entry.id, entry.by, entry.work, entry.began_at, _distinct(checks))
+    named = Unproven(entry.id, entry.by, entry.work, entry.began_at, distinct(checks))
     return replace(named, packages=entry.packages, passed_over=entry.passed_over, leaving=entry.leaving)
 
 
-def _with_latest(ledger: Ledger, entry: Entry) -> Ledger:
-    return _with_entry(replace(ledger, history=ledger.history[:-1]), entry)
+def with_latest(ledger: Ledger, entry: Entry) -> Ledger:
+    return with_entry(replace(ledger, history=ledger.history[:-1]), entry)
 
 
-def _with_entry(ledger: Ledger, entry: Entry) -> Ledger:
+def with_entry(ledger: Ledger, entry: Entry) -> Ledger:
     """The oldest entries make room. The new one is kept whatever its size."""
     kept, size = [entry], 0
     for older in reversed(ledger.history[1 - MOST_ENTRIES :]):
@@ -410,5 +303,5 @@ def merged(earlier: Iterable[Change], later: Iterable[Change]) -> tuple[Change, 
     return tuple(by_name[name] for name in sorted(by_name))
 
 
-def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))

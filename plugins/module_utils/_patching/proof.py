@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from .._core.data import listing
 from .._core.errors import Finding
 from .inventory import Change, Inventory
-from .ledger import Ledger, is_taken_back
+from .ledger import Ledger
+from .ledger_undo import is_taken_back
 from .offers import Behind
 from .reboot_signs import Kernels, Signs
 

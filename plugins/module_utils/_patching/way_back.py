@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from .inventory import Change, Inventory, version_order
 from .keeper import folder_of
 from .kernel_packages import is_kernel, is_of_release
-from .ledger import GoingBack, Ledger, is_undone, merged
+from .ledger import GoingBack, Ledger, merged
+from .ledger_undo import is_undone
 from .selection import largest_allowed
 
 RUNNING = "that is the kernel which runs, so the older one must be booted first"

@@ -11,8 +11,8 @@ from . import (
     installing,
     keeping,
     kubelet,
-    ledger,
     ledger_file,
+    ledger_undo,
     reboot_signs,
     taking_back,
     way_back,
@@ -31,7 +31,7 @@ def _find_way_back(shell: Shell, options: Json) -> Json:
     """The check of the playbook rollback. It writes nothing."""
     now = taking_back.look_back(shell, state_script(options) + kubelet.SCRIPT)
     state, reading = read_state(shell, now.survey, options)
-    known = ledger.without_gone_versions(ledger.with_bans(reading.ledger, state.inventory), state.inventory)
+    known = ledger_undo.without_gone_versions(ledger_undo.with_bans(reading.ledger, state.inventory), state.inventory)
     shell.run.result |= recalled(now.survey.parts, known, options)
     if reading.is_damaged:
         message = f"Its ledger {ledger_file.FILE} is damaged, so nothing shows what a change has installed."
@@ -57,7 +57,7 @@ def _find_way_back(shell: Shell, options: Json) -> Json:
         message = f"Not all of the change {work.id} can be taken back."
         message += f" {keeping.explained(plan.left)}"
         finding = Finding("no_way_back", shell.label, message, "Put those back by hand, or install a fix.")
-        if not (changes or any(ledger.is_undone(one, state.inventory) for one in work.packages)):
+        if not (changes or any(ledger_undo.is_undone(one, state.inventory) for one in work.packages)):
             raise Refused("take back the change", [replace(finding, message=message.replace("Not all", "None", 1))])
         shell.run.caution(finding)
     return {"pending": pending, "change": work.id, "kernel_to_return_to": kernel}
@@ -69,19 +69,21 @@ def _take_back(shell: Shell, options: Json) -> Json:
         return {"packages": [], "left": [], "why_left": ""}
     asked = [one for one in work.packages if is_kernel(one.name) or not kernel_only]
     intent = replace(work, why=why_of(shell, options), packages=tuple(asked), ended=False, in_vain=False)
-    record(shell, options, lambda known, entry: ledger.going_back(known, intent, now.host.inventory))
+    record(shell, options, lambda known, entry: ledger_undo.going_back(known, intent, now.host.inventory))
     # With what an earlier run has begun to take back, and may have left half done.
-    packages = (ledger.going_back(now.reading.ledger, intent, now.host.inventory).going_back or intent).packages
+    packages = (ledger_undo.going_back(now.reading.ledger, intent, now.host.inventory).going_back or intent).packages
     plan, after = taking_back.take_back(shell, now, packages)
     inventory = after.host.inventory
     changes = plan.changes
     if not shell.run.check_mode:
-        record(shell, options, lambda known, entry: ledger.gone_back(known, inventory))
-        changes = [Change(one.name, one.new, one.old) for one in packages if ledger.is_undone(one, inventory)]
+        record(shell, options, lambda known, entry: ledger_undo.gone_back(known, inventory))
+        changes = [Change(one.name, one.new, one.old) for one in packages if ledger_undo.is_undone(one, inventory)]
     gone = {change.name for change in changes}
     return {
         "packages": rows(changes),
-        "left": [one.name for one in work.packages if one.name not in gone and not ledger.is_undone(one, inventory)],
+        "left": [
+            one.name for one in work.packages if one.name not in gone and not ledger_undo.is_undone(one, inventory)
+        ],
         "why_left": keeping.explained({one.name: plan.left[one.name] for one in asked if one.name in plan.left}),
     }
 
@@ -93,8 +95,8 @@ def _remove_untried_kernel(shell: Shell, options: Json) -> Json:
     packages = work.packages if work else ()
     if kernel := [one for one in packages if is_kernel(one.name)]:
         _plan, now = taking_back.take_back(shell, now, kernel)
-    gone = [one for one in kernel if ledger.is_undone(one, now.host.inventory)]
-    note(shell, now.reading, lambda known: ledger.never_installed(known, gone))
+    gone = [one for one in kernel if ledger_undo.is_undone(one, now.host.inventory)]
+    note(shell, now.reading, lambda known: ledger_undo.never_installed(known, gone))
     return {"packages": rows(gone), "left": [one.name for one in packages if one not in gone]}
 
 
@@ -110,7 +112,7 @@ def _settle_back(shell: Shell, options: Json) -> Json:
 
     def settle(known: Ledger, entry: Entry) -> Ledger:
         failed = not options["by_request"]
-        known = ledger.well_again(known, entry, inventory, options["checks"], why_of(shell, options), failed)
+        known = ledger_undo.well_again(known, entry, inventory, options["checks"], why_of(shell, options), failed)
         shell.run.result["bans"] = [ban._asdict() for ban in known.taken_back]
         return known
 
@@ -120,7 +122,7 @@ def _settle_back(shell: Shell, options: Json) -> Json:
 
 def _learn(shell: Shell, options: Json) -> Json:
     if (parts := ask_ledger(shell)) and not (reading := ledger_file.read(shell.label, parts)).is_damaged:
-        note(shell, reading, lambda known: ledger.told_of(known, installing.told_of(options)))
+        note(shell, reading, lambda known: ledger_undo.told_of(known, installing.told_of(options)))
     return {}
 
 

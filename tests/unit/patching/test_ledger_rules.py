@@ -6,6 +6,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._patching impo
     boot_files,
     ledger,
     ledger_file,
+    ledger_undo,
     reboot_signs,
 )
 from ansible_collections.edgeops.maintenance.plugins.module_utils._patching.inventory import Change, Inventory
@@ -99,22 +100,22 @@ def test_years_of_work_stay_small_and_keep_what_is_owed():
     ],
 )
 def test_a_version_is_gone_only_when_nothing_newer_took_its_place(old, new, present, is_gone):
-    assert ledger.is_taken_back(Change("app", old, new), having(app=present)) is is_gone
+    assert ledger_undo.is_taken_back(Change("app", old, new), having(app=present)) is is_gone
 
 
 def test_a_package_list_that_could_not_be_read_proves_nothing():
     known = Ledger()
     for event in ("begin", "install"):
         known = after(known, event, "A", ["tests"], [Change("app", "1", "2")])
-    assert ledger.without_gone_versions(known, Inventory()) == known
-    assert ledger.without_gone_versions(known, having(other="1")) == replace(known, unproven=None)
+    assert ledger_undo.without_gone_versions(known, Inventory()) == known
+    assert ledger_undo.without_gone_versions(known, having(other="1")) == replace(known, unproven=None)
 
 
 def test_a_later_install_that_is_taken_back_does_not_end_a_failure_of_other_work():
     known = Ledger()
     for event, change in (("begin", "A"), ("fail", "A"), ("begin", "B"), ("install", "B")):
         known = after(known, event, change, ["tests"], [Change("app", "1", "2")])
-    assert ledger.without_gone_versions(known, having(app="1")).unproven.failed
+    assert ledger_undo.without_gone_versions(known, having(app="1")).unproven.failed
 
 
 def test_a_fix_keeps_its_age_through_newer_versions_and_other_kinds_of_check():

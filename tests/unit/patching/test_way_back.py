@@ -9,6 +9,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._patching impo
     kernel_packages,
     ledger,
     ledger_file,
+    ledger_undo,
     trials,
     way_back,
 )
@@ -55,11 +56,11 @@ def test_exactly_what_went_is_remembered_and_nothing_is_owed(work, going, has_fa
         known = ledger.settled(known, entry("A"), False, ["tests"], "why")
     # The second time is the run that finishes a killed one.
     for inventory in (before, after):
-        known = ledger.going_back(known, failed_work(known), inventory)
-        known = ledger.without_gone_versions(known, inventory)
+        known = ledger_undo.going_back(known, failed_work(known), inventory)
+        known = ledger_undo.without_gone_versions(known, inventory)
         assert ledger_file.decode(ledger_file.encode(known), "a host") == known and known.unproven
-    known = ledger.gone_back(ledger.begun(known, entry(finisher), ["tests"]), after)
-    known = ledger.well_again(known, entry(finisher), after, ["tests"], "why", failed=True)
+    known = ledger_undo.gone_back(ledger.begun(known, entry(finisher), ["tests"]), after)
+    known = ledger_undo.well_again(known, entry(finisher), after, ["tests"], "why", failed=True)
     gone = {(one.name, "2") for one in work if one.name in going}
     assert {row[:2] for row in known.taken_back} == {row[:2] for row in known.failed_versions} == gone
     assert (known.going_back, ledger.owed_by(known, "work")) == (None, None)
@@ -70,9 +71,9 @@ def test_exactly_what_went_is_remembered_and_nothing_is_owed(work, going, has_fa
 def test_what_stays_still_owes_the_tests_that_the_way_back_did_not_run():
     work = [Change("app", "1", "2"), Change("lib", "1", "2")]
     known = ledger.settled(installed(Ledger(), "A", work), entry("A"), False, ["tests"], "why")
-    known = ledger.going_back(known, way_back.work_named(known, "A"), having({"app": "2", "lib": "2"}))
+    known = ledger_undo.going_back(known, way_back.work_named(known, "A"), having({"app": "2", "lib": "2"}))
     for lib, owed in (("2", ("tests",)), ("1", None)):
-        ended = ledger.well_again(known, entry("A"), having({"app": "1", "lib": lib}), ["proof"], "", failed=False)
+        ended = ledger_undo.well_again(known, entry("A"), having({"app": "1", "lib": lib}), ["proof"], "", failed=False)
         assert (ended.unproven and ended.unproven.checks) == owed
 
 
@@ -80,7 +81,7 @@ def test_what_stays_still_owes_the_tests_that_the_way_back_did_not_run():
 def test_a_plan_accounts_for_each_package_and_needs_only_what_is_kept(work, present, kept, runs_new):
     host = way_back.Holdings(having(present), {folder_of(name, "1") for name in kept}, f"6.1.0-{1 + runs_new}-amd64")
     plan = way_back.plan(work, host, lambda name: "")
-    due = {one.name for one in work if not ledger.is_undone(one, host.inventory)}
+    due = {one.name for one in work if not ledger_undo.is_undone(one, host.inventory)}
     assert sorted([*plan.left, *(change.name for change in plan.changes)]) == sorted(due)
     for name, old, new in plan.changes:
         assert present[name] == old == "2" and Change(name, new, old) in work
@@ -168,8 +169,8 @@ def test_which_packages_are_a_kernels_own(name, version, release, belongs):
 @pytest.mark.parametrize("app", ["1", "2"])
 def test_a_failure_after_the_way_back_leaves_it_open_only_if_something_went(app):
     known = installed(Ledger(), "A", [Change("app", "1", "2")])
-    known = ledger.going_back(known, failed_work(known), having({"app": "2"}))
-    known = ledger.settled(ledger.gone_back(known, having({"app": app})), entry("A"), False, ["tests"], "why")
+    known = ledger_undo.going_back(known, failed_work(known), having({"app": "2"}))
+    known = ledger.settled(ledger_undo.gone_back(known, having({"app": app})), entry("A"), False, ["tests"], "why")
     assert known.unproven.failed and (known.going_back.in_vain if app == "1" else known.going_back is None)
 
 
