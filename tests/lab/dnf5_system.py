@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from pathlib import Path
 
 from .guest_image import cached, run
@@ -13,6 +12,9 @@ _SOURCE = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirro
 # It is read after this machine's own settings, so that its proxy stays and its hooks go.
 _APT_CONF = """
 #clear APT::Update;
+#clear APT::Default-Release;
+Dir::Etc::Preferences "-";
+Dir::Etc::PreferencesParts "-";
 Dir::Etc::SourceList "{scratch}/sources.list";
 Dir::Etc::SourceParts "-";
 Dir::State "{scratch}";
@@ -24,8 +26,8 @@ APT::Install-Recommends "false";
 """
 
 
-@functools.cache
 def dnf5_usr() -> Path:
+    """Raises RuntimeError on a machine that cannot get the packages."""
     return cached("dnf5", Path(__file__).read_text(), _build) / "usr"
 
 
@@ -52,5 +54,5 @@ def _mirror() -> str:
     """The one from which this machine takes Debian's packages."""
     mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian").split()
     if not mirrors:
-        raise RuntimeError("apt has no list of Debian's packages. Run apt-get update.")
+        raise RuntimeError("apt has no list of Debian's own packages. On Debian, run apt-get update.")
     return mirrors[0]

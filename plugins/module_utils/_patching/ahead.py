@@ -20,7 +20,7 @@ def fetch(shell: Shell, manager: Manager, selection: Selection, have: Iterable[s
     missing = [(name, new) for name, _old, new in selection.changes if new and folder_of(name, new) not in there]
     if not (missing and manager.takes_files):
         return
-    room.for_a_download_ahead(shell, manager, selection, AHEAD)
+    room.for_a_download_ahead(shell, manager, selection, missing, AHEAD)
     gather = f"rm -rf {_NEW}; mkdir -p {_NEW}; (cd {_NEW} && {{ {manager.gather()}; }})"
     each = f"split $one; {gather} && sync {_NEW}/* && mv {_NEW} {AHEAD}/$(folder_name) || {{ rm -rf {_NEW}; exit 1; }}"
     command = f"{SPLIT}{manager.download(selection.order)} || exit\nfor one in {pairs(missing)}; do {each}; done"

@@ -24,7 +24,6 @@ _STALE = re.compile(r"^W: (Failed to fetch|Some index files failed)", re.M)
 _INCOMING = re.compile(r"^Inst (\S+) (?:\[\S+\] )?\((\S+) ", re.M)
 _OUTGOING = re.compile(r"^(?:Remv|Purg) (\S+)", re.M)
 _GROWTH = re.compile(r"^After this operation, ([\d.]+) ([kMGT]?)B of additional", re.M)
-_DOWNLOAD = re.compile(r"^Need to get ([\d.]+) ([kMGT]?)B", re.M)
 # The fifth line of a package's policy has its newest version, with stars if that is the installed one.
 _VERSIONS = r"""all=$(apt-cache policy $(dpkg-query -W -f '${binary:Package} ')) && printf "%s\n" "$all" | awk '
 /^[^ ]/ { head = ""; row = 0 }
@@ -52,6 +51,8 @@ class Apt(Manager):
     )
     repair = f"{UNATTENDED}dpkg {' '.join(_KEEP_CONFFILES)} --configure -a"
     cache = "/var/cache/apt/archives"
+    # Such a hook is Debian's way to mount it anew for the install.
+    gets_past_read_only = 'apt-config dump DPkg::Pre-Invoke | grep -qF "::Pre-Invoke:: "'
     may_remove = False
     required = ("refresh", "offers", "sources", "versions", "targets")
     rebooting = ("linux-image-*", "*-microcode", "dbus", "dbus-broker", "libc6")
@@ -114,9 +115,9 @@ class Apt(Manager):
         return f"dpkg-query -L $(dpkg-query -W -f '${{binary:Package}} ' {names})"
 
     def transaction(self, simulation: str) -> Transaction:
-        growth, download = _bytes(_GROWTH.search(simulation)), _bytes(_DOWNLOAD.search(simulation))
-        incoming, outgoing = dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation))
-        return Transaction(incoming, outgoing, growth, download)
+        size = _GROWTH.search(simulation)
+        growth = int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
+        return Transaction(dict(_INCOMING.findall(simulation)), frozenset(_OUTGOING.findall(simulation)), growth)
 
     def version_order(self, version: str) -> VersionKey:
         return deb_order(version)
@@ -125,14 +126,18 @@ class Apt(Manager):
         query = f"apt-cache policy {words(sorted({name for name, _version in versions}))} | {_INSTALLABLE}"
         return f'offers=$({query})\nis_offered() {{ echo "$offers" | grep -qxF "$name=$version"; }}'
 
+    def weigh(self, versions: Collection[tuple[str, str]]) -> str:
+        named = words(f"{name}={version}" for name, version in versions)
+        return f'apt-cache show {named} | sed -n "s/^Size: //p"'
+
     def gather(self) -> str:
         files = f"files=$(ls {self.cache}/${{name%:*}}_$(printf %s $version | sed s/:/%3a/)_*.deb)"
         # apt does not copy the packages of a file: source to its cache.
         return f'{files} && {{ ln $files . || cp $files .; }} || apt-get -q download "$name=$version"'
 
     def simulate(self, order: Order) -> str:
-        # Only the second prints the sizes.
-        return f"{_command(order, '-s')} && {_command(order, '--print-uris')} | sed -n -e /^Need/p -e /^After/p"
+        # Only the second prints the size.
+        return f"{_command(order, '-s')} && {_command(order, '--print-uris')} | sed -n /^After/p"
 
     def download(self, order: Order) -> str:
         return _command(order, "--download-only")
@@ -144,10 +149,6 @@ class Apt(Manager):
             f"{_command(order, f'--no-remove {CONFFILE_OPTIONS}')}; code=$?\n"
             '[ -z "$automatic" ] || apt-mark auto $automatic >/dev/null; exit $code'
         )
-
-
-def _bytes(size: re.Match[str] | None) -> int:
-    return int(float(size[1]) * 1000 ** " kMGT".index(size[2] or " ")) if size else 0
 
 
 def _command(order: Order, options: str) -> str:

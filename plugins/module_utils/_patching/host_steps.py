@@ -39,7 +39,7 @@ from .offers import Behind
 from .proof import HostState
 from .selection import Selection
 from .shell import Parts, Shell
-from .survey import PackageSurvey, Survey, look, look_at_packages
+from .survey import PackageSurvey, Survey, look, look_at_packages, refuse_unless_writable
 
 
 def take_step(host: Host, options: Json, run: Run) -> Json:
@@ -74,8 +74,10 @@ def _find_pending(shell: Shell, options: Json) -> Json:
     also += trial_steps.SCRIPT if options["standing"] else ""
     survey, selection = _survey(shell, options, also, refresh=options["refresh"])
     changes, behind = selection.changes, list(selection.behind)
-    if options["foresee"] and changes and isinstance(survey, PackageSurvey):
-        keeping.keep(shell, survey, selection, survey.parts, keeping.Occasion.PREVIEW)
+    if changes and isinstance(survey, PackageSurvey):
+        refuse_unless_writable(shell.label, survey)
+        if options["foresee"]:
+            keeping.keep(shell, survey, selection, survey.parts, keeping.Occasion.PREVIEW)
     state, reading = read_state(shell, survey, options)
     lacking = _versions(changes, behind)
 

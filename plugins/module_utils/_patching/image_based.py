@@ -23,23 +23,17 @@ _SYSTEMS = (
     ("Elemental", r"^/run/(elemental|cos)/", "Use a ManagedOSImage of Elemental, or elemental upgrade."),
     (
         "an ostree or bootc image",
-        r"CoreOS|^/run/ostree-booted",
+        r"CoreOS|^/run/ostree-booted|^/.*/bootc$",
         "Run rpm-ostree upgrade or bootc upgrade in maintain_tasks, with maintain_action=reboot_if_needed.",
-    ),
-    (
-        "a system with a read-only /usr",
-        r"^read-only$",
-        "With bootc, run bootc upgrade in maintain_tasks. If /usr should be writable, check its disk and mount it so.",
     ),
 )
 _FILES = (
     *("/etc/harvester-release.yaml", "/etc/kairos-release", "/run/ostree-booted"),
     *("/run/elemental/active_mode", "/run/elemental/passive_mode", "/run/cos/active_mode", "/run/cos/passive_mode"),
 )
-# bootc without ostree has no such file. transactional-update works on a read-only root, and apt's hooks may remount it.
-MARKERS = f"""exec 2>/dev/null; ls {" ".join(_FILES)}
-findmnt -no OPTIONS -T /usr/ | tail -n 1 | grep -qw "^ro" && ! command -v transactional-update >/dev/null &&
-! apt-config dump DPkg::Pre-Invoke | grep -qF "::Pre-Invoke:: " && echo read-only"""
+USR_IS_READ_ONLY = 'findmnt -no OPTIONS -T /usr/ | tail -n 1 | grep -qw "^ro"'
+# bootc without ostree has no such file. The program alone shows nothing, as it is also used to build images.
+MARKERS = f"exec 2>/dev/null; ls {' '.join(_FILES)}; {USR_IS_READ_ONLY} && command -v bootc"
 # An update that the next clean shutdown makes bootable. A locked one is only downloaded, and a reboot discards it.
 STAGED = part(
     "staged",

@@ -13,7 +13,7 @@ from .keeping import Occasion
 from .manager import Manager, RpmManager
 from .selection import Limit, Rules, Selection, select
 from .shell import Parts, Shell
-from .survey import PackageSurvey, Survey, look, look_at_packages
+from .survey import PackageSurvey, Survey, look, look_at_packages, refuse_unless_writable
 
 _OF_OLD_LISTS = ("mirror_failed", "wrong_checksum", "package_manager_failed", "script_failed")
 _SCRIPT = room.SCRIPT + keeping.SCRIPT + job.READ_BEFORE + ledger_file.READ
@@ -187,10 +187,11 @@ def told_of(options: Json) -> list[Ban]:
     return [Ban(row["name"], row["version"], row["id"] or "", row["batch"], row["host"]) for row in options["bans"]]
 
 
-def _make_fit(shell: Shell, survey: Survey, selection: Selection) -> Parts:
+def _make_fit(shell: Shell, survey: PackageSurvey, selection: Selection) -> Parts:
     """Returns what the disks hold then. Raises Refused."""
     if not selection.changes:
         return survey.parts
+    refuse_unless_writable(shell.label, survey)
     parts = _without_kept_if_in_the_way(shell, selection, survey.parts)
     if blockers := room.for_the_install(shell.label, selection, parts):
         raise Refused("update packages", blockers)

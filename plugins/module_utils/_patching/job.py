@@ -22,6 +22,8 @@ from .shell import SETTINGS, Parts, Shell, part
 FOLDER = f"{_PARENT}/packages"
 LOG = f"{FOLDER}/log"
 SCRIPTS = f"{FOLDER}/scripts"
+# Written when a job begins.
+TOKEN = f"{FOLDER}/token"
 IS_RUNNING = part("job", f"[ -e {FOLDER}/lock ] && ! flock -ns {FOLDER}/lock true")
 IS_UNREPORTED = part("unreported", f"[ -e {FOLDER}/unreported ]")
 READ_BEFORE = part("before", f"cat {FOLDER}/before")

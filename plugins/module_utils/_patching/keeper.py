@@ -52,8 +52,6 @@ class Keeper(ABC):
 
     # Patterns of the packages that their vendor does not support downgrading.
     one_way: ClassVar[tuple[str, ...]] = ()
-    # Whether the package manager deletes its downloads after their install.
-    loses_downloads: ClassVar[bool] = False
     # Prints NAME=VERSION of the packages that own the running kernel's files.
     kernel_owners: ClassVar[str]
 

@@ -158,8 +158,7 @@ def _keep(
     if missing:
         listed = shell.ask(part("found", FUNCTIONS + keeper.find(missing)))["found"].text
         found = [Found(name, 1024 * int(size), source) for name, size, source in _FOUND.findall(listed)]
-    download = selection.transaction.download
-    need = room.need_of(selection) + download
+    need = room.need_of(selection) + selection.transaction.download
     limit = allowance(room.free_bytes(parts["free_var"].text, 0), sum(kept.values()), need)
     coming = [(name, new) for name, _old, new in selection.changes if new]
     installed = [(name, version) for name, versions in survey.inventory.versions.items() for version in versions]
@@ -174,8 +173,8 @@ def _keep(
         lost |= {one.name: _FAILED for one in choice.taken if one.source == MIRROR}
         choice = replace(choice, taken=[one for one in choice.taken if one.source != MIRROR])
     for_real = occasion is not Occasion.PREVIEW and not shell.run.check_mode
-    would_be_lost = keeper.loses_downloads and any(folder_of(*one) not in kept for one in coming)
-    with_new = would_be_lost and 0 < download <= choice.spare
+    download = selection.transaction.download
+    with_new = 0 < download <= choice.spare and any(folder_of(*one) not in kept for one in coming)
     if for_real and (choice.taken or choice.dropped or with_new):
         _run(shell, keeper, choice, missing, limit, with_new)
         kept = kept_folders(shell.ask(SCRIPT))

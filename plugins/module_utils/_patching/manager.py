@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from .inventory import Change, Inventory, VersionKey, rpm_order
 from .offers import Offers, Order
-from .shell import Part, Parts, part
+from .shell import Part, Parts, part, words
 
 RPM_INVENTORY = r'--nodigest --nosignature -qa --qf "%{NAME}\t%{EVR}\tinstalled\t%{INSTALLTIME}\n"'
 # rpm's own lock, which every program takes that installs through it.
@@ -48,7 +48,7 @@ class Transaction:
     outgoing: frozenset[str] = frozenset()
     # Bytes more on disk, unless the download itself tests that.
     growth: int = 0
-    # Bytes to download.
+    # Bytes to download, unless the package manager itself tests that they fit.
     download: int = 0
     # Those that replace no version of their own name, as an RPM kernel does not.
     beside: frozenset[str] = frozenset()
@@ -79,6 +79,8 @@ class Manager(ABC):
     cache: ClassVar[str]
     # Finishes what an interrupted install left half done.
     repair: ClassVar[str] = "true"
+    # True on a host where it can install although /usr is mounted read-only.
+    gets_past_read_only: ClassVar[str] = "false"
     may_remove: ClassVar[bool] = True
     # Whether it can install a package from a file of ours.
     takes_files: ClassVar[bool] = True
@@ -116,6 +118,10 @@ class Manager(ABC):
         """Defines `is_offered`, which says whether a repository has $name in $version, for any of these."""
 
     @abstractmethod
+    def weigh(self, versions: Collection[tuple[str, str]]) -> str:
+        """Prints the bytes of each file of these that a Transaction's `download` does not count."""
+
+    @abstractmethod
     def gather(self) -> str:
         """After a download, puts the files of $name in $version into the current folder."""
 
@@ -142,6 +148,10 @@ class RpmManager(Manager):
 
     def version_order(self, version: str) -> VersionKey:
         return rpm_order(version)
+
+    def weigh(self, versions: Collection[tuple[str, str]]) -> str:
+        files = words(f"{name}-{version.rpartition(':')[2]}" for name, version in versions)
+        return rf'for file in {files}; do find {self.cache} -name "$file.*.rpm" -printf "%s\n"; done'
 
     def gather(self) -> str:
         return f'files=$(find {self.cache} -name "$name-${{version#*:}}.*.rpm"); ln $files . || cp $files .'

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from .._core.errors import Finding, MaintenanceError
 from .failures import FREE_SPACE
+from .job import TOKEN
 from .manager import Manager
 from .selection import Selection
 from .shell import Parts, Shell, part
@@ -15,7 +17,7 @@ from .shell import Parts, Shell, part
 SCRIPT = (
     part("free_usr", "df -Pk /usr/")
     + part("free_boot", "df -Pk /boot/")
-    + part("boot_files", 'du -Lk /boot/*"$(uname -r)"*')
+    + part("boot_files", 'du -Llks /boot/*"$(uname -r)"*')
     + part("all_boot_files", "du -Llks /boot/*-*")
 )
 _KERNELS = (
@@ -56,14 +58,19 @@ def for_the_install(label: str, selection: Selection, parts: Parts) -> list[Find
 
 def for_the_download(shell: Shell, manager: Manager, selection: Selection) -> list[Finding]:
     """To explain a download that failed: on a full disk, dnf blames the checksum and zypper names no cause."""
-    free = shell.ask(part("free", f"df -Pk {manager.cache}"))["free"].text
-    return _lack(shell.label, "/var/cache", selection.transaction.download, free)
+    arrived = rf'find {manager.cache} -type f -cnewer {TOKEN} -printf "%s\n"'
+    parts = shell.ask(part("free", f"df -Pk {manager.cache}") + part("arrived", arrived))
+    need = selection.transaction.download - _sum_of(parts["arrived"].text)
+    return _lack(shell.label, "/var/cache", need, parts["free"].text)
 
 
-def for_a_download_ahead(shell: Shell, manager: Manager, selection: Selection, folder: str) -> None:
+def for_a_download_ahead(
+    shell: Shell, manager: Manager, selection: Selection, versions: Collection[tuple[str, str]], folder: str
+) -> None:
     """Raises unless it leaves half of the free room: the files stay in `folder` for days, while the host serves."""
-    need = selection.transaction.download
-    parts = shell.ask(part("cache", _df(manager.cache)) + part("lib", _df(folder)))
+    disks = part("cache", _df(manager.cache)) + part("lib", _df(folder))
+    parts = shell.ask(disks + part("sizes", manager.weigh(versions)))
+    need = selection.transaction.download + _sum_of(parts["sizes"].text)
     for name in ("cache", "lib"):
         if (free := free_bytes(parts[name].text, 2 * need)) < 2 * need:
             raise MaintenanceError(
@@ -75,6 +82,10 @@ def for_a_download_ahead(shell: Shell, manager: Manager, selection: Selection, f
 def _df(pattern: str) -> str:
     """Of its nearest parent, while the folder does not exist."""
     return f'at="{pattern}"; until df -Pk $at 2>/dev/null || [ "$at" = / ]; do at=$(dirname "$at"); done'
+
+
+def _sum_of(lines: str) -> int:
+    return sum(map(int, re.findall(r"^\d+$", lines, re.M)))
 
 
 def _size_of(part_of_name: str, du: str) -> int:

@@ -51,7 +51,6 @@ class RpmKeeper(Keeper):
     """The package manager installs the old versions, and rpm then removes what is left of the added packages."""
 
     manager: ClassVar[RpmManager]
-    loses_downloads = True
     kernel_owners = (
         'rpm -qf --qf "%{NAME}=%{EVR}\\n" "/boot/vmlinuz-$(uname -r)" "/lib/modules/$(uname -r)" 2>/dev/null'
     )

@@ -67,7 +67,7 @@ def look(shell: Shell, *, also: str = "") -> Survey:
 def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also: str = "") -> PackageSurvey:
     """`packages` is security or all. Raises Busy."""
     security = packages == "security"
-    surveys = {name: manager.survey(refresh, security) for name, manager in MANAGERS.items()}
+    surveys = {name: _read_only(manager) + manager.survey(refresh, security) for name, manager in MANAGERS.items()}
     parts = _ask(shell, _WHEN_ALLOWED, surveys, also)
     label, system = shell.label, parts["system"].text.strip()
     if blocker := image_based.refusal(label, system, parts["markers"].text.split()):
@@ -92,6 +92,19 @@ def look_at_packages(shell: Shell, packages: str, *, refresh: bool = False, also
     unfinished = scriptlets.unfinished(label, parts, manager, inventory)
     damaged = manager.is_interrupted(parts) or bool(inventory.half_installed)
     return PackageSurvey(parts, manager, inventory, offers, damaged, parts["unreported"].code == 0, unfinished)
+
+
+def _read_only(manager: Manager) -> str:
+    return part("read_only", f"{image_based.USR_IS_READ_ONLY} && ! {manager.gets_past_read_only}")
+
+
+def refuse_unless_writable(label: str, survey: PackageSurvey) -> None:
+    if survey.parts["read_only"].code == 0:
+        remedy = (
+            "Check its disk for errors, and mount /usr writable. "
+            "If it is updated as a whole image, set maintain_packages to none for it."
+        )
+        raise Refused("update packages", [Finding("read_only", label, "Its /usr is mounted read-only.", remedy)])
 
 
 def refuse_unless_root(label: str, parts: Parts) -> None:

@@ -142,6 +142,7 @@ class TransactionalUpdate(Zypper):
     is_used = f"{_SUSE} && [ ! -w / ] && command -v transactional-update >/dev/null"
     next_root = r'root=$(btrfs subvolume get-default / | sed -n "s|.*\(\.snapshots/[0-9]*/snapshot\)|/\1|p")'
     inventory = f'rpm --root "${{root:-/}}" {RPM_INVENTORY}'
+    gets_past_read_only = "true"
     good_codes = (0,)
     rebooting = ("*",)
     # Its snapshot does not see our folder.

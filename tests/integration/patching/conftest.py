@@ -104,14 +104,23 @@ def fleet_of(new_debian, tmp_path):
     return lambda names: Fleet(tmp_path, {name: new_debian(name) for name in names})
 
 
+@pytest.fixture(scope="session")
+def with_dnf5():
+    debian_program("apt-get", "apt")
+    try:
+        return dnf5_usr()
+    except RuntimeError as error:
+        pytest.skip(f"needs dnf5, from Debian unstable: {error}")
+
+
 @pytest.fixture
-def new_rpm_host(new_host):
+def new_rpm_host(new_host, request):
     """It has version 1 of the `installed`, and the package manager itself holds the package `pinned`."""
 
     def make(manager, repository, installed, name="edge"):
         program = "dnf" if manager.startswith("dnf") else "zypper"
         if manager == "dnf5":
-            host = new_host(RPM_SYSTEMS[manager], name, usr=dnf5_usr())
+            host = new_host(RPM_SYSTEMS[manager], name, usr=request.getfixturevalue("with_dnf5"))
         else:
             debian_program(program, program)
             host = new_host(RPM_SYSTEMS[manager], name)

@@ -351,7 +351,10 @@ def test_hosts_that_are_refused(debian):
 
 def test_a_read_only_usr_is_refused_unless_a_hook_of_apt_may_mount_it_anew(debian):
     debian.run("mount --rbind /usr /usr; mount -o remount,bind,ro /usr")
-    assert codes(debian.fail("check")["blockers"]) == ["image_based"]
+    debian.succeed("check")
+    debian.repository.add("app", "2")
+    for step in ("check", "stage", "install"):
+        assert codes(debian.fail(step)["blockers"]) == ["read_only"]
     debian.write("/etc/apt/apt.conf.d/remount", 'DPkg::Pre-Invoke { "mount -o remount,bind,rw /usr"; };\n')
     debian.succeed("check")
 
@@ -378,8 +381,17 @@ def test_a_version_that_was_downloaded_ahead_outlives_its_mirror_unless_it_was_w
     assert debian.run("ls /var/lib/edgeops-maintenance/packages/ahead") == ""
 
 
-@pytest.mark.parametrize("disk", ["/var/cache/apt/archives", "/var/lib/edgeops-maintenance"])
-def test_a_download_ahead_leaves_half_of_the_room_to_the_host(debian, disk):
+@pytest.mark.parametrize(
+    ("source", "disk"),
+    [
+        ("mirror", "/var/cache/apt/archives"),
+        pytest.param("mirror", "/var/lib/edgeops-maintenance", marks=pytest.mark.long),
+        ("file", "/var/lib/edgeops-maintenance"),
+    ],
+)
+def test_a_download_ahead_leaves_half_of_the_room_to_the_host(debian, source, disk):
+    if source == "file":
+        debian.write("/etc/apt/sources.list", debian.repository.sources("file:/srv/apt"))
     debian.repository.add("app", "2", files={"/opt/lab/noise": os.urandom(700_000)})
     tried = debian.pending()["packages"]
     debian.run(f"mkdir -p {disk}; mount -t tmpfs -o size=1m small {disk}")

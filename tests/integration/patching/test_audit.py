@@ -139,6 +139,13 @@ def test_an_image_based_host_tells_the_rest(debian):
     assert "whole image" in found["not_asked"]
 
 
+def test_a_disk_that_has_turned_read_only_is_not_taken_for_an_image(debian):
+    debian.run("mount --rbind /usr /usr; mount -o remount,bind,ro /usr")
+    debian.run("mount --bind /var/lib /var/lib; mount -o remount,bind,ro /var/lib")
+    found = inspected(debian)
+    assert not found["not_asked"] and "could not be listed" in found["unread"][0]
+
+
 @pytest.fixture(scope="module")
 def advised(new_rpm_repository):
     repository = new_rpm_repository()

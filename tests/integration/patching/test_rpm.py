@@ -140,6 +140,44 @@ def test_exact_versions_come_from_the_mirror_or_from_what_was_downloaded_ahead(
     assert host.succeed("install", versions=tried)["packages"] == tried
 
 
+@pytest.fixture(scope="module")
+def heavy(new_rpm_repository):
+    """The update of app takes 700 kB."""
+    repository = new_rpm_repository()
+    repository.add("app", "1")
+    repository.add("app", "2", scripts="head -c 700000 /dev/urandom > %{buildroot}/opt/lab/app-2")
+    repository.add("user", "1")
+    repository.add("user", "2", fields="Requires: app >= 2")
+    repository.publish()
+    return repository
+
+
+@pytest.mark.parametrize("manager", ["zypper", *(pytest.param(one, marks=pytest.mark.long) for one in ("dnf", "dnf5"))])
+def test_a_download_that_fits_is_not_blamed_on_the_room_that_it_took(manager, heavy, new_rpm_host):
+    host = new_rpm_host(manager, heavy, ["app", "user"])
+    host.pending()
+    cache = "/var/cache/zypp/packages" if manager == "zypper" else "$(echo /var/cache/*dnf*/lab-*/)packages"
+    host.run(f"mkdir -p {cache}; mount -t tmpfs -o size=1m small {cache}; rm /srv/lab/noarch/user-2*")
+    assert codes(host.fail("stage")["blockers"]) == ["mirror_failed"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("manager", ["dnf", "dnf5", "zypper"])
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_download_ahead_leaves_half_of_the_room_to_the_host(manager, is_cached, heavy, new_rpm_host):
+    host, ours = new_rpm_host(manager, heavy, ["app"]), "/var/lib/edgeops-maintenance"
+    tried = host.pending()["packages"]
+    if is_cached:
+        host.succeed("stage")
+    on_trial = [{"name": "app", "version": "2-1", "host": "a", "since": 1, "proved": 0}]
+    host.run(f"mkdir -p {ours}; mount -t tmpfs -o size=1m small {ours}")
+    (caution,) = host.succeed("learn_of_trials", trials=on_trial, versions=tried)["cautions"]
+    assert "half of the 1 MB that are free in /var/lib" in caution["message"]
+    host.run(f"mount -o remount,size=2m {ours}")
+    assert not host.succeed("learn_of_trials", trials=on_trial, versions=tried)["cautions"]
+    assert host.run(f"ls {ours}/packages/ahead") == "app_2-1\n"
+
+
 @pytest.mark.parametrize("manager", ["dnf", pytest.param("dnf5", marks=pytest.mark.long)])
 def test_the_kernel_that_dnf_removes_makes_room_in_boot(manager, new_rpm_repository, new_rpm_host):
     repository = new_rpm_repository()
@@ -186,6 +224,7 @@ def test_systems_that_are_refused(repository, new_rpm_host):
         assert codes(host.fail("check")["blockers"]) == ["rolling_release"]
     # As bootc without ostree, which has no file that says so.
     host.write("/etc/os-release", "ID=fedora")
+    host.write("/local/bin/bootc", "#!/bin/sh\n")
     host.run("mount --rbind /usr /usr; mount -o remount,bind,ro /usr")
     refused = host.fail("check")
     assert codes(refused["blockers"]) == ["image_based"]
