@@ -11,7 +11,7 @@ export PATH := $(VENV)/bin:$(PATH)
 export PYTHONPATH := $(CURDIR)/tests
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.dev
 
-.PHONY: demo test test-unit test-guest test-boots test-faults test-slow test-long test-soak test-stock lint sanity reference bench build execution-environment constraints
+.PHONY: demo test test-unit test-guest test-boots test-cluster test-faults test-slow test-long test-soak test-stock lint sanity reference bench build execution-environment constraints
 
 demo: $(READY)
 	$(VENV)/bin/python -m lab.demo
@@ -29,6 +29,11 @@ test-guest: $(READY)
 test-boots: $(READY)
 	$(VENV)/bin/python -m lab.programs
 	$(VENV)/bin/pytest --numprocesses=auto --maxprocesses=2 --dist=worksteal -m boots $(ARGS)
+
+# Needs root. Its tests take turns on one cluster.
+test-cluster: $(READY)
+	$(VENV)/bin/python -m lab.kubeadm
+	$(VENV)/bin/pytest --verbose --durations=0 --durations-min=5 -m cluster tests/cluster $(ARGS)
 
 test-faults: $(READY)
 	$(VENV)/bin/python -m lab.programs
