@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from .._core.data import listing
 from .._nodes.settings import UNNAMED
@@ -39,6 +39,8 @@ class Fix(TypedDict):
     security: bool
     # When it was first seen on this host.
     since: str
+    # When an audit first saw this very version. An earlier audit may lack it.
+    version_since: NotRequired[str]
     state: str
     reason: str
     severity: str
@@ -265,7 +267,9 @@ def _work(seen: SeenWork, now: float) -> Work:
 def _fix(seen: SeenFix, now: float, earlier: Fix | None) -> Fix:
     """An earlier audit may have seen it before any maintenance did, or before it was installed."""
     since, security, advisories = moment(now - seen["age"]), seen["security"], seen["advisories"]
+    version_since = moment(now)
     if earlier and earlier["version"] == seen["version"]:
+        version_since = earlier.get("version_since") or version_since
         security, advisories = security or earlier["security"], advisories or earlier["advisories"]
         # Otherwise the earlier date may be that of an update which the host has got since.
         if earlier["installed"] == seen["installed"] or seen["state"] == NEEDS_REBOOT:
@@ -277,7 +281,8 @@ def _fix(seen: SeenFix, now: float, earlier: Fix | None) -> Fix:
         installed=seen["installed"],
         version=seen["version"],
         security=security,
-        since=since,
+        since=min(since, version_since),
+        version_since=version_since,
         state=seen["state"],
         reason=seen["reason"],
         severity=worst(advisory["severity"] for advisory in advisories),

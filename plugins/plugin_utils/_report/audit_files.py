@@ -24,7 +24,7 @@ from .stored import AUDIT, read_record
 _MOST_AUDITS = 5
 _ADVISORY = {"id": str, "severity": str, "issued": str, "cves": [str]}
 _FIX = {"name": str, "installed": object, "version": str, "security": bool, "since": datetime, "state": str}
-_FIXES = [_FIX | {"advisories": [_ADVISORY]}]
+_FIXES = [_FIX | {"version_since?": datetime, "advisories": [_ADVISORY]}]
 _HOSTS = [{"name": str, "fixes?": _FIXES, "last_known?": {"time": datetime, "fixes": _FIXES}}]
 _COLUMNS = (
     *("site", "host", "outcome", "kernel", "reboot_pending", "package", "installed", "version", "security", "state"),

@@ -118,6 +118,15 @@ def test_a_fix_keeps_its_age_from_audit_to_audit_also_past_one_that_had_no_answe
     assert audited("third", fixes=[fix(**now)])["fixes"][0]["since"] == audit.moment(NOW - days * DAY)
 
 
+def test_a_host_that_gets_an_older_version_has_lacked_the_newest_since_an_audit_first_saw_that():
+    earlier = None
+    for days_ago, lacks in [(9, {"version": "2"}), (6, {"version": "3"}), (3, {"version": "3"})]:
+        found = row(earlier=earlier, answers={"time": NOW - days_ago * DAY}, fixes=[fix(**lacks)])
+        earlier = {"time": audit.moment(NOW - days_ago * DAY), "fixes": found["fixes"]}
+    (now,) = row(earlier=earlier, fixes=[fix(installed="2", version="3")])["fixes"]
+    assert now["since"] == audit.moment(NOW - 6 * DAY)
+
+
 @pytest.mark.parametrize("text", ["", "{", '{"format": 2}', '{"format": 1, "hosts": [{"name": "till", "fixes": [1]}]}'])
 def test_a_damaged_earlier_audit_is_passed_over(tmp_path, text):
     (tmp_path / "audit.json").write_text(text)
