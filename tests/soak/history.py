@@ -10,6 +10,8 @@ from .scenario import NightPlan, Scenario
 
 Version = tuple[str, int]
 DAY = 86400
+# The product counts an age from its record of the first pass, which comes a little after the host's own.
+_DOUBT = 120
 
 
 @dataclass
@@ -40,6 +42,8 @@ class History:
         self.reached: dict[Version, dict[str, float]] = defaultdict(dict)
         # When a host first passed its tests with it, at the age of min_age or more.
         self.proved: dict[Version, float] = {(package, 1): 0.0 for package in self.newest}
+        # Those of them that the product cannot take for too young, or that it has let past the canaries.
+        self._beyond_doubt = set(self.proved)
         self.taken_back: set[Version] = set()
         # The packages of which an unproved version was on a host that failed its tests tonight.
         self.failed_tonight: set[str] = set()
@@ -107,7 +111,7 @@ class History:
 
     def _unproved_on(self, host: str) -> set[str]:
         running = self.hosts[host].running
-        return {package for package, (version, _) in running.items() if (package, version) not in self.proved}
+        return {package for package, (version, _) in running.items() if (package, version) not in self._beyond_doubt}
 
     def _follow(self, name: str, event: Event) -> None:
         host = self.hosts[name]
@@ -116,6 +120,9 @@ class History:
             if event.new != event.old:
                 host.running[event.package] = event.new, event.time
             self.reached[event.package, event.new].setdefault(self.site(name), event.time)
+            version = event.package, event.new
+            if version in self.proved and len(self.reached[version]) > self.scenario.policy.most_canaries:
+                self._beyond_doubt.add(version)
             if event.new < event.old:
                 self.taken_back.add((event.package, event.old))
         elif event.did is Did.FAIL:
@@ -124,6 +131,9 @@ class History:
         elif event.did is Did.PASS:
             host.is_failing = host.is_untested = False
             for package, (version, since) in host.running.items():
-                if event.time - since >= self.scenario.policy.min_age_days * DAY:
+                spare = event.time - since - self.scenario.policy.min_age_days * DAY
+                if spare >= _DOUBT:
+                    self._beyond_doubt.add((package, version))
+                if spare >= 0:
                     earlier = self.proved.get((package, version), event.time)
                     self.proved[package, version] = min(earlier, event.time)
