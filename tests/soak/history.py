@@ -20,6 +20,8 @@ class HostHistory:
     running: dict[str, tuple[int, float]]
     # Its latest test has failed.
     is_failing: bool = False
+    # Only in runs that were killed, perhaps before they heard of it.
+    fails_unheard: bool = False
     # No test has passed since its latest install.
     is_untested: bool = False
     # Its latest install was of an older version.
@@ -126,10 +128,11 @@ class History:
             if event.new < event.old:
                 self.taken_back.add((event.package, event.old))
         elif event.did is Did.FAIL:
+            host.fails_unheard = self.night.maintain.killed and (host.fails_unheard or not host.is_failing)
             host.is_failing = True
             self.failed_tonight |= self._unproved_on(name)
         elif event.did is Did.PASS:
-            host.is_failing = host.is_untested = False
+            host.is_failing = host.fails_unheard = host.is_untested = False
             for package, (version, since) in host.running.items():
                 spare = event.time - since - self.scenario.policy.min_age_days * DAY
                 if spare >= _DOUBT:

@@ -207,7 +207,9 @@ class Oracle:
             return {"unreachable"}
         well = "behind" if history.lacks(host) or history.facts(host).needs_reboot else "current"
         if history.night.maintain.killed or (self._was_cut_short(host) and self._said(host) not in _WELL):
-            return {"failed", "uncertain"} | (set() if history.is_unproven(host) else {well})
+            # Work is recorded before it begins, but a canary's repeated test only by its result.
+            has_no_record = history.hosts[host].fails_unheard and not history.hosts[host].is_untested
+            return {"failed", "uncertain"} | ({well} if has_no_record or not history.is_unproven(host) else set())
         if history.hosts[host].is_failing:
             return {"failed"}
         if history.is_unproven(host):

@@ -107,6 +107,15 @@ def test_a_host_that_fails_and_then_passes_with_a_fix_is_done():
     assert story.judge() == []
 
 
+@pytest.mark.parametrize(("killed", "is_a_lie"), [([True], False), ([False], True), ([False, True], True)])
+def test_an_audit_may_miss_a_failed_test_only_while_no_run_has_lived_to_hear_of_it(killed, is_a_lie):
+    story = Story(nights=2 + len(killed))
+    for is_killed in killed:
+        story.add(a=("current", 2, [Did.FAIL]), b=("current", 2, []))
+        story.nights[-1].maintain.killed = is_killed
+    assert ((len(story.nights), Rule.AUDIT) in story.judge()) == is_a_lie
+
+
 @pytest.mark.parametrize("lie", LIES)
 def test_each_lie_is_found(lie):
     story, (night, rule, tell) = Story(), LIES[lie]
