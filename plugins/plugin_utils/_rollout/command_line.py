@@ -25,7 +25,7 @@ from .._variable_secrets import secrets_of
 
 _RESTORE = "edgeops.maintenance.restore"
 _HIDDEN = "..."
-# Those of our other playbooks, and of the example task files.
+# Those of our other playbooks, and of users' own task files for Kubernetes.
 _OUR_PREFIXES = ("preview_", "restore_", "kubernetes_")
 # These choose hosts or tasks, and would leave out a part of restore. Ansible also takes the start of a long option.
 _NARROWING = ("--limit", "--tags", "--skip-tags", "--start-at-task")
