@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.18.0,<2.23"
+requires_ansible: ">=2.16.0,<2.23"
 action_groups:
   k8s:
     - health_info

@@ -5,6 +5,8 @@ import pytest
 from ansible.plugins.loader import init_plugin_loader
 from hypothesis import HealthCheck, settings
 
+from lab import tools
+from lab.playbooks import Ansible
 from lab.programs import SHARED
 
 init_plugin_loader([str(Path(__file__).resolve().parents[1] / ".dev")])
@@ -19,6 +21,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "kytos_contract: runs against the real controller that KYTOS_URL names, if any")
     if os.environ.get("CI") and not SHARED.exists():
         raise pytest.UsageError(f"CI checks the stand-ins against the upstream data in {SHARED}, which is missing.")
+    if version := os.environ.get("LAB_CORE"):
+        Ansible.programs = tools.environment(f"ansible-core-{version}")
 
 
 @pytest.fixture(autouse=True, scope="session")

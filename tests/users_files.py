@@ -7,7 +7,7 @@ import pytest
 from lab import tools
 
 MAINTAIN = "edgeops.maintenance.maintain"
-CORES = [None, *(pytest.param(f"ansible-core-{version}", marks=pytest.mark.long) for version in ("2.18", "2.22"))]
+CORES = [None, *(pytest.param(f"ansible-core-{version}", marks=pytest.mark.long) for version in ("2.16", "2.22"))]
 # For a plain host that no test connects to. Its ssh fails without opening a socket.
 OFFLINE = {"ansible_ssh_common_args": "-o ProxyCommand=false"}
 

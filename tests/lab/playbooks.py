@@ -42,10 +42,12 @@ def _confined(hosts: dict[str, Any]) -> dict[str, Any]:
 class Ansible:
     """`hosts` maps each inventory name to its variables. Everything is written under `folder`."""
 
+    # The folder of ansible-playbook.
+    programs = BIN
+
     def __init__(self, folder: Path, hosts: dict[str, Any] | None = None, env: dict[str, str] | None = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.programs = BIN
         self.inventory = folder / "inventory.json"
         self.inventory.write_text(json.dumps({"all": {"hosts": _confined(hosts or {})}}, default=str))
         # Neither the user's clusters nor their Ansible settings may leak into the lab.
@@ -56,7 +58,7 @@ class Ansible:
             if not name.startswith(foreign) or name in DISPLAY_SETTINGS
         }
         self.env = kept | {
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join(map(str, (self.programs, BIN, os.environ["PATH"]))),
             "HOME": str(folder),
             "ANSIBLE_COLLECTIONS_PATH": str(CHECKOUT / ".dev"),
             "ANSIBLE_NOCOLOR": "1",
