@@ -29,6 +29,9 @@ from ._forwarding import with_ambient_logins
 from ._secrets import MASKER, masked
 
 display = Display()
+# Ansible forks a task while it holds this lock, and before 2.19 never frees it there. Under ansible-runner up to 2.4.0,
+# any other thread of the task that printed would then hang, and the whole job with it.
+os.register_at_fork(after_in_child=display._lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class InProcessAction(ActionBase):

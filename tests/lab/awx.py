@@ -109,17 +109,18 @@ class Job:
         ).status
         return self
 
-    def run_on_a_worker(self) -> Job:
+    def run_on_a_worker(self, programs: Path = BIN) -> Job:
         """As over AWX's mesh: the worker gets a copy of the job in a folder of its own, which is then deleted."""
         remote, results = (self.folder.with_name(f"{self.folder.name}-{part}") for part in ("worker", "results"))
         results.mkdir()
         pipeline = (
             '"$0" transmit "$1" -p "$2" | "$0" worker --private-data-dir "$3" --delete | "$0" process "$4" >/dev/null'
         )
-        command = ["sh", "-c", pipeline, BIN / "ansible-runner", self.folder, self._playbook, remote, results]
+        command = ["sh", "-c", pipeline, programs / "ansible-runner", self.folder, self._playbook, remote, results]
         subprocess.run(command, env=self._env, stdin=subprocess.DEVNULL, timeout=900, check=False)
         assert not remote.exists()
-        events = (json.loads(file.read_text()) for file in results.glob("artifacts/**/job_events/*.json"))
+        files = results.glob("artifacts/**/job_events/*.json")
+        events = (json.loads(file.read_text()) for file in files if not file.stem.endswith("-partial"))
         self.events = sorted(events, key=lambda event: event["counter"])
         self.status = next(results.glob("artifacts/**/status")).read_text()
         return self

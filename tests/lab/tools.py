@@ -14,7 +14,8 @@ from .programs import CACHE, CHECKOUT, from_conda_forge
 _LIBRARIES = (CHECKOUT / "requirements.txt").read_text().split()
 # Each is the version of Python that it needs, if ours may not do, and its packages.
 TOOLS: dict[str, tuple[str | None, list[str]]] = {
-    "ansible-core-2.16": ("3.11", ["ansible-core==2.16.*", *_LIBRARIES]),
+    # With the runner of its time, which prints in another way than today's.
+    "ansible-core-2.16": ("3.11", ["ansible-core==2.16.*", "ansible-runner==2.4.0", *_LIBRARIES]),
     "ansible-core-2.22": ("3.13", ["ansible-core==2.22.*", *_LIBRARIES]),
     "antsibull-docs": (None, ["antsibull-docs==2.28.0", "ansible-core"]),
     "galaxy-importer": (None, ["galaxy-importer==0.4.44"]),

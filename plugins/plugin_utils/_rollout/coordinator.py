@@ -97,6 +97,8 @@ def _detach(exchange: Exchange) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: cancel())
     display.set_queue(exchange)  # type: ignore[arg-type]
+    # ansible-runner up to 2.4.0 would take a lock that it shares with the playbook, and we may be killed at any time.
+    display.display = lambda msg, *more, **options: exchange.send_display("display", masked(msg), *more, **options)  # type: ignore[method-assign]
     # Ansible would keep a warning for the result of the task that has forked us.
     display.warning = lambda msg, *more, **options: exchange.send_display("warning", masked(str(msg)))  # type: ignore[method-assign]
 

@@ -1,5 +1,7 @@
 """One job under the real ansible-runner."""
 
+import json
+import os
 import re
 import time
 from datetime import datetime
@@ -7,7 +9,7 @@ from datetime import datetime
 import pytest
 import yaml
 
-from lab import manifests
+from lab import manifests, tools
 from lab.api import path_to
 from lab.awx import Job, cluster_credential, credential, survey
 from lab.demo_site import bmcs_of
@@ -101,6 +103,23 @@ def test_secrets_in_variables_reach_no_event_and_no_report(site, tmp_path, playb
     left = job.everything_left()
     secrets = [site.plane.tokens["operator"], "stale-bmc-secret", "lab-kytos-token"]
     assert [secret for secret in secrets if secret in left] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("who", ["the coordinator", pytest.param("a task", marks=pytest.mark.long)])
+def test_any_thread_can_print_under_the_oldest_core_and_its_runner(tmp_path, who):
+    """There, a task's first thread holds the console's lock for good, and that runner writes under the lock."""
+    programs = tools.environment("ansible-core-2.16")
+    env = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_VERBOSITY": "3"}
+    answers = survey(maintain_tasks="work.yml")
+    # The host's ssh fails at once, and says so from a thread.
+    task = {"edgeops.maintenance.reboot": {"timeout": 5}, "ignore_errors": True}
+    playbook = [{"hosts": "all", "gather_facts": False, "tasks": [task]}] if who == "a task" else "maintain.yml"
+    job = Job(tmp_path / "job", playbook, {"plain": {}}, answers, env)
+    (job.folder / "project/work.yml").write_text(json.dumps([{"ansible.builtin.debug": {"msg": "At work."}}]))
+    job.run_on_a_worker(programs)
+    assert (job.status, "[core 2.16." in job.output) == ("successful", True), job.output[-6000:]
+    assert ("SSH: EXEC" if who == "a task" else "[plain] ") in job.output
 
 
 @pytest.mark.parametrize("through", ["localhost", "bastion"])
