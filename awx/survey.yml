@@ -5,11 +5,12 @@ description: The preview and the maintenance get the same answers.
 spec:
   - variable: maintain_id
     question_name: Change
-    question_description: Its name, such as a ticket. A node that has finished this change is skipped.
+    question_description: >-
+      Its name, such as a ticket. A node that has finished this change is skipped, so a schedule for regular patching
+      leaves it empty.
     type: text
-    required: true
-    default: ""
-    min: 1
+    required: false
+    min: 0
     max: 100
   - variable: maintain_action
     question_name: Action

@@ -1,4 +1,4 @@
-"""As much of AWX's REST API as the modules of awx.awx use to set a workflow up."""
+"""As much of AWX's REST API as the modules of awx.awx use to set a workflow up, and its check of a schedule."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class AwxApi:
         self._add("projects", {"name": "edge", "organization": owner})
         self._add("inventories", {"name": "fleet", "organization": owner})
         self._server = WebServer(self._answer)
-        self.env = {"CONTROLLER_HOST": self._server.url, "CONTROLLER_OAUTH_TOKEN": "token"}
+        self.url = self._server.url
 
     def __enter__(self) -> AwxApi:
         return self
@@ -32,21 +32,14 @@ class AwxApi:
     def __exit__(self, *exception: object) -> None:
         self._server.stop()
 
-    def workflow(self) -> set[tuple[str, str, str]]:
-        """Each link, between the names of what its two nodes run."""
-
-        def runs(node: int) -> str:
-            return self.objects[self.objects[node]["unified_job_template"]]["name"]
-
-        return {
-            (runs(node), kind, runs(later)) for (node, kind), all_later in self.links.items() for later in all_later
-        }
-
     def _add(self, kind: str, fields: Json) -> Json:
         number = len(self.objects) + 1
         url = f"{ROOT}{kind}/{number}/"
         own = {"id": number, "kind_of": kind, "type": kind[:-1], "url": url}
-        self.objects[number] = fields | own | {"related": {"survey_spec": f"{url}survey_spec/"}}
+        related = {"survey_spec": f"{url}survey_spec/"}
+        if template := fields.get("unified_job_template"):
+            related["unified_job_template"] = self.objects[template]["url"]
+        self.objects[number] = fields | own | {"related": related}
         return self.objects[number]
 
     def _answer(self, request: Request) -> Reply:
@@ -54,6 +47,7 @@ class AwxApi:
             case ["GET", kind]:
                 kind = "job_templates" if kind == "unified_job_templates" else kind
                 wanted = {"kind_of": [kind], **request.query}
+                wanted.pop("page_size", None)
                 return _page([o for o in self.objects.values() if all([str(o.get(k))] == v for k, v in wanted.items())])
             case ["POST", kind]:
                 return Reply(201, self._add(kind, request.json()))
@@ -67,6 +61,9 @@ class AwxApi:
             case ["POST", _, number, "survey_spec"]:
                 self._surveys[int(number)] = request.json()
                 return Reply(200, {})
+            case ["POST", _, number, "schedules"]:
+                faults = _faults(self._surveys[int(number)]["spec"], request.json()["extra_data"])
+                return Reply(400, faults) if faults else Reply(201, self._add("schedules", request.json()))
             case ["POST", kind, number, "create_approval_template"] if kind == NODES:
                 template, node = self._add(APPROVALS, request.json()), self.objects[int(number)]
                 node["unified_job_template"], node["related"]["unified_job_template"] = template["id"], template["url"]
@@ -79,6 +76,24 @@ class AwxApi:
                 (linked.discard if body.get("disassociate") else linked.add)(body["id"])
                 return Reply(204)
         return Reply(404, {"detail": "The requested resource could not be found."})
+
+
+def _faults(questions: list[Json], answers: Json) -> Json:
+    """A required question must be answered, even if it has a default. No template of ours takes other variables."""
+    wrong = []
+    for question in questions:
+        name = question["variable"]
+        if name not in answers:
+            if question["required"]:
+                wrong.append(f"'{name}' value missing")
+        elif question["type"] == "multiplechoice" and answers[name] not in question["choices"]:
+            wrong.append(f"Value {answers[name]} for '{name}' expected to be one of {question['choices']}.")
+        elif question["type"] in ("text", "textarea") and len(answers[name]) < question["min"]:
+            wrong.append(f"'{name}' value {answers[name]} is too small.")
+    faults = {"variables_needed_to_start": wrong} if wrong else {}
+    if others := answers.keys() - {question["variable"] for question in questions}:
+        faults["extra_data"] = [f"Variables {', '.join(sorted(others))} are not allowed on launch."]
+    return faults
 
 
 def _page(results: list[Json]) -> Reply:

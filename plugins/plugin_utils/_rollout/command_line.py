@@ -36,7 +36,9 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w@%+:,./~*-]*")
 
 def commands(in_awx: bool, hosts: list[str], spec: HostSpec) -> Commands:
     if in_awx:
-        return Commands("Relaunch this job.", f"Launch the template of {_RESTORE} with the same answers.")
+        # AWX lets few users relaunch a job that got variables from outside its survey, as the plan is.
+        again = "Relaunch the workflow, and have its new plan approved." if spec.plan else "Relaunch this job."
+        return Commands(again, f"Launch the template of {_RESTORE} with the same answers.")
     extra_vars = context.CLIARGS.get("extra_vars", ())
     # Whatever narrowed this run may mean nothing to restore, which would then undo other changes on other hosts.
     narrowed = ["--limit", ",".join(hosts)]

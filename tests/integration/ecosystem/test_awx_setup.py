@@ -1,13 +1,11 @@
-"""awx/configure.yml, with awx.awx's modules replaced by a recorder, and with the real ones against a stand-in."""
+"""awx/configure.yml, with awx.awx's modules replaced by a recorder. test_awx_contract.py has the real ones."""
 
 import json
 
 import pytest
 import yaml
 
-from benchmarks._peers import peer_collections
 from lab.awx import AWX
-from lab.awx_api import AwxApi
 from lab.playbooks import Ansible
 from lab.programs import CHECKOUT
 
@@ -99,17 +97,23 @@ def test_a_pause_asks_only_where_and_why(made):
     assert [question["variable"] for question in pause["survey_spec"]["spec"]] == ["maintain_hosts", "maintain_reason"]
 
 
-@pytest.mark.long
-def test_the_modules_of_awx_set_the_workflow_up_and_a_second_run_adds_nothing(tmp_path):
-    with AwxApi() as awx:
-        ansible = Ansible(tmp_path, env=awx.env | {"ANSIBLE_COLLECTIONS_PATH": str(peer_collections())})
-        counts = []
-        for _run in range(2):
-            ansible.run(str(AWX / "configure.yml"), **GIVEN).succeeded()
-            counts.append(len(awx.objects))
-            assert awx.workflow() == {
-                ("Preview maintenance", "success_nodes", "Approve the maintenance"),
-                ("Approve the maintenance", "success_nodes", "Maintain"),
-                ("Maintain", "always_nodes", "Merge maintenance reports"),
-            }
-    assert counts[0] == counts[1]
+def test_only_the_workflow_and_a_rollback_need_an_id(made):
+    asked = {
+        template["name"]: (question["required"], question["min"], "default" in question)
+        for template in (*made["job_template"], *made["workflow_job_template"])
+        for question in template["survey_spec"]["spec"]
+        if question["variable"] == "maintain_id"
+    }
+    assert asked.pop("Maintenance with approval") == asked.pop("Take back an update") == (True, 1, False)
+    assert "Maintain" in asked and set(asked.values()) == {(False, 0, False)}
+
+
+def test_a_pause_needs_little_room_beside_a_run(made):
+    light = {job["playbook"] for job in made["job_template"] if int(job["forks"]) <= 5}
+    assert light == {"pause.yml", "unpause.yml", "status.yml", "merge_reports.yml"}
+
+
+def test_only_jobs_that_change_hosts_take_turns(made):
+    in_turns = {job["playbook"] for job in made["job_template"] if not job["allow_simultaneous"]}
+    assert in_turns == {"maintain.yml", "restore.yml", "rollback.yml"}
+    assert made["workflow_job_template"][0]["allow_simultaneous"]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from types import SimpleNamespace
 
 import pytest
 from ansible.parsing.splitter import parse_kv
@@ -48,6 +49,11 @@ def printed(*words, narrowed=()):
     extra = [words[number + 1] for number, word in enumerate(words) if word == "-e"]
     commands = command_line.of(["/bin/ansible-playbook", "x.yml", *words], ["x.yml"], extra, narrowed)
     return shlex.split(commands.carry_on)[2:], shlex.split(commands.undo, comments=True)[1:]
+
+
+@pytest.mark.parametrize(("plan", "advice"), [(True, "Relaunch the workflow"), (False, "Relaunch this job")])
+def test_awx_users_are_told_to_relaunch_what_an_operator_may(plan, advice):
+    assert command_line.commands(True, ["a"], SimpleNamespace(plan=plan)).carry_on.startswith(advice)
 
 
 def test_the_commands_after_a_failure_are_the_users_own_without_secrets():
