@@ -2,6 +2,7 @@
 name: Maintenance
 description: The preview and the maintenance get the same answers.
 # maintain_plan is not asked for, as an answer would replace the preview's artifact.
+# Nor are maintain_check_tasks and maintain_reboot_check, which the preview runs before anyone has approved.
 spec:
   - variable: maintain_id
     question_name: Change
@@ -78,13 +79,6 @@ spec:
     required: false
     min: 0
     max: 1024
-  - variable: maintain_reboot_check
-    question_name: Reboot check
-    question_description: For reboot_if_needed, a shell command on the host. Exit 0 means that a reboot is needed.
-    type: text
-    required: false
-    min: 0
-    max: 1024
   - variable: maintain_kubernetes_version
     question_name: Kubernetes version
     question_description: The version that each node must end with. It is installed for kubeadm, RKE2 and k3s.
@@ -105,13 +99,6 @@ spec:
     required: false
     min: 0
     max: 16384
-  - variable: maintain_check_tasks
-    question_name: Check tasks
-    question_description: A task file of the project, which says whether a host needs work.
-    type: text
-    required: false
-    min: 0
-    max: 1024
   - variable: maintain_stage_tasks
     question_name: Stage tasks
     question_description: A task file of the project, which runs before any node is drained.

@@ -132,6 +132,21 @@ def test_a_change_is_approved_fails_and_is_finished_by_an_operator_who_may_only_
     assert fleet.resets() == [1, 1] and not site.node("node-a")["spec"].get("unschedulable")
 
 
+def test_no_answer_is_run_before_the_approval(people, fleet, tmp_path):
+    answers = ANSWERS | {
+        "maintain_id": "CHG-5",
+        "maintain_stage_tasks": "work.yml",
+        "maintain_verify_tasks": "work.yml",
+    }
+    for name, value in {"maintain_check_tasks": "work.yml", "maintain_reboot_check": "true"}.items():
+        with pytest.raises(ApiFailure, match=f"^400.*{name} are not allowed on launch"):
+            people.operator.launch(WORKFLOW, answers | {name: value})
+    workflow = people.operator.launch(WORKFLOW, answers)
+    approval = people.operator.step(workflow, "approve")
+    people.approver.call("POST", f"{approval['url']}deny/")
+    assert list(tmp_path.glob("began-*")) == []
+
+
 def test_the_plan_binds_the_job_also_when_it_is_relaunched(people, fleet, site):
     workflow = people.operator.launch(WORKFLOW, ANSWERS | {"maintain_id": "CHG-2"})
     people.operator.step(workflow, "approve")

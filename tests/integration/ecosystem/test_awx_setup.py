@@ -92,6 +92,12 @@ def test_no_survey_replaces_the_plan_shows_a_secret_or_empties_the_inventorys_ch
     assert made["credential_type"][2]["inputs"]["fields"][0]["secret"]
 
 
+def test_no_survey_asks_for_what_runs_before_the_approval(made):
+    templates = (*made["job_template"], *made["workflow_job_template"])
+    asked = {question["variable"] for template in templates for question in template["survey_spec"]["spec"]}
+    assert asked.isdisjoint({"maintain_check_tasks", "maintain_reboot_check"})
+
+
 def test_a_pause_asks_only_where_and_why(made):
     (pause,) = [job for job in made["job_template"] if job["playbook"] == "pause.yml"]
     assert [question["variable"] for question in pause["survey_spec"]["spec"]] == ["maintain_hosts", "maintain_reason"]
