@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
-from .._clients.kube.kinds import LEASE, NODE, field_is
+from .._clients.kube.kinds import HEARTBEATS, LEASE, NODE, field_is
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.operation import Operation
 from .._core.run import Run
 from .._kubernetes.version_managers import observe_manager
-from .._kubernetes.version_proof import HEARTBEATS, await_version
+from .._kubernetes.version_proof import await_version
 from .._kubernetes.version_rules import Node, Upgrade, Version, target_of
 
 
