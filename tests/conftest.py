@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kytos_contract: runs against the real controller that KYTOS_URL names, if any")
+    for system in ("kubevirt", "harvester", "longhorn"):
+        config.addinivalue_line("markers", f"{system}_contract: runs in the cluster of CONTRACT_KUBECONFIG, if any")
     if os.environ.get("CI") and not SHARED.exists():
         raise pytest.UsageError(f"CI checks the stand-ins against the upstream data in {SHARED}, which is missing.")
     if version := os.environ.get("LAB_CORE"):

@@ -1,4 +1,4 @@
-"""A stand-in for Harvester's drain and maintenance controllers as of v1.7, gaps included."""
+"""A stand-in for Harvester's drain and maintenance controllers, gaps included."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from . import manifests
 from .api import Api, ApiFailure, Json, path_of, path_to
 from .controller import Controller
 from .crds import short_crd
-from .kubelet import is_true
+from .kubelet import is_true, now
 from .kubevirt import ENDED, VERSION, phase
 
 REQUEST = "harvesterhci.io/drain-requested"
@@ -26,6 +26,27 @@ def _annotations(obj: Json) -> Json:
 
 def _labels(obj: Json) -> Json:
     return obj["metadata"].get("labels", {})
+
+
+class Heartbeats(Controller):
+    """What Harvester's real controllers need beside them. They look at a node only when it changes."""
+
+    def __init__(self, api: Api, version: str = "v1.8.2") -> None:
+        super().__init__(api)
+        self._version = api.apply(manifests.manifest(SETTING, "Setting", "server-version", None, value=version))
+        self._nodes = self.mirror("/api/v1/nodes")
+        self._beats = 0
+
+    def stop(self) -> None:
+        super().stop()
+        self.api.delete(path_to(self._version))
+
+    def reconcile(self) -> None:
+        if self.elapsed(self._beats, 2):
+            self._beats += 1
+            beat = {"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": now()}]}}
+            for node in (node for node in self._nodes.items() if _annotations(node).get(STATUS) == "running"):
+                self.api.call("PATCH", path_to(node) + "/status", beat, "application/strategic-merge-patch+json")
 
 
 class HarvesterDrain(Controller):

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import json
 import time
-from typing import Any
+import zlib
+from collections.abc import Iterator
 
 from .api import Api, ApiFailure, Json, path_of, path_to
 from .controller import Controller
 from .crds import short_crd, upstream_crd
 from .kubelet import is_true
+from .virt_launcher import claims_of, for_the_sources_cpu, launcher_spec
 
 VERSION = "kubevirt.io/v1"
 KINDS = {"VirtualMachine": True, "VirtualMachineInstance": False, "VirtualMachineInstanceMigration": True}
@@ -18,24 +22,27 @@ CLUSTER_INSTANCETYPE = "VirtualMachineClusterInstancetype"
 FINALIZER = "kubevirt.io/lab"
 ENDED = ("Succeeded", "Failed")
 PER_CLUSTER, PER_NODE = 5, 2
-CPU_VENDOR, CPU_FEATURE = "cpu-vendor.node.kubevirt.io/", "cpu-feature.node.kubevirt.io/"
-CPU_MODEL, MIGRATION_MODEL = "cpu-model.node.kubevirt.io/", "cpu-model-migration.node.kubevirt.io/"
-HOST_MODEL, HOST_FEATURE = "host-model-cpu.node.kubevirt.io/", "host-model-required-features.node.kubevirt.io/"
-OBSOLETE_MODEL = "node-labeller.kubevirt.io/obsolete-host-model"
+FINISHED_KEPT = 5
+DRAIN_TAINT = {"key": "kubevirt.io/drain", "effect": "NoSchedule"}
+EVACUATION = "kubevirt.io/evacuationMigration"
+FAILURE = "Live migration failed: the connection was reset"
+# What reaches a running guest when its VM's template changes.
+_LIVE = ("nodeSelector", "affinity", "tolerations")
 
 
 def definitions(upstream: bool) -> list[Json]:
-    instancetypes = [
+    others = [
+        short_crd(VERSION, "KubeVirt"),
         short_crd(INSTANCETYPES, "VirtualMachineInstancetype"),
         short_crd(INSTANCETYPES, CLUSTER_INSTANCETYPE, namespaced=False),
     ]
     if not upstream:
-        return instancetypes + [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()]
+        return others + [short_crd(VERSION, kind, status=status) for kind, status in KINDS.items()]
     crds = [upstream_crd(f"kubevirt.io_{kind.lower()}s") for kind in KINDS]
     for crd, status in zip(crds, KINDS.values(), strict=True):
         for version in crd["spec"]["versions"] if status else ():
             version["subresources"] = {"status": {}}
-    return instancetypes + crds
+    return others + crds
 
 
 def instancetype_of(api: Api, vm: Json) -> Json | None:
@@ -46,6 +53,22 @@ def instancetype_of(api: Api, vm: Json) -> Json | None:
     namespace = None if kind.lower() == CLUSTER_INSTANCETYPE.lower() else vm["metadata"]["namespace"]
     found = api.get(path_of(INSTANCETYPES, kind, named["name"], namespace))
     return found and found["spec"]
+
+
+def is_draining(node: Json | None) -> bool:
+    return any(DRAIN_TAINT.items() <= taint.items() for taint in (node or {"spec": {}})["spec"].get("taints", ()))
+
+
+def configuration_in(installations: list[Json]) -> Json:
+    return next((found["spec"].get("configuration", {}) for found in installations), {})
+
+
+def eviction_strategy(vmi: Json, configuration: Json) -> str:
+    return vmi["spec"].get("evictionStrategy") or configuration.get("evictionStrategy", "None")
+
+
+def behaviour_of(vmi: Json) -> str | None:
+    return vmi["metadata"].get("annotations", {}).get("lab/migration")
 
 
 def run_strategy(vm: Json) -> str:
@@ -65,42 +88,85 @@ def _owned_by(owner: Json) -> list[Json]:
     return [{"apiVersion": VERSION, "kind": owner["kind"], "controller": True, **identity}]
 
 
-class KubeVirt(Controller):
-    """A VMI's annotation lab/migration may be `stalls` or `fails`. With lab/sidecar, a container outlives the guest."""
+class Guests(Controller):
+    """What befalls the guests on their nodes. A VMI's annotation lab/migration may be `stalls` or `fails`."""
 
     def __init__(self, api: Api) -> None:
         super().__init__(api)
-        self.migration_seconds = 0.1
-        # After this, a target pod that has no node is deleted, and its migration fails.
-        self.unschedulable_seconds = 300
         # (time, VM, "started" / "stopped" / "migrated" / "killed", node)
         self.history: list[tuple[float, str, str, str]] = []
-        self.most_migrations_at_once = 0
-        self.vms = self.mirror(f"/apis/{VERSION}/virtualmachines")
+        Guests.forget(self)
         self.vmis = self.mirror(f"/apis/{VERSION}/virtualmachineinstances")
         self.migrations = self.mirror(f"/apis/{VERSION}/virtualmachineinstancemigrations")
         self._pods = self.mirror("/api/v1/pods?labelSelector=kubevirt.io")
         self._claims = self.mirror("/api/v1/persistentvolumeclaims")
-        self._written: set[tuple[str, str]] = set()
-        self._launched: set[str] = set()
-        self._flying: dict[str, str] = {}
 
     def events(self, vm: str | None = None) -> list[str]:
         return [event for _, name, event, _ in self.history if vm in (None, name)]
 
+    def forget(self) -> None:
+        self.history.clear()
+        self.most_migrations_at_once = 0
+        self.migration_seconds, self.abort_seconds = 0.1, 0.05
+
+    def _note(self, vmi: Json, event: str, node: str) -> None:
+        self.history.append((time.time(), vmi["metadata"]["name"], event, node))
+
+    def _migratable(self, vmi: Json) -> Json:
+        devices = vmi["spec"]["domain"].get("devices", {})
+        modes = [
+            (self._claims.get(claim, vmi["metadata"]["namespace"]) or {}).get("spec", {}).get("accessModes", ())
+            for claim in claims_of(vmi)
+        ]
+        reasons = {
+            "DisksNotLiveMigratable": any("ReadWriteMany" not in mode for mode in modes),
+            "HostDeviceNotLiveMigratable": devices.get("gpus") or devices.get("hostDevices"),
+            "InterfaceNotLiveMigratable": any("sriov" in nic for nic in devices.get("interfaces", ())),
+        }
+        reason = next((reason for reason, holds in reasons.items() if holds), None)
+        return {"type": "LiveMigratable"} | ({"status": "False", "reason": reason} if reason else {"status": "True"})
+
+    def _pods_of(self, vmi: Json) -> list[Json]:
+        uid = vmi["metadata"]["uid"]
+        return [pod for pod in self._pods.items() if pod["metadata"]["labels"].get("kubevirt.io/created-by") == uid]
+
+    def _end_compute(self, pod: Json) -> None:
+        compute, *sidecars = (
+            {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
+            for container in pod["spec"]["containers"]
+        )
+        states = [compute | {"ready": False, "state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}]
+        states += [sidecar | {"ready": True, "state": {"running": {}}} for sidecar in sidecars]
+        over = {} if sidecars else {"phase": "Succeeded", "conditions": []}
+        self.api.patch(path_to(pod) + "/status", {"status": {"containerStatuses": states[::-1], **over}})
+
+
+class KubeVirt(Guests):
+    """With a VMI's annotation lab/sidecar, a container outlives the guest."""
+
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
+        # After this, a target pod that has no node is deleted, and its migration fails.
+        self.unschedulable_seconds = 300
+        self.vms = self.mirror(f"/apis/{VERSION}/virtualmachines")
+        self._installations = self.mirror(f"/apis/{VERSION}/kubevirts")
+        self._nodes = self.mirror("/api/v1/nodes")
+        self._written: set[tuple[str, str]] = set()
+        self._launched: set[str] = set()
+        self._flying: dict[str, str] = {}
+        # For each VM, the generation of its spec that its VMI has been given.
+        self._rolled_out: dict[str, int] = {}
+
     def power_off(self, name: str, namespace: str = "default") -> None:
-        """The guest shuts itself down. Its VMI keeps the node's label, and stays unless the VM is to run again."""
+        """The guest shuts itself down. Its VMI keeps the node's label, and stays if it runs `Once` or is `Manual`."""
         with self.lock:
             vmi = self.api.patch(path_to(self.vmis.get(name, namespace)), {"status": {"phase": "Succeeded"}})
             for pod in self._pods_of(vmi):
                 self._end_compute(pod)
 
-    def forget(self) -> None:
-        self.history.clear()
-        self.most_migrations_at_once = 0
-
     def reconcile(self) -> None:
-        migrations = sorted(self.migrations.items(), key=lambda m: (m["metadata"]["creationTimestamp"], _key(m)))
+        # The real queue has no order that a client could count on. This one is arbitrary, and the same in each run.
+        migrations = sorted(self.migrations.items(), key=lambda m: zlib.crc32(m["spec"]["vmiName"].encode()))
         active = {m["metadata"]["uid"] for m in migrations if phase(m) not in ENDED}
         self._flying = {uid: node for uid, node in self._flying.items() if uid in active}
         steps = [(self.vms.items(), self._vm), (self.vmis.items(), self._vmi), (migrations, self._migration)]
@@ -111,6 +177,10 @@ class KubeVirt(Controller):
                     with self.attempt():
                         step(obj)
 
+    @property
+    def _configuration(self) -> Json:
+        return configuration_in(self._installations.items())
+
     def _patch(self, obj: Json, patch: Json, subresource: str = "") -> None:
         version = obj["metadata"]["resourceVersion"]
         metadata = {**patch.get("metadata", {}), "resourceVersion": version}
@@ -120,24 +190,36 @@ class KubeVirt(Controller):
         ):
             self._written.add((obj["metadata"]["uid"], version))
 
-    def _note(self, vmi: Json, event: str, node: str) -> None:
-        self.history.append((time.time(), vmi["metadata"]["name"], event, node))
+    @contextlib.contextmanager
+    def _refusal_told(self, obj: Json, condition: str, status: str, subresource: str = "") -> Iterator[None]:
+        """What the cluster forbids for this object goes into its condition, and is tried again."""
+        try:
+            yield
+        except ApiFailure as refusal:
+            if refusal.code == 403:
+                message = json.loads(str(refusal).partition(": ")[2])["message"]
+                conditions = [{"type": condition, "status": status, "reason": "FailedCreate", "message": message}]
+                if obj.get("status", {}).get("conditions") != conditions:
+                    self._patch(obj, {"status": {"conditions": conditions}}, subresource)
+            raise
 
     def _vm(self, vm: Json) -> None:
         strategy, status, vmi = run_strategy(vm), vm.get("status", {}), self.vmis.get(*_key(vm))
         asked = bool(status.get("stateChangeRequests"))
         wanted = {"runStrategy": strategy, "ready": bool(vmi and phase(vmi) == "Running"), "stateChangeRequests": None}
         if vmi is None:
+            wanted["conditions"] = None
             changed = strategy == "RerunOnFailure" and status.get("runStrategy") != strategy
             if strategy in ("Always", "Once") or changed or (asked and strategy != "Halted"):
-                self._start(vm)
+                with self._refusal_told(vm, "Failure", "True", "/status"):
+                    self._start(vm)
         elif "deletionTimestamp" not in vmi["metadata"]:
-            again = (strategy == "Always" and phase(vmi) in ENDED) or (strategy, phase(vmi)) == (
-                "RerunOnFailure",
-                "Failed",
-            )
-            if strategy == "Halted" or again:
+            reruns = phase(vmi) in ENDED and strategy in ("Always", "RerunOnFailure")
+            again = reruns and (strategy, phase(vmi)) != ("RerunOnFailure", "Succeeded")
+            if strategy == "Halted" or reruns:
                 self.api.delete(path_to(vmi), preconditions={"uid": vmi["metadata"]["uid"]})
+            elif self._rolled_out.get(vm["metadata"]["uid"]) != vm["metadata"]["generation"]:
+                wanted |= self._roll_out(vm, vmi)
             if again:
                 wanted["stateChangeRequests"] = [{"action": "Start"}]
         elif asked and strategy != "Halted":
@@ -145,7 +227,24 @@ class KubeVirt(Controller):
         if any(status.get(name) != value for name, value in wanted.items()):
             self._patch(vm, {"status": wanted}, "/status")
 
-    def _start(self, vm: Json) -> None:
+    def _roll_out(self, vm: Json, vmi: Json) -> Json:
+        """Gives the guest what may change while it runs, or else returns the status that says so."""
+        spec, status = self._template(vm)["spec"], {}
+        changes = {key: spec.get(key) for key in _LIVE if spec.get(key) != vmi["spec"].get(key)}
+        if changes and self._configuration.get("vmRolloutStrategy") == "Stage":
+            status = {"conditions": [{"type": "RestartRequired", "status": "True"}]}
+            if vm.get("status", {}).get("conditions") != status["conditions"]:
+                return status
+        elif changes:
+            patch = [{"op": "add", "path": f"/spec/{key}", "value": value} for key, value in changes.items() if value]
+            patch += [
+                {"op": "remove", "path": f"/spec/{key}"} for key in changes if not spec.get(key) and key in vmi["spec"]
+            ]
+            self.api.call("PATCH", path_to(vmi), patch, "application/json-patch+json")
+        self._rolled_out[vm["metadata"]["uid"]] = vm["metadata"]["generation"]
+        return status
+
+    def _template(self, vm: Json) -> Json:
         template = copy.deepcopy(vm["spec"]["template"])
         if instancetype := instancetype_of(self.api, vm):
             spec, domain = template["spec"], template["spec"]["domain"]
@@ -153,12 +252,17 @@ class KubeVirt(Controller):
             domain["resources"] = {"requests": {"memory": instancetype["memory"]["guest"]}}
             if "model" in instancetype["cpu"]:
                 domain["cpu"] = {"model": instancetype["cpu"]["model"]}
-        name, namespace = _key(vm)
+        return template
+
+    def _start(self, vm: Json) -> None:
+        template, (name, namespace) = self._template(vm), _key(vm)
+        template["spec"]["evictionStrategy"] = eviction_strategy(template, self._configuration)
         metadata = template.get("metadata", {}) | {"name": name, "namespace": namespace}
         metadata |= {"ownerReferences": _owned_by(vm), "finalizers": [FINALIZER]}
         vmi = {"apiVersion": VERSION, "kind": "VirtualMachineInstance", "metadata": metadata, "spec": template["spec"]}
         if not self.api.get(path_to(vmi)):
-            self.api.create(vmi)
+            self.api.create(vmi | {"status": {"phase": "Pending"}})
+            self._rolled_out[vm["metadata"]["uid"]] = vm["metadata"]["generation"]
 
     def _vmi(self, vmi: Json) -> None:
         metadata, status = vmi["metadata"], vmi.get("status", {})
@@ -176,31 +280,33 @@ class KubeVirt(Controller):
             self._patch(vmi, {"metadata": {"finalizers": [FINALIZER]}})
         elif phase(vmi) == "Running":
             self._keep_running(vmi, [pod for pod in launchers if pod["spec"].get("nodeName") == status["nodeName"]])
-        elif phase(vmi) not in ENDED:
-            self._launch(vmi)
-            if launchers and is_true(launchers[0]):
-                node = launchers[0]["spec"]["nodeName"]
-                conditions = [{"type": "Ready", "status": "True"}, self._migratable(vmi)]
-                running = {"phase": "Running", "nodeName": node, "conditions": conditions}
-                self._patch(vmi, {"metadata": {"labels": {"kubevirt.io/nodeName": node}}, "status": running})
-                self._note(vmi, "started", node)
+        elif phase(vmi) in ("", "Pending"):
+            with self._refusal_told(vmi, "Synchronized", "False"):
+                self._launch(vmi)
+                self._patch(vmi, {"status": {"phase": "Scheduling", "conditions": None}})
+        elif phase(vmi) == "Scheduling" and launchers and is_true(launchers[0]):
+            node = launchers[0]["spec"]["nodeName"]
+            scheduled = {"phase": "Scheduled", "nodeName": node}
+            self._patch(vmi, {"metadata": {"labels": {"kubevirt.io/nodeName": node}}, "status": scheduled})
+        elif phase(vmi) == "Scheduled":
+            conditions = [{"type": "Ready", "status": "True"}, self._migratable(vmi)]
+            self._patch(vmi, {"status": {"phase": "Running", "conditions": conditions}})
+            self._note(vmi, "started", status["nodeName"])
 
     def _keep_running(self, vmi: Json, launchers: list[Json]) -> None:
         node = vmi["status"]["nodeName"]
-        migrating = any(
-            (m["spec"]["vmiName"], m["metadata"]["namespace"]) == _key(vmi) and phase(m) not in ENDED
-            for m in self.migrations.items()
-        )
+        marked = vmi["status"].get("evacuationNodeName") == node or is_draining(self._nodes.get(node))
         if not any(phase(pod) == "Running" and "deletionTimestamp" not in pod["metadata"] for pod in launchers):
             self._patch(vmi, {"status": {"phase": "Failed"}})
             self._note(vmi, "killed", node)
-        elif vmi["status"].get("evacuationNodeName") == node and not migrating:
-            due = self.elapsed((vmi["metadata"]["uid"], len(self.migrations.items())), 0.2)
-            if due and vmi["spec"].get("evictionStrategy") != "External":
+        elif marked and all(phase(m) in ENDED for m in self._migrations_of(vmi)) and not self._has_second_launcher(vmi):
+            migrates = eviction_strategy(vmi, self._configuration).startswith("Live") and is_true(vmi, "LiveMigratable")
+            # The mirror may still show a mark that has just been cancelled.
+            if migrates and self.api.get(path_to(vmi)) == vmi:
                 metadata = {
                     "name": f"kubevirt-evacuation-{time.monotonic_ns()}",
                     "namespace": vmi["metadata"]["namespace"],
-                    "annotations": {"kubevirt.io/evacuationMigration": node},
+                    "annotations": {EVACUATION: node},
                 }
                 kind = {"apiVersion": VERSION, "kind": "VirtualMachineInstanceMigration"}
                 try:
@@ -210,23 +316,8 @@ class KubeVirt(Controller):
                     if "in-flight migration" not in str(refusal):
                         raise
 
-    def _migratable(self, vmi: Json) -> Json:
-        devices = vmi["spec"]["domain"].get("devices", {})
-        modes = [
-            (self._claims.get(claim, vmi["metadata"]["namespace"]) or {}).get("spec", {}).get("accessModes", ())
-            for claim in _claims(vmi)
-        ]
-        reasons = {
-            "DisksNotLiveMigratable": any("ReadWriteMany" not in mode for mode in modes),
-            "HostDeviceNotLiveMigratable": devices.get("gpus") or devices.get("hostDevices"),
-            "InterfaceNotLiveMigratable": any("sriov" in nic for nic in devices.get("interfaces", ())),
-        }
-        reason = next((reason for reason, holds in reasons.items() if holds), None)
-        return {"type": "LiveMigratable"} | ({"status": "False", "reason": reason} if reason else {"status": "True"})
-
-    def _pods_of(self, vmi: Json) -> list[Json]:
-        uid = vmi["metadata"]["uid"]
-        return [pod for pod in self._pods.items() if pod["metadata"]["labels"].get("kubevirt.io/created-by") == uid]
+    def _migrations_of(self, vmi: Json) -> list[Json]:
+        return [m for m in self.migrations.items() if (m["spec"]["vmiName"], m["metadata"]["namespace"]) == _key(vmi)]
 
     def _launch(self, vmi: Json, migration: Json | None = None) -> Json | None:
         """The launcher pod for a VMI's start or for one migration, made on the first call."""
@@ -243,26 +334,19 @@ class KubeVirt(Controller):
                 "annotations": vmi["metadata"].get("annotations", {}) | {"kubevirt.io/domain": name},
                 "ownerReferences": _owned_by(vmi),
             }
-            spec = _pod_spec(vmi, migration)
+            spec = launcher_spec(vmi, migration)
             if migration:
-                self._ask_for_the_sources_cpu(vmi, spec["nodeSelector"])
+                spec["nodeSelector"] = self._target_selector(vmi, spec["nodeSelector"])
             self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
             self._launched.add(purpose)
         return self._pods.get(pod_name, namespace)
 
-    def _ask_for_the_sources_cpu(self, vmi: Json, selector: Json) -> None:
-        """Unlike the real one, it lets a host-model guest leave a node that does not name its model."""
+    def _target_selector(self, vmi: Json, selector: Json) -> Json:
         node = vmi["status"]["nodeName"]
         labels = (self.api.get(f"/api/v1/nodes/{node}") or {}).get("metadata", {}).get("labels", {})
-        if _cpu_model(vmi) == "host-model":
-            pods = (pod for pod in self._pods_of(vmi) if pod["spec"].get("nodeName") == node and is_true(pod))
-            asked = [key for pod in pods for key in pod["spec"].get("nodeSelector", ())]
-            kept = [key for key in asked if key.startswith((CPU_FEATURE, MIGRATION_MODEL))]
-            own = [key for key in labels if key.startswith((HOST_MODEL, HOST_FEATURE))]
-            first = [key.replace(HOST_MODEL, MIGRATION_MODEL).replace(HOST_FEATURE, CPU_FEATURE) for key in own]
-            selector |= dict.fromkeys(kept or first, "true")
-        if not any(key.startswith(CPU_VENDOR) for key in selector):
-            selector |= {key: "true" for key in labels if key.startswith(CPU_VENDOR)}
+        sources = (pod for pod in self._pods_of(vmi) if pod["spec"].get("nodeName") == node and is_true(pod))
+        asked = {key: value for pod in sources for key, value in pod["spec"].get("nodeSelector", {}).items()}
+        return for_the_sources_cpu(vmi, selector, asked, labels)
 
     def _migration(self, migration: Json) -> None:
         metadata = migration["metadata"]
@@ -270,14 +354,16 @@ class KubeVirt(Controller):
         if phase(migration) in ENDED:
             if metadata.get("finalizers"):
                 self._patch(migration, {"metadata": {"finalizers": None}})
-        elif not vmi or phase(vmi) != "Running" or "deletionTimestamp" in (metadata | vmi["metadata"]):
+            elif not vmi or self._is_surplus(migration, vmi):
+                self.api.delete(path_to(migration), preconditions={"uid": uid})
+        elif not vmi or phase(vmi) != "Running" or "deletionTimestamp" in vmi["metadata"]:
             self._end(migration, vmi, "Failed")
+        elif "deletionTimestamp" in metadata and vmi["status"].get("migrationState", {}).get("migrationUid") != uid:
+            self._abort(migration, vmi)
         elif uid not in self._flying:
             source = vmi["status"]["nodeName"]
             room = len(self._flying) < PER_CLUSTER and list(self._flying.values()).count(source) < PER_NODE
-            labels = [pod["metadata"]["labels"]["kubevirt.io"] for pod in self._pods_of(vmi) if phase(pod) not in ENDED]
-            # No target is made while an earlier migration's pod is still there.
-            if room and labels.count("virt-launcher") < 2:
+            if room and not self._has_second_launcher(vmi) and not self._backs_off(migration, vmi):
                 self._patch(migration, {"metadata": {"finalizers": [FINALIZER]}})
                 if self._make_target(migration, vmi):
                     self._flying[uid] = source
@@ -286,6 +372,33 @@ class KubeVirt(Controller):
                 self._patch(migration, {"status": {"phase": "Pending"}}, "/status")
         else:
             self._fly(migration, vmi, self._flying[uid])
+
+    def _has_second_launcher(self, vmi: Json) -> bool:
+        """An earlier migration's, which holds up the next."""
+        labels = [pod["metadata"]["labels"]["kubevirt.io"] for pod in self._pods_of(vmi) if phase(pod) not in ENDED]
+        return labels.count("virt-launcher") > 1
+
+    def _backs_off(self, migration: Json, vmi: Json) -> bool:
+        """An evacuation waits 20 seconds after one that failed, and twice as long after each further one."""
+        evacuations = [m for m in self._migrations_of(vmi) if EVACUATION in m["metadata"].get("annotations", ())]
+        failed = sum(phase(m) == "Failed" and "deletionTimestamp" not in m["metadata"] for m in evacuations)
+        if not failed or migration not in evacuations:
+            return False
+        return not self.elapsed((migration["metadata"]["uid"], "back-off"), 10 * 2**failed)
+
+    def _is_surplus(self, migration: Json, vmi: Json) -> bool:
+        def age(other: Json) -> tuple[str, int]:
+            return other["metadata"]["creationTimestamp"], int(other["metadata"]["resourceVersion"])
+
+        return sum(phase(m) in ENDED and age(m) > age(migration) for m in self._migrations_of(vmi)) >= FINISHED_KEPT
+
+    def _abort(self, migration: Json, vmi: Json) -> None:
+        """One that is copying its guest runs on until the node has called that off."""
+        if phase(migration) != "Running" or self.elapsed((migration["metadata"]["uid"], "abort"), self.abort_seconds):
+            self._end(migration, vmi, "Failed")
+        elif not is_true(migration, "migrationAbortRequested"):
+            aborting = {"conditions": [{"type": "migrationAbortRequested", "status": "True"}]}
+            self._patch(migration, {"status": aborting}, "/status")
 
     def _make_target(self, migration: Json, vmi: Json) -> bool:
         """A refused pod leaves the migration Pending. Only a quota's refusal gets a condition, which has no message."""
@@ -302,7 +415,7 @@ class KubeVirt(Controller):
         return True
 
     def _fly(self, migration: Json, vmi: Json, source: str) -> None:
-        uid, behaviour = migration["metadata"]["uid"], vmi["metadata"].get("annotations", {}).get("lab/migration")
+        uid, behaviour = migration["metadata"]["uid"], behaviour_of(vmi)
         target = self._launch(vmi, migration)
         if target and "nodeName" not in target["spec"] and self.elapsed((uid, "node"), self.unschedulable_seconds):
             self._end(migration, vmi, "Failed")
@@ -316,7 +429,7 @@ class KubeVirt(Controller):
         node = target["spec"]["nodeName"]
         state = {"migrationUid": uid, "sourceNode": source, "targetNode": node, "completed": True, "failed": False}
         if behaviour == "fails":
-            state |= {"failed": True, "failureReason": "Live migration failed: the connection was reset"}
+            state |= {"failed": True, "failureReason": FAILURE}
             self.api.patch(path_to(vmi), {"status": {"migrationState": state}})
             self._end(migration, vmi, "Failed")
             return
@@ -332,16 +445,6 @@ class KubeVirt(Controller):
                 self._end_compute(pod)
         self._end(migration, vmi, "Succeeded")
 
-    def _end_compute(self, pod: Json) -> None:
-        compute, *sidecars = (
-            {"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0}
-            for container in pod["spec"]["containers"]
-        )
-        states = [compute | {"ready": False, "state": {"terminated": {"exitCode": 0, "reason": "Completed"}}}]
-        states += [sidecar | {"ready": True, "state": {"running": {}}} for sidecar in sidecars]
-        over = {} if sidecars else {"phase": "Succeeded", "conditions": []}
-        self.api.patch(path_to(pod) + "/status", {"status": {"containerStatuses": states[::-1], **over}})
-
     def _end(self, migration: Json, vmi: Json | None, outcome: str) -> None:
         metadata = migration["metadata"]
         name = f"virt-launcher-{migration['spec']['vmiName']}-{metadata['uid'][:5]}"
@@ -351,54 +454,3 @@ class KubeVirt(Controller):
         self._patch(migration, {"status": {"phase": outcome}}, "/status")
         self._flying.pop(metadata["uid"], None)
         self.wake()
-
-
-def _cpu_model(vmi: Json) -> str:
-    return vmi["spec"]["domain"].get("cpu", {}).get("model", "host-model")
-
-
-def _claims(vmi: Json) -> list[str]:
-    volumes = vmi["spec"].get("volumes", ())
-    names = [
-        v.get("persistentVolumeClaim", {}).get("claimName") or v.get("dataVolume", {}).get("name") for v in volumes
-    ]
-    return list(filter(None, names))
-
-
-def _pod_spec(vmi: Json, migration: Json | None) -> Json:
-    requests = vmi["spec"]["domain"].get("resources", {}).get("requests", {})
-    disks = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in _claims(vmi)]
-    spec: dict[str, Any] = {
-        "restartPolicy": "Never",
-        "containers": [{"name": "compute", "image": "virt-launcher", "resources": {"requests": requests}}],
-        "volumes": [{"name": "private", "emptyDir": {}}, *disks],
-        **{
-            key: copy.deepcopy(vmi["spec"][key])
-            for key in ("nodeSelector", "affinity", "tolerations", "schedulerName")
-            if key in vmi["spec"]
-        },
-    }
-    _ask_for_its_cpu(vmi, spec)
-    if "lab/sidecar" in vmi["metadata"].get("annotations", {}):
-        spec["containers"].append({"name": "hook-sidecar-0", "image": "hook"})
-    if migration:
-        # The VM's own key wins.
-        spec["nodeSelector"] = migration["spec"].get("addedNodeSelector", {}) | spec.get("nodeSelector", {})
-        itself = {"matchLabels": {"kubevirt.io/created-by": vmi["metadata"]["uid"]}}
-        apart = spec.setdefault("affinity", {}).setdefault("podAntiAffinity", {})
-        terms = apart.setdefault("requiredDuringSchedulingIgnoredDuringExecution", [])
-        terms.append({"topologyKey": "kubernetes.io/hostname", "labelSelector": itself})
-    return spec
-
-
-def _ask_for_its_cpu(vmi: Json, spec: Json) -> None:
-    model, features = _cpu_model(vmi), vmi["spec"]["domain"].get("cpu", {}).get("features", ())
-    wanted = [CPU_FEATURE + item["name"] for item in features if item.get("policy", "require") == "require"]
-    wanted += [] if model in ("host-model", "host-passthrough") else [CPU_MODEL + model]
-    spec["nodeSelector"] = spec.get("nodeSelector", {}) | dict.fromkeys(wanted, "true")
-    shunned = [CPU_FEATURE + item["name"] for item in features if item.get("policy") == "forbid"]
-    for key in shunned + ([OBSOLETE_MODEL] if model == "host-model" else []):
-        affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-        required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {"nodeSelectorTerms": [{}]})
-        for term in required["nodeSelectorTerms"]:
-            term.setdefault("matchExpressions", []).append({"key": key, "operator": "DoesNotExist"})

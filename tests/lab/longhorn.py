@@ -70,8 +70,13 @@ class Longhorn(Controller):
                 "active": True,
                 "healthyAt": now() if used else "",
                 "failedAt": "",
+                "dataEngine": "v1",
+                "desireState": "stopped",
             }
-            self.api.create(manifests.manifest(VERSION, "Replica", f"{name}-r-{node}", NAMESPACE, spec=spec))
+            labels = {"labels": {"longhornnode": node, "longhornvolume": name}}
+            self.api.create(
+                manifests.manifest(VERSION, "Replica", f"{name}-r-{node}", NAMESPACE, spec=spec, metadata=labels)
+            )
         spec = {"numberOfReplicas": replicas or len(on)}
         self.api.create(manifests.manifest(VERSION, "Volume", name, NAMESPACE, spec=spec))
         self.api.create(manifests.manifest(VERSION, ATTACHMENT, name, NAMESPACE, spec={"volume": name}))
@@ -181,15 +186,94 @@ class Longhorn(Controller):
             spec = {"selector": {"matchLabels": labels}, "minAvailable": 1}
             self.api.create(manifests.manifest("policy/v1", "PodDisruptionBudget", title, NAMESPACE, spec=spec))
 
+    def _attached_to(self, node: str) -> list[str]:
+        return [v["metadata"]["name"] for v in self._volumes.items() if self._status(v)["currentNodeID"] == node]
+
+    def _is_protected(self, node: str) -> bool:
+        in_service = (found := self._nodes.get(node)) and not found["spec"].get("unschedulable")
+        return bool(in_service and self._served(node) and self._budgets.get(f"instance-manager-{node}", NAMESPACE))
+
     def _may_let_go(self, node: str) -> bool:
-        if any(self._status(volume)["currentNodeID"] == node for volume in self._volumes.items()):
+        if self._attached_to(node):
             return False
         policy = (self._settings.get("node-drain-policy", NAMESPACE) or {}).get(
             "value", "block-if-contains-last-replica"
         )
-        replicas = list(filter(healthy, self._replicas.items()))
-        elsewhere = {r["spec"]["volumeName"] for r in replicas if r["spec"]["nodeID"] != node}
-        last = [r for r in replicas if r["spec"]["volumeName"] not in elsewhere]
+        here = [r for r in self._replicas.items() if r["spec"]["nodeID"] == node]
+        if policy == "block-for-eviction":
+            return not here
+        safe = {
+            r["spec"]["volumeName"]
+            for r in self._replicas.items()
+            if healthy(r) and self._is_protected(r["spec"]["nodeID"])
+        }
+        # A replica that has failed counts too, as it may be salvaged.
+        last = [
+            r for r in here if r["spec"]["volumeName"] not in safe and (r["spec"]["healthyAt"] or r["spec"]["failedAt"])
+        ]
         if policy == "allow-if-replica-is-stopped":
             return not any(map(self._attached, last))
         return policy == "always-allow" or not last
+
+
+class Engines(Longhorn):
+    """All of Longhorn but its instance manager controller, which is real, and keeps the pods and the budgets."""
+
+    def __init__(self, api: Api) -> None:
+        super().__init__(api)
+        self._managers = self.mirror(path_of(VERSION, "InstanceManager"))
+
+    def settled(self) -> bool:
+        managers = self.api.list(path_of(VERSION, "InstanceManager"))
+        return super().settled() and all(self._reports_its_engines(manager) for manager in managers)
+
+    def remove_all(self) -> None:
+        for kind in ("Volume", "Replica", ATTACHMENT, "InstanceManager", "Node"):
+            self.api.delete(path_of(VERSION, kind, None, NAMESPACE))
+        for setting in (DETACHES, "node-drain-policy"):
+            self.api.delete(path_of(VERSION, "Setting", setting, NAMESPACE))
+
+    def _keep_replica(self, replica: Json) -> None:
+        wanted = "running" if self._attached(replica) else "stopped"
+        if replica["spec"]["desireState"] != wanted:
+            self.api.patch(path_to(replica), {"spec": {"desireState": wanted}})
+        super()._keep_replica(replica)
+
+    def _replica_status(self, replica: Json) -> Json:
+        return super()._replica_status(replica) | {
+            "instanceManagerName": f"instance-manager-{replica['spec']['nodeID']}"
+        }
+
+    def _reports_its_engines(self, manager: Json) -> bool:
+        status = manager.get("status", {})
+        engines = sorted(status.get("instanceEngines") or ())
+        return status.get("currentState") != "running" or engines == sorted(
+            self._attached_to(manager["spec"]["nodeID"])
+        )
+
+    def _keep_manager(self, node: Json) -> None:
+        name = node["metadata"]["name"]
+        manager = self._managers.get(f"instance-manager-{name}", NAMESPACE)
+        if not manager:
+            self.api.apply(manifests.manifest(VERSION, "Node", name, NAMESPACE, spec={"name": name}))
+            labels = COMPONENT | {
+                "longhorn.io/node": name,
+                "longhorn.io/instance-manager-type": "aio",
+                "longhorn.io/managed-by": "longhorn-manager",
+                "longhorn.io/data-engine": "v1",
+            }
+            spec = {"nodeID": name, "type": "aio", "dataEngine": "v1", "image": "instance-manager"}
+            self.api.create(
+                manifests.manifest(
+                    VERSION,
+                    "InstanceManager",
+                    f"instance-manager-{name}",
+                    NAMESPACE,
+                    spec=spec,
+                    metadata={"labels": labels},
+                )
+            )
+        elif not self._reports_its_engines(manager):
+            engines = dict.fromkeys(manager["status"].get("instanceEngines") or ())
+            engines |= {volume: {"status": {"state": "running"}} for volume in self._attached_to(name)}
+            self.api.patch(path_to(manager) + "/status", {"status": {"instanceEngines": engines}})

@@ -13,6 +13,7 @@ from .control_plane import ControlPlane
 from .kubelet import Kubelet, is_true
 from .processes import until
 from .virt_api import VirtApi
+from .virt_launcher import with_handler
 
 # Owners before what they own, so that nothing is made again.
 _WIPED = {
@@ -30,7 +31,7 @@ class Site:
         self.plane = ControlPlane(folder, etcd_urls=etcd_urls)
         self.api = self.plane.api
         self.kubeconfig = self.plane.kubeconfig
-        self.kubevirt: kubevirt.KubeVirt | None = None
+        self.kubevirt: kubevirt.Guests | None = None
         self._crds = crds
         self._running = contextlib.ExitStack()
 
@@ -53,7 +54,8 @@ class Site:
         self._running.close()
 
     def add_node(self, name: str, role: str = "worker", **details: Any) -> Json:
-        return self.api.create(manifests.node(name, role, **details))
+        node = manifests.node(name, role, **details)
+        return self.api.create(with_handler(node) if self.kubevirt else node)
 
     def two_and_a_witness(self) -> None:
         for name, role in {"node-a": "management", "node-b": "management", "witness": "witness"}.items():
@@ -95,7 +97,6 @@ class Site:
         self.api.delete("/api/v1/namespaces/default/events?fieldSelector=source%3Dedgeops.maintenance")
         if self.kubevirt:
             self.kubevirt.forget()
-            self.kubevirt.migration_seconds = 0.1
         self.plane.forget_requests()
 
     def _wipe(self) -> bool:

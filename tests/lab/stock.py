@@ -17,6 +17,7 @@ from .processes import until
 from .site import Site
 from .stock_clusters import Stock
 from .stock_guards import OPERANDS, Guards
+from .virt_launcher import with_handler
 
 OPENSHIFT_CONFIG = "config.openshift.io/v1"
 
@@ -33,8 +34,9 @@ def installed(site: Site, stock: Stock) -> Iterator[None]:
     with contextlib.ExitStack() as running:
         for namespace in {obj["metadata"]["namespace"] for obj in stock.early + stock.workloads + stock.static}:
             site.plane.namespace(namespace)
-        site.add(stock.nodes[0], *stock.early)
-        site.add(*stock.nodes[1:])
+        first, *others = map(with_handler, stock.nodes) if stock.harvester else stock.nodes
+        site.add(first, *stock.early)
+        site.add(*others)
         site.add(*stock.workloads, *(_of_its_node(site, pod) for pod in stock.static), *stock.finished)
         for pod in stock.finished:
             ended = {"phase": "Succeeded", "conditions": [{"type": "Ready", "status": "False"}]}

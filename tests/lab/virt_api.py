@@ -5,7 +5,16 @@ from __future__ import annotations
 from .api import Json, path_of, path_to
 from .control_plane import ControlPlane
 from .kubelet import is_true
-from .kubevirt import ENDED, VERSION, instancetype_of, phase, run_strategy
+from .kubevirt import (
+    ENDED,
+    VERSION,
+    configuration_in,
+    eviction_strategy,
+    instancetype_of,
+    is_draining,
+    phase,
+    run_strategy,
+)
 from .processes import until
 from .web import Reply, Request, WebServer
 from .webhooks import Denial, Webhook
@@ -59,18 +68,21 @@ class VirtApi:
         if pod["metadata"]["labels"].get("kubevirt.io") == "hotplug-disk":
             return Denial(429, "cannot evict a hotplug pod")
         vmi = self._vmi(pod["metadata"]["annotations"]["kubevirt.io/domain"], request["namespace"])
-        strategy = vmi["spec"].get("evictionStrategy", "None") if vmi else "None"
+        configuration = configuration_in(self._api.list(path_of(VERSION, "KubeVirt")))
+        strategy = eviction_strategy(vmi, configuration) if vmi else "None"
         if strategy == "None" or (strategy == "LiveMigrateIfPossible" and not is_true(vmi, "LiveMigratable")):
             return None
-        name = f"{request['namespace']}/{vmi['metadata']['name']}"
+        name = vmi["metadata"]["name"]
         if strategy == "LiveMigrate" and not is_true(vmi, "LiveMigratable"):
             return Denial(429, f"VMI {name} is configured with an eviction strategy but is not live-migratable")
+        triggered = f'Eviction triggered evacuation of VMI "{request["namespace"]}/{name}"'
+        if vmi["status"].get("evacuationNodeName"):
+            return Denial(429, f"Evacuation in progress: {triggered}")
         if pod["spec"]["nodeName"] != vmi["status"].get("nodeName"):
             return Denial(429, "Eviction request for target Pod")
         if not request.get("dryRun"):
             self._api.patch(path_to(vmi), {"status": {"evacuationNodeName": pod["spec"]["nodeName"]}})
-        repeat = "Evacuation in progress: " if vmi["status"].get("evacuationNodeName") else ""
-        return Denial(429, f'{repeat}Eviction triggered evacuation of VMI "{name}"')
+        return Denial(429, triggered)
 
     def _vm(self, request: Json) -> Denial | None:
         if len(request["object"]["spec"].keys() & {"running", "runStrategy"}) != 1:
@@ -108,11 +120,21 @@ class VirtApi:
             case "PUT", ["", "namespaces", namespace, "virtualmachines", name, "start"]:
                 return self._start(name, namespace)
             case "PUT", ["", "namespaces", namespace, "virtualmachineinstances", name, "evacuate", "cancel"]:
-                vmi = self._vmi(name, namespace)
-                if vmi and vmi["status"].get("evacuationNodeName") == request.json()["evacuationNodeName"]:
-                    self._api.patch(path_to(vmi), {"status": {"evacuationNodeName": None}})
-                    return Reply(200)
+                return self._cancel_evacuation(name, namespace, request.json()["evacuationNodeName"])
         return Reply(404)
+
+    def _cancel_evacuation(self, name: str, namespace: str, node: str) -> Reply:
+        if not (vmi := self._vmi(name, namespace)):
+            return Reply(404)
+        marked = vmi["status"].get("evacuationNodeName")
+        host = self._api.get(f"/api/v1/nodes/{marked or vmi['status']['nodeName']}")
+        if is_draining(host):
+            message = f'Node "{host["metadata"]["name"]}" has NodeDrainTaintKey "kubevirt.io/drain:NoSchedule"'
+            return Reply(400, {"kind": "Status", "code": 400, "message": message})
+        if not host or marked not in (None, node):
+            return Reply(500, {"kind": "Status", "code": 500, "message": "Internal error occurred"})
+        self._api.patch(path_to(vmi), {"status": {"evacuationNodeName": None}})
+        return Reply(200)
 
     def _start(self, name: str, namespace: str) -> Reply:
         vm, vmi = self._api.get(path_of(VERSION, "VirtualMachine", name, namespace)), self._vmi(name, namespace)

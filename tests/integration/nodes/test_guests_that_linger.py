@@ -30,6 +30,7 @@ def deleted_pods(site):
     ]
 
 
+@pytest.mark.harvester_contract
 def test_harvester_is_not_led_to_start_a_vm_that_has_nowhere_to_run(trio, harvester, tasks):
     trio.add(m.vm("tied", ELSEWHERE, nodeSelector={m.HOSTNAME: "node-a"}))
     assert codes(tasks.enter()["cautions"]) == ["restart_deferred"]
@@ -41,12 +42,14 @@ def test_harvester_is_not_led_to_start_a_vm_that_has_nowhere_to_run(trio, harves
     assert trio.host_of("tied") == "node-a"
 
 
+@pytest.mark.harvester_contract
 def test_harvester_is_not_led_to_start_a_vm_whose_running_field_it_cannot_write(trio, harvester, tasks):
     trio.add(m.vm("older", ELSEWHERE, True), on="node-a")
     tasks.enter()
     assert (status(trio), trio.host_of("older")) == ("completed", "node-b")
 
 
+@pytest.mark.harvester_contract
 def test_a_finished_instance_is_named_and_kept_and_the_node_drained_directly(trio, harvester, tasks):
     trio.add(m.vm("batch", run="Once"), m.workload("Deployment", "web"), on="node-a")
     trio.kubevirt.power_off("batch")
@@ -62,6 +65,7 @@ def test_a_finished_instance_is_named_and_kept_and_the_node_drained_directly(tri
     assert (trio.vmi("batch")["metadata"]["uid"], trio.kubevirt.events()) == (uid, ["started"])
 
 
+@pytest.mark.harvester_contract
 def test_an_instance_that_finishes_during_the_drain_is_not_waited_for(trio, harvester, tasks):
     trio.add(m.vm("batch", run="Once", metadata={"annotations": {"lab/migration": "stalls"}}), on="node-a")
 

@@ -1,3 +1,5 @@
+import pytest
+
 from lab import manifests as m
 from lab.demo_site import VMS, add_workloads
 from lab.harvester import NODE_NAME, REQUEST, STATUS
@@ -16,7 +18,10 @@ def requests_made(site):
     return sum(bool(patch["metadata"]["annotations"].get(REQUEST)) for patch in patches)
 
 
+@pytest.mark.harvester_contract
 def test_auto_asks_the_controller_once_and_ends_as_direct_does(trio, harvester, tasks):
+    gpus = {"example.org/gpu": "1"}
+    trio.api.patch(f"{NODE}/status", {"status": {"capacity": gpus, "allocatable": gpus}})
     add_workloads(trio)
     trio.add(
         m.vm("older", "ShutdownAndRestartAfterDisable", True), m.workload("Deployment", "csi-attacher"), on="node-a"
@@ -24,7 +29,7 @@ def test_auto_asks_the_controller_once_and_ends_as_direct_does(trio, harvester, 
     direct = tasks.enter(driver="direct", check_mode=True)["workloads"]
     assert [row | {"measured": ""} for row in tasks.enter()["workloads"]] == direct
     assert not tasks.enter()["changed"]
-    assert (requests_made(trio), harvester.refused, annotations(trio)[STATUS]) == (1, [], "completed")
+    assert (requests_made(trio), annotations(trio)[STATUS]) == (1, "completed")
     evicted = [w["objectRef"]["name"] for w in trio.plane.writes() if w["objectRef"].get("subresource") == "eviction"]
     assert [name.startswith("csi-attacher") for name in evicted] == [True]
     assert [pod["metadata"]["labels"]["app"] for pod in trio.pods("node-a")] == ["node-agent"]
@@ -41,6 +46,7 @@ def test_auto_asks_the_controller_once_and_ends_as_direct_does(trio, harvester, 
     assert (annotations(trio), trio.node("node-a")["spec"]) == ({}, {})
 
 
+@pytest.mark.harvester_contract
 def test_force_keeps_to_the_design_and_not_to_the_controller(trio, harvester, tasks):
     trio.add(m.vm("waits", "ShutdownAndRestartAfterDisable"), m.vm("plain"), on="node-a")
     tasks.enter(force=True)
@@ -48,12 +54,14 @@ def test_force_keeps_to_the_design_and_not_to_the_controller(trio, harvester, ta
     assert (trio.host_of("waits"), trio.host_of("plain")) == (None, "node-b")
 
 
+@pytest.mark.harvester_contract
 def test_case_5_we_check_migratability_ourselves(trio, harvester, tasks):
-    trio.add(m.vm("gpu", devices={"gpus": [{"name": "g", "deviceName": "x/y"}]}), on="node-a")
+    trio.add(*m.bound_claim("local", "ReadWriteOnce"), m.vm("guest", claim="local"), on="node-a")
     assert codes(tasks.refused()["blockers"]) == ["vm_not_migratable"]
     assert trio.plane.writes() == []
 
 
+@pytest.mark.harvester_contract
 def test_case_6_a_second_member_is_refused_with_the_reason_and_no_request(trio, harvester, tasks):
     tasks.enter("node-b")
     assert "node-b is in maintenance" in tasks.refused()["msg"]
@@ -68,6 +76,7 @@ def test_case_3_a_pending_request_is_a_maintenance_under_way(trio, tasks):
     assert annotations(trio, "node-b") == {}
 
 
+@pytest.mark.harvester_contract
 def test_cases_3_and_7_a_request_that_times_out_is_withdrawn_and_explained(trio, harvester, tasks):
     guest = m.vm("guest", metadata={"labels": {"app": "guest"}})
     web = m.workload("Deployment", "web", 2)
@@ -85,6 +94,7 @@ def test_cases_3_and_7_a_request_that_times_out_is_withdrawn_and_explained(trio,
     assert tasks.enter()["status"] == "drained"
 
 
+@pytest.mark.harvester_contract
 def test_a_request_that_the_controller_erases_is_explained(trio, harvester, tasks):
     trio.add(m.vm("slow", "Shutdown", metadata={"annotations": {"lab/stop-seconds": "600"}}), on="node-a")
 
@@ -94,9 +104,10 @@ def test_a_request_that_the_controller_erases_is_explained(trio, harvester, task
 
     result = tasks.refused(say=someone_uses_the_ui)
     assert codes(result["blockers"]) == ["harvester_refused"] and "witness" in result["msg"]
-    assert (requests_made(trio), harvester.refused) == (1, ["node-a"])
+    assert requests_made(trio) == 1
 
 
+@pytest.mark.harvester_contract
 def test_five_members_are_drained_directly_as_the_controller_would_refuse(trio, harvester, tasks):
     for name in ("node-c", "node-d"):
         trio.add_node(name, "management")
@@ -105,6 +116,7 @@ def test_five_members_are_drained_directly_as_the_controller_would_refuse(trio, 
     assert requests_made(trio) == 0
 
 
+@pytest.mark.harvester_contract
 def test_we_leave_a_maintenance_that_the_ui_began(trio, harvester, tasks):
     trio.add(m.vm("waits", "ShutdownAndRestartAfterDisable", "RerunOnFailure"), on="node-a")
     trio.api.patch(NODE, {"metadata": {"annotations": {REQUEST: "true"}}})
@@ -132,6 +144,7 @@ def test_case_18_leaving_cancels_the_evacuation_that_the_controller_began(trio, 
     until(lambda: not trio.api.list(migrations), "the migration to go")
 
 
+@pytest.mark.harvester_contract
 def test_case_10_the_request_waits_until_the_last_replica_has_gone_quiet(trio, harvester, longhorn, tasks):
     longhorn.set_policy("allow-if-replica-is-stopped")
     longhorn.add_volume("data", on=["node-a"])

@@ -4,36 +4,19 @@ import pytest
 
 from lab import kubevirt
 from lab import manifests as m
-from lab.api import ApiFailure, path_to
-from lab.processes import until
+from lab.api import path_to
+from lab.virt_launcher import CPU_FEATURE, CPU_MODEL, CPU_VENDOR, HOST_FEATURE, HOST_MODEL, MIGRATION_MODEL
 from support import codes
 
-INTEL, AMD = (kubevirt.CPU_VENDOR + name for name in ("Intel", "AMD"))
-WESTMERE = kubevirt.CPU_MODEL + "Westmere"
+INTEL, AMD = (CPU_VENDOR + name for name in ("Intel", "AMD"))
+WESTMERE = CPU_MODEL + "Westmere"
 
 
 def label(site, node, *keys):
     site.api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": dict.fromkeys(keys, "true")}})
 
 
-def use_up_the_quota(site):
-    """The lab runs no quota controller, so the status is written here."""
-    hard = {"requests.memory": "2Gi"}
-    quota = site.api.create(m.manifest("v1", "ResourceQuota", "memory", spec={"hard": hard}))
-    site.api.patch(f"{path_to(quota)}/status", {"status": {"hard": hard, "used": {"requests.memory": "1294Mi"}}})
-
-    def is_in_force():
-        try:
-            probe = m.pod("probe", None, requests={"memory": "1Gi"})
-            site.api.call("POST", "/api/v1/namespaces/default/pods?dryRun=All", probe)
-        except ApiFailure as refusal:
-            return "exceeded quota" in str(refusal)
-        return False
-
-    until(is_in_force, "the quota")
-    return quota
-
-
+@pytest.mark.kubevirt_contract
 def test_a_vm_migrates_only_to_its_cpus_vendor_and_restarts_on_any(trio, tasks):
     label(trio, "node-a", INTEL, WESTMERE)
     label(trio, "node-b", AMD, WESTMERE)
@@ -48,11 +31,11 @@ def test_a_vm_migrates_only_to_its_cpus_vendor_and_restarts_on_any(trio, tasks):
     assert (trio.host_of("named"), trio.host_of("typed")) == ("node-c", "node-c")
 
 
+@pytest.mark.kubevirt_contract
 def test_a_vm_that_has_migrated_may_still_restart_on_another_vendors_cpu(site, tasks):
-    model = [kubevirt.HOST_MODEL + "Icelake", kubevirt.MIGRATION_MODEL + "Icelake"]
+    model = [HOST_MODEL + "Icelake", MIGRATION_MODEL + "Icelake"]
     for node in ("node-a", "node-b"):
-        site.add_node(node)
-        label(site, node, INTEL, *model, kubevirt.HOST_FEATURE + "vmx", kubevirt.CPU_FEATURE + "vmx")
+        site.add_node(node, labels=dict.fromkeys((INTEL, *model, HOST_FEATURE + "vmx", CPU_FEATURE + "vmx"), "true"))
     site.add(m.vm("guest"), on="node-a")
     tasks.enter()
     site.add_node("node-c", labels={AMD: "true"})
@@ -61,9 +44,10 @@ def test_a_vm_that_has_migrated_may_still_restart_on_another_vendors_cpu(site, t
     assert site.host_of("guest") == "node-c"
 
 
-def test_a_quota_is_named_by_the_timeout_and_by_the_fallback(trio, tasks):
+@pytest.mark.kubevirt_contract
+def test_a_quota_is_named_by_the_timeout_and_by_the_fallback(trio, tasks, use_up_the_quota):
     trio.add(m.vm("guest"), on="node-a")
-    quota = use_up_the_quota(trio)
+    quota = use_up_the_quota()
     assert "ResourceQuota" in tasks.refused(timeout=3)["msg"]
 
     def free_it_when_the_vm_stops():
@@ -74,10 +58,11 @@ def test_a_quota_is_named_by_the_timeout_and_by_the_fallback(trio, tasks):
     assert "did not migrate within 1 s (a ResourceQuota" in result["workloads"][0]["reason"]
 
 
-def test_a_quota_that_keeps_a_vm_from_returning_is_named(trio, tasks):
+@pytest.mark.kubevirt_contract
+def test_a_quota_that_keeps_a_vm_from_returning_is_named(trio, tasks, use_up_the_quota):
     trio.add(m.vm("guest"), on="node-a")
     tasks.enter()
-    use_up_the_quota(trio)
+    use_up_the_quota()
     assert "ResourceQuota" in tasks.leave(timeout=5, return_vms=True)["cautions"][0]["message"]
 
 

@@ -10,28 +10,40 @@ from lab.processes import until
 from lab.webhooks import Denial, Webhook
 from support import codes
 
+pytestmark = pytest.mark.kubevirt_contract
+
 AFTER, ELSEWHERE = "ShutdownAndRestartAfterDisable", "ShutdownAndRestartAfterEnable"
 STOPPED = "edgeops.maintenance/stopped"
 
 
-@contextlib.contextmanager
 def frozen(site, name):
     """A policy refuses every change to this VM."""
+    return refusing(
+        site, "virtualmachines", name, ("PATCH", path_to(site.vm(name)), {"metadata": {"labels": {"a": "1"}}})
+    )
+
+
+@contextlib.contextmanager
+def refusing(site, resource, name, probe):
+    """`probe` is the method, path and body of a request that the policy refuses."""
+    method, path, body = probe
 
     def judge(request):
         return Denial(403, "it is frozen") if request["name"] == name else None
 
     def denied():
         try:
-            site.api.patch(path_to(site.vm(name)) + "?dryRun=All", {"metadata": {"labels": {"probe": "1"}}})
-        except ApiFailure:
-            return True
+            site.api.call(
+                method, path + "?dryRun=All", body, "application/merge-patch+json" if method == "PATCH" else None
+            )
+        except ApiFailure as refusal:
+            return "it is frozen" in str(refusal)
         return False
 
-    webhook = Webhook(site.plane, "freeze.example.org", "kubevirt.io", "virtualmachines", judge)
+    webhook = Webhook(site.plane, "freeze.example.org", "kubevirt.io", resource, judge)
     try:
         until(denied, "the webhook")
-        yield
+        yield webhook
     finally:
         webhook.remove()
         until(lambda: not denied(), "the webhook to go")
@@ -82,3 +94,24 @@ def test_a_vm_that_only_this_node_suits_waits_for_it_whatever_holds_the_selector
     trio.add(m.vm("guest", ELSEWHERE, **({"nodeSelector": fast} if own_template else {"instancetype": "fast"})))
     assert codes(tasks.enter(timeout=15)["cautions"]) == ["restart_deferred"]
     assert tasks.leave()["cautions"] == [] and trio.host_of("guest") == "node-a"
+
+
+@pytest.mark.long
+def test_an_instance_types_selector_keeps_no_vm_off_and_no_pin_is_left(trio, tasks):
+    trio.api.apply(m.instancetype("members", nodeSelector={m.ETCD: "true"}))
+    trio.add(m.vm("a-typed", AFTER, instancetype="members"), m.vm("z-other", AFTER), on="node-a")
+    before = [trio.vm(name)["spec"] for name in ("a-typed", "z-other")]
+    tasks.enter()
+    cautions = codes(tasks.leave()["cautions"])
+    assert (trio.host_of("a-typed"), cautions) in (("node-a", []), ("node-b", ["started_elsewhere"]))
+    assert trio.host_of("z-other") == "node-a" and [trio.vm(name)["spec"] for name in ("a-typed", "z-other")] == before
+
+
+@pytest.mark.long
+def test_on_one_node_a_vm_with_an_instance_type_and_no_strategy_starts_again(site, tasks):
+    site.add_node("node-a", "management")
+    site.api.apply(m.instancetype("members", nodeSelector={m.ETCD: "true"}))
+    site.add(m.vm("a-typed", instancetype="members"), m.vm("z-other"))
+    tasks.enter(single_node="stop_vms")
+    assert site.pods() == []
+    assert tasks.leave()["cautions"] == [] and site.host_of("a-typed") == site.host_of("z-other") == "node-a"

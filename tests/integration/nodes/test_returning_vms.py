@@ -20,6 +20,7 @@ def under_way(site):
     return [found for found in site.api.list(MIGRATIONS) if kubevirt.phase(found) not in kubevirt.ENDED]
 
 
+@pytest.mark.kubevirt_contract
 def test_a_vm_returns_with_its_spec_untouched_and_one_that_was_elsewhere_stays(trio, tasks):
     trio.add(m.vm("router"), m.vm("hooked", metadata={"annotations": {"lab/sidecar": ""}}), on="node-a")
     trio.add(m.vm("other"), on="node-b")
@@ -39,6 +40,7 @@ def test_a_vm_returns_with_its_spec_untouched_and_one_that_was_elsewhere_stays(t
     assert trio.host_of("router") == "node-b"
 
 
+@pytest.mark.kubevirt_contract
 def test_a_vm_that_is_moved_on_while_its_node_is_out_returns_to_that_node(site, tasks):
     for name in ("node-a", "node-b"):
         site.add_node(name)
@@ -52,6 +54,7 @@ def test_a_vm_that_is_moved_on_while_its_node_is_out_returns_to_that_node(site, 
     assert (site.host_of("of-a"), site.host_of("of-b")) == ("node-a", "node-b")
 
 
+@pytest.mark.kubevirt_contract
 def test_a_vm_that_the_fallback_restarted_stays_and_returns_after_the_next_drain(trio, tasks):
     trio.add(m.vm("failing", metadata={"annotations": {"lab/migration": "fails"}}), m.vm("calm"), on="node-a")
     tasks.refused()
@@ -63,6 +66,7 @@ def test_a_vm_that_the_fallback_restarted_stays_and_returns_after_the_next_drain
     assert measured(tasks.leave("node-b", **BACK)) == {"failing": ("return", "moved")}
 
 
+@pytest.mark.kubevirt_contract
 def test_vms_that_cannot_return_are_cautions_and_are_tried_once(trio, tasks):
     trio.add(m.vm("large", memory="100Gi"), m.vm("small"), m.vm("failing"), m.vm("deleted"), on="node-a")
     tasks.enter(id="CHG-1")
@@ -81,6 +85,7 @@ def test_vms_that_cannot_return_are_cautions_and_are_tried_once(trio, tasks):
     assert (last["status"], last["cautions"], last["workloads"]) == ("left", [], [])
 
 
+@pytest.mark.kubevirt_contract
 def test_a_return_that_outlasts_the_task_is_cancelled_and_the_maintenance_ends(trio, tasks):
     trio.add(m.vm("busy"), on="node-a")
     tasks.enter()
@@ -91,6 +96,7 @@ def test_a_return_that_outlasts_the_task_is_cancelled_and_the_maintenance_ends(t
     assert trio.host_of("busy") == "node-b"
 
 
+@pytest.mark.kubevirt_contract
 def test_a_node_that_stays_cordoned_gets_no_vm_back(trio, tasks):
     trio.add(m.vm("router"), on="node-a")
     trio.api.patch("/api/v1/nodes/node-a", {"spec": {"unschedulable": True}})

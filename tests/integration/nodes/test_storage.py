@@ -5,7 +5,10 @@ from lab.longhorn import DETACHES
 from lab.processes import until
 from support import codes
 
+pytestmark = pytest.mark.longhorn_contract
+
 DISK = [{"name": "disk", "persistentVolumeClaim": {"claimName": "data"}}]
+BUDGET = "/apis/policy/v1/namespaces/longhorn-system/poddisruptionbudgets/instance-manager-"
 REPLICAS = "/apis/longhorn.io/v1beta2/namespaces/longhorn-system/replicas"
 
 

@@ -20,16 +20,19 @@ def upstream_site(tmp_path_factory):
         yield site
 
 
-@pytest.fixture(params=["short", "upstream"])
-def site(request):
-    site = request.getfixturevalue("_shared_site" if request.param == "short" else "upstream_site")
-    site.reset()
+@pytest.fixture(params=[pytest.param("short", marks=pytest.mark.kubevirt_contract), "upstream"])
+def site(request, site):
+    if request.param == "upstream":
+        site = request.getfixturevalue("upstream_site")
+        site.reset()
     site.upstream = request.param == "upstream"
     return site
 
 
 def annotations(obj):
-    return obj["metadata"].get("annotations", {})
+    """Without those that KubeVirt writes for itself."""
+    found = obj["metadata"].get("annotations", {})
+    return {key: value for key, value in found.items() if not key.startswith("kubevirt.io/")}
 
 
 def test_case_1_restart_after_disable_comes_back_on_the_same_node(trio, tasks):
@@ -98,6 +101,8 @@ def test_case_4_force_leaves_both_off_when_one_is_on_its_last_replica(trio, task
 
 
 def test_force_stops_what_has_a_strategy_or_cannot_move_and_migrates_the_rest(trio, tasks):
+    gpus = {"example.org/gpu": "1"}
+    trio.api.patch("/api/v1/nodes/node-a/status", {"status": {"capacity": gpus, "allocatable": gpus}})
     vms = [m.vm("elsewhere", "ShutdownAndRestartAfterEnable"), m.vm("gpu", devices=GPU), m.vm("plain")]
     trio.add(*vms, m.vm("pinned", nodeSelector={m.HOSTNAME: "node-a"}), on="node-a")
     tasks.enter(force=True)
@@ -126,6 +131,8 @@ def test_each_vm_gets_back_the_run_strategy_it_had(trio, tasks, strategy):
     assert started == ["manual"]
 
 
+# The samples need CDI and Multus, which a real KubeVirt would miss.
+@pytest.mark.parametrize("site", ["short", "upstream"], indirect=True)
 def test_the_upstream_samples_get_the_right_plan(trio, tasks):
     objects = [
         obj for file in shared("samples/kubevirt").glob("*.yaml") for obj in yaml.safe_load_all(file.read_text())

@@ -1,19 +1,31 @@
 import pytest
 
 from lab import manifests as m
-from lab.api import path_to
+from lab.api import ApiFailure, path_to
 from lab.harvester import NODE_NAME
 from lab.processes import until
 from support import codes, fail, succeed
 
+pytestmark = pytest.mark.kubevirt_contract
+
 MIGRATIONS = "/apis/kubevirt.io/v1/namespaces/default/virtualmachineinstancemigrations"
 STALLS = {"annotations": {"lab/migration": "stalls"}}
+SRIOV = {
+    "devices": {"interfaces": [{"name": "n", "sriov": {}}]},
+    "networks": [{"name": "n", "multus": {"networkName": "fast"}}],
+}
 
 
 def unfinished_migrations(site):
     return [
         obj for obj in site.api.list(MIGRATIONS) if obj.get("status", {}).get("phase") not in ("Succeeded", "Failed")
     ]
+
+
+def evict_its_launcher(site):
+    (pod,) = site.pods("node-a")
+    with pytest.raises(ApiFailure, match="triggered evacuation"):
+        site.api.call("POST", path_to(pod) + "/eviction", m.manifest("policy/v1", "Eviction", pod["metadata"]["name"]))
 
 
 def test_migrate_is_live_whatever_the_eviction_strategy_and_keeps_to_kubevirts_limits(trio, tasks):
@@ -29,9 +41,7 @@ def test_migrate_is_live_whatever_the_eviction_strategy_and_keeps_to_kubevirts_l
     ("details", "code", "cause"),
     [
         pytest.param({"nodeSelector": {m.HOSTNAME: "node-a"}}, "vm_no_destination", "node selector", id="case 2"),
-        pytest.param(
-            {"devices": {"interfaces": [{"name": "n", "sriov": {}}]}}, "vm_not_migratable", "InterfaceNot", id="case 13"
-        ),
+        pytest.param(SRIOV, "vm_not_migratable", "InterfaceNot", id="case 13"),
     ],
 )
 def test_a_vm_that_cannot_move_refuses_before_any_write_and_again_alike(trio, tasks, details, code, cause):
@@ -147,8 +157,7 @@ def test_leaving_cancels_our_migrations_and_no_others(trio, tasks):
 def test_case_18_a_vm_that_another_eviction_marked_is_reported_on_leaving(trio, tasks):
     trio.add(m.vm("marked", evictionStrategy="External", metadata=STALLS), on="node-a")
     tasks.refused(timeout=2)
-    vmi = "/apis/kubevirt.io/v1/namespaces/default/virtualmachineinstances/marked"
-    trio.api.patch(vmi, {"status": {"evacuationNodeName": "node-a"}})
+    evict_its_launcher(trio)
     assert codes(tasks.leave()["cautions"]) == ["evacuation_marked"]
 
 
@@ -212,6 +221,36 @@ def test_the_pin_of_an_interrupted_start_does_not_outlive_the_next_maintenance(t
     tasks.enter()
     tasks.leave()
     assert (trio.vm("guest")["spec"], trio.host_of("guest")) == (before, "node-a")
+
+
+@pytest.mark.parametrize(("rollout", "action"), [("LiveUpdate", "migrate"), ("Stage", "blocked")])
+@pytest.mark.long
+def test_a_vm_that_was_started_on_its_node_may_migrate_unless_rollouts_are_staged(
+    trio, tasks, configure_kubevirt, rollout, action
+):
+    configure_kubevirt(vmRolloutStrategy=rollout)
+    trio.add(m.vm("guest", "ShutdownAndRestartAfterDisable"), on="node-a")
+    tasks.enter()
+    tasks.leave()
+    succeed("vm_strategy", kubeconfig=trio.kubeconfig, name="guest", strategy="Migrate")
+    result = tasks.attempt()
+    assert tasks.actions(result) == {"guest": action}
+    assert trio.host_of("guest") == "node-b" if action == "migrate" else "until it is restarted" in result["msg"]
+
+
+@pytest.mark.parametrize("strategy", ["Migrate", "ShutdownAndRestartAfterEnable"])
+@pytest.mark.long
+def test_a_node_without_a_working_handler_or_room_for_the_launcher_is_no_destination(site, tasks, strategy):
+    site.add_node("node-a")
+    site.add(m.vm("guest", strategy, memory="1Gi"))
+    site.add_node("no-handler", labels={"kubevirt.io/schedulable": "false"})
+    site.add_node("no-kvm", **{"devices.kubevirt.io/kvm": "0"})
+    site.add_node("small", memory="1320Mi")
+    (row,) = tasks.preview()["workloads"]
+    assert row["action"] == ("blocked" if strategy == "Migrate" else "restart_after")
+    site.add_node("enough", memory="1330Mi")
+    tasks.enter()
+    assert site.host_of("guest") == "enough"
 
 
 def test_recovery_is_not_held_by_the_finished_launcher_under_a_budget(trio, tasks):

@@ -8,7 +8,7 @@ from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.plan.pl
 from ansible_collections.edgeops.maintenance.plugins.module_utils._nodes.settings import Settings
 
 from lab import manifests as m
-from lab.kubevirt import CPU_FEATURE, CPU_VENDOR, MIGRATION_MODEL, OBSOLETE_MODEL
+from lab.virt_launcher import CPU_FEATURE, CPU_VENDOR, MIGRATION_MODEL, OBSOLETE_MODEL
 
 INTEL, AMD, AVX = CPU_VENDOR + "Intel", CPU_VENDOR + "AMD", CPU_FEATURE + "avx"
 ELSEWHERE = "ShutdownAndRestartAfterEnable"
