@@ -185,7 +185,9 @@ def _record_to_undo(node: Json, settings: Settings) -> Record | None:
         record = replace(record, done=list(dict.fromkeys([*record.done, WORK])))
     if settings.ours_only or not in_maintenance(node) or (record and not record.had_status):
         return record
-    return replace(record or Record(since=timestamp(), driver="harvester"), had_status=False, was_cordoned=False)
+    record = record or Record(since=timestamp(), driver="harvester")
+    offered = record.offered | {"taints": [key for key in record.offered.get("taints", ()) if key != DRAIN_TAINT]}
+    return replace(record, had_status=False, was_cordoned=False, offered=offered)
 
 
 def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -> Json | None:
@@ -201,7 +203,12 @@ def _release(cluster: Cluster, node: Json, record: Record, why: str, run: Run) -
             # Its work was over when it was parked.
             change["metadata"]["annotations"] |= stored_finished(now, record.id, _steps(record), by=record.by)
         taints = dig(now, "spec", "taints", default=[])
-        if record.driver == "harvester" and not record.had_status and any(t["key"] == DRAIN_TAINT for t in taints):
+        ours = (
+            record.driver == "harvester"
+            and not record.had_status
+            and DRAIN_TAINT not in record.offered.get("taints", ())
+        )
+        if ours and any(taint["key"] == DRAIN_TAINT for taint in taints):
             change.setdefault("spec", {})["taints"] = [taint for taint in taints if taint["key"] != DRAIN_TAINT] or None
         same = all(annotations_of(now).get(key) == value for key, value in change["metadata"]["annotations"].items())
         return None if same and "spec" not in change else change

@@ -1,8 +1,10 @@
 import pytest
 
 from lab import manifests as m
+from lab.api import ApiFailure, path_to
 from lab.demo_site import VMS, add_workloads
 from lab.harvester import NODE_NAME, REQUEST, STATUS
+from lab.kubevirt import DRAIN_TAINT
 from lab.processes import until
 from support import codes
 
@@ -142,6 +144,20 @@ def test_case_18_leaving_cancels_the_evacuation_that_the_controller_began(trio, 
         tasks.leave()
     assert "evacuationNodeName" not in trio.vmi("busy")["status"]
     until(lambda: not trio.api.list(migrations), "the migration to go")
+
+
+@pytest.mark.harvester_contract
+def test_an_evacuation_that_anothers_drain_taint_keeps_going_is_a_caution_on_leaving(trio, harvester, tasks):
+    trio.add(
+        m.vm("busy", evictionStrategy="External", metadata={"annotations": {"lab/migration": "stalls"}}), on="node-a"
+    )
+    trio.api.patch(NODE, {"spec": {"taints": [DRAIN_TAINT]}})
+    tasks.refused(cancelled=lambda: len(trio.pods()) == 2)
+    (pod,) = trio.pods("node-a")
+    with pytest.raises(ApiFailure, match="triggered evacuation"):
+        trio.api.call("POST", path_to(pod) + "/eviction", m.manifest("policy/v1", "Eviction", pod["metadata"]["name"]))
+    assert codes(tasks.leave()["cautions"]) == ["evacuation_marked"]
+    assert trio.node("node-a")["spec"] == {"taints": [DRAIN_TAINT]}
 
 
 @pytest.mark.harvester_contract

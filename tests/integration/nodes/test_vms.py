@@ -3,6 +3,7 @@ import pytest
 from lab import manifests as m
 from lab.api import ApiFailure, path_to
 from lab.harvester import NODE_NAME
+from lab.kubevirt import phase
 from lab.processes import until
 from support import codes, fail, succeed
 
@@ -124,6 +125,26 @@ def test_a_migration_that_does_not_converge_is_cancelled_and_falls_back(trio, ta
     assert "did not migrate within 5 s" in result.get("msg", str(result["workloads"]))
     assert (trio.kubevirt.events("busy")[1:], trio.host_of("busy"), trio.host_of("calm")) == (events, host, "node-b")
     assert unfinished_migrations(trio) == []
+
+
+@pytest.mark.parametrize("fallback", ["restart", "fail"])
+@pytest.mark.long
+def test_the_fallback_does_not_wait_for_the_evacuation_that_follows_a_cancelled_one(trio, tasks, fallback):
+    trio.add(m.vm("marked", evictionStrategy="LiveMigrate", metadata=STALLS), on="node-a")
+    evict_its_launcher(trio)
+    (first,) = until(lambda: unfinished_migrations(trio), "the evacuation")
+
+    def miss_the_gap_between_the_two():
+        now = trio.api.get(path_to(first))
+        if now and "deletionTimestamp" in now["metadata"]:
+            until(lambda: not trio.api.get(path_to(first)), "the first to go")
+            until(lambda: "Running" in map(phase, unfinished_migrations(trio)), "the next")
+
+    trio.kubevirt.abort_seconds = 0.5
+    options = {"migration_timeout": 2, "migration_fallback": fallback, "timeout": 30}
+    result = tasks.attempt(cancelled=miss_the_gap_between_the_two, **options)
+    assert "did not migrate within 2 s" in result.get("msg", str(result["workloads"]))
+    assert trio.host_of("marked") == ("node-b" if fallback == "restart" else "node-a")
 
 
 def test_time_in_kubevirts_queue_does_not_count_against_a_migration(trio, tasks):

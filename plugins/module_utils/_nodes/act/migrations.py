@@ -47,6 +47,8 @@ class Move:
     first_seen: dict[str, float] = field(default_factory=dict)
     hindrance: str = ""
     given_up: bool = False
+    # The uid of the migration that was cancelled then.
+    cancelled: str = ""
     stopped: bool = False
 
 
@@ -94,7 +96,9 @@ class Migrations:
         if active and not self._is_ours(active):
             return "to finish another migration"
         if move.given_up:
-            return "to have its migration cancelled" if active else self._fall_back(move)
+            # KubeVirt follows a cancelled evacuation with the next at once, so there may never be none.
+            aborting = active and active["metadata"]["uid"] == move.cancelled
+            return "to have its migration cancelled" if aborting else self._fall_back(move)
         now = time.monotonic()
         if active and _phase(active) in QUEUED and others_move:
             move.since = now
@@ -188,6 +192,7 @@ class Migrations:
     def _give_up(self, move: Move, active: Json | None) -> str:
         move.given_up = True
         if active:
+            move.cancelled = active["metadata"]["uid"]
             _cancel(self._cluster, active, f"it {move.trouble}")
         self._run.wake()
         return "to have its migration cancelled"
@@ -245,8 +250,8 @@ def _unmark(cluster: Cluster, vmi: Json, node: str, ours: bool) -> bool:
             )
             return True
     except ApiError as error:
-        # KubeVirt has this subresource from v1.7.0.
-        if error.code != 404:
+        # KubeVirt has this subresource from v1.7.0. It refuses while the node has someone's drain taint.
+        if error.code not in (400, 404):
             raise
     message = f"An eviction has marked it to leave {node}, so KubeVirt keeps trying to migrate it."
     cluster.run.caution(Finding("evacuation_marked", subject, message, "Run virtctl evacuate-cancel, or restart it."))
