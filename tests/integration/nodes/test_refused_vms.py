@@ -115,3 +115,28 @@ def test_on_one_node_a_vm_with_an_instance_type_and_no_strategy_starts_again(sit
     tasks.enter(single_node="stop_vms")
     assert site.pods() == []
     assert tasks.leave()["cautions"] == [] and site.host_of("a-typed") == site.host_of("z-other") == "node-a"
+
+
+@pytest.mark.long
+def test_a_vm_whose_launcher_is_refused_is_named_with_the_reason(trio, tasks, use_up_the_quota):
+    trio.add(m.vm("guest", AFTER), on="node-a")
+    tasks.enter()
+    quota = use_up_the_quota()
+
+    def raise_it_once_it_is_named(line):
+        if "exceeded quota: memory" in line:
+            trio.api.delete(path_to(quota))
+
+    tasks.leave(say=raise_it_once_it_is_named)
+    assert trio.host_of("guest") == "node-a"
+
+
+@pytest.mark.long
+def test_a_vm_whose_instance_is_refused_is_named_with_the_reason(trio, tasks):
+    trio.add(m.vm("guest", AFTER), on="node-a")
+    tasks.enter()
+    probe = m.manifest("kubevirt.io/v1", "VirtualMachineInstance", "guest", spec=m.vm("")["spec"]["template"]["spec"])
+    request = "POST", path_to(probe).rpartition("/")[0], probe
+    with refusing(trio, "virtualmachineinstances", "guest", request) as policy:
+        tasks.leave(say=lambda line: "it is frozen" in line and policy.remove())
+    assert trio.host_of("guest") == "node-a"

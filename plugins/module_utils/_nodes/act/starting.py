@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, replace
 
 from ..._clients.kube.cluster import Cluster
-from ..._clients.kube.kinds import annotations_of, condition, name_of, namespace_of
+from ..._clients.kube.kinds import annotations_of, name_of, namespace_of
 from ..._clients.kube.transport import ApiError, Unreachable
 from ..._clients.kube.watch import Watch
 from ..._core.data import Json, dig
@@ -24,6 +24,7 @@ from ..observe.guests import (
     run_strategy,
     strategy_label,
 )
+from ..observe.hindrances import start_hindrance
 from ..observe.model import HOSTNAME
 from ..plan.steps import Action
 from ..records.stop_record import StopRecord, stop_record, stored_stop
@@ -137,15 +138,14 @@ class _Starter:
             if not live:
                 if run_strategy(vm) == "Manual":
                     self._boot_manual(item)
-                return f"to be created{item.trouble}"
+                return _with_reason("to be created", start_hindrance(vm) or item.trouble)
             # KubeVirt may roll a template out to its instance, so the pin stays until the launcher has it.
             if item.home and dig(vmi, "status", "phase", default="Pending") == "Pending":
-                return "to get its launcher"
+                return _with_reason("to get its launcher", start_hindrance(vmi))
             self._clear(item)
             item.stage = "booting"
         if self._until_running and dig(vmi, "status", "phase") != "Running":
-            trouble = condition(vmi or {}, "PodScheduled").get("message")
-            return f"to run: {trouble}" if trouble else "to run"
+            return _with_reason("to run", start_hindrance(vmi or vm))
         if host := dig(vmi, "status", "nodeName"):
             self._cluster.run.note(str(item), f"runs on {host}", self._why)
             if item.untied and host != item.record.node:
@@ -185,8 +185,12 @@ class _Starter:
         except ApiError as error:
             if error.code != 409:
                 raise
-            item.ask_at, item.trouble = time.monotonic() + 2, f": {error.said}"
+            item.ask_at, item.trouble = time.monotonic() + 2, error.said
 
     def _clear(self, item: Start) -> None:
         cleared = {"annotations": {NODE_NAME: None, STOPPED: None}}
         self._cluster.update(VM, item.name, item.namespace, lambda vm: {"metadata": cleared, "spec": unpinned(vm)})
+
+
+def _with_reason(state: str, reason: str) -> str:
+    return f"{state}: {reason}" if reason else state

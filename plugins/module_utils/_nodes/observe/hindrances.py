@@ -1,4 +1,4 @@
-"""Why a live migration has not begun to copy its guest. Pure."""
+"""Why a live migration has not begun to copy its guest, or a VM to run. Pure."""
 
 from __future__ import annotations
 
@@ -15,6 +15,17 @@ _FOR_MIGRATION = "kubevirt.io/migrationJobUID"
 _QUOTA = "migrationRejectedByResourceQuota"
 _ABORTING = "migrationAbortRequested"
 _LONGEST = 400
+# An instance that is refused, a launcher that is refused or cannot pull its image, and one that no node takes.
+_CANNOT_START = {"Failure": "True", "Synchronized": "False", "PodScheduled": "False"}
+
+
+def start_hindrance(guest: Json | None) -> str:
+    """What the conditions of a VM or of its instance say against its start."""
+    conditions = dig(guest, "status", "conditions", default=())
+    said = (
+        item.get("message") for item in conditions if (item.get("type"), item.get("status")) in _CANNOT_START.items()
+    )
+    return _one_line(next(filter(None, said), ""))
 
 
 def stated_hindrance(migration: Json) -> str:
