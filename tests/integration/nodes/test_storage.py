@@ -17,6 +17,20 @@ def settle(site, longhorn):
     site.plane.forget_requests()
 
 
+def cordon(site, node, value=True):
+    site.api.patch(f"/api/v1/nodes/{node}", {"spec": {"unschedulable": value}})
+
+
+def assert_that_longhorn_holds(site, node):
+    """It has seen this cordon by the time that it has let go of an empty node that was cordoned later."""
+    cordon(site, node)
+    cordon(site, "node-c")
+    until(lambda: not site.api.get(BUDGET + "node-c"), "Longhorn to let node-c go")
+    assert site.api.get(BUDGET + node)
+    for name in (node, "node-c"):
+        cordon(site, name, None)
+
+
 def test_case_22_the_instance_manager_goes_once_the_volume_has_left(trio, longhorn, tasks):
     longhorn.add_volume("data", on=["node-a", "node-b"])
     trio.add(
@@ -79,6 +93,31 @@ def test_case_20_a_stopped_sole_replica_is_judged_by_the_drain_policy(trio, long
     assert "node-drain-policy block-if-contains-last-replica" in tasks.refused()["msg"]
     longhorn.set_policy("allow-if-replica-is-stopped")
     assert codes(tasks.enter()["cautions"]) == ["volume_offline"]
+
+
+@pytest.mark.long
+def test_a_volume_whose_replicas_have_all_failed_holds_the_drain_as_a_last_replica_does(trio, longhorn, tasks):
+    trio.add_node("node-c")
+    longhorn.add_volume("data", on=["node-a", "node-b"])
+    for node in ("node-a", "node-b"):
+        trio.api.patch(f"{REPLICAS}/data-r-{node}", {"spec": {"failedAt": "2020-01-01T00:00:00Z"}})
+    settle(trio, longhorn)
+    assert "All its replicas have failed" in tasks.refused(timeout=20)["msg"]
+    assert_that_longhorn_holds(trio, "node-a")
+    longhorn.set_policy("allow-if-replica-is-stopped")
+    assert tasks.enter()["status"] == "drained"
+
+
+def test_a_replica_on_a_node_that_is_only_cordoned_is_no_second_one_to_longhorn(trio, longhorn, tasks):
+    trio.add_node("node-c")
+    longhorn.add_volume("data", on=["node-a", "node-b"])
+    settle(trio, longhorn)
+    cordon(trio, "node-b")
+    until(lambda: not trio.api.get(BUDGET + "node-b"), "Longhorn to let node-b go")
+    assert "behind the cordon of node-b" in tasks.refused(timeout=20)["msg"]
+    assert_that_longhorn_holds(trio, "node-a")
+    cordon(trio, "node-b", None)
+    assert tasks.enter()["status"] == "drained"
 
 
 def test_case_16_recovery_waits_for_as_many_replicas_as_there_are_data_nodes(trio, longhorn, tasks):

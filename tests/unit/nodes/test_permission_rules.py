@@ -148,6 +148,19 @@ def test_longhorns_manager_stays_with_a_pod_that_keeps_its_volume(policy, replic
     assert findings(site) == []
 
 
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_replica_behind_a_cordon_holds_a_drain_only_while_there_is_a_manager_to_evict(policy):
+    site = PaperSite().node("b", cordoned=True).longhorn("ab", drain_policy=policy)
+    assert findings(site) == (["drain_policy"] if policy.startswith("block-") else [])
+    site.pods.clear()
+    assert findings(site) == []
+
+
+def test_a_replica_behind_a_cordon_is_no_blocker_where_longhorn_can_copy_to_a_third_node():
+    site = PaperSite().node("b", cordoned=True).node("c").longhorn("ab", drain_policy="block-for-eviction")
+    assert findings(site) == []
+
+
 def test_waiting_for_a_last_replica_is_done_in_place_and_not_above_a_budget():
     site = PaperSite().longhorn().pod("web-0", volumes=DISK).given(allow_pending=True)
     assert rows(site)["web-0"]["restarts_in_place"]

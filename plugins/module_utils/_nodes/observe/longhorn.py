@@ -29,6 +29,8 @@ class Volume:
     # Empty while it is detached.
     attached_to: str
     claim: Key | None
+    # The nodes that hold a replica that has failed.
+    failed_on: frozenset[str] = frozenset()
 
     def __str__(self) -> str:
         return f"Longhorn volume {self.name}" + (f" (claim {'/'.join(self.claim)})" if self.claim else "")
@@ -68,6 +70,7 @@ def _setting(cluster: Cluster, name: str) -> str:
 def volumes_of(volumes: Iterable[Json], replicas: Iterable[Json]) -> tuple[Volume, ...]:
     healthy: dict[str, set[str]] = defaultdict(set)
     running: dict[str, set[str]] = defaultdict(set)
+    failed: dict[str, set[str]] = defaultdict(set)
     for replica in replicas:
         spec = replica["spec"]
         alive = spec.get("active") and "deletionTimestamp" not in replica["metadata"]
@@ -75,10 +78,12 @@ def volumes_of(volumes: Iterable[Json], replicas: Iterable[Json]) -> tuple[Volum
             healthy[spec["volumeName"]].add(spec["nodeID"])
             if dig(replica, "status", "currentState", default="running") == "running":
                 running[spec["volumeName"]].add(spec["nodeID"])
-    return tuple(_volume(obj, healthy[name_of(obj)], running[name_of(obj)]) for obj in volumes)
+        elif alive and spec.get("failedAt") and spec.get("nodeID"):
+            failed[spec["volumeName"]].add(spec["nodeID"])
+    return tuple(_volume(obj, healthy[name_of(obj)], running[name_of(obj)], failed[name_of(obj)]) for obj in volumes)
 
 
-def _volume(obj: Json, healthy_on: set[str], running_on: set[str]) -> Volume:
+def _volume(obj: Json, healthy_on: set[str], running_on: set[str], failed_on: set[str]) -> Volume:
     status = obj.get("status") or {}
     use = status.get("kubernetesStatus") or {}
     return Volume(
@@ -88,4 +93,5 @@ def _volume(obj: Json, healthy_on: set[str], running_on: set[str]) -> Volume:
         running_on=frozenset(running_on),
         attached_to=status.get("currentNodeID", "") if status.get("state") != "detached" else "",
         claim=(use.get("namespace", ""), use["pvcName"]) if use.get("pvcName") else None,
+        failed_on=frozenset(failed_on),
     )

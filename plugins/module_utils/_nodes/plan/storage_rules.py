@@ -65,7 +65,12 @@ def judge_storage(
     for volume in stranded:
         if volume not in in_use:
             _judge_last_replica(volume, snapshot, taking, volume.healthy_on.intersection(taking) <= serving, plan)
+    judged = {volume.name for volume in stranded}
+    evicted = (step.subject for step in plan.steps if step.action is Action.EVICT)
+    losing_managers = {pod.node for pod in evicted if isinstance(pod, Pod) and pod.longhorn_manager}
     for volume in snapshot.storage.volumes:
+        if volume.name not in judged and losing_managers & (volume.healthy_on | volume.failed_on):
+            _judge_unprotected(volume, snapshot, taking, plan)
         if (node := snapshot.storage.by_hand.get(volume.name, "")) in taking:
             _judge_attachment(volume, node, snapshot, plan)
     if over := [volume.name for volume in snapshot.storage.volumes if volume.wanted_replicas > len(data_nodes)]:
@@ -146,6 +151,24 @@ def _judge_last_replica(
     else:
         remedy = "It is back with the node. Add a replica first if the node is to be wiped or removed."
         plan.caution("volume_offline", volume, f"{fact}, so it is unavailable meanwhile.", remedy)
+
+
+def _judge_unprotected(volume: Volume, snapshot: Snapshot, taking: Collection[str], plan: Plan) -> None:
+    """Longhorn holds on to a replica, even a failed one, until a healthy one is on a node that is not cordoned."""
+    if not (policy := snapshot.storage.drain_policy).startswith("block-"):
+        return
+    others = [node for name in sorted(volume.healthy_on) if name not in taking and (node := snapshot.nodes.get(name))]
+    # It puts no copy on a cordoned node either.
+    closed = {node.name for node in snapshot.nodes.values() if node.cordoned and not node.out}
+    if not volume.healthy_on:
+        fact, remedy = "All its replicas have failed", "Salvage it or delete it"
+    elif others and all(node.name in closed for node in others) and not _copies_away(snapshot, {*taking, *closed}):
+        names = listing(node.name for node in others)
+        fact, remedy = f"Its other healthy replicas are behind the cordon of {names}", f"Uncordon {names}"
+    else:
+        return
+    message = f"{fact}, and Longhorn's node-drain-policy {policy} holds the drain."
+    plan.block("drain_policy", volume, message, f"{remedy}, or change the policy.")
 
 
 def _copies_away(snapshot: Snapshot, taking: Collection[str]) -> bool:
