@@ -10,7 +10,7 @@ from lab.package_fleet import PATCH_DAY, STATE, boot_of, in_a_cluster
 from lab.processes import until
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_bad_package_is_on_one_of_six_sites_after_three_nights(fleet_of):
     fleet = fleet_of("abcdef")
     fleet.publish("app", "2")

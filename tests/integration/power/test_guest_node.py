@@ -209,6 +209,7 @@ def test_by_default_it_shuts_down_cleanly(paired, maintenance):
     assert paired.guest.console.read_text(errors="replace").count("reboot: Restarting system") == restarts + 1
 
 
+@pytest.mark.long
 def test_the_only_node_killed_in_mid_reboot(alone, maintenance):
     """Nothing can be evicted, so lockdown stops the containers. The Node reads Ready when the second run begins."""
     change = maintenance(maintain_restart="force")

@@ -198,6 +198,7 @@ def test_an_update_of_a_library_that_sshd_has_loaded_gives_one_drain_and_one_reb
     assert installed(cluster, "lab-wrap") == "1.1 installed" and in_service(cluster)
 
 
+@pytest.mark.long
 def test_a_run_killed_inside_dpkg_is_finished_by_the_next(cluster, repository, runs):
     guest = cluster.guest
     postinst = f"echo $PPID $$ > /run/dpkg; {PAUSE}; touch /data/set-up"
