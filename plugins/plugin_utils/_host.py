@@ -70,14 +70,19 @@ class _Connected:
         done = self._call(lambda: self._action._low_level_execute_command(script, sudoable=as_root), _LONGEST_COMMAND)
         return Answer(done["rc"], f"{done['stdout']} {done['stderr']}".strip())
 
-    def script(self, script: str, limit: float) -> Answer:
+    def script(self, script: str, limit: float, private: bool = False) -> Answer:
         if environment := self._action._compute_environment_string():
             script = f"export {environment}\n{script}"
+        # Not for every script, as it also hides why a connection has failed.
+        context = self._connection._play_context
+        context.no_log, was = private or context.no_log, context.no_log
         try:
             done = self._call(lambda: self._action._low_level_execute_command(script), limit)
         except Silent:
             self._start_afresh()
             raise
+        finally:
+            context.no_log = was
         return Answer(done["rc"], f"{done['stdout']}\n{done['stderr']}".strip())
 
     def lockdown(self, arguments: Json, check_mode: bool) -> Json:

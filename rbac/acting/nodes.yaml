@@ -87,6 +87,7 @@ subjects:
   - {kind: ServiceAccount, name: operator, namespace: edgeops-maintenance}
 ---
 # Before an etcd member is restarted, the other members' kubelets must be seen to renew their Leases.
+# So must an upgraded node's.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -95,7 +96,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

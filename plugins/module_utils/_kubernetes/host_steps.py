@@ -38,7 +38,7 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
 
     def attempt() -> Json:
         installation = observe(shell, request)
-        if installation.is_finished(request) and options["step"] != "confirm":
+        if options["step"] != "confirm" and _is_finished(shell, request, installation):
             return {}
         return STEPS[options["step"]](shell, request, installation)
 
@@ -46,6 +46,13 @@ def take_step(host: Host, options: Json, run: Run) -> Json:
         return when_free(run, attempt)
     except Silent as error:
         raise MaintenanceError(f"{error} Check its connection.", silent=True) from None
+
+
+def _is_finished(shell: Shell, request: Request, installation: Installation) -> bool:
+    """An install that has ended, and has left a part old, is done again."""
+    if not installation.is_finished(request):
+        return False
+    return not (installation.progress and _installer(shell, request, installation).lacks())
 
 
 def _check(shell: Shell, request: Request, installation: Installation) -> Json:
@@ -60,10 +67,11 @@ def _stage(shell: Shell, request: Request, installation: Installation) -> Json:
     # The new kubeadm has a say in what would be lost, so only the host itself is judged before the download.
     installer = _installer(shell, request, installation)
     _refuse(list(_host_blockers(shell.label, request, installation, installer)))
-    _prepare(shell, request)
+    _prepare(shell, _new_stage(request))
     try:
         _download(shell, request, installation, installer.tools)
         _checked(shell, request, replace(installation, is_staged=not shell.run.check_mode)).stage()
+        _prepare(shell, f"cd {request.staged}; sync -f .; echo {request.stage_mark} > verified")
     finally:
         if "@" in request.source and not (shell.run.check_mode or shell.is_silent):
             shell.ask(part("forget", f"rm -f {request.staged}/source"), 30)
@@ -77,8 +85,10 @@ def _install(shell: Shell, request: Request, installation: Installation) -> Json
     installer = _checked(shell, request, installation, trust_stage=True)
     unit = installation.service.unit
     progress = f"{request.backup}/progress"
+    _prepare(shell, f"mkdir -p -m 700 {request.backup}")
     commands = [
-        Command("note the start", f"mkdir -p -m 700 {request.backup}; echo begun > {progress}; sync {progress}"),
+        *installer.back_up(),
+        Command("note the start", f"echo begun > {progress}; sync {progress}"),
         *installer.before_programs(),
     ]
     if installation.packages:
@@ -104,7 +114,8 @@ def _confirm(shell: Shell, request: Request, installation: Installation) -> Json
         return {}
     old = [f"{one.path} is {one.version}" for one in installation.upgraded if one.version != request.target.text]
     if lacking := listing(old) or (installation.is_staged and _installer(shell, request, installation).lacks()):
-        raise MaintenanceError(f"{shell.label} does not have all of {request.target}: {lacking}. Correct that on it.")
+        message = f"{shell.label} does not have all of {request.target}: {lacking}."
+        raise MaintenanceError(f"{message} Correct that on it, and run again.")
     shell.ask(part("tidy", f"rm -rf {FOLDER}/staged"))
     return {}
 
@@ -142,17 +153,18 @@ def _refuse(blockers: list[Finding]) -> None:
         raise Refused(UPGRADE, blockers)
 
 
-def _prepare(shell: Shell, request: Request) -> None:
+def _new_stage(request: Request) -> str:
     """Makes the staged folder, in place of those of other versions."""
-    if shell.run.check_mode:
-        return
-    script = (
-        f"set -e; mkdir -p {request.staged}/bin; chmod 700 {FOLDER}; cd {FOLDER}/staged\n"
+    return (
+        f"mkdir -p {request.staged}/bin; chmod 700 {FOLDER}; cd {FOLDER}/staged\n"
         f"for old in *; do [ $old = {request.target} ] || rm -rf ./$old; done\n"
         f"rm -f {request.target}/verified {request.target}/compared\n"
         + write(f"{request.staged}/source", releases.address_of(request))
     )
-    if (made := shell.ask(part("made", script))["made"]).code:
+
+
+def _prepare(shell: Shell, script: str) -> None:
+    if not shell.run.check_mode and (made := shell.ask(part("made", f"set -e; {script}"))["made"]).code:
         raise said(f"write to {FOLDER}", made.text, "Correct that on the host, and run again.")
 
 

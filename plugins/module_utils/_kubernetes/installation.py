@@ -165,7 +165,7 @@ def _script(request: Request, service: Service) -> str:
         + part("cgroup_v2", "[ -e /sys/fs/cgroup/cgroup.controllers ]")
         + part("downloader", "command -v curl || command -v wget")
         + part("progress", f"cat {request.backup}/progress")
-        + part("staged", f"[ -e {request.staged}/verified ]")
+        + part("staged", f'mark=$(cat {request.staged}/verified) && [ "$mark" = "{request.stage_mark}" ]')
     )
 
 

@@ -10,6 +10,7 @@ import hashlib
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from .._core.data import Json, dig
@@ -76,7 +77,7 @@ class Kubeadm:
             for one in ADD_ONS:
                 values = {"api_server": API_SERVER, "kubectl": self._kubectl, "name": one.name}
                 script += part(one.section, _WORKLOAD.format(**values, kind=one.kind.lower()))
-        self._parts = shell.ask(script)
+        self._parts = shell.ask(script, private=True)
         if self._parts["by_kubeadm"].code:
             message = f"kubeadm has not set it up: it lacks {_FLAGS} or {KUBELET}."
             remedy = f"Upgrade it with the tool that has. {OWN_TASKS}"
@@ -105,6 +106,7 @@ class Kubeadm:
             is_compared = trust_stage and self._parts["compared"].text.strip() == self._digest()
             if not (request.discard_changes or is_compared):
                 yield from self._changes(self._node)
+                yield from self._pinned_images(self._node)
 
     def stage(self) -> None:
         """Pulls the images, and notes that the node's files as they are now have been compared."""
@@ -129,6 +131,10 @@ class Kubeadm:
         remedy = "Put the images into the cluster's registry. Or import them on the host, and install crictl there."
         run_commands(self._shell, [Command(what, script, remedy)], f"stage Kubernetes {request.target}")
 
+    def back_up(self) -> Iterator[Command]:
+        if (node := self._node) and node.has_etcd and node.goes_first(self._request.target):
+            yield Command(f"save an etcd snapshot in {self._request.backup}", self._snapshot(node))
+
     def before_programs(self) -> Iterator[Command]:
         request, node = self._request, self._node
         arguments = ["node"]
@@ -136,8 +142,6 @@ class Kubeadm:
             arguments = ["apply", "--yes", request.target.text]
             if request.target.maturity[0] != "release":
                 arguments.append("--allow-experimental-upgrades")
-            if node.has_etcd:
-                yield Command(f"save an etcd snapshot in {request.backup}", self._snapshot(node))
         if self._patches:
             arguments.append(f"--patches={self._patches}")
         if not self._installation.has_cgroup_v2 and request.target.release >= (1, 35, 0):
@@ -149,12 +153,8 @@ class Kubeadm:
 
     def lacks(self) -> str:
         """After the upgrade. The Node shows only the kubelet's version."""
-        if not (node := self._node) or not node.is_server:
-            return ""
-        # A registry's tags have no plus sign.
-        wanted = node.cluster_version_after(self._request.target).text.replace("+", "_")
-        old = [f"{path} has {node.tag_of(path)}" for path in CONTROL_PLANE if not node.tag_of(path).startswith(wanted)]
-        return f"{', '.join(old)}. Check that no patch names the image" if old else ""
+        old = self._node.older_images(self._request.target) if self._node else ""
+        return old and f"{old}. Check that no patch names the image"
 
     def _read_node(self) -> KubeadmNode:
         texts = shown(self._parts["files"].text)
@@ -179,6 +179,9 @@ class Kubeadm:
         is_its_writer = bool(installed and _minor(installed.version) == _minor(installation.main.version))
         if installed and (is_its_writer or writers):
             writers.insert(0, (installed.path, installed.version))
+        if installation.progress and installed and installed.version == target.text:
+            # The add-ons stay old until the last server. They were compared before their own kubeadm was replaced.
+            node = replace(node, workloads={})
         rewritten = {path for paths in node.phases.values() for path in paths}
         own = local_settings.settings_in({path: file for path, file in node.files.items() if path in rewritten})
         lost = own | local_settings.settings_of_pods({one.label: node.workloads[one] for one in node.add_ons})
@@ -210,7 +213,23 @@ class Kubeadm:
             remedy = "If you have removed one on purpose, remove it with a patch in maintain_kubernetes_patches."
             self._shell.run.caution(Finding("version_local_settings", label, message, remedy))
 
+    def _pinned_images(self, node: KubeadmNode) -> Iterator[Finding]:
+        """A patch that names an image with its tag would keep that part at its old version."""
+        if not (self._patches and node.is_server and self._installation.is_staged):
+            return
+        target = self._request.target
+        after = self._dry_run(node, self._kubeadm, node.cluster_version_after(target).text, self._patches)
+        if old := after.older_images(target):
+            message = f"A patch in {self._patches} names an image, so that after the upgrade {old}."
+            yield Finding("version_patches", self._shell.label, message, f"Give it the tag {target}, or leave it out.")
+
     def _written(self, node: KubeadmNode, kubeadm: str, version: str, patches: str) -> set[Setting]:
+        after = self._dry_run(node, kubeadm, version, patches)
+        workloads = {one.label: workload for one, workload in after.workloads.items()}
+        return local_settings.settings_in(after.files) | local_settings.settings_of_pods(workloads)
+
+    def _dry_run(self, node: KubeadmNode, kubeadm: str, version: str, patches: str) -> KubeadmNode:
+        """The node with the files and add-ons that this kubeadm would write."""
         script = f'{PATH}set -e; folder=$(mktemp -d); trap \'rm -rf "$folder"\' EXIT; cd "$folder"\n'
         for phase, paths in node.phases.items():
             # kubeadm would take a worker's CA, which has no key, for an external one, and miss its certificates.
@@ -222,14 +241,15 @@ class Kubeadm:
             script += f"{shlex.quote(kubeadm)} init phase addon {one.name} --print-manifest --config=kubeadm.json"
             # It prints its progress among the manifests.
             script += f" > printed; grep -v '^[[]' printed > {one.name}.yaml\n"
-        answer = self._shell.ask(part("written", script + show("$(find . -name '*.yaml')")))["written"]
+        script += show("$(find . -name '*.yaml')")
+        answer = self._shell.ask(part("written", script), private=True)["written"]
         if answer.code:
             remedy = "Correct that, or set maintain_kubernetes_discard_changes to true."
             raise NotWritten(str(said("find out which settings the upgrade would drop", answer.text, remedy)))
         written = {PurePosixPath(path).stem: _parsed(path, text) for path, text in shown(answer.text).items()}
         files = {path: written[PurePosixPath(path).stem][0] for paths in node.phases.values() for path in paths}
-        workloads = {one.label: obj for one in node.add_ons for obj in written[one.name] if obj.get("kind") == one.kind}
-        return local_settings.settings_in(files) | local_settings.settings_of_pods(workloads)
+        workloads = {one: obj for one in node.add_ons for obj in written[one.name] if obj.get("kind") == one.kind}
+        return replace(node, files=files, workloads=workloads)
 
     def _snapshot(self, node: KubeadmNode) -> str:
         """etcdctl is in etcd's pod, which can write only to its own data folder."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .._core.data import Json, dig
 from .._core.errors import Finding
-from .version_rules import Version
+from .version_rules import Version, image_tag
 
 KUBELET = "/var/lib/kubelet/config.yaml"
 API_SERVER, CONTROLLERS, SCHEDULER, ETCD = (
@@ -105,8 +105,14 @@ class KubeadmNode:
         return [image for image in listed if self.is_server or not _ONLY_ON_SERVERS.search(image)]
 
     def tag_of(self, manifest: str) -> str:
-        containers = dig(self.files, manifest, "spec", "containers") or [{}]
-        return str(containers[0].get("image", "")).partition("@")[0].rpartition("/")[2].partition(":")[2]
+        return image_tag(self.files.get(manifest, {}))
+
+    def older_images(self, target: Version) -> str:
+        """Names those of its static pods that lack the version which the upgrade gives them."""
+        # A registry's tags have no plus sign.
+        wanted = self.cluster_version_after(target).text.replace("+", "_")
+        tags = {path: self.tag_of(path) for path in CONTROL_PLANE if self.is_server}
+        return ", ".join(f"{path} has {tag}" for path, tag in tags.items() if not tag.startswith(wanted))
 
     def etcd_caution(self, label: str, target: Version) -> Finding | None:
         """etcd 3.6 can bring removed members back, unless 3.5.26 has cleaned them up."""

@@ -97,7 +97,8 @@ class Packages:
         parts = shell.ask(
             part("repositories", show(self._tool.repositories))
             + part("locks", show(self._tool.locks))
-            + part("chosen", f"cat {self._record}")
+            + part("chosen", f"cat {self._record}"),
+            private=True,
         )
         self._locks = shown(parts["locks"].text)
         self._chosen = dict(_rows(parts["chosen"].text)) if not parts["chosen"].code else {}
@@ -132,7 +133,9 @@ class Packages:
             else:
                 script += f"name={words([name])} version={words([self._chosen[name]])}; {self._tool.unpack}\n"
                 script += f'mv "$(find root -type f -path "*bin/{program}")" bin/{program}; rm -rf root\n'
-        script += write(self._record, "".join(f"{name} {version}\n" for name, version in self._chosen.items()))
+        script += "chmod 755 bin/*\n" + write(
+            self._record, "".join(f"{name} {version}\n" for name, version in self._chosen.items())
+        )
         return Command(f"download {listing(self._chosen)}", self._seeing(self._edits(), script), "")
 
     def switch(self) -> list[Command]:

@@ -68,9 +68,6 @@ class Rancher:
         run_commands(self._shell, commands or self._pull(), f"stage Kubernetes {request.target}")
 
     def before_programs(self) -> Iterator[Command]:
-        # If the new program is in place, an earlier run has made the backup, and the service may be down.
-        if self._installation.main.version != self._request.target.text:
-            yield from self._back_up()
         if new := self.archives():
             folder = shlex.quote(f"{self._data}/agent/images")
             script = f"mkdir -p {folder}; cd {folder}\nfor name in {quoted(new)}; do\n"
@@ -83,12 +80,16 @@ class Rancher:
         """The one program has all the parts."""
         return ""
 
-    def _back_up(self) -> Iterator[Command]:
-        backup, data = self._request.backup, shlex.quote(self._data)
+    def back_up(self) -> Iterator[Command]:
+        """None once the new program may have started: the data is then no longer from before, and it may be down."""
+        request, installation = self._request, self._installation
+        if installation.main.version == request.target.text and (installation.progress or request.has_version):
+            return
+        backup, data = request.backup, shlex.quote(self._data)
         if _TOKEN in self._has:
             yield Command(f"copy the token to {backup}", f"cp {data}/{_TOKEN} {backup}/token")
         if _ETCD in self._has:
-            save = f"{shlex.quote(self._installation.main.path)} etcd-snapshot save --name=before-upgrade"
+            save = f"{shlex.quote(installation.main.path)} etcd-snapshot save --name=before-upgrade"
             yield Command("save the etcd snapshot before-upgrade", f"{save} --data-dir={data}")
         elif _SQLITE in self._has:
             # The files agree only while nothing writes. The pods run on without the service.

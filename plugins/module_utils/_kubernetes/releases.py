@@ -100,7 +100,7 @@ def try_programs(request: Request, names: Iterable[str]) -> Command:
         f'|| {{ echo "The new {name} is another version: $said"; exit 1; }}\n'
         for name in names
     )
-    script = f"cd {request.staged}\n{tries}sync -f .; touch verified"
+    script = f"cd {request.staged}\n{tries}"
     return Command(f"check that the new programs are {request.target}", script, "Correct the files at their source.")
 
 

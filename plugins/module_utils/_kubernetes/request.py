@@ -43,6 +43,11 @@ class Request:
         return f"{FOLDER}/staged/{self.target}"
 
     @property
+    def stage_mark(self) -> str:
+        """What the file `verified` holds once all that this request needs is staged. It is plain in a shell."""
+        return ",".join(self.archives)
+
+    @property
     def backup(self) -> str:
         return f"{FOLDER}/before-{self.target}"
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from .._clients.kube.kinds import NODE, is_ready, name_of
+from .._clients.kube.kinds import NODE, is_ready, is_static, name_of
 from .._clients.kube.marks import in_maintenance
 from .._core.data import Json, dig, listing
 from .._core.errors import Finding, MaintenanceError
 from .._quorum.members import CONTROL_PLANE_LABELS, ETCD_LABEL, has_label
 
 OLDEST_KUBELET = 3
+# The labels of its pods, in kube-system.
+CONTROL_PLANE_PODS = "component in (kube-apiserver,kube-controller-manager,kube-scheduler)"
 _NUMBER = r"(0|[1-9][0-9]{0,3})"
 _VERSION = re.compile(
     rf"v{_NUMBER}\.{_NUMBER}\.{_NUMBER}(?:-(alpha|beta|rc)\.?([0-9]{{1,4}}))?([-+][0-9A-Za-z.+-]{{1,60}})?"
@@ -68,22 +70,45 @@ class Tier(IntEnum):
 class Node:
     name: str
     tier: Tier
-    # None if it reports nothing that reads as a version.
+    # Its kubelet's, or its control plane's if that is older. None if it reports nothing that reads as a version.
     version: Version | None
     # RKE2 or k3s runs its own etcd on it.
     embedded_etcd: bool = False
     out: bool = False
+    # Only where it is ahead of `version`.
+    kubelet: Version | None = None
 
     @classmethod
-    def of(cls, obj: Json) -> Node:
+    def of(cls, obj: Json, pods: Iterable[Json] = ()) -> Node:
         etcd = has_label(obj, ETCD_LABEL)
         tier = Tier.SERVER if has_label(obj, *CONTROL_PLANE_LABELS) else Tier.ETCD if etcd else Tier.AGENT
-        return cls(name_of(obj), tier, Version.parse(reported_by(obj)), etcd, in_maintenance(obj) or not is_ready(obj))
+        kubelet, older = Version.parse(reported_by(obj)), Version.parse(older_control_plane(obj, pods))
+        out = in_maintenance(obj) or not is_ready(obj)
+        return cls(name_of(obj), tier, older or kubelet, etcd, out, kubelet if older else None)
 
 
 def reported_by(node: Json) -> str:
     version: str = dig(node, "status", "nodeInfo", "kubeletVersion", default="")
     return version
+
+
+def image_tag(pod: Json) -> str:
+    containers = dig(pod, "spec", "containers") or [{}]
+    return str(containers[0].get("image", "")).partition("@")[0].rpartition("/")[2].partition(":")[2]
+
+
+def older_control_plane(node: Json, pods: Iterable[Json]) -> str:
+    """The version of its oldest static pod among `pods`, if that is older than its kubelet.
+
+    With kubeadm, an update of the packages brings a new kubelet and leaves these pods. RKE2 and k3s are one program.
+    """
+    if not (kubelet := Version.parse(reported_by(node))) or kubelet.family in _DISTRIBUTIONS:
+        return ""
+    own = [pod for pod in pods if is_static(pod) and dig(pod, "spec", "nodeName") == name_of(node)]
+    # A registry's tags have no plus sign.
+    found = [version.release for pod in own if (version := Version.parse(image_tag(pod).replace("_", "+")))]
+    oldest = min([kubelet.release, *found])
+    return "" if oldest == kubelet.release else f"v{'.'.join(map(str, oldest))}{kubelet.suffix}"
 
 
 def read_version(value: Any, name: str) -> str:
@@ -118,7 +143,8 @@ class Upgrade:
         self._unknown = sorted(set(names).difference(node.name for node in nodes))
         chosen = set(names)
         self.order = order_of(node for node in nodes if node.name in chosen)
-        self.moving = {node.name: node for node in nodes if node.name in chosen and node.version != target}
+        lacking = [node for node in nodes if node.version != target or node.kubelet]
+        self.moving = {node.name: node for node in lacking if node.name in chosen}
         self._tiers = {node.tier for node in self.moving.values()}
         self._known = [(node, node.version) for node in nodes if node.version]
 
@@ -165,7 +191,7 @@ class Upgrade:
         target = self._target
         running: dict[Version, list[str]] = {}
         for node, version in self._moving():
-            running.setdefault(version, []).append(node.name)
+            running.setdefault(node.kubelet or version, []).append(node.name)
         for version, names in running.items():
             subject = NODE.label(listing(names))
             if version.family != target.family:

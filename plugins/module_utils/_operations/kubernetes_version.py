@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS
-from .._clients.kube.kinds import HEARTBEATS, LEASE, NODE, field_is
+from .._clients.kube.kinds import HEARTBEATS, LEASE, NODE, POD, field_is
 from .._core.data import Json
 from .._core.errors import MaintenanceError
 from .._core.operation import Operation
 from .._core.run import Run
 from .._kubernetes.version_managers import observe_manager
 from .._kubernetes.version_proof import await_version
-from .._kubernetes.version_rules import Node, Upgrade, Version, target_of
+from .._kubernetes.version_rules import CONTROL_PLANE_PODS, Node, Upgrade, Version, target_of
 
 
 def perform(options: Json, run: Run) -> Json:
@@ -22,7 +22,8 @@ def perform(options: Json, run: Run) -> Json:
 def _check(options: Json, target: Version, run: Run) -> Json:
     cluster = Cluster(options, run)
     objects = list(cluster.list(NODE))
-    nodes = [Node.of(obj) for obj in objects]
+    pods = list(cluster.list(POD, "kube-system", labels=CONTROL_PLANE_PODS))
+    nodes = [Node.of(obj, pods) for obj in objects]
     names = [node.name for node in nodes] if options["nodes"] is None else options["nodes"]
     api_server = Version.parse(cluster.transport.request("GET", "/version").get("gitVersion", ""))
     upgrade = Upgrade(nodes, names, target, api_server)

@@ -8,12 +8,13 @@ from dataclasses import asdict
 
 from .._clients.kube.cluster import Cluster
 from .._clients.kube.config import CLUSTER_OPTIONS, connect, is_configured
-from .._clients.kube.kinds import NAMESPACE, NODE, name_of
+from .._clients.kube.kinds import NAMESPACE, NODE, POD, name_of
 from .._core.data import Json, dig
 from .._core.errors import MaintenanceError
 from .._core.operation import Operation
 from .._core.records import UnreadableRecord
 from .._core.run import Run
+from .._kubernetes.version_rules import CONTROL_PLANE_PODS, older_control_plane
 from .._nodes.records.finished import revision, work_under
 from .._nodes.records.hold import is_same_change
 from .._nodes.records.record import Record, record_of
@@ -24,6 +25,7 @@ def perform(options: Json, run: Run) -> Json:
     has_cluster = is_configured(options) if options["cluster"] is None else options["cluster"]
     address, identity = "", []
     nodes: list[Json] = []
+    pods: list[Json] = []
     if has_cluster:
         connection = connect(options, run)
         address = connection.host.partition("://")[2].rpartition("@")[2]
@@ -33,13 +35,15 @@ def perform(options: Json, run: Run) -> Json:
             cluster = Cluster(options, run)
             nodes = list(cluster.list(NODE, metadata_only=not options["versions"]))
             identity = [*_uids_of(cluster, nodes)]
+            if options["control_plane"]:
+                pods = list(cluster.list(POD, "kube-system", labels=CONTROL_PLANE_PODS))
     change = _unfinished_id(nodes, options["id"] or "")
-    described = {"id": change, "nodes": {name_of(node): _described(node, change, options["kind"]) for node in nodes}}
+    described = {name_of(node): _described(node, pods, change, options["kind"]) for node in nodes}
     return {
         "has_cluster": has_cluster,
         "site": options["site"] or (has_cluster and options["context"]) or address or "standalone",
         "group": "edgeops_site_" + hashlib.sha256(repr([*identity, options["site"]]).encode()).hexdigest()[:12],
-        **(described if options["identify"] else {}),
+        **({"id": change, "nodes": described} if options["identify"] else {}),
     }
 
 
@@ -58,11 +62,12 @@ def _record(node: Json) -> Record | None:
         return Record()
 
 
-def _described(node: Json, change: str, kind: str | None) -> Json:
+def _described(node: Json, pods: list[Json], change: str, kind: str | None) -> Json:
     record, info = _record(node), dig(node, "status", "nodeInfo", default={})
     found: Json = {
         "change": record.id if record else None,
         "kubelet": info.get("kubeletVersion", ""),
+        "older_control_plane": older_control_plane(node, pods),
         "os_image": info.get("osImage", ""),
     }
     if record and not record.parked:
@@ -91,6 +96,7 @@ OPERATION = Operation(
         **CLUSTER_OPTIONS,
         "identify": {"type": "bool", "default": False},
         "versions": {"type": "bool", "default": False},
+        "control_plane": {"type": "bool", "default": False},
         "timeout": {"type": "int", "default": 600},
         "cluster": {"type": "bool"},
         "site": {"type": "str"},

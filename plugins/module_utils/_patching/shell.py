@@ -73,12 +73,12 @@ class Shell:
         # Whether the latest question got no answer.
         self.is_silent = False
 
-    def ask(self, script: str, limit: float | None = None) -> Parts:
-        """Raises Silent."""
+    def ask(self, script: str, limit: float | None = None, private: bool = False) -> Parts:
+        """Raises Silent. `private` is for an answer with files of the host, which may hold secrets."""
         self.run.guard()
         command = _fitted(self.label, f"{SETTINGS}{_FUNCTIONS}{script}\nfinish")
         try:
-            answer = self._host.script(command, limit or self.run.remaining())
+            answer = self._host.script(command, limit or self.run.remaining(), private)
         except Silent:
             self.is_silent = True
             raise

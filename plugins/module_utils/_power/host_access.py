@@ -36,10 +36,10 @@ class Host(Protocol):
     def shell(self, script: str, as_root: bool = False) -> Answer:
         """Raises Silent."""
 
-    def script(self, script: str, limit: float) -> Answer:
+    def script(self, script: str, limit: float, private: bool = False) -> Answer:
         """For a host that is not about to go away: with become, the task's environment and a shared connection.
 
-        Raises Silent.
+        A `private` answer is not printed at any verbosity. Raises Silent.
         """
 
     def lockdown(self, arguments: Json, check_mode: bool) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .._clients.kube.cluster import Cluster
-from .._clients.kube.kinds import POD, annotations_of, is_ready
+from .._clients.kube.kinds import POD, is_ready, is_static
 from .._core.data import Json, dig
 from .fencing import is_fenced
 from .members import Member, observe_members
@@ -25,13 +25,9 @@ def observe_roster(cluster: Cluster, nodes: list[Json], etcd: Json, signs: Signs
 def _by_their_pods(cluster: Cluster, members: list[Member]) -> list[Member]:
     """kubeadm and RKE2 run etcd as a static pod, which can fail while its Node stays Ready."""
     pods = cluster.list(POD, "kube-system", labels="component=etcd")
-    failing = {dig(pod, "spec", "nodeName") for pod in pods if _is_static(pod) and not is_ready(pod)}
+    failing = {dig(pod, "spec", "nodeName") for pod in pods if is_static(pod) and not is_ready(pod)}
     why = "has an etcd pod that is not Ready"
     return [replace(m, no_vote=why) if m.available and m.name in failing else m for m in members]
-
-
-def _is_static(pod: Json) -> bool:
-    return "kubernetes.io/config.mirror" in annotations_of(pod)
 
 
 def held(members: list[Member], holds: Mapping[str, ToolHold]) -> list[Member]:

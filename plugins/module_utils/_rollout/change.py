@@ -278,7 +278,8 @@ class Change:
 
     drain: str = variable(v.one_of(*_DRAINS), "if_needed", spec=Spec("str", choices=(*_DRAINS, "")))
     """With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the host
-    uses their files. V(never) is for work that restarts no container, and cannot go with a reboot or firmware."""
+    uses their files. V(never) is for work that restarts no container, and cannot go with a reboot, firmware or the
+    built-in upgrade of Kubernetes."""
     max_unavailable: int = variable(v.at_least(1), 1)
     """How many nodes of one cluster may be in maintenance at once."""
     force: bool = variable(v.flag, False)
@@ -486,8 +487,10 @@ def _at_odds(change: Change, given: dict[str, object]) -> Iterator[str]:
         yield f"{listing(others)} cannot go with maintain_action upgrade, which replaces the image. Leave one out."
     if change.reboot_check and change.action == "none":
         yield "maintain_reboot_check is set, and no node would reboot. Set maintain_action to reboot_if_needed."
-    if change.drain == "never" and (change.action in REBOOTS or change.park or change.firmware):
-        others = [f"maintain_{name}" for name in ("park", "firmware") if given.get(name)]
+    others = [f"maintain_{name}" for name in ("park", "firmware") if given.get(name)]
+    if change.kubernetes_version and not change.tasks:
+        others.append("maintain_kubernetes_version")
+    if change.drain == "never" and (change.action in REBOOTS or others):
         other = next(iter(others), f"maintain_action {change.action}")
         yield f"maintain_drain is never, and {other} needs a drain. Set maintain_drain to if_needed, or leave that out."
     if change.firmware and not change.bmc:

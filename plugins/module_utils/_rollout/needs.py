@@ -101,7 +101,7 @@ def deferred_with(spec: HostSpec, state: HostState, peers: Iterable[HostState]) 
 
 
 def lacks_version(spec: HostSpec, state: HostState) -> bool:
-    return bool(spec.version) and state.node.kubelet != spec.version
+    return bool(spec.version) and (state.node.kubelet != spec.version or bool(state.node.older_control_plane))
 
 
 def skips_tasks(spec: HostSpec, state: HostState) -> bool:
@@ -116,7 +116,8 @@ def installs_kubernetes(spec: HostSpec, state: HostState) -> bool:
 def pending_of(spec: HostSpec, state: HostState) -> Pending:
     if not lacks_version(spec, state):
         return state.pending
-    return state.pending | {"kubernetes": {"old": state.node.kubelet, "new": spec.version}}
+    old = state.node.older_control_plane or state.node.kubelet
+    return state.pending | {"kubernetes": {"old": old, "new": spec.version}}
 
 
 def is_needed(spec: HostSpec, state: HostState) -> bool:

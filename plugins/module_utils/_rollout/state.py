@@ -49,6 +49,8 @@ class NodeInfo:
     finished: list[str] | None = None
     revision: str | None = None
     kubelet: str = ""
+    # The version of its static pods, if that is older than its kubelet's.
+    older_control_plane: str = ""
     os_image: str = ""
     # Why our records on it cannot be read.
     unreadable: str = ""

@@ -151,8 +151,8 @@ argument_specs:
       maintain_drain:
         description: >-
           With V(if_needed), packages are installed in service if no reboot is expected, and nothing that runs on the
-          host uses their files. V(never) is for work that restarts no container, and cannot go with a reboot or
-          firmware.
+          host uses their files. V(never) is for work that restarts no container, and cannot go with a reboot, firmware
+          or the built-in upgrade of Kubernetes.
         type: str
         choices: [if_needed, always, never, ""]
         default: if_needed

@@ -84,7 +84,7 @@ def resets(bmcs):
 
 
 def test_every_example_is_listed_and_has_a_test():
-    names = {folder.name for folder in EXAMPLES.iterdir() if folder.is_dir()} - {"tasks"}
+    names = {folder.name for folder in EXAMPLES.iterdir() if folder.is_dir()}
     assert {name for name in names if f"test_{name.replace('-', '_')}" not in globals()} == set()
     assert {name for name in names if f"[{name}]({name})" not in (EXAMPLES / "README.md").read_text()} == set()
 

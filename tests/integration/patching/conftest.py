@@ -27,7 +27,7 @@ class Patient(PackageHost):
     trips = 0
     session = None
 
-    def script(self, script, limit):
+    def script(self, script, limit, private=False):
         self.trips += 1
         self.session = session = self.start(script)
         try:

@@ -1,5 +1,6 @@
 """The built-in upgrade on hosts with a root of their own. The lab's files say which of their programs are real."""
 
+import base64
 import contextlib
 import json
 import sqlite3
@@ -35,6 +36,7 @@ from lab.processes import until
 from support import debian_program
 
 long = pytest.mark.long
+PREVIEW = "edgeops.maintenance.preview"
 FOLDER = "var/lib/edgeops-maintenance/kubernetes"
 OLD_RKE2, OLD_K3S = "v1.33.8+rke2r1", "v1.33.8+k3s1"
 PATCHES = {"kubeletconfiguration": {"maxPods": 222}, "kube-scheduler": {"metadata": {"labels": {"team": "edge"}}}}
@@ -81,6 +83,12 @@ def work(host):
 
 def pulled(host):
     return {line.removeprefix("pull ") for line in record(host) if line.startswith("pull ")}
+
+
+def add_on(host, name, kind):
+    printed = host.run(f"/opt/bin/kubeadm init phase addon {name} --print-manifest --config=/tmp/init 2>/dev/null")
+    [workload] = [obj for obj in yaml.safe_load_all(printed[printed.index("---") :]) if obj["kind"] == kind]
+    return workload
 
 
 @pytest.fixture
@@ -158,8 +166,7 @@ def test_a_patch_of_coredns_and_an_edit_of_kube_proxy_are_not_lost(new_kubeadm, 
     patch = {"spec": {"template": {"spec": {"nodeSelector": {"dns": "here"}}}}}
     host = new_kubeadm(patches={"corednsdeployment": patch}, folder="/srv/patches")
     for name, kind in {"coredns": "Deployment", "kube-proxy": "DaemonSet"}.items():
-        printed = host.run(f"/opt/bin/kubeadm init phase addon {name} --print-manifest --config=/tmp/init 2>/dev/null")
-        [workload] = [obj for obj in yaml.safe_load_all(printed[printed.index("---") :]) if obj["kind"] == kind]
+        workload = add_on(host, name, kind)
         stored = site.api.call("POST", f"/apis/apps/v1/namespaces/kube-system/{kind.lower()}s?dryRun=All", workload)
         host.write(f"/var/lab/{kind.lower()}/{name}", json.dumps(stored))
         host.write(f"/var/lab/configmap/{name}", f"configmap/{name}")
@@ -235,11 +242,75 @@ def test_a_worker_without_kubectl_pulls_what_it_may_run_and_a_missing_image_stop
 
 
 @long
-def test_a_control_plane_that_a_patch_keeps_at_the_old_version_is_not_called_upgraded(new_kubeadm):
+def test_a_patch_that_pins_an_image_is_refused_and_a_server_that_it_has_kept_back_is_upgraded_again(new_kubeadm):
     pinned = {"spec": {"containers": [{"name": "kube-scheduler", "image": f"lab.invalid/kube-scheduler:{OLD}"}]}}
     host = new_kubeadm(patches={"kube-scheduler": pinned})
-    succeed(host, "install", NEW)
+    assert f"kube-scheduler.yaml has {OLD}" in fail(host, "stage", NEW)
+    assert f"kube-scheduler.yaml has {OLD}" in fail(host, "install", NEW) and work(host) == []
+
+    succeed(host, "install", NEW, discard_changes=True)
     assert f"kube-scheduler.yaml has {OLD}" in fail(host, "confirm", NEW)
+    host.run("rm /etc/kubernetes/patches/*")
+    succeed(host, "install confirm", NEW, has_version=True)
+    assert f"kube-scheduler:{NEW}" in text(host, "etc/kubernetes/manifests/kube-scheduler.yaml")
+
+
+@long
+def test_after_a_failed_restart_the_old_defaults_of_coredns_are_not_taken_for_the_users(new_kubeadm):
+    host = new_kubeadm()
+    host.write("/var/lab/deployment/coredns", json.dumps(add_on(host, "coredns", "Deployment")))
+    host.write("/var/lab/configmap/coredns", "configmap/coredns")
+    host.write(BROKEN, "")
+    assert "Could not restart" in fail(host, "install", NEW)
+    host.run(f"rm {BROKEN}")
+    succeed(host, "install confirm", NEW)
+    assert work(host)[-1] == f"restart kubelet.service with {NEW}"
+
+
+@long
+def test_a_server_whose_new_program_is_in_place_already_still_gets_its_backup(new_rancher):
+    files = {f"/var/lib/rancher/rke2/server/{name}": TOKEN for name in ("token", "db/etcd/member/wal")}
+    host = new_rancher("rke2-server.service", OLD_RKE2, RKE2, files=files)
+    host.write("/opt/bin/rke2", pretending("rke2", RKE2))
+    host.run(f"mkdir -p /{FOLDER}/before-{RKE2}/token/token")
+    assert "Could not copy the token" in fail(host, "install", RKE2)
+    host.run(f"rm -r /{FOLDER}/before-{RKE2}/token")
+
+    upgrade(host, RKE2)
+    assert ["etcd-snapshot save" in line for line in record(host)] == [True, False]
+    assert text(host, f"{FOLDER}/before-{RKE2}/token") == TOKEN
+
+
+@long
+def test_an_archive_whose_download_has_failed_is_fetched_and_checked_by_the_next_install(new_rancher):
+    archive = f"var/lib/rancher/rke2/agent/images/{IMAGES}"
+    host = new_rancher("rke2-agent.service", OLD_RKE2, RKE2, files={archive: "old"})
+    (host.release / IMAGES).rename(kept := host.root / "srv/kept")
+    assert f"Could not download {IMAGES}" in fail(host, "install", RKE2)
+    kept.rename(host.release / IMAGES)
+    host.write(f"/{FOLDER}/staged/{RKE2}/{IMAGES}", "ne")
+    succeed(host, "install confirm", RKE2)
+    assert text(host, archive) == "new"
+
+
+@long
+def test_archives_that_are_named_only_after_the_stage_are_fetched_by_the_install(new_rancher):
+    host = new_rancher("rke2-agent.service", OLD_RKE2, RKE2)
+    succeed(host, "stage", RKE2)
+    succeed(host, "install confirm", RKE2, archives=[IMAGES])
+    assert text(host, f"var/lib/rancher/rke2/agent/images/{IMAGES}") == "new"
+
+
+@long
+def test_the_hosts_files_are_not_printed_at_any_verbosity(new_kubeadm, site, tmp_path):
+    host = new_kubeadm(worker=True)
+    site.add_node("edge")
+    site.api.patch("/api/v1/nodes/edge/status", {"status": {"nodeInfo": {"kubeletVersion": OLD}}})
+    change = {"maintain_kubeconfig": site.kubeconfig, "maintain_kubernetes_version": NEW}
+    ansible = Ansible(tmp_path / "controller", {"edge": host.variables})
+    output = ansible.run("edgeops.maintenance.maintain", "--check", "-vvvv", **change).succeeded().output
+    assert "SSH: EXEC" in output and "from plain programs" in output
+    assert base64.b64encode((host.root / "var/lib/kubelet/config.yaml").read_bytes()).decode() not in output
 
 
 def test_rke2_gets_a_snapshot_and_the_archives_that_it_had(new_rancher):
@@ -463,9 +534,9 @@ def test_maintain_previews_binds_and_upgrades_servers_first_with_no_task_file(ne
         site.add_node(name, role)
         report(name, OLD_RKE2)
     hosts["agent"].run("mv /var/lib/rancher /var/lib/moved")
-    assert "is not the data folder" in ansible.run("edgeops.maintenance.preview", **change).output
+    assert "is not the data folder" in ansible.run(PREVIEW, **change).output
     hosts["agent"].run("mv /var/lib/moved /var/lib/rancher")
-    ansible.run("edgeops.maintenance.preview", **change).succeeded()
+    ansible.run(PREVIEW, **change).succeeded()
     change["maintain_plan"] = str(next(ansible.folder.glob("maintenance-reports/*/plan.json")))
 
     other = ansible.run("edgeops.maintenance.maintain", **change | {"maintain_kubernetes_source": "/srv/releases"})

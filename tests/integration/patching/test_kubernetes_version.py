@@ -8,6 +8,7 @@ import pytest
 
 from lab import manifests
 from lab.api import path_to
+from lab.kubelet import MIRROR
 from lab.playbooks import Ansible
 from lab.stock_tools import DEFINITIONS, present
 from support import attempt, codes, fail, succeed
@@ -166,6 +167,42 @@ def test_maintain_keeps_the_order_and_leaves_out_a_node_that_has_the_version(sit
     ansible.run(MAINTAIN, **change, maintain_kubernetes_version=NEW).succeeded()
     writes = [event["objectRef"]["name"] for event in site.plane.writes() if event["objectRef"]["resource"] == "nodes"]
     assert [name for name, _ in itertools.groupby(writes)] == ["witness", "node-a", "node-b", "worker-1"]
+
+
+@pytest.fixture
+def half_upgraded(site):
+    """An update of all packages has brought the new kubelet to a kubeadm server, and nobody has run kubeadm."""
+    site.add_node("node-a", "management")
+    site.add_node("worker")
+    report(site, "node-a", "v1.34.3")
+    report(site, "worker", "v1.33.4")
+    metadata = {"labels": {"component": "kube-apiserver"}, "annotations": {MIRROR: "hash"}}
+    pod = manifests.pod("kube-apiserver-node-a", "node-a", metadata, "kube-system")
+    pod["spec"]["containers"][0]["image"] = "lab.invalid:5000/kube-apiserver:v1.33.4"
+    with present(site, pod):
+        yield {"kubeconfig": site.plane.kubeconfig_for("viewer")}
+
+
+def test_a_server_has_no_newer_version_than_its_control_plane(half_upgraded, beat):
+    def blockers(version, *nodes):
+        return codes(succeed("kubernetes_version", **half_upgraded, version=version, nodes=list(nodes))["blockers"])
+
+    assert blockers("v1.34.3", "worker") == ["version_order"]
+    assert blockers("v1.34.3", "node-a", "worker") == []
+    assert blockers("v1.35.0", "node-a") == ["version_skew"]
+    assert blockers("v1.33.4", "node-a") == blockers("v1.33.5", "node-a") == ["version_downgrade"]
+
+    with ThreadPoolExecutor() as pool:
+        message = Proving(pool, **half_upgraded, version="v1.34.3", grace=1).result(beat)["msg"]
+    assert "node-a was not upgraded: its control plane still runs v1.33.4, not v1.34.3" in message
+
+
+def test_a_server_with_only_the_new_kubelet_is_not_current(site, half_upgraded, tmp_path):
+    (tmp_path / "install.yml").write_text("- ansible.builtin.debug:")
+    ansible = Ansible(tmp_path, {"node-a": {"ansible_connection": "local", "maintain_kubeconfig": site.kubeconfig}})
+    change = {"maintain_kubernetes_version": "v1.34.3", "maintain_allow_control_plane_outage": True}
+    output = ansible.run(MAINTAIN, "--check", **change, maintain_tasks="install.yml").succeeded().output
+    assert "node-a needs Kubernetes v1.34.3" in output
 
 
 def test_bad_input_and_check_mode(site, viewer):

@@ -228,7 +228,7 @@ class Terminal:
 
     label = "Host"
 
-    def script(self, script, limit):
+    def script(self, script, limit, private=False):
         for _layer in range(3):
             script = f"sh -c {shlex.quote(script)}"
         output = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout

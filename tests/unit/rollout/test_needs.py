@@ -98,6 +98,7 @@ def test_who_is_drained(variables, found, why):
         ({"action": "reboot"}, "maintain_action reboot"),
         ({"action": "reboot_if_needed"}, "maintain_action reboot_if_needed"),
         ({"park": True, "id": "CHG-1"}, "maintain_park"),
+        ({"kubernetes_version": "v1.34.3"}, "maintain_kubernetes_version"),
         ({"firmware": [BIOS], "bmc": {"address": "bmc.invalid"}}, "maintain_firmware"),
     ],
 )

@@ -77,6 +77,11 @@ def is_ready(obj: Json) -> bool:
     return condition(obj, "Ready").get("status") == "True"
 
 
+def is_static(pod: Json) -> bool:
+    """Whether it is the mirror of a pod that a kubelet runs from a file."""
+    return "kubernetes.io/config.mirror" in annotations_of(pod)
+
+
 def field_is(field: str, value: str) -> str:
     """A field selector in which the value stays text."""
     return field + "=" + value.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ..._clients.kube.kinds import annotations_of, condition, is_ready, labels_of, name_of, namespace_of
+from ..._clients.kube.kinds import annotations_of, condition, is_ready, is_static, labels_of, name_of, namespace_of
 from ..._clients.kube.marks import in_maintenance
 from ..._core.data import Json, dig
 from ..._quorum.members import CONTROL_PLANE_LABELS, has_label, is_witness
@@ -177,7 +177,7 @@ class Pod:
             container=containers[0].get("containerID", "")[-12:],
             unschedulable="" if spec.get("nodeName") else condition(obj, "PodScheduled").get("message", ""),
             guest_ended=any(c.get("name") == "compute" and "terminated" in c.get("state", ()) for c in containers),
-            mirror="kubernetes.io/config.mirror" in annotations_of(obj),
+            mirror=is_static(obj),
             bound_by_maker=any(
                 "f:nodeName" in dig(f, "fieldsV1", "f:spec", default=()) for f in metadata.get("managedFields") or ()
             ),

@@ -62,6 +62,7 @@ class Locator:
             "id": spec.id,
             "kind": spec.kind,
             "versions": bool(change.packages or change.kubernetes_version),
+            "control_plane": bool(change.kubernetes_version),
             "timeout": min(change.timeout, AUDIT_TIMEOUT) if spec.preset == "audit" else change.timeout,
             # An errand does not ask a cluster who it is, and a proxy may lead to several by their logins alone.
             "via": spec.way if spec.preset in ERRANDS else change.bastion,
