@@ -76,7 +76,8 @@ def archive(name: str, architecture: str) -> File:
 
 def getter(request: Request, downloader: str) -> str:
     """Shell text that enters the staged folder, and defines `get PATH FILE`."""
-    return f"cd {request.staged}; get() {{ {_GET['cp' if is_folder(request) else downloader]}; }}\n"
+    get = _GET["cp" if is_folder(request) else downloader]
+    return f'cd {request.staged}; get() {{ {get} || {{ echo "The file is {request.target}/$1."; false; }}; }}\n'
 
 
 def fetch(request: Request, downloader: str, file: File, remedy: str = CHECK_SOURCE) -> Command:

@@ -14,6 +14,7 @@ KUBERNETES = (
     *("kubelet", "kubeadm", "kubectl", "kubernetes*", "cri-tools*", "k3s*", "rke2-*", "microshift*", "openshift-*"),
     *("containerd*", "cri-o*", "cri-dockerd", "runc", "crun", "docker", "docker.io", "docker-ce*", "moby-*"),
 )
+_UPGRADED = re.compile(r"kubelet|kubeadm|rke2-(common|server|agent)")
 _PATTERN = re.compile(r"!?[\w.+:*?\[\]-]+(=[\w.+:~^*?\[\]-]+)?", re.A)
 
 
@@ -38,7 +39,8 @@ def why_held(name: str, exclude: Sequence[str], version: str | None) -> str:
             return ""
         return f"it is {'banned' if '=' in pattern else 'held'} by {pattern} in maintain_packages_exclude"
     if any(_matches(pattern, name, version) for pattern in KUBERNETES):
-        return f"it is held by default, until maintain_packages_exclude has !{name}"
+        reason = f"it is held by default, until maintain_packages_exclude has !{name}"
+        return f"{reason}; to upgrade it, use maintain_kubernetes_version" if _UPGRADED.fullmatch(name) else reason
     return ""
 
 

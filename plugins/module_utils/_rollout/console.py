@@ -69,7 +69,9 @@ def plan(rollout: Rollout, check_mode: bool, only: Collection[str] | None = None
     """`only` has the names of the sites to show, if not all."""
     sites = [site for site in rollout.schedule.sites if only is None or site.name in only]
     first = rollout.hosts[0].spec
-    parts = [_planned(part, first) for part in first.work] or ["drain and uncordon each node"]
+    parts = [_planned(part, first) for part in first.work]
+    # A variable that could not be read has left no work.
+    parts = parts or ["none, as a variable is wrong" if first.faults else "drain and uncordon each node"]
     name = f" for {first.id}" if first.named else ""
     mode = " (check mode, so nothing is changed)" if check_mode else ""
     lines = [f"Plan{name}{mode}: {', then '.join(parts)}."]
@@ -90,7 +92,8 @@ def plan(rollout: Rollout, check_mode: bool, only: Collection[str] | None = None
         lines += [f"    {host.name} needs {what}" for host in hosts if (what := _needs(host))]
     if len(sites) > _MOST_SITES_PLANNED:
         lines.append(f"  and {len(sites) - _MOST_SITES_PLANNED} more sites")
-    return "\n".join(map(printable, lines))
+    early = [row for site in sites for host in site.hosts for row in rollout.by_name[host].state.kubernetes_cautions]
+    return "\n".join(map(printable, lines)) + cautions(early)
 
 
 def summary(hosts: list[Host], check_mode: bool) -> str:

@@ -113,6 +113,8 @@ class HostState:
     kubelet: bool = False
     # What the built-in upgrade would install Kubernetes from, in words.
     kubernetes_from: str = ""
+    # The plan shows them, as an upgrade cannot be taken back.
+    kubernetes_cautions: list[FindingRow] = field(default_factory=list)
     answered: bool = False
     # The versions that its ledger bans, and those that only other hosts of the run know of.
     bans: list[BanRow] = field(default_factory=list)

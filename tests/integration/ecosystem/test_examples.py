@@ -210,6 +210,9 @@ def test_kubernetes_upgrade(example, site, running, tmp_path):
         run.result()
         assert record(host) == [restart]
 
+    report("server-1", "v1.34.1+rke2r1")
+    assert "server-1, then agent-1" in example.play("playbook.yml", "--check")
+    report("server-1", RKE2)
     upgrade("playbook.yml", "rke2-agent.service", RKE2)
 
     report("server-1", "v1.34.3")

@@ -36,6 +36,7 @@ def test_a_month_of_security_updates(debian):
     debian.run("apt-mark auto lib")
     debian.repository.add("kubelet", "2", security=True)
     reason = "it is held by default, until maintain_packages_exclude has !kubelet"
+    reason += "; to upgrade it, use maintain_kubernetes_version"
     held = NOTHING | {"behind": [{"name": "kubelet", "version": "2", "reason": reason}]}
     assert debian.pending("security", reboot=True) == held
     assert debian.trips == 1

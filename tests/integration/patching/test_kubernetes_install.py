@@ -302,14 +302,15 @@ def test_archives_that_are_named_only_after_the_stage_are_fetched_by_the_install
 
 
 @long
-def test_the_hosts_files_are_not_printed_at_any_verbosity(new_kubeadm, site, tmp_path):
-    host = new_kubeadm(worker=True)
-    site.add_node("edge")
+def test_cautions_come_with_the_plan_and_the_hosts_files_are_never_printed(new_kubeadm, site, tmp_path):
+    host = new_kubeadm()
+    site.add_node("edge", "management")
     site.api.patch("/api/v1/nodes/edge/status", {"status": {"nodeInfo": {"kubeletVersion": OLD}}})
     change = {"maintain_kubeconfig": site.kubeconfig, "maintain_kubernetes_version": NEW}
     ansible = Ansible(tmp_path / "controller", {"edge": host.variables})
     output = ansible.run("edgeops.maintenance.maintain", "--check", "-vvvv", **change).succeeded().output
     assert "SSH: EXEC" in output and "from plain programs" in output
+    assert output.index("safe only from etcd 3.5.26") < output.index("would be done")
     assert base64.b64encode((host.root / "var/lib/kubelet/config.yaml").read_bytes()).decode() not in output
 
 
@@ -406,7 +407,8 @@ def test_kubernetes_1_35_is_refused_on_cgroup_v1_unless_the_kubelet_allows_it(ne
 def test_a_bad_source_or_host_stops_the_stage_and_nothing_is_installed(new_rancher):
     host = new_rancher("rke2-agent.service", OLD_RKE2, RKE2)
     login = MIRROR.replace("://", f"://ops:{TOKEN}@")
-    assert "404" in fail(host, "install", RKE2, source=f"{login}/typo")
+    missing = fail(host, "install", RKE2, source=f"{login}/typo")
+    assert "404" in missing and f"{RKE2}/sha256sum-" in missing
     assert not host.run(f"grep -rl {TOKEN} /var/lib/edgeops-maintenance || true")
     assert "No systemd service of it starts k3s" in fail(host, "install", K3S)
     host.run("for file in /srv/releases/*/*.gz; do echo >> $file; done")

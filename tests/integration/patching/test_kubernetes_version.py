@@ -205,6 +205,12 @@ def test_a_server_with_only_the_new_kubelet_is_not_current(site, half_upgraded, 
     assert "node-a needs Kubernetes v1.34.3" in output
 
 
+def test_a_version_that_cannot_be_read_is_not_planned_as_a_drain(site, viewer, tmp_path):
+    ansible = Ansible(tmp_path, {"node-a": {"ansible_connection": "local", "maintain_kubeconfig": site.kubeconfig}})
+    refused = ansible.run(MAINTAIN, maintain_kubernetes_version="1.34")
+    assert refused.code and "Plan: none, as a variable is wrong." in refused.output and site.plane.writes() == []
+
+
 def test_bad_input_and_check_mode(site, viewer):
     assert "Give the whole version" in fail("kubernetes_version", **viewer, version=1.34)["msg"]
     proof = {**viewer, "step": "prove", "version": NEW}

@@ -32,7 +32,7 @@ from .network import MIRROR, NUMBERS, SERVERS, WORKER, site_network
 # These have Kubernetes from packages, which they hold. The others have plain programs.
 PACKAGED = (SERVERS[0], WORKER)
 # The files that docs/first-run.md applies.
-_ROLES = {"read-only": ("account", "nodes", "power", "version"), "acting": ("account", "nodes")}
+_ROLES = {"read-only": ("account", "nodes", "power", "version", "windows"), "acting": ("account", "nodes")}
 _BALANCER = ("/usr/sbin/haproxy", "-db", "-f", "/etc/haproxy/haproxy.cfg")
 # kubeadm's own has options that CoreDNS 1.8 lacks, and a name server to forward to.
 _COREFILE = ".:53 {\n errors\n health\n ready\n kubernetes cluster.local\n}\n"

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .. import needs
 from ..host import Host, StepFailed
 from ..progress import duration
-from ..replies import Reply
+from ..replies import FindingRow, Reply
 from ..runtime import Place, Request
 
 
 @dataclass(frozen=True)
 class _Checked(Reply):
     installed_from: str = ""
+    cautions: list[FindingRow] = field(default_factory=list)
 
 
 def check(host: Host) -> None:
@@ -23,6 +24,7 @@ def check(host: Host) -> None:
         raise StepFailed("check_kubernetes", reply)
     host.state.blockers += reply.blockers
     host.state.kubernetes_from = reply.installed_from
+    host.state.kubernetes_cautions = reply.cautions
 
 
 def stage(host: Host) -> None:
