@@ -202,11 +202,11 @@ def test_a_ledger_too_large_for_one_command_and_two_runs_at_once(debian):
     debian.succeed("begin", checks=checks)
     script = debian.script
 
-    def overtaken(text, limit):
+    def overtaken(text, *how):
         if "printf %s" in text:
             debian.script = script
             debian.succeed("begin", id="other", checks=["other"])
-        return script(text, limit)
+        return script(text, *how)
 
     debian.script = overtaken
     debian.succeed("begin", id="ours", checks=["ours"])
@@ -267,7 +267,7 @@ def test_the_controller_keeps_no_ledger(debian):
 def test_silence_is_told_apart_from_failure(debian):
     assert "silent" not in debian.fail("check", reboot_check="exit 9")
 
-    def silent(script, limit):
+    def silent(script, *how):
         raise Silent("Host edge does not answer.")
 
     debian.script = silent
