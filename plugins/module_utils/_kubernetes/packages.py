@@ -133,9 +133,8 @@ class Packages:
             else:
                 script += f"name={words([name])} version={words([self._chosen[name]])}; {self._tool.unpack}\n"
                 script += f'mv "$(find root -type f -path "*bin/{program}")" bin/{program}; rm -rf root\n'
-        script += "chmod 755 bin/*\n" + write(
-            self._record, "".join(f"{name} {version}\n" for name, version in self._chosen.items())
-        )
+        script += "chmod 755 bin/*\n"
+        script += write(self._record, "".join(f"{name} {version}\n" for name, version in self._chosen.items()))
         return Command(f"download {listing(self._chosen)}", self._seeing(self._edits(), script), "")
 
     def switch(self) -> list[Command]:
